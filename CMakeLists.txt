@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.21)
+project(turboloader LANGUAGES CXX)
+
+option(TURBOLOADER_TESTS "Build the C++ tests" OFF)
+option(TURBOLOADER_KERNELS_ONLY "Build only what needs no outside library, to cross-test it" OFF)
+set(TURBOLOADER_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+# A fused multiply-add rounds differently, and draws and pixels must not depend on the CPU.
+add_compile_options(-ffp-contract=off -Wall -Wextra $<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>)
+add_compile_definitions(_FILE_OFFSET_BITS=64)
+if(TURBOLOADER_SANITIZE)
+  add_compile_options(-fsanitize=${TURBOLOADER_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  add_link_options(-fsanitize=${TURBOLOADER_SANITIZE})
+endif()
+
+add_subdirectory(csrc)
+if(TURBOLOADER_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

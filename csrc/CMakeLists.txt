@@ -1,0 +1,79 @@
+# Arithmetic on pixels, which needs no outside library.
+add_library(turboloader_transforms STATIC
+  base/permutation.cpp
+  base/random.cpp
+  kernels/dispatch.cpp
+  kernels/normalize_scalar.cpp
+  kernels/resample_scalar.cpp
+  transforms/byte_pass.cpp
+  transforms/pipeline.cpp
+  transforms/planner.cpp
+  transforms/runner.cpp
+  transforms/steps.cpp
+  transforms/taps.cpp
+  transforms/wide_pass.cpp)
+target_include_directories(turboloader_transforms PUBLIC .)
+
+# Only an instruction set's own files get its flags; dispatch.cpp chooses at run time.
+function(add_kernels name)
+  set(files kernels/normalize_${name}.cpp kernels/resample_${name}.cpp)
+  string(TOUPPER ${name} upper)
+  target_sources(turboloader_transforms PRIVATE ${files})
+  target_compile_definitions(turboloader_transforms PRIVATE TURBOLOADER_${upper})
+  set_source_files_properties(${files} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+  add_kernels(avx2 -mavx2 -mf16c)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|armv[78])")
+  if(CMAKE_SIZEOF_VOID_P EQUAL 8)
+    add_kernels(neon)
+  else()  # Also a 32-bit system on a 64-bit kernel, as on many a Raspberry Pi.
+    add_kernels(neon -march=armv7-a -mfpu=neon)
+  endif()
+endif()
+
+if(TURBOLOADER_KERNELS_ONLY)
+  return()
+endif()
+
+include(${PROJECT_SOURCE_DIR}/third_party/libraries.cmake)
+
+add_library(turboloader_core STATIC
+  codecs/color.cpp
+  codecs/image_reader.cpp
+  codecs/jpeg.cpp
+  codecs/jpeg_markers.cpp
+  codecs/orientation.cpp
+  codecs/png.cpp
+  engine/batch.cpp
+  engine/buffer_pool.cpp
+  engine/column.cpp
+  engine/engine.cpp
+  engine/field.cpp
+  engine/image_field.cpp
+  engine/platform.cpp
+  formats/file_list.cpp
+  io/file.cpp)
+target_link_libraries(turboloader_core
+  PUBLIC turboloader_transforms Threads::Threads JPEG::JPEG PNG::PNG)
+if(TARGET turboloader::webp)
+  target_sources(turboloader_core PRIVATE codecs/webp.cpp)
+  target_compile_definitions(turboloader_core PRIVATE TURBOLOADER_WEBP)
+  target_link_libraries(turboloader_core PRIVATE turboloader::webp)
+endif()
+
+if(SKBUILD)
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(pybind11 3 CONFIG REQUIRED)
+  pybind11_add_module(_core NO_EXTRAS
+    bindings/arrays.cpp
+    bindings/engine.cpp
+    bindings/module.cpp
+    bindings/python.cpp
+    bindings/sources.cpp
+    bindings/transforms.cpp)
+  target_link_libraries(_core PRIVATE turboloader_core)
+  target_compile_definitions(_core PRIVATE TURBOLOADER_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
+  install(TARGETS _core LIBRARY DESTINATION turboloader)
+endif()

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace turboloader {
+
+// A sample that cannot be loaded. The message is the cause alone: whoever knows the file, index
+// and field adds them. Only this type is subject to `on_error`.
+class DataError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Refuses a width x height image of more than `limit` bytes, before anything is allocated.
+inline void check_image_bytes(int64_t width, int64_t height, int64_t pixel_bytes, uint64_t limit) {
+  const double bytes =
+      static_cast<double>(width) * static_cast<double>(height) * static_cast<double>(pixel_bytes);
+  if (bytes > static_cast<double>(limit)) {
+    throw DataError("the image is too large: " + std::to_string(width) + "x" +
+                    std::to_string(height) + " pixels would take more than " +
+                    std::to_string(limit) + " bytes; raise max_sample_bytes if the size is real");
+  }
+}
+
+}  // namespace turboloader

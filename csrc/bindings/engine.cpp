@@ -1,0 +1,123 @@
+#include "engine/engine.h"
+
+#include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
+
+#include "bindings/arrays.h"
+#include "bindings/module.h"
+
+namespace turboloader::bindings {
+namespace {
+
+using namespace py::literals;
+
+// Stopping waits for workers, which may be waiting for the GIL.
+struct StopWithoutGil {
+  void operator()(Engine* engine) const {
+    const std::unique_ptr<Engine> owner(engine);
+    const WithoutGil released;
+    engine->stop();
+  }
+};
+using EngineHolder = std::unique_ptr<Engine, StopWithoutGil>;
+
+ColumnSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
+                       std::shared_ptr<BufferPool> pool, py::object callback) {
+  ColumnSpec spec{std::move(field), stream, std::move(pool), nullptr};
+  if (callback.is_none()) return spec;
+  spec.callback = [function = hold(std::move(callback))](Array array, Key key) {
+    const WithGil gil;
+    return hold(call(function, py::make_tuple(to_numpy(std::move(array)), key.value)));
+  };
+  return spec;
+}
+
+py::object to_python(const ColumnValues& values) {
+  if (const auto* stacked = std::get_if<Array>(&values)) return to_numpy(*stacked);
+  py::list cells;
+  for (const Cell& cell : std::get<std::vector<Cell>>(values)) {
+    if (const auto* array = std::get_if<Array>(&cell)) {
+      cells.append(to_numpy(*array));
+    } else {
+      cells.append(borrow(std::get<Object>(cell)));
+    }
+  }
+  return std::move(cells);
+}
+
+void bind_result(py::module_& module) {
+  py::class_<Fault>(module, "Fault")
+      .def_readonly("index", &Fault::index)
+      .def_readonly("column", &Fault::column)
+      .def_property_readonly("cause", [](const Fault& fault) {  // It may quote a damaged file.
+        return py::bytes(fault.cause).attr("decode")("utf-8", "replace");
+      });
+
+  py::class_<Costs>(module, "Costs")
+      .def_readonly("bytes_read", &Costs::bytes_read)
+      .def_readonly("fallback_samples", &Costs::fallback_samples)
+      .def_property_readonly("seconds", [](const Costs& costs) {
+        const auto& seconds = costs.seconds;
+        return py::dict("read"_a = seconds[kRead], "decode"_a = seconds[kDecode],
+                        "transform"_a = seconds[kTransform], "python"_a = seconds[kCallback]);
+      });
+
+  py::class_<BatchResult>(module, "BatchResult")
+      .def_property_readonly("indices",
+                             [](const BatchResult& result) {
+                               return py::array_t<int64_t>(
+                                   static_cast<py::ssize_t>(result.indices.size()),
+                                   reinterpret_cast<const int64_t*>(result.indices.data()));
+                             })
+      .def_readonly("keys", &BatchResult::keys)
+      .def_readonly("faults", &BatchResult::faults)
+      .def_readonly("fatal_fault", &BatchResult::fatal_fault)
+      .def_readonly("costs", &BatchResult::costs)
+      .def("take_columns", [](BatchResult& result) {
+        if (result.exception) std::rethrow_exception(std::exchange(result.exception, nullptr));
+        py::list columns;
+        for (const ColumnValues& values : std::exchange(result.columns, {})) {
+          columns.append(to_python(values));
+        }
+        return columns;
+      });
+}
+
+}  // namespace
+
+void bind_engine(py::module_& module) {
+  bind_result(module);
+  py::native_enum<OnError>(module, "OnError", "enum.Enum")
+      .value("raise", OnError::kRaise)
+      .value("skip", OnError::kSkip)
+      .value("replace", OnError::kReplace)
+      .finalize();
+  py::classh<BufferPool>(module, "BufferPool")
+      .def(py::init([](size_t max_idle) { return std::make_shared<BufferPool>(max_idle); }),
+           "max_idle"_a);
+  py::class_<ColumnSpec>(module, "Column")
+      .def(py::init(&make_column), "field"_a, "stream"_a, "pool"_a, "callback"_a);
+
+  py::class_<Engine, EngineHolder>(module, "Engine")
+      .def(py::init([](std::vector<ColumnSpec> columns, uint64_t dataset_size, uint64_t key,
+                       OnError on_error, size_t workers, size_t depth) {
+             Recipe recipe{std::move(columns), dataset_size, {key}, on_error};
+             return EngineHolder(new Engine(std::move(recipe), workers, depth));
+           }),
+           "columns"_a, "dataset_size"_a, "key"_a, "on_error"_a, "workers"_a, "depth"_a)
+      .def(
+          "submit",
+          [](Engine& engine, const IndexArray& indices, const IndexArray& positions) {
+            engine.submit({to_vector(indices), to_vector(positions)});
+          },
+          "indices"_a, "positions"_a)
+      .def(
+          "next",
+          [](Engine& engine, double seconds) {
+            return engine.next(std::chrono::duration<double>(seconds));
+          },
+          "seconds"_a, py::call_guard<WithoutGil>())
+      .def("stop", &Engine::stop, py::call_guard<WithoutGil>());
+}
+
+}  // namespace turboloader::bindings

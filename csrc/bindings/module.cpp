@@ -1,0 +1,73 @@
+#include "bindings/module.h"
+
+#include <pybind11/stl.h>
+
+#include <system_error>
+
+#include "base/permutation.h"
+#include "bindings/arrays.h"
+
+namespace turboloader::bindings {
+namespace {
+
+using namespace py::literals;
+
+void bind_errors(py::module_& module) {
+  py::register_local_exception<DataError>(module, "BadSample", PyExc_ValueError);
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const PythonError& error) {
+      const py::object value = borrow(error.value);
+      py::set_error(py::type::handle_of(value), value);
+    } catch (const std::system_error& error) {
+      py::set_error(PyExc_OSError, py::make_tuple(error.code().value(), error.what()));
+    }
+  });
+}
+
+void bind_random(py::module_& module) {
+  module.def(
+      "derive",
+      [](uint64_t key, const std::variant<uint64_t, std::string>& word) {
+        return std::visit([&](const auto& each) { return Key{key}.with(each).value; }, word);
+      },
+      "key"_a, "word"_a);
+
+  py::class_<Permutation>(module, "Permutation")
+      .def(py::init([](uint64_t size, uint64_t key) { return Permutation(size, {key}); }), "size"_a,
+           "key"_a)
+      .def(
+          "take",
+          [](const Permutation& permutation, const IndexArray& positions) {
+            py::array_t<int64_t> indices(positions.size());
+            int64_t* out = indices.mutable_data();
+            for (const uint64_t position : to_vector(positions)) {
+              if (position >= permutation.size()) throw py::index_error("position out of range");
+              *out++ = static_cast<int64_t>(permutation[position]);
+            }
+            return indices;
+          },
+          "positions"_a);
+}
+
+void bind_facts(py::module_& module) {
+  module.attr("simd") = active_kernels().name;  // Also makes the choice, before any thread runs.
+  const py::dict codecs;
+  for (const ImageCodec* codec : image_codecs()) codecs[codec->name] = codec->version();
+  module.attr("codecs") = codecs;
+  module.attr("version") = TURBOLOADER_VERSION;
+}
+
+}  // namespace
+}  // namespace turboloader::bindings
+
+PYBIND11_MODULE(_core, module) {
+  using namespace turboloader::bindings;
+  bind_errors(module);
+  bind_random(module);
+  bind_facts(module);
+  bind_transforms(module);
+  bind_sources(module);
+  bind_engine(module);
+}

@@ -1,0 +1,12 @@
+// The parts of turboloader._core. Keep turboloader/_core.pyi in step with them.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace turboloader::bindings {
+
+void bind_transforms(pybind11::module_& module);
+void bind_sources(pybind11::module_& module);
+void bind_engine(pybind11::module_& module);
+
+}  // namespace turboloader::bindings

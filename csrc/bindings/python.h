@@ -1,0 +1,81 @@
+// Calling Python from workers, and leaving it while we wait.
+//
+// Note: threads and interpreter exit
+//
+// Before Python 3.14, a thread that asks for the GIL while the interpreter is exiting is ended with
+// pthread_exit. That unwinds its C++ frames without the GIL, and aborts at the first noexcept. So
+// everything that may take the GIL runs under `or_park`, which stops the unwinding where it starts
+// and lets the thread sleep until the process ends, as Python 3.14 itself does.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <chrono>
+#include <exception>
+#include <thread>
+#include <utility>
+
+#include "engine/column.h"
+
+namespace turboloader::bindings {
+
+namespace py = pybind11;
+
+template <class Call>
+void or_park(const Call& call) {
+  struct Park {
+    bool unwinding = true;
+    ~Park() {
+      while (unwinding) std::this_thread::sleep_for(std::chrono::hours(1));  // NOLINT: for ever
+    }
+  } park;
+  call();
+  park.unwinding = false;
+}
+
+class WithGil {
+ public:
+  WithGil() {
+    or_park([this] { state_ = PyGILState_Ensure(); });
+  }
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+  ~WithGil() {
+    or_park([this] { PyGILState_Release(state_); });
+  }
+
+ private:
+  PyGILState_STATE state_{};
+};
+
+class WithoutGil {
+ public:
+  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    or_park([this] { PyEval_RestoreThread(state_); });
+  }
+
+ private:
+  PyThreadState* state_;
+};
+
+// A reference that any thread may copy and drop.
+Object hold(py::object object);
+
+inline py::object borrow(const Object& object) {
+  return py::reinterpret_borrow<py::object>(static_cast<PyObject*>(object.get()));
+}
+
+// A Python exception on its way from a worker to the thread that takes the batch.
+struct PythonError : std::exception {
+  explicit PythonError(Object value) : value(std::move(value)) {}
+
+  Object value;
+};
+
+// Calls a held function, with the GIL. Throws PythonError.
+py::object call(const Object& function, const py::tuple& arguments);
+
+}  // namespace turboloader::bindings

@@ -1,0 +1,49 @@
+// What an image format implements. To add one, give it a row in image_reader.cpp.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/error.h"
+#include "base/image.h"
+
+namespace turboloader {
+
+// The colour modes that we make natively, by their number of channels.
+enum class ColorMode : uint8_t { kOther = 0, kGrey = 1, kRgb = 3, kRgba = 4 };
+
+// A native decoder gives up: the file is damaged or uses a rare feature. Pillow then has the last
+// word, so that an image is bad exactly when Pillow refuses it. A plain DataError is final.
+class Undecodable : public DataError {
+ public:
+  using DataError::DataError;
+};
+
+// Decodes one image. Its constructor reads the header.
+class ImageDecoder {
+ public:
+  virtual ~ImageDecoder() = default;
+
+  virtual Size size() const = 0;
+
+  // The EXIF orientation; anything but 2 to 8 means upright.
+  virtual int orientation() const = 0;
+
+  // Gives `region` as uint8 with 1, 3 or 4 channels, in `buffer` or in the decoder's own memory.
+  // `mode` is a hint. Whether the image is accepted must not depend on the region.
+  virtual ImageView decode(const Rect& region, ColorMode mode, Scratch& buffer) = 0;
+};
+
+struct ImageCodec {
+  const char* name;
+  std::string (*version)();
+  bool (*recognises)(Bytes bytes);
+  std::unique_ptr<ImageDecoder> (*open)(Bytes bytes);
+};
+
+extern const ImageCodec kJpegCodec;
+extern const ImageCodec kPngCodec;
+extern const ImageCodec kWebpCodec;
+
+}  // namespace turboloader

@@ -1,0 +1,63 @@
+#include "codecs/image_reader.h"
+
+#include <algorithm>
+#include <string>
+
+#include "codecs/color.h"
+#include "codecs/orientation.h"
+
+namespace turboloader {
+
+const std::vector<const ImageCodec*>& image_codecs() {
+  // Never destroyed: a worker that was left behind at exit may still be reading it.
+  static const auto& codecs = *new std::vector<const ImageCodec*>{
+      &kJpegCodec,
+      &kPngCodec,
+#ifdef TURBOLOADER_WEBP
+      &kWebpCodec,
+#endif
+  };
+  return codecs;
+}
+
+ImageView ImageReader::read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose) {
+  decoder_.reset();
+  foreign_ = {};
+  if (bytes.empty()) throw DataError("expected an image, but the file is empty");
+
+  const auto& codecs = image_codecs();
+  const auto codec = std::find_if(codecs.begin(), codecs.end(),
+                                  [&](const ImageCodec* each) { return each->recognises(bytes); });
+  std::string complaint;
+  if (codec != codecs.end() && options.mode != ColorMode::kOther) {
+    try {
+      decoder_ = (*codec)->open(bytes);
+      return read_natively(options, choose);
+    } catch (const Undecodable& error) {
+      complaint = std::string(" (") + (*codec)->name + " decoder: " + error.what() + ")";
+    }
+  }
+
+  try {
+    if (!options.fallback) throw DataError("no decoder accepts the image");
+    foreign_ = options.fallback(bytes);
+  } catch (const DataError& error) {
+    throw DataError(error.what() + complaint);
+  }
+  return foreign_.view.crop(choose(foreign_.view));
+}
+
+ImageView ImageReader::read_natively(const ImageOptions& options, const ChooseRegion& choose) {
+  const Size stored = decoder_->size();
+  const int channels = static_cast<int>(options.mode);
+  check_image_bytes(stored.width, stored.height, channels, options.max_bytes);
+
+  const Orientation orientation(options.exif ? decoder_->orientation() : 1);
+  const Rect region = choose(
+      {orientation.upright(stored), channels, DType::kUint8, options.mode == ColorMode::kRgba});
+  const ImageView pixels =
+      decoder_->decode(orientation.stored(region, stored), options.mode, decoded_);
+  return orientation.apply(convert_color(pixels, options.mode, converted_), oriented_);
+}
+
+}  // namespace turboloader

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "codecs/image_codec.h"
+
+namespace turboloader {
+
+// Pixels that the reference library decoded.
+struct ForeignImage {
+  ImageView view;
+  std::shared_ptr<void> owner;
+};
+
+struct ImageOptions {
+  ColorMode mode = ColorMode::kRgb;  // kOther: only the fall-back can make it.
+  bool exif = false;
+  uint64_t max_bytes = uint64_t{1} << 30;
+  // Decodes a whole image with these same options, or throws DataError.
+  std::function<ForeignImage(Bytes)> fallback;
+};
+
+// The codecs in this build.
+const std::vector<const ImageCodec*>& image_codecs();
+
+// Turns encoded bytes into pixels, with the decoder that their content calls for. One per thread.
+class ImageReader {
+ public:
+  using ChooseRegion = std::function<Rect(const ImageInfo&)>;
+
+  // Asks `choose` which part of the upright image is wanted, perhaps more than once, and gives the
+  // last answer's pixels. They are valid until the next call.
+  ImageView read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose);
+
+  bool used_fallback() const { return foreign_.owner != nullptr; }
+
+ private:
+  ImageView read_natively(const ImageOptions& options, const ChooseRegion& choose);
+
+  std::unique_ptr<ImageDecoder> decoder_;
+  ForeignImage foreign_;
+  Scratch decoded_;
+  Scratch converted_;
+  Scratch oriented_;
+};
+
+}  // namespace turboloader

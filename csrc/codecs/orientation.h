@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "base/bytes.h"
+#include "base/image.h"
+
+namespace turboloader {
+
+// The orientation in an EXIF block, from its TIFF header on. Damaged metadata has none.
+std::optional<int> exif_orientation(Bytes tiff);
+
+std::optional<int> xmp_orientation(Bytes xml);
+
+// How stored pixels are turned upright: mirrored as needed, and then perhaps transposed.
+class Orientation {
+ public:
+  explicit Orientation(int exif);
+
+  Size upright(Size stored) const {
+    return transposed_ ? Size{stored.height, stored.width} : stored;
+  }
+
+  // Where a region of the upright image lies in the stored one.
+  Rect stored(Rect upright, Size stored_size) const;
+
+  // The result is `image` itself, or lives in `buffer`.
+  ImageView apply(const ImageView& image, Scratch& buffer) const;
+
+ private:
+  bool mirror_x_;
+  bool mirror_y_;
+  bool transposed_;
+};
+
+}  // namespace turboloader

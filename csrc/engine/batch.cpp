@@ -1,0 +1,106 @@
+#include "engine/batch.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "base/permutation.h"
+
+namespace turboloader {
+namespace {
+
+constexpr uint64_t kMaxReplacements = 1000;
+
+}  // namespace
+
+Batch::Batch(const Recipe& recipe, Request request)
+    : recipe_(recipe),
+      request_(std::move(request)),
+      rows_(request_.indices.size()),
+      run_length_((rows_.size() + kMaxRuns - 1) / kMaxRuns) {
+  for (const ColumnSpec& spec : recipe.columns) columns_.emplace_back(spec, rows_.size());
+}
+
+Key Batch::sample_key(size_t row, uint64_t index) const {
+  return recipe_.key.with(request_.positions[row]).with(index);
+}
+
+std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspace) {
+  workspace.used_fallback = false;
+  for (size_t column = 0; column < columns_.size(); ++column) {
+    try {
+      columns_[column].load(row, index, sample_key(row, index), workspace);
+    } catch (const DataError& error) {
+      workspace.charge(kDecode);
+      return Fault{index, column, error.what()};
+    }
+  }
+  workspace.costs.fallback_samples += workspace.used_fallback ? 1 : 0;
+  request_.indices[row] = index;
+  rows_[row].loaded = true;
+  return std::nullopt;
+}
+
+void Batch::fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled) {
+  const uint64_t index = request_.indices[row];
+  std::optional<Fault>& fault = rows_[row].fault;
+  fault = load(row, index, workspace);
+  if (!fault || recipe_.on_error != OnError::kReplace) return;
+
+  // A bad candidate is passed over in silence: it is reported when its own turn comes.
+  const Permutation candidates(recipe_.dataset_size, sample_key(row, index).with("replace"));
+  const uint64_t tries = std::min(candidates.size(), kMaxReplacements);
+  for (uint64_t i = 0; i < tries && !cancelled; ++i) {
+    if (candidates[i] != index && !load(row, candidates[i], workspace)) return;
+  }
+  fault->cause += "; and no good replacement was found among " + std::to_string(tries) + " samples";
+}
+
+bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
+  workspace.costs = {};
+  workspace.mark = Workspace::Clock::now();
+  const size_t begin = next_run_++ * run_length_;
+  const size_t end = std::min(begin + run_length_, rows_.size());
+  for (size_t row = begin; row < end && row < first_failure_ && !cancelled; ++row) {
+    try {
+      fill(row, workspace, cancelled);
+    } catch (...) {
+      rows_[row].exception = std::current_exception();
+    }
+    if (rows_[row].exception || (!rows_[row].loaded && recipe_.on_error != OnError::kSkip)) {
+      const std::lock_guard lock(mutex_);
+      first_failure_ = std::min(first_failure_.load(), row);
+    }
+  }
+
+  {
+    const std::lock_guard lock(mutex_);
+    result_.costs += workspace.costs;
+    if (++finished_runs_ < runs() || cancelled) return false;
+  }
+  try {
+    finish();
+  } catch (...) {
+    result_.exception = std::current_exception();
+  }
+  return true;
+}
+
+void Batch::finish() {
+  if (first_failure_ != SIZE_MAX) {
+    result_.exception = rows_[first_failure_].exception;
+    result_.fatal_fault = rows_[first_failure_].fault;
+    return;
+  }
+  std::vector<size_t> kept;
+  for (size_t row = 0; row < rows_.size(); ++row) {
+    if (auto& fault = rows_[row].fault) result_.faults.push_back(std::move(*fault));
+    if (!rows_[row].loaded) continue;
+    kept.push_back(row);
+    result_.indices.push_back(request_.indices[row]);
+    result_.keys.push_back(sample_key(row, request_.indices[row]).value);
+  }
+  for (Column& column : columns_) result_.columns.push_back(column.finish(kept));
+}
+
+}  // namespace turboloader

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <exception>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/column.h"
+
+namespace turboloader {
+
+enum class OnError : uint8_t { kRaise, kSkip, kReplace };
+
+// What every batch of a pass is made of.
+struct Recipe {
+  std::vector<ColumnSpec> columns;
+  uint64_t dataset_size = 0;
+  Key key;  // Of the pass. A sample's key adds its position and index.
+  OnError on_error = OnError::kRaise;
+};
+
+// Which samples one batch holds, and where each stands in the epoch.
+struct Request {
+  std::vector<uint64_t> indices;
+  std::vector<uint64_t> positions;
+};
+
+struct Fault {
+  uint64_t index = 0;
+  size_t column = 0;
+  std::string cause;
+};
+
+struct BatchResult {
+  std::vector<uint64_t> indices;  // Without the skipped samples, and with the replacements.
+  std::vector<uint64_t> keys;
+  std::vector<ColumnValues> columns;
+  std::vector<Fault> faults;  // Skipped or replaced.
+  Costs costs;
+
+  // If either is set there is no batch. It is the first failure by row, not by time.
+  std::optional<Fault> fatal_fault;
+  std::exception_ptr exception;
+};
+
+// A batch in the making. Its rows are cut into runs, which workers claim one at a time.
+class Batch {
+ public:
+  static constexpr size_t kMaxRuns = 256;
+
+  // `request` is not empty, and `recipe` outlives the batch.
+  Batch(const Recipe& recipe, Request request);
+
+  size_t runs() const { return (rows_.size() + run_length_ - 1) / run_length_; }
+
+  // Loads the next run; call it runs() times, from any threads. True if that finished the batch.
+  // A caller that gets false must not touch the batch again.
+  bool work(Workspace& workspace, const std::atomic<bool>& cancelled);
+
+  BatchResult take_result() { return std::move(result_); }
+
+ private:
+  struct Row {
+    std::optional<Fault> fault;
+    std::exception_ptr exception;
+    bool loaded = false;
+  };
+
+  Key sample_key(size_t row, uint64_t index) const;
+  std::optional<Fault> load(size_t row, uint64_t index, Workspace& workspace);
+  void fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled);
+  void finish();
+
+  const Recipe& recipe_;
+  Request request_;
+  std::vector<Row> rows_;
+  std::deque<Column> columns_;
+  size_t run_length_;
+  std::atomic<size_t> next_run_{0};
+  std::atomic<size_t> first_failure_{SIZE_MAX};  // Rows past it need no loading.
+  std::mutex mutex_;                             // Guards what follows.
+  size_t finished_runs_ = 0;
+  BatchResult result_;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,40 @@
+#include "engine/buffer_pool.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/platform.h"
+
+namespace turboloader {
+
+std::shared_ptr<uint8_t> BufferPool::acquire(size_t bytes) {
+  Block block = take_idle(bytes);
+  if (!block.memory) block = {platform::allocate(bytes), bytes};
+  uint8_t* data = block.memory.get();
+  return {data, [pool = weak_from_this(), block = std::move(block)](uint8_t*) mutable {
+            if (const auto alive = pool.lock()) alive->put_back(std::move(block));
+          }};
+}
+
+BufferPool::Block BufferPool::take_idle(size_t bytes) {
+  const std::lock_guard lock(platform::fork_safe_mutex());
+  // The newest that fits: it is the likeliest to be in a cache still.
+  const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
+                                  [&](const Block& block) { return block.capacity >= bytes; });
+  if (found == idle_.rend()) return {};
+  Block block = std::move(*found);
+  idle_.erase(std::next(found).base());
+  return block;
+}
+
+void BufferPool::put_back(Block block) {
+  Block evicted;  // Freed after the lock is released.
+  const std::lock_guard lock(platform::fork_safe_mutex());
+  idle_.push_back(std::move(block));
+  if (idle_.size() > max_idle_) {
+    evicted = std::move(idle_.front());
+    idle_.erase(idle_.begin());
+  }
+}
+
+}  // namespace turboloader

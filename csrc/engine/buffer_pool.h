@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+namespace turboloader {
+
+// Recycles batch memory, because fresh pages cost several times as much to fill as used ones.
+// A buffer returns when its last reference goes, on any thread, and may outlive the pool. The pool
+// grows rather than wait for one. It must be owned by a shared_ptr.
+class BufferPool : public std::enable_shared_from_this<BufferPool> {
+ public:
+  explicit BufferPool(size_t max_idle) : max_idle_(max_idle) { idle_.reserve(max_idle + 1); }
+
+  std::shared_ptr<uint8_t> acquire(size_t bytes);
+
+ private:
+  struct Block {
+    std::shared_ptr<uint8_t> memory;
+    size_t capacity = 0;
+  };
+
+  Block take_idle(size_t bytes);
+  void put_back(Block block);
+
+  size_t max_idle_;
+  std::vector<Block> idle_;  // Oldest first. Guarded by the fork-safe mutex.
+};
+
+}  // namespace turboloader

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "engine/buffer_pool.h"
+#include "engine/field.h"
+
+namespace turboloader {
+
+// A value that belongs to the host language.
+using Object = std::shared_ptr<void>;
+
+// One sample's value.
+using Cell = std::variant<Array, Object>;
+
+// A field's values for a batch: one array with the samples along its first axis, or else each
+// apart.
+using ColumnValues = std::variant<Array, std::vector<Cell>>;
+
+struct ColumnSpec {
+  std::shared_ptr<const Field> field;
+  uint64_t stream = 0;               // Columns with the same stream share their random draws.
+  std::shared_ptr<BufferPool> pool;  // Without one, the samples are left apart.
+  // Runs on the worker, after the field: the part of a pipeline that is not native.
+  std::function<Object(Array, Key)> callback;
+};
+
+// Gathers one field of one batch, from many threads.
+//
+// The first sample to arrive sets the shape of the batch's array, and all that agree with it are
+// written straight into their rows. So no shape need be known ahead, and nothing is collated.
+class Column {
+ public:
+  Column(const ColumnSpec& spec, size_t rows) : spec_(spec), cells_(rows) {}
+
+  // Different rows may be loaded at the same time; a row may be loaded again.
+  void load(size_t row, uint64_t index, Key sample_key, Workspace& workspace);
+
+  // After all loads: keeps the given rows, in ascending order, and closes the gaps.
+  ColumnValues finish(const std::vector<size_t>& rows);
+
+ private:
+  uint8_t* place(size_t row, const ArraySpec& spec);
+
+  const ColumnSpec& spec_;
+  std::mutex mutex_;
+  Array block_;                             // The spec is one row's.
+  std::vector<std::optional<Cell>> cells_;  // Empty for a row that is in the block.
+};
+
+}  // namespace turboloader

@@ -1,0 +1,45 @@
+// The life of a pass:
+//
+//   Engine engine(recipe, workers, depth);   the workers start, and sleep
+//   engine.submit(request);                  up to `depth` batches ahead
+//   engine.next(patience);                   the oldest batch, once it is finished
+//   engine.stop();                           or the destructor, at any point
+//
+// Submitting puts one ticket on the ring for each run of the batch. Workers take tickets in order,
+// so they all help with the oldest unfinished batch. One thread at a time calls submit and next;
+// any thread may call stop.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "engine/batch.h"
+
+namespace turboloader {
+
+class Engine {
+ public:
+  // With no workers, `next` does the work on its caller's thread.
+  Engine(Recipe recipe, size_t workers, size_t depth);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  void submit(Request request);
+
+  // Nothing if the batch is not ready within `patience`, or the engine has stopped.
+  std::optional<BatchResult> next(std::chrono::duration<double> patience);
+
+  // Ends the workers, each after the sample in hand. One that takes long over it, in a user's
+  // callable or on a hung disk, is not waited for: it ends by itself and frees what is left.
+  void stop();
+
+ private:
+  class Shared;
+
+  std::shared_ptr<Shared> shared_;
+  int64_t process_;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/record_table.h"
+
+namespace turboloader {
+
+// One file for each record. A file costs its name and nine bytes.
+class FileList : public RecordTable {
+ public:
+  // A file's path is `prefix` and then its name. `names` holds them all, each ended by a NUL.
+  // Relative paths start from `base`, so that a later chdir does not matter.
+  FileList(std::string base, std::string prefix, std::string names);
+
+  uint64_t size() const override { return starts_.size(); }
+  Bytes read(uint64_t index, uint64_t max_bytes, Scratch& buffer) const override;
+
+  std::string path(uint64_t index) const { return prefix_ + name(index); }
+  FileList select(const std::vector<uint64_t>& indices) const;
+
+  const std::string& base() const { return base_; }
+  const std::string& prefix() const { return prefix_; }
+  const std::string& names() const { return names_; }
+
+ private:
+  const char* name(uint64_t index) const { return names_.c_str() + starts_.at(index); }
+
+  std::string base_;
+  std::string prefix_;
+  std::string names_;
+  std::vector<size_t> starts_;
+};
+
+}  // namespace turboloader

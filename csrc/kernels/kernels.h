@@ -1,0 +1,99 @@
+// The hot loops, once per instruction set. The scalar ones define the results: the others give the
+// same bits (but for `normalize` on 32-bit ARM, which has no vector division).
+//
+// Note: resampling by strips
+//
+// Filtering down a column suits SIMD: neighbouring bytes share one weight. Filtering along a row
+// does not. So the horizontal pass turns 32 rows on their side, into a *strip* in which the 32
+// bytes that were above each other lie together; filters that strip with the same `blend` as the
+// vertical pass; and turns it back. One kernel then serves any number of taps and channels, and
+// splitting the channels into planes costs nothing: it is a stride on the way back.
+//
+// The files of an instruction set are compiled with flags that the CPU may lack. They must not
+// call inline functions of other headers, whose one surviving copy could be theirs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "base/dtype.h"
+
+namespace turboloader {
+
+constexpr int kStripRows = 32;
+constexpr int kStripColumns = 16;
+constexpr int kWeightBits = 14;
+
+// One output of a filter: a weighted sum of `count` consecutive inputs. No inputs give zero.
+struct Tap {
+  int32_t first;
+  int32_t count;
+  int32_t weights;  // Where its weights begin.
+};
+
+struct Filter {
+  const Tap* taps;
+  size_t outputs;
+  const int16_t* weights;  // Fixed point, with kWeightBits after the point.
+};
+
+// strip[x * 32 + y] = rows[y * stride + x], for y < height <= 32 and x < width.
+// The strip's bytes for y >= height are unspecified.
+using ToStrip = void(const uint8_t* rows, ptrdiff_t stride, int height, size_t width,
+                     uint8_t* strip);
+
+// rows[y * stride + x] = strip[x * pitch + y], for y < 32 and x < width, a multiple of 16.
+using FromStrip = void(const uint8_t* strip, ptrdiff_t pitch, size_t width, uint8_t* rows,
+                       ptrdiff_t stride);
+
+// Filters across lines that lie `stride` apart, and writes the resulting lines end to end,
+// rounded and clamped. `width`, the bytes in a line, is a multiple of 32.
+using Blend = void(const uint8_t* lines, ptrdiff_t stride, size_t width, const Filter& filter,
+                   uint8_t* out);
+
+// out[i] = (levels[i] / 255 - mean[i]) / deviation[i], each operation rounded to float32, as
+// torchvision does it. The result is stored as `type`, a float type.
+using Normalize = void(const uint8_t* levels, const float* mean, const float* deviation,
+                       size_t count, DType type, uint8_t* out);
+
+// x * kLevelHigh + x * kLevelLow equals x / 255.0f for every level, without the division.
+constexpr float kLevelHigh = 0x1.01p-8F;
+constexpr float kLevelLow = 0x1.010102p-24F;
+
+struct Kernels {
+  const char* name;
+  ToStrip* to_strip;
+  FromStrip* from_strip;
+  Blend* blend;
+  Normalize* normalize;
+};
+
+// What this CPU can run, from the reference to the fastest.
+std::vector<Kernels> supported_kernels();
+
+// The fastest, or what TURBOLOADER_SIMD names. Throws std::invalid_argument for any other name.
+const Kernels& active_kernels();
+
+namespace scalar {
+ToStrip to_strip;
+FromStrip from_strip;
+Blend blend;
+Normalize normalize;
+}  // namespace scalar
+
+namespace avx2 {
+ToStrip to_strip;
+FromStrip from_strip;
+Blend blend;
+Normalize normalize;
+}  // namespace avx2
+
+namespace neon {
+ToStrip to_strip;
+FromStrip from_strip;
+Blend blend;
+Normalize normalize;
+}  // namespace neon
+
+}  // namespace turboloader

@@ -1,0 +1,68 @@
+#include <arm_neon.h>
+
+#include "kernels/kernels.h"
+
+namespace turboloader::neon {
+namespace {
+
+constexpr size_t kLanes = 8;
+
+#ifdef __aarch64__
+constexpr bool kHasFloat16 = true;
+
+float32x4_t divide(float32x4_t a, float32x4_t b) { return vdivq_f32(a, b); }
+#else
+constexpr bool kHasFloat16 = false;  // The conversion is optional on 32-bit ARM.
+
+// Two Newton steps on the reciprocal's estimate: within a few units in the last place.
+float32x4_t divide(float32x4_t a, float32x4_t b) {
+  float32x4_t reciprocal = vrecpeq_f32(b);
+  reciprocal = vmulq_f32(reciprocal, vrecpsq_f32(b, reciprocal));
+  reciprocal = vmulq_f32(reciprocal, vrecpsq_f32(b, reciprocal));
+  return vmulq_f32(a, reciprocal);
+}
+#endif
+
+uint16x4_t to_bfloat16(float32x4_t values) {
+  const uint32x4_t bits = vreinterpretq_u32_f32(values);
+  const uint32x4_t odd = vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1));
+  return vaddhn_u32(bits, vaddq_u32(odd, vdupq_n_u32(0x7fff)));
+}
+
+}  // namespace
+
+void normalize(const uint8_t* levels, const float* mean, const float* deviation, size_t count,
+               DType type, uint8_t* out) {
+  if (count < kLanes || (type == DType::kFloat16 && !kHasFloat16)) {
+    scalar::normalize(levels, mean, deviation, count, type, out);
+    return;
+  }
+  const auto values = [=](uint16x4_t four, size_t i) {
+    const float32x4_t level = vcvtq_f32_u32(vmovl_u16(four));
+    const float32x4_t unit =
+        vaddq_f32(vmulq_n_f32(level, kLevelHigh), vmulq_n_f32(level, kLevelLow));
+    return divide(vsubq_f32(unit, vld1q_f32(mean + i)), vld1q_f32(deviation + i));
+  };
+  const auto each = [=](auto store) {
+    for (size_t next = 0; next < count; next += kLanes) {
+      const size_t i = next + kLanes <= count ? next : count - kLanes;  // May overlap.
+      const uint16x8_t eight = vmovl_u8(vld1_u8(levels + i));
+      store(i, values(vget_low_u16(eight), i));
+      store(i + 4, values(vget_high_u16(eight), i + 4));
+    }
+  };
+  auto* halves = reinterpret_cast<uint16_t*>(out);
+  if (type == DType::kFloat32) {
+    each([=](size_t i, float32x4_t v) { vst1q_f32(reinterpret_cast<float*>(out) + i, v); });
+  } else if (type == DType::kBfloat16) {
+    each([=](size_t i, float32x4_t v) { vst1_u16(halves + i, to_bfloat16(v)); });
+  } else {
+#ifdef __aarch64__
+    each([=](size_t i, float32x4_t v) {
+      vst1_u16(halves + i, vreinterpret_u16_f16(vcvt_f16_f32(v)));
+    });
+#endif
+  }
+}
+
+}  // namespace turboloader::neon

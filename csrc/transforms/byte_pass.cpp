@@ -1,0 +1,155 @@
+#include "transforms/byte_pass.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace turboloader {
+
+// How one row of the output lies in memory on its way: as one run of interleaved pixels, or as a
+// run for each channel. Runs and lines are padded to suit the kernels.
+struct BytePass::Line {
+  size_t width;
+  size_t channels;
+  size_t runs;
+  size_t pixel_step;  // Within a run.
+  size_t run_length;
+  size_t run_pitch;
+  size_t pitch;
+
+  Line(const ImageInfo& image, Layout layout)
+      : width(image.size.width),
+        channels(image.channels),
+        runs(layout == Layout::kPlanar ? channels : 1),
+        pixel_step(channels / runs),
+        run_length(width * pixel_step),
+        run_pitch(round_up<size_t>(run_length, kStripColumns)),
+        pitch(round_up<size_t>(runs * run_pitch, kStripRows)) {}
+
+  size_t at(size_t x, size_t channel) const {
+    return x * pixel_step + channel * (runs == 1 ? 1 : run_pitch);
+  }
+
+  // Makes `values` a line in which every pixel has the colour `value(channel)`.
+  template <class T, class Value>
+  void spread(std::vector<T>& values, Value value) const {
+    values.resize(pitch);
+    for (size_t channel = 0; channel < channels; ++channel) {
+      const auto same = static_cast<T>(value(channel));
+      for (size_t x = 0; x < width; ++x) values[at(x, channel)] = same;
+    }
+  }
+
+  void copy_pixels(const uint8_t* from, size_t begin, size_t end, uint8_t* to) const {
+    for (size_t run = 0; run < runs; ++run) {
+      std::memcpy(to + at(begin, run), from + at(begin, run), (end - begin) * pixel_step);
+    }
+  }
+
+  void unpremultiply(uint8_t* values) const {
+    for (size_t x = 0; x < width; ++x) {
+      const unsigned alpha = values[at(x, channels - 1)];
+      if (alpha == 0 || alpha == 255) continue;
+      for (size_t channel = 0; channel + 1 < channels; ++channel) {
+        uint8_t& value = values[at(x, channel)];
+        value = static_cast<uint8_t>(std::min(255U * value / alpha, 255U));
+      }
+    }
+  }
+};
+
+// Pillow weights colours by their opacity, so that invisible pixels do not bleed into the rest.
+ImageView BytePass::premultiply(const ImageView& source) {
+  uint8_t* const pixels = premultiplied_.reserve(source.bytes());
+  uint8_t* out = pixels;
+  const int last = source.channels - 1;
+  for (int y = 0; y < source.size.height; ++y) {
+    const uint8_t* pixel = source.row(y);
+    for (int x = 0; x < source.size.width; ++x, pixel += source.channels) {
+      for (int c = 0; c < last; ++c) *out++ = multiply_levels(pixel[c], pixel[last]);
+      *out++ = pixel[last];
+    }
+  }
+  return ImageView::packed(source, pixels);
+}
+
+// The horizontal pass: gives a line for each row of the source.
+const uint8_t* BytePass::filter_rows(const ImageView& source, const Taps& x, const Line& line) {
+  const size_t column = line.channels * kStripRows;  // One pixel of each row of a strip.
+  uint8_t* const strip = strip_.reserve(source.size.width * column);
+  uint8_t* const filtered = filtered_strip_.reserve((line.width + kStripColumns) * column);
+  uint8_t* const rows = rows_.reserve(round_up(source.size.height, kStripRows) * line.pitch);
+
+  const bool mirrored = x.reach().mirrored;
+  const uint8_t* first_column = mirrored ? strip + (source.size.width - 1) * column : strip;
+  const ptrdiff_t column_stride = static_cast<ptrdiff_t>(column) * (mirrored ? -1 : 1);
+  for (int top = 0; top < source.size.height; top += kStripRows) {
+    kernels_.to_strip(source.row(top), source.stride,
+                      std::min(source.size.height - top, kStripRows), source.row_bytes(), strip);
+    kernels_.blend(first_column, column_stride, column, x.filter(0, x.size()), filtered);
+    for (size_t run = 0; run < line.runs; ++run) {
+      kernels_.from_strip(filtered + run * kStripRows,
+                          static_cast<ptrdiff_t>(line.runs * kStripRows), line.run_pitch,
+                          rows + top * line.pitch + run * line.run_pitch,
+                          static_cast<ptrdiff_t>(line.pitch));
+    }
+  }
+  return rows;
+}
+
+void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView source, Layout layout,
+                   uint8_t* out) {
+  const Line line(pass.output, layout);
+  const DType type = pass.output.dtype;
+  if (type != DType::kUint8) {
+    line.spread(mean_, [&](size_t c) { return pass.normalization.mean[c]; });
+    line.spread(deviation_, [&](size_t c) { return pass.normalization.deviation[c]; });
+  }
+  const auto store = [&](size_t row, const uint8_t* values) {
+    for (size_t run = 0; run < line.runs; ++run) {
+      uint8_t* to = out + (run * y.size() + row) * line.run_length * size_of(type);
+      const size_t at = run * line.run_pitch;
+      if (type == DType::kUint8) {
+        std::memcpy(to, values + at, line.run_length);
+      } else {
+        kernels_.normalize(values + at, &mean_[at], &deviation_[at], line.run_length, type, to);
+      }
+    }
+  };
+
+  if (pass.kind == Pass::Kind::kCopy && line.runs == 1 && !pass.x.window.mirrored) {
+    for (size_t row = 0; row < y.size(); ++row) store(row, source.row(y[row].first));
+    return;
+  }
+
+  const bool weigh_by_alpha = source.has_alpha && pass.kind == Pass::Kind::kResize &&
+                              pass.interpolation != Interpolation::kNearest;
+  const uint8_t* rows = filter_rows(weigh_by_alpha ? premultiply(source) : source, x, line);
+  auto stride = static_cast<ptrdiff_t>(line.pitch);
+  if (y.reach().mirrored) {
+    rows += (source.size.height - 1) * stride;
+    stride = -stride;
+  }
+
+  // A constant border is the outputs that have no taps.
+  const bool has_border = pass.kind == Pass::Kind::kPad;
+  size_t inner_begin = 0;
+  size_t inner_end = line.width;
+  if (has_border) {
+    line.spread(fill_, [&](size_t c) { return std::clamp(pass.border.fill[c], 0.0F, 255.0F); });
+    while (inner_begin < inner_end && x[inner_begin].count == 0) ++inner_begin;
+    while (inner_begin < inner_end && x[inner_end - 1].count == 0) --inner_end;
+  }
+
+  uint8_t* const values = line_.reserve(line.pitch);
+  for (size_t row = 0; row < y.size(); ++row) {
+    kernels_.blend(rows, stride, line.pitch, y.filter(row, 1), values);
+    if (weigh_by_alpha) line.unpremultiply(values);
+    if (has_border) {
+      line.copy_pixels(fill_.data(), 0, y[row].count == 0 ? inner_end : inner_begin, values);
+      line.copy_pixels(fill_.data(), inner_end, line.width, values);
+    }
+    store(row, values);
+  }
+}
+
+}  // namespace turboloader

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/kernels.h"
+#include "transforms/plan.h"
+
+namespace turboloader {
+
+// For one axis of a pass, the inputs and weights of each output. Copies, flips, pads and resizes
+// all come down to this.
+class Taps {
+ public:
+  void build(const Pass& pass, const Axis& axis);
+
+  // The part of the input that is read. Taps count from its start, in its direction.
+  const Span& reach() const { return reach_; }
+
+  size_t size() const { return taps_.size(); }
+  const Tap& operator[](size_t output) const { return taps_[output]; }
+  const float* weights(const Tap& tap) const { return weights_.data() + tap.weights; }
+
+  Filter filter(size_t first, size_t count) const {
+    return {taps_.data() + first, count, fixed_weights_.data()};
+  }
+
+ private:
+  void add_single(int input) { taps_.push_back({input, 1, 0}); }
+  void add_nearest(const Axis& axis);
+  void add_padded(const Axis& axis, PadMode mode);
+  template <class Curve>
+  void add_filtered(const Axis& axis, double radius, Curve curve);
+
+  std::vector<Tap> taps_;
+  std::vector<float> weights_;
+  std::vector<int16_t> fixed_weights_;
+  std::vector<double> unscaled_;
+  Span reach_;
+};
+
+}  // namespace turboloader

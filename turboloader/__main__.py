@@ -1,0 +1,3 @@
+from turboloader._cli import main
+
+raise SystemExit(main())

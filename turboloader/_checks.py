@@ -1,0 +1,46 @@
+"""Checks of arguments, which give the legal range when they fail."""
+
+import operator
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+
+def integer(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    number = operator.index(value)
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, not {number}")
+    if number > most:
+        raise ValueError(f"{name} must be at most {most}, not {number}")
+    return number
+
+
+def one_of(name: str, value: T, choices: Collection[Any]) -> T:
+    if value not in list(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return value
+
+
+def callable_or_none(name: str, value: T) -> T:
+    if value is not None and not callable(value):
+        raise TypeError(f"{name} must be callable, not {value!r}")
+    return value
+
+
+def indices(values: Any, size: int) -> NDArray[np.int64]:
+    """Indices into `size` samples, where negative ones count from the end."""
+    array = np.asarray(values if hasattr(values, "__array__") else list(values))
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise TypeError(
+            f"expected a sequence of integer indices, found {array.dtype} of shape {array.shape}"
+        )
+    outside = (array >= size) | (array < -size)
+    if outside.any():
+        raise IndexError(f"index {array[outside][0]} is out of range for {size} samples")
+    return array.astype(np.int64) % max(size, 1)

@@ -1,0 +1,32 @@
+"""The `turboloader` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from turboloader import __version__
+from turboloader._cli.bench import command as bench
+from turboloader._errors import printable
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="turboloader", description="A fast data loader.")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    summary = "time turboloader beside torch's DataLoader"
+    bench.configure(commands.add_parser("bench", help=summary, description=summary))
+    return run(parser, argv)
+
+
+def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
+    """Runs the command that the parser picks. What the user can mend gets no traceback."""
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (OSError, ValueError, ModuleNotFoundError) as error:
+        lines = map(printable, str(error).splitlines())
+        print(f"{parser.prog}: error:", "\n".join(lines), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

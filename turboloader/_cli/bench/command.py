@@ -1,0 +1,153 @@
+"""The benchmark's arguments, and its course from files to report."""
+
+import argparse
+import contextlib
+import functools
+import json
+import os
+import platform
+import statistics
+import tempfile
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import Progress
+
+import turboloader
+from turboloader._cli.bench import report
+from turboloader._cli.bench.contenders import (
+    RECIPES,
+    TORCH,
+    TURBOLOADER,
+    Contender,
+    Job,
+    is_installed,
+)
+from turboloader._cli.bench.photos import write_photos
+from turboloader._cli.bench.race import Race
+from turboloader._cpus import usable_cpus
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def integer(text: str) -> int:
+        if int(text) < least:
+            raise argparse.ArgumentTypeError(f"must be at least {least}")
+        return int(text)
+
+    return integer
+
+
+def configure(
+    parser: argparse.ArgumentParser, contenders: Sequence[Contender] = (TURBOLOADER, TORCH)
+) -> None:
+    add = parser.add_argument
+    add(
+        "path",
+        nargs="?",
+        metavar="PATH",
+        help="a folder or glob of images (default: generate some)",
+    )
+    add("--recipe", choices=RECIPES, default="train", help="the transforms (default: train)")
+    for flag, least, default, meaning in (
+        ("--samples", 1, 3200, "use at most this many images"),
+        ("--batch-size", 1, 64, "images in a batch"),
+        ("--rounds", 1, 3, "turns for each loader"),
+        ("--epochs", 2, 3, "epochs in a turn"),
+    ):
+        text = f"{meaning} (default: {default})"
+        add(flag, type=_at_least(least), default=default, metavar="N", help=text)
+    add("--json", nargs="?", const="-", metavar="FILE", help="write JSON to FILE, or print it")
+    add("--plot", nargs="?", const="bench.png", metavar="FILE", help="save a chart (bench.png)")
+    parser.set_defaults(run=functools.partial(_run, contenders=contenders))
+
+
+def _check_ahead(arguments: argparse.Namespace, contenders: Sequence[Contender]) -> None:
+    """Whatever would fail at the end should fail before minutes are spent."""
+    missing = {package for contender in contenders for package in contender.missing()}
+    if arguments.plot and not is_installed("matplotlib"):
+        missing.add("matplotlib")
+    if missing:
+        raise ModuleNotFoundError(f"the benchmark needs: pip install {' '.join(sorted(missing))}")
+    for output in (arguments.json, arguments.plot):
+        if output in (None, "-"):
+            continue
+        if os.path.isdir(output):
+            raise ValueError(f"{output} is a folder; give PATH ahead of --json and --plot")
+        if not os.access(Path(output).parent, os.W_OK):
+            raise ValueError(f"cannot write {output}: its folder is missing or read-only")
+    if arguments.plot and Path(arguments.plot).suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise ValueError(f"--plot writes .png, .svg or .pdf, not {arguments.plot}")
+
+
+def _cpu_name() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, platform.machine())
+
+
+def _measure(
+    arguments: argparse.Namespace, contenders: Sequence[Contender], path: str, progress: Progress
+) -> dict[str, Any]:
+    samples = min(len(turboloader.open(path)), arguments.samples)
+    task = progress.add_task("")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Opening the folder has just given them.
+        race = Race(
+            contenders,
+            Job(path, samples, arguments.recipe, arguments.batch_size),
+            usable_cpus(),
+            arguments.rounds,
+            arguments.epochs,
+            on_epoch=lambda: progress.update(task, advance=1, refresh=True),
+            on_stage=lambda stage: _announce(progress, task, stage),
+        )
+    progress.update(task, total=race.total_epochs())
+    return {
+        "path": arguments.path,
+        "generated": arguments.path is None,
+        "samples": samples,
+        "mean_file_bytes": statistics.fmean(map(os.path.getsize, race.paths)),
+        "recipe": RECIPES[arguments.recipe],
+        "batch_size": arguments.batch_size,
+        "rounds": arguments.rounds,
+        "epochs": arguments.epochs,
+        "cpu": _cpu_name(),
+        "cpus": race.cpus,
+        **turboloader.build_info(),
+        "results": race.run(),
+    }
+
+
+def _announce(progress: Progress, task: Any, stage: str) -> None:
+    progress.update(task, description=stage, refresh=True)
+    if not progress.console.is_terminal:  # There the bar is not drawn.
+        progress.console.print(stage)
+
+
+def _run(arguments: argparse.Namespace, contenders: Sequence[Contender]) -> None:
+    _check_ahead(arguments, contenders)
+    with contextlib.ExitStack() as stack:
+        # Redrawn only between epochs, so that it takes no CPU from them.
+        progress = Progress(console=Console(stderr=True), auto_refresh=False, transient=True)
+        stack.enter_context(progress)
+        path = arguments.path
+        if path is None:
+            path = stack.enter_context(tempfile.TemporaryDirectory(prefix="turboloader-bench-"))
+            task = progress.add_task("", total=arguments.samples)
+            _announce(progress, task, "generating photo-like JPEGs")
+            advance = functools.partial(progress.update, task, advance=1, refresh=True)
+            write_photos(Path(path), arguments.samples, advance)
+            progress.remove_task(task)
+        results = _measure(arguments, contenders, path, progress)
+
+    if arguments.json == "-":
+        print(json.dumps(results, indent=2))
+    else:
+        report.print_table(results, Console(markup=False, highlight=False, emoji=False))
+        if arguments.json:
+            Path(arguments.json).write_text(json.dumps(results, indent=2) + "\n")
+    if arguments.plot:
+        report.save_plot(results, arguments.plot)

@@ -1,0 +1,125 @@
+"""The loaders that are compared, and the work that each is given."""
+
+import importlib.util
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+import turboloader
+from turboloader._sources.source import Source
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+RECIPES = {
+    "train": "RandomResizedCrop(224) | RandomHorizontalFlip() | ToTensor() | Normalize",
+    "eval": "Resize(256) | CenterCrop(224) | ToTensor() | Normalize",
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    path: str
+    samples: int  # At most; taken evenly from all there are.
+    recipe: str
+    batch_size: int
+
+    def source(self) -> Source:
+        whole = turboloader.open(self.path)
+        if len(whole) <= self.samples:
+            return whole
+        return whole.subset(np.linspace(0, len(whole) - 1, self.samples).astype(np.int64))
+
+    def files(self) -> list[tuple[str, int]]:
+        """The same samples for a peer, as paths and labels."""
+        source = self.source()
+        labels = getattr(source, "targets", None) or [0] * len(source)
+        return [(source.locate(index), label) for index, label in enumerate(labels)]
+
+    def steps(self, transforms: Any, to_tensor: Sequence[Any]) -> Any:
+        """The recipe, from any module with torchvision's names."""
+        if self.recipe == "train":
+            geometry = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+        else:
+            geometry = [transforms.Resize(256), transforms.CenterCrop(224)]
+        return transforms.Compose([*geometry, *to_tensor, transforms.Normalize(MEAN, STD)])
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    # From a job and a worker count to a loader. It is pickled, so it must be importable.
+    build: Callable[[Job, int], Iterable[Any]]
+    # Loaded before the clock starts and before the memory baseline is taken.
+    imports: tuple[str, ...]
+    # Tried in turn, to find the best.
+    worker_counts: Callable[[int], Sequence[int]]
+
+    def missing(self) -> list[str]:
+        """The packages that it needs and that are not installed."""
+        return [module for module in self.imports if not is_installed(module)]
+
+
+def is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # Its parent package.
+        return False
+
+
+def one_per_cpu(cpus: int) -> list[int]:
+    return [cpus]
+
+
+def around_cpu_count(cpus: int) -> list[int]:
+    return sorted({max(cpus * 3 // 4, 1), cpus, (cpus * 3 + 1) // 2, cpus * 2})
+
+
+def build_turboloader(job: Job, workers: int) -> Iterable[Any]:
+    transforms = turboloader.transforms
+    transform = job.steps(transforms, [transforms.ToTensor()])
+    return turboloader.Loader(
+        job.source(), job.batch_size, shuffle=True, num_workers=workers, transform=transform
+    )
+
+
+@dataclass
+class FileDataset:
+    """What torchvision's ImageFolder does for a sample, over a list that may have no classes."""
+
+    files: list[tuple[str, int]]
+    decode: Callable[[str], Any]
+    transform: Callable[[Any], Any]
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        path, label = self.files[index]
+        return self.transform(self.decode(path)), label
+
+
+def data_loader(dataset: Any, job: Job, workers: int) -> Iterable[Any]:
+    from torch.utils.data import DataLoader
+
+    return DataLoader(
+        dataset, job.batch_size, shuffle=True, num_workers=workers, persistent_workers=True
+    )
+
+
+def _decode_with_pillow(path: str) -> PIL.Image.Image:
+    with open(path, "rb") as file:
+        return PIL.Image.open(file).convert("RGB")
+
+
+def build_torch(job: Job, workers: int) -> Iterable[Any]:
+    from torchvision import transforms
+
+    transform = job.steps(transforms, [transforms.ToTensor()])
+    return data_loader(FileDataset(job.files(), _decode_with_pillow, transform), job, workers)
+
+
+TURBOLOADER = Contender("turboloader", build_turboloader, ("torch",), one_per_cpu)
+TORCH = Contender("torch DataLoader", build_torch, ("torch", "torchvision"), around_cpu_count)

@@ -1,0 +1,113 @@
+"""One contender's turn, in a process of its own."""
+
+import contextlib
+import importlib
+import multiprocessing
+import os
+import signal
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from typing import Any
+
+from turboloader._cli.bench import process_tree
+from turboloader._cli.bench.contenders import Contender, Job
+
+
+@dataclass
+class Trial:
+    first_batch_seconds: float = 0  # From before the loader is built.
+    rates: list[float] = field(default_factory=list)  # Samples a second, for each epoch.
+    cpu_seconds_per_sample: float = 0  # In the later epochs.
+    # Memory beyond what the process held after its imports.
+    bytes_after_epoch: list[int] = field(default_factory=list)
+    peak_bytes: int | None = None
+
+
+def _run_epoch(loader: Iterable[Any], expected: int) -> float:
+    """Gives the moment of the first batch."""
+    samples, first = 0, 0.0
+    for batch in loader:
+        first = first or time.perf_counter()
+        samples += len(batch[0] if isinstance(batch, tuple | list) else batch)
+    if samples != expected:
+        raise ValueError(f"an epoch held {samples} samples, not {expected}")
+    return first
+
+
+def _measure(
+    contender: Contender,
+    job: Job,
+    workers: int,
+    epochs: int,
+    find_peak: bool,
+    on_epoch: Callable[[], None],
+) -> Trial:
+    for module in contender.imports:
+        importlib.import_module(module)
+    trial = Trial()
+    baseline = process_tree.memory_bytes()
+    start = time.perf_counter()
+    loader = contender.build(job, workers)
+    cpu = 0.0
+    for epoch in range(epochs):
+        first_batch = _run_epoch(loader, job.samples)
+        trial.rates.append(job.samples / (time.perf_counter() - start))
+        if epoch == 0:
+            trial.first_batch_seconds = first_batch - start
+        else:
+            used = process_tree.cpu_seconds() - cpu
+            trial.cpu_seconds_per_sample += used / job.samples / (epochs - 1)
+        trial.bytes_after_epoch.append(process_tree.memory_bytes() - baseline)
+        on_epoch()
+        cpu, start = process_tree.cpu_seconds(), time.perf_counter()
+    if find_peak:
+        peak = process_tree.peak_memory_bytes(lambda: _run_epoch(loader, job.samples))
+        trial.peak_bytes = peak - baseline
+        on_epoch()
+    return trial
+
+
+def _child(pipe: Connection, arguments: tuple[Contender, Job, int, int, bool]) -> None:
+    os.setpgrp()  # So that the parent can end it together with its workers.
+    multiprocessing.set_start_method("fork", force=True)  # torch's quickest and leanest.
+    warnings.simplefilter("ignore")  # The parent has said what there is to say of the files.
+    try:
+        pipe.send(_measure(*arguments, on_epoch=lambda: pipe.send(None)))
+    except Exception as error:
+        pipe.send(f"{type(error).__name__}: {error}")
+
+
+def run_trial(
+    contender: Contender,
+    job: Job,
+    workers: int,
+    epochs: int,
+    find_peak: bool,
+    on_epoch: Callable[[], None],
+) -> Trial:
+    """Times `epochs` epochs. With `find_peak`, one more is run to sample the memory."""
+    context = multiprocessing.get_context("spawn")
+    receiver, sender = context.Pipe(duplex=False)
+    arguments = (contender, job, workers, epochs, find_peak)
+    process = context.Process(target=_child, args=(sender, arguments))
+    process.start()
+    sender.close()
+    try:
+        while (message := receiver.recv()) is None:
+            on_epoch()
+        process.join(10)
+    except EOFError:
+        message = "its process died, perhaps for lack of memory"
+    finally:
+        if process.pid is not None and process.is_alive():
+            process.kill()
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.join()
+        receiver.close()
+    if not isinstance(message, Trial):
+        raise ChildProcessError(f"{contender.name} failed: {message}")
+    return message

@@ -1,0 +1,45 @@
+"""Stacks samples that passed through Python. Native ones are written straight into their batch."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from turboloader import _tensors
+
+
+class Ragged(Exception):
+    """The sample in `row` cannot be stacked with the first."""
+
+    def __init__(self, row: int, found: str, expected: str) -> None:
+        self.row = row
+        self.found = found
+        self.expected = expected
+
+
+def _is_numeric(value: object) -> bool:
+    return isinstance(value, np.ndarray | np.number | np.bool_ | int | float | complex)
+
+
+def _form(value: Any) -> str:
+    if _is_numeric(value):
+        return f"shape {np.shape(value)}"
+    if isinstance(value, Mapping):
+        return f"keys {sorted(value, key=str)}"
+    return f"{len(value)} items" if isinstance(value, tuple | list) else "a Python object"
+
+
+def collate(samples: Sequence[Any]) -> Any:
+    """Numbers and arrays become one array, containers are followed, and the rest becomes a list."""
+    samples = [_tensors.to_numpy(x) if _tensors.is_tensor(x) else x for x in samples]
+    first = samples[0]
+    expected = _form(first)
+    for row, sample in enumerate(samples):
+        if _form(sample) != expected:
+            raise Ragged(row, _form(sample), expected)
+
+    if isinstance(first, Mapping):
+        return {key: collate([sample[key] for sample in samples]) for key in first}
+    if isinstance(first, tuple | list):
+        return _tensors.same_sequence(first, [collate(x) for x in zip(*samples, strict=True)])
+    return np.array(samples) if _is_numeric(first) else samples

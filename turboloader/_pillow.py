@@ -1,0 +1,101 @@
+"""The fall-back: Pillow decodes what the core cannot, and has the last word on damaged files."""
+
+import functools
+import io
+import os
+import threading
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+from numpy.typing import NDArray
+
+from turboloader._fields import CHANNELS
+
+# Formats that Pillow recognises but does not decode itself. It would run Ghostscript for EPS.
+_NOT_IMAGES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
+
+# Pillow imports its plug-ins on first use, often on a worker. A child forked just then would
+# inherit an import lock that nobody will release.
+_importing = threading.Lock()
+os.register_at_fork(
+    before=_importing.acquire, after_in_parent=_importing.release, after_in_child=_importing.release
+)
+
+
+def _formats() -> list[str]:
+    with _importing:
+        PIL.Image.preinit()
+        PIL.Image.init()
+    return [name for name in PIL.Image.ID if name not in _NOT_IMAGES]
+
+
+def suffixes() -> set[str]:
+    """The file name endings of every format that Pillow and its plug-ins decode."""
+    formats = set(_formats())
+    return {suffix for suffix, name in PIL.Image.EXTENSION.items() if name in formats}
+
+
+def is_image(path: str) -> bool:
+    """Whether a file begins as an image does."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        PIL.Image.open(path, formats=_formats()).close()
+    except PIL.Image.DecompressionBombError:
+        return True
+    except Exception:  # Plug-ins fail on foreign files in many ways.
+        return False
+    return True
+
+
+def to_array(image: PIL.Image.Image) -> NDArray[Any]:
+    """The pixels as H,W,C, in native byte order."""
+    pixels = np.asarray(image)
+    pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+    return pixels.reshape(image.height, image.width, -1)
+
+
+def _convert(image: PIL.Image.Image, mode: str) -> PIL.Image.Image:
+    # Old releases of Pillow open 16-bit PNG as "I", and all of them 16-bit PGM.
+    wide = image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
+    if wide:
+        levels = np.asarray(image).astype(np.uint16)
+        # For 8 bits Pillow would clip nearly everything to white.
+        image = PIL.Image.fromarray(
+            levels if mode in ("I;16", "F") else (levels >> 8).astype(np.uint8)
+        )
+    if image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")  # The same colours, without Pillow's warning.
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] | str:
+    try:
+        image: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=_formats())
+        pixel_bytes = CHANNELS[mode] * {"I;16": 2, "F": 4}.get(mode, 1)
+        if image.width * image.height * pixel_bytes > max_bytes:
+            return (
+                f"the image is too large: {image.width}x{image.height} pixels would take more "
+                f"than {max_bytes} bytes; raise max_sample_bytes if the size is real"
+            )
+        image.load()
+        if exif:
+            upright = PIL.ImageOps.exif_transpose(image) or image
+            upright.format = image.format
+            image = upright
+        return to_array(_convert(image, mode))
+    except PIL.UnidentifiedImageError:
+        return f"expected an image, but the content is in no known format: it begins {data[:12]!r}"
+    except PIL.Image.DecompressionBombError as error:
+        return f"the image is too large: {error}"
+    except MemoryError:
+        raise
+    except Exception as error:  # Plug-ins fail on damaged files in many ways.
+        return f"cannot decode the image: {error}"
+
+
+def decoder(mode: str, exif: bool, max_bytes: int) -> "functools.partial[NDArray[Any] | str]":
+    """The core's callback: from bytes to H,W,C pixels, or to the reason why there are none."""
+    return functools.partial(_decode, mode=mode, exif=exif, max_bytes=max_bytes)

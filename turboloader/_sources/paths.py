@@ -1,0 +1,69 @@
+"""From what the user typed to a list of paths."""
+
+import errno
+import glob
+import os
+import re
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+Path: TypeAlias = str | bytes | os.PathLike[Any]
+Paths: TypeAlias = Path | Iterable[Path]
+
+_BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
+
+
+def is_path(value: object) -> bool:
+    return isinstance(value, str | bytes | os.PathLike)
+
+
+def base_for(paths: Iterable[str]) -> bytes:
+    """The folder that relative paths start from. It is looked up only if needed: it may be gone."""
+    return b"" if all(path.startswith("/") for path in paths) else os.getcwdb()
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    match = _BRACES.search(pattern)
+    if match is None:
+        return [pattern]
+    first, last, choices = match.groups()
+    if choices is not None:
+        parts = choices.split(",")
+    else:
+        step = 1 if int(first) <= int(last) else -1
+        width = max(len(end) if end.startswith("0") else 0 for end in (first, last))
+        parts = [str(n).zfill(width) for n in range(int(first), int(last) + step, step)]
+    head, tails = pattern[: match.start()], _expand_braces(pattern[match.end() :])
+    return [head + part + tail for part in parts for tail in tails]
+
+
+def _expand_pattern(pattern: str) -> list[str]:
+    if os.path.lexists(pattern):  # A real name wins, whatever brackets it holds.
+        return [pattern]
+    found = []
+    for each in _expand_braces(pattern):
+        if os.path.lexists(each):
+            found.append(each)
+        elif glob.has_magic(each):
+            found += sorted(glob.glob(each, recursive=True))
+        else:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), each)
+    if not found:
+        raise FileNotFoundError(errno.ENOENT, "No file matches", pattern)
+    return found
+
+
+def expand(paths: Any) -> list[str]:
+    """One string may be a glob or a brace range. The items of a list are taken as they are."""
+    if is_path(paths):
+        return _expand_pattern(os.path.expanduser(os.fsdecode(paths)))
+    if isinstance(paths, set | frozenset):
+        raise TypeError("a set of paths has no order that lasts from run to run; sort it")
+    found = []
+    for path in paths:
+        if not is_path(path):
+            raise TypeError(f"expected paths, found one of type {type(path).__name__}")
+        found.append(os.fsdecode(path))
+    if not found:
+        raise ValueError("the list of paths is empty")
+    return found

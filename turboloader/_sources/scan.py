@@ -1,0 +1,118 @@
+"""Finds the images and classes in a folder, in torchvision's order."""
+
+import errno
+import functools
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from turboloader import _pillow
+from turboloader._errors import warn
+
+_COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".ppm", ".pgm", ".tif", ".tiff")
+
+
+class Found(NamedTuple):
+    names: bytes  # Paths below the root, each ended by a NUL.
+    classes: list[str]
+    counts: list[int]  # Of each class's images.
+
+
+def _is_hidden(folder: str) -> bool:
+    return folder.startswith(".") or folder in ("__MACOSX", "@eaDir")
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link that leads in a circle.
+        return False
+
+
+class _Scanner:
+    """Keeps no Python object for each file beyond the folder in hand."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+
+    @functools.cached_property
+    def _rare_suffixes(self) -> set[str]:
+        return _pillow.suffixes()
+
+    def is_image(self, entry: os.DirEntry[str]) -> bool:
+        name = entry.name.lower()
+        if name.startswith("._"):  # What macOS writes beside a file, under the same suffix.
+            return False
+        if name.endswith(_COMMON_SUFFIXES):
+            return True
+        if suffix := os.path.splitext(name)[1]:
+            return suffix in self._rare_suffixes
+        return not name.startswith(".") and _pillow.is_image(entry.path)
+
+    def read(self, folder: str) -> tuple[bytes, list[str]]:
+        """The images directly in a folder, as NUL-ended paths below the root; and its folders."""
+        images, folders = [], []
+        with os.scandir(os.path.join(self._root, folder)) as entries:
+            for entry in entries:
+                if _is_folder(entry):
+                    folders.append(entry.name)
+                elif self.is_image(entry):
+                    images.append(entry.name)
+        if not images:
+            return b"", sorted(folders)
+        images.sort()
+        prefix = os.path.join(folder, "")
+        names = f"\0{prefix}".join(images)
+        del images
+        return os.fsencode(f"{prefix}{names}\0"), sorted(folders)
+
+    def identity(self, folder: str) -> tuple[int, int]:
+        status = os.stat(os.path.join(self._root, folder))
+        return status.st_dev, status.st_ino
+
+    def walk(self, folder: str, above: set[tuple[int, int]]) -> Iterator[tuple[str, bytes]]:
+        """Follows links, but not one that leads back into a folder `above`."""
+        identity = self.identity(folder)
+        if identity in above:
+            return
+        names, folders = self.read(folder)
+        yield folder, names
+        for name in folders:
+            if not _is_hidden(name):
+                yield from self.walk(os.path.join(folder, name), above | {identity})
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+
+
+def scan_folder(root: str) -> Found:
+    if os.path.isfile(root):
+        raise ValueError(f"expected a folder, but {root!r} is a file; use ImageFiles for files")
+    scanner = _Scanner(root)
+    loose, folders = scanner.read("")
+    classes = [name for name in folders if not _is_hidden(name)]
+    above = {scanner.identity("")}
+    by_class = [b"".join(n for _, n in sorted(scanner.walk(name, above))) for name in classes]
+    counts = [names.count(0) for names in by_class]
+
+    if not any(counts):
+        if not loose:
+            raise FileNotFoundError(
+                errno.ENOENT, "Expected images or class folders of images, found none in", root
+            )
+        return Found(loose, [], [])
+
+    if loose:
+        warn(
+            f"{loose.count(0)} image(s) directly in {root} belong to no class and are left out; "
+            "move them into a class folder, or load them with ImageFiles"
+        )
+    if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
+        warn(f"class folders without images keep their numbers, in {root}: {_listed(empty)}")
+    if shifting := [name for name in folders if _is_hidden(name) and name < classes[-1]]:
+        warn(
+            f"class numbers differ from torchvision's, which would count {_listed(shifting)} in "
+            f"{root} as a class; mind this with weights that were trained through torchvision"
+        )
+    return Found(b"".join(by_class), classes, counts)

@@ -1,0 +1,83 @@
+"""Between NumPy and torch, without copying, and without importing torch before it is needed."""
+
+import importlib.util
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _checks
+
+# How the core hands over a type that NumPy lacks. It never reaches the user.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+
+def choose_output(output: str | None) -> str:
+    _checks.one_of("output", output, [None, "torch", "numpy"])
+    if output == "numpy":
+        return output
+    if sys.modules.get("torch") is not None or importlib.util.find_spec("torch") is not None:
+        return "torch"
+    if output == "torch":
+        raise ModuleNotFoundError("output='torch' needs the package torch", name="torch")
+    return "numpy"
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def to_numpy(tensor: Any) -> NDArray[Any]:
+    import torch
+
+    tensor = tensor.detach().cpu()
+    if tensor.dtype == torch.bfloat16:
+        return np.asarray(tensor.view(torch.int16).numpy().view(BFLOAT16))
+    return np.asarray(tensor.numpy())
+
+
+def to_float32(array: NDArray[Any]) -> NDArray[np.float32]:
+    if array.dtype == BFLOAT16:
+        return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return array.astype(np.float32)
+
+
+def to_torch(value: Any) -> Any:
+    """A tensor for a numeric array or NumPy scalar; anything else as it is."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return value
+    import torch
+
+    array = np.asarray(value)
+    if array.dtype == BFLOAT16:
+        return to_torch(array.view(np.int16)).view(torch.bfloat16)
+    if array.dtype.kind not in "biufc":
+        return value
+    if not array.flags.writeable or any(stride < 0 for stride in array.strides):
+        array = array.copy()
+    return torch.from_numpy(array)
+
+
+def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
+    """Applies `function` throughout nested tuples, lists and mappings."""
+    if isinstance(value, Mapping):
+        return {key: map_leaves(function, item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return same_sequence(value, [map_leaves(function, item) for item in value])
+    return function(value)
+
+
+def same_sequence(like: tuple[Any, ...] | list[Any], items: list[Any]) -> Any:
+    kind: Any = type(like)
+    return kind(*items) if hasattr(like, "_fields") else kind(items)
+
+
+def to_output(value: Any, output: str) -> Any:
+    return map_leaves(to_torch, value) if output == "torch" else value
+
+
+def pin(batch: Any) -> Any:
+    return map_leaves(lambda x: x.pin_memory() if hasattr(x, "pin_memory") else x, batch)
