@@ -43,7 +43,9 @@ add_library(turboloader_core STATIC
   codecs/color.cpp
   codecs/image_reader.cpp
   codecs/jpeg.cpp
+  codecs/jpeg_huffman.cpp
   codecs/jpeg_markers.cpp
+  codecs/libjpeg.cpp
   codecs/orientation.cpp
   codecs/png.cpp
   engine/batch.cpp

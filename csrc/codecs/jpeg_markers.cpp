@@ -1,10 +1,8 @@
 #include "codecs/jpeg_markers.h"
 
-#include <optional>
-
 #include "codecs/orientation.h"
 
-namespace turboloader {
+namespace turboloader::jpeg {
 namespace {
 
 using namespace std::string_view_literals;
@@ -29,9 +27,13 @@ std::optional<uint8_t> next_marker(Bytes& bytes) {
 
 }  // namespace
 
-bool scan_ends_cleanly(Bytes scan) { return next_marker(scan) == kEndOfImage; }
+std::optional<Bytes> clean_scan(Bytes rest) {
+  Bytes after = rest;
+  if (next_marker(after) != kEndOfImage) return std::nullopt;
+  return rest.substr(0, rest.size() - after.size() - 2);
+}
 
-int jpeg_orientation(Bytes header) {
+int orientation(Bytes header) {
   constexpr Bytes kExif = "Exif\0\0"sv;
   constexpr Bytes kXmp = "http://ns.adobe.com/xap/1.0/\0"sv;
   std::optional<int> from_xmp;
@@ -51,4 +53,4 @@ int jpeg_orientation(Bytes header) {
   return from_xmp.value_or(1);
 }
 
-}  // namespace turboloader
+}  // namespace turboloader::jpeg

@@ -128,7 +128,7 @@ class PngDecoder : public ImageDecoder {
 
 }  // namespace
 
-const ImageCodec kPngCodec{
+constexpr ImageCodec kPngCodec{
     "png",
     [] { return std::string("libpng ") + png_get_libpng_ver(nullptr); },
     [](Bytes bytes) { return starts_with(bytes, kSignature); },

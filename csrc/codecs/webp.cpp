@@ -48,7 +48,7 @@ class WebpDecoder : public ImageDecoder {
 
 }  // namespace
 
-const ImageCodec kWebpCodec{
+constexpr ImageCodec kWebpCodec{
     "webp",
     [] {
       const int number = WebPGetDecoderVersion();

@@ -68,13 +68,13 @@ bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
       rows_[row].exception = std::current_exception();
     }
     if (rows_[row].exception || (!rows_[row].loaded && recipe_.on_error != OnError::kSkip)) {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       first_failure_ = std::min(first_failure_.load(), row);
     }
   }
 
   {
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     result_.costs += workspace.costs;
     if (++finished_runs_ < runs() || cancelled) return false;
   }

@@ -7,8 +7,9 @@
 
 namespace turboloader {
 
-std::shared_ptr<uint8_t> BufferPool::acquire(size_t bytes) {
+std::shared_ptr<uint8_t> BufferPool::acquire(size_t bytes, bool may_grow) {
   Block block = take_idle(bytes);
+  if (!block.memory && !may_grow) return nullptr;
   if (!block.memory) block = {platform::allocate(bytes), bytes};
   uint8_t* data = block.memory.get();
   return {data, [pool = weak_from_this(), block = std::move(block)](uint8_t*) mutable {
@@ -17,7 +18,7 @@ std::shared_ptr<uint8_t> BufferPool::acquire(size_t bytes) {
 }
 
 BufferPool::Block BufferPool::take_idle(size_t bytes) {
-  const std::lock_guard lock(platform::fork_safe_mutex());
+  const std::scoped_lock lock(platform::fork_safe_mutex());
   // The newest that fits: it is the likeliest to be in a cache still.
   const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
                                   [&](const Block& block) { return block.capacity >= bytes; });
@@ -29,7 +30,7 @@ BufferPool::Block BufferPool::take_idle(size_t bytes) {
 
 void BufferPool::put_back(Block block) {
   Block evicted;  // Freed after the lock is released.
-  const std::lock_guard lock(platform::fork_safe_mutex());
+  const std::scoped_lock lock(platform::fork_safe_mutex());
   idle_.push_back(std::move(block));
   if (idle_.size() > max_idle_) {
     evicted = std::move(idle_.front());

@@ -13,7 +13,8 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   explicit BufferPool(size_t max_idle) : max_idle_(max_idle) { idle_.reserve(max_idle + 1); }
 
-  std::shared_ptr<uint8_t> acquire(size_t bytes);
+  // Null if no idle buffer is large enough and `may_grow` is false.
+  std::shared_ptr<uint8_t> acquire(size_t bytes, bool may_grow = true);
 
  private:
   struct Block {

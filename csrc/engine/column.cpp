@@ -22,9 +22,12 @@ void Column::load(size_t row, uint64_t index, Key sample_key, Workspace& workspa
 uint8_t* Column::place(size_t row, const ArraySpec& spec) {
   const size_t bytes = spec.bytes();
   if (spec_.pool && bytes <= SIZE_MAX / cells_.size()) {
-    const std::lock_guard lock(mutex_);
-    if (!block_.data) block_ = {spec, spec_.pool->acquire(bytes * cells_.size())};
-    if (spec == block_.spec) {
+    const std::scoped_lock lock(mutex_);
+    if (!block_.data) {
+      const bool may_grow = waiting_rows_++ >= cells_.size() / 4;
+      block_ = {spec, spec_.pool->acquire(bytes * cells_.size(), may_grow)};
+    }
+    if (block_.data && spec == block_.spec) {
       cells_[row].reset();
       return block_.data.get() + row * bytes;
     }
@@ -34,7 +37,17 @@ uint8_t* Column::place(size_t row, const ArraySpec& spec) {
   return apart.data.get();
 }
 
+void Column::move_into_block(size_t row) {
+  std::optional<Cell>& cell = cells_[row];
+  const Array* apart = cell ? std::get_if<Array>(&*cell) : nullptr;
+  if (apart == nullptr || !block_.data || !(apart->spec == block_.spec)) return;
+  const size_t bytes = block_.spec.bytes();
+  std::memcpy(block_.data.get() + row * bytes, apart->data.get(), bytes);
+  cell.reset();
+}
+
 ColumnValues Column::finish(const std::vector<size_t>& rows) {
+  for (const size_t row : rows) move_into_block(row);
   const size_t bytes = block_.spec.bytes();
   const auto is_apart = [&](size_t row) { return cells_[row].has_value(); };
   if (!rows.empty() && std::none_of(rows.begin(), rows.end(), is_apart)) {

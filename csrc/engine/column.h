@@ -34,6 +34,10 @@ struct ColumnSpec {
 //
 // The first sample to arrive sets the shape of the batch's array, and all that agree with it are
 // written straight into their rows. So no shape need be known ahead, and nothing is collated.
+//
+// Workers start a batch just before the user takes the previous one and lets go of the one before.
+// Growing the pool for that instant would cost a whole batch of memory for good. So while no buffer
+// is idle, the first few rows wait in memory of their own, and are copied in at the end.
 class Column {
  public:
   Column(const ColumnSpec& spec, size_t rows) : spec_(spec), cells_(rows) {}
@@ -46,10 +50,12 @@ class Column {
 
  private:
   uint8_t* place(size_t row, const ArraySpec& spec);
+  void move_into_block(size_t row);
 
   const ColumnSpec& spec_;
   std::mutex mutex_;
-  Array block_;                             // The spec is one row's.
+  Array block_;  // The spec is one row's.
+  size_t waiting_rows_ = 0;
   std::vector<std::optional<Cell>> cells_;  // Empty for a row that is in the block.
 };
 

@@ -19,7 +19,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
 
   void start(size_t workers) {
     if (workers == 0) own_workspace_.emplace();
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     for (size_t i = 0; i < workers; ++i) {
       threads_.emplace_back([self = shared_from_this()] { self->work(); });
       ++running_;
@@ -37,7 +37,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     Job& job = jobs_.emplace_back(recipe_, std::move(request));
     for (size_t run = job.batch.runs(); run > 0; --run) tickets_.push(&job);
     // A worker that saw the ring empty holds the mutex until it sleeps, and so gets the call.
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     work_arrived_.notify_all();
   }
 
@@ -47,7 +47,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(patience);
     const auto over = [&] { return job.finished || stopped_; };
     if (own_workspace_) {
-      while (!over() && work_once(*own_workspace_) && Clock::now() < deadline) {
+      Workspace& workspace = *own_workspace_;
+      while (!over() && work_once(workspace) && Clock::now() < deadline) {
       }
     } else {
       std::unique_lock lock(mutex_);
@@ -90,7 +91,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   bool work_once(Workspace& workspace) {
     const std::optional<Job*> job = tickets_.pop();
     if (job && (*job)->batch.work(workspace, stopped_)) {
-      const std::lock_guard lock(mutex_);
+      const std::scoped_lock lock(mutex_);
       (*job)->finished = true;
       progress_.notify_all();
     }
@@ -104,7 +105,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
       std::unique_lock lock(mutex_);
       work_arrived_.wait(lock, [&] { return stopped_ || !tickets_.empty(); });
     }
-    const std::lock_guard lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     --running_;
     progress_.notify_all();
   }

@@ -12,8 +12,10 @@ namespace {
 std::mutex fork_mutex;
 
 // Registered at load time: a first use on a worker could itself be cut short by a fork.
-[[maybe_unused]] const int kForkHandlers = pthread_atfork(
-    [] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); }, [] { fork_mutex.unlock(); });
+[[gnu::constructor]] void register_fork_handlers() {
+  const auto unlock = [] { fork_mutex.unlock(); };
+  pthread_atfork([] { fork_mutex.lock(); }, unlock, unlock);
+}
 
 }  // namespace
 

@@ -24,6 +24,7 @@ bool has_neon() {
 
 Kernels choose_kernels() {
   const std::vector<Kernels> supported = supported_kernels();
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): the bindings ask at import, under the GIL.
   const char* variable = std::getenv("TURBOLOADER_SIMD");
   const std::string wanted = variable != nullptr ? variable : "";
   if (wanted.empty()) return supported.back();
