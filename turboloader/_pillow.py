@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
+import PIL.ImageFile
 import PIL.ImageOps
 from numpy.typing import NDArray
 
@@ -57,10 +58,9 @@ def to_array(image: PIL.Image.Image) -> NDArray[Any]:
     return pixels.reshape(image.height, image.width, -1)
 
 
-def _convert(image: PIL.Image.Image, mode: str) -> PIL.Image.Image:
+def _convert(image: PIL.Image.Image, file_format: str | None, mode: str) -> PIL.Image.Image:
     # Old releases of Pillow open 16-bit PNG as "I", and all of them 16-bit PGM.
-    wide = image.mode.startswith("I;16") or (image.mode == "I" and image.format in ("PNG", "PPM"))
-    if wide:
+    if image.mode.startswith("I;16") or (image.mode == "I" and file_format in ("PNG", "PPM")):
         levels = np.asarray(image).astype(np.uint16)
         # For 8 bits Pillow would clip nearly everything to white.
         image = PIL.Image.fromarray(
@@ -80,12 +80,12 @@ def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] 
                 f"the image is too large: {image.width}x{image.height} pixels would take more "
                 f"than {max_bytes} bytes; raise max_sample_bytes if the size is real"
             )
+        # Libraries turn this switch on for the whole process, and it would blank the missing rows.
+        if PIL.ImageFile.LOAD_TRUNCATED_IMAGES and image.format == "PNG" and b"IEND" not in data:
+            return "the PNG is truncated"
         image.load()
-        if exif:
-            upright = PIL.ImageOps.exif_transpose(image) or image
-            upright.format = image.format
-            image = upright
-        return to_array(_convert(image, mode))
+        upright = PIL.ImageOps.exif_transpose(image) if exif else image
+        return to_array(_convert(upright, image.format, mode))
     except PIL.UnidentifiedImageError:
         return f"expected an image, but the content is in no known format: it begins {data[:12]!r}"
     except PIL.Image.DecompressionBombError as error:

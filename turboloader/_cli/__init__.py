@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from turboloader import __version__
-from turboloader._cli.bench import command as bench
+from turboloader._cli.bench import command as bench_command
 from turboloader._errors import printable
 
 
@@ -14,7 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     summary = "time turboloader beside torch's DataLoader"
-    bench.configure(commands.add_parser("bench", help=summary, description=summary))
+    bench_command.configure(commands.add_parser("bench", help=summary, description=summary))
     return run(parser, argv)
 
 

@@ -150,7 +150,7 @@ class Program:
         if stretch.is_tensor:
             image = _tensors.to_output(image, self._output)
         elif _is_image(image):
-            image = np.require(np.moveaxis(image, 0, 2), requirements="CW")
+            image = np.require(np.moveaxis(image, 0, 2), requirements=["C", "W"])
         result = stretch.then.lambd(image)
         if result is None:
             raise TypeError(f"{stretch.then!r} returned None; it must return the image")
@@ -165,7 +165,7 @@ class Program:
         if native_order not in _NATIVE_TYPES:
             pixels, native_order = _tensors.to_float32(pixels), np.dtype(np.float32)
         has_alpha = pixels.shape[2] == self._channels_with_alpha and not is_tensor
-        return stretch.pipeline.apply(np.require(pixels, native_order, "CA"), has_alpha, key)
+        return stretch.pipeline.apply(np.require(pixels, native_order, ["C", "A"]), has_alpha, key)
 
 
 def run_alone(steps: Sequence[Step | Lambda], given: Any, seed: int | None) -> Any:

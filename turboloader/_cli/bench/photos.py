@@ -16,8 +16,9 @@ _CLASSES = 10
 def photo(rng: np.random.Generator, width: int, height: int) -> PIL.Image.Image:
     """Shapes with sharp edges, under texture at every scale, which is mostly in the brightness."""
 
-    def color() -> tuple[int, ...]:
-        return tuple(rng.integers(40, 216, 3).tolist())
+    def color() -> tuple[int, int, int]:
+        red, green, blue = rng.integers(40, 216, 3).tolist()
+        return red, green, blue
 
     scene = PIL.Image.new("RGB", (width, height), color())
     draw = PIL.ImageDraw.Draw(scene)

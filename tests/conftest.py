@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+from helpers import write_image
+from hypothesis import settings
+
+settings.register_profile("repeatable", derandomize=True, deadline=None, database=None)
+settings.load_profile("repeatable")
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    if not os.environ.get("TURBOLOADER_TEST_DATA"):
+        pytest.skip("TURBOLOADER_TEST_DATA does not name the folder of public test data")
+    return Path(os.environ["TURBOLOADER_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def photos(public_data):
+    paths = sorted(path for path in (public_data / "photos").rglob("*") if path.is_file())
+    assert paths
+    return paths
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """21 images of different sizes, in three classes. Never change it."""
+    root = tmp_path_factory.mktemp("folder")
+    for i in range(21):
+        suffix = ["jpg", "png", "jpg"][i % 3]
+        write_image(root / f"class{i // 7}" / f"{i:02}.{suffix}", (90 + 5 * i, 140 - 3 * i), seed=i)
+    return root

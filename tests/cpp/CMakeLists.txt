@@ -1,0 +1,17 @@
+# doctest is one header, the same for every architecture.
+find_path(DOCTEST_INCLUDE_DIR doctest.h PATHS /usr/include PATH_SUFFIXES doctest REQUIRED)
+
+add_library(test_main OBJECT main.cpp)
+target_include_directories(test_main SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
+
+function(add_test_program name library)
+  add_executable(${name} ${ARGN})
+  target_link_libraries(${name} PRIVATE test_main ${library})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
+add_test_program(test_transforms turboloader_transforms kernels.cpp random.cpp transforms.cpp)
+if(NOT TURBOLOADER_KERNELS_ONLY)
+  add_test_program(test_codecs turboloader_core codecs.cpp)
+  add_test_program(test_engine turboloader_core engine.cpp)
+endif()

@@ -1,0 +1,137 @@
+#include <doctest.h>
+
+#include <algorithm>
+#include <string>
+
+#include "base/error.h"
+#include "dice.h"
+#include "transforms/pipeline.h"
+#include "transforms/runner.h"
+
+namespace turboloader {
+namespace {
+
+struct Picture {
+  ImageInfo info;
+  std::vector<uint8_t> pixels;
+};
+
+Plan plan_of(const std::vector<Step>& steps, const ImageInfo& info,
+             Layout layout = Layout::kInterleaved) {
+  return Pipeline{steps, DType::kFloat32, layout}.plan(info, {}, 1 << 30);
+}
+
+// The runner is given a copy of only the region that it asked for, as a decoder would give it.
+Picture run(const std::vector<Step>& steps, const Picture& input, Runner& runner,
+            Layout layout = Layout::kInterleaved) {
+  const Rect region = runner.prepare(plan_of(steps, input.info, layout));
+  const ImageView part = ImageView::packed(input.info, input.pixels.data()).crop(region);
+  std::vector<uint8_t> copy(part.bytes());
+  for (int y = 0; y < region.height; ++y) {
+    std::copy_n(part.row(y), part.row_bytes(), &copy[y * part.row_bytes()]);
+  }
+  Picture output{runner.plan().output(), std::vector<uint8_t>(runner.plan().output().bytes())};
+  runner.run(ImageView::packed(part, copy.data()), output.pixels.data());
+  return output;
+}
+
+Step any_step(Dice& dice) {
+  const Size size{dice.between(1, 70), dice.between(1, 70)};
+  switch (dice.between(0, 3)) {
+    case 0:
+      return steps::Resize{size, static_cast<Interpolation>(dice.between(0, 2))};
+    case 1:
+      return steps::CenterCrop{size};
+    case 2:
+      return steps::RandomFlip{dice.coin(), 1};
+    default:
+      return steps::Pad{
+          {dice.between(0, 9), dice.between(0, 9), dice.between(0, 40), dice.between(0, 40)},
+          {static_cast<PadMode>(dice.between(0, 3)), {{77}}}};
+  }
+}
+
+Picture any_picture(Dice& dice, DType type) {
+  ImageInfo info{{dice.between(1, 90), dice.between(1, 90)}, dice.between(1, 5), type};
+  info.has_alpha = info.channels == 4 && type == DType::kUint8;
+  return {info, dice.bytes(info.bytes())};
+}
+
+}  // namespace
+
+TEST_CASE("fused steps give the bits of the same steps one by one, with any kernels") {
+  Runner reference(supported_kernels().front());
+  for (const Kernels& kernels : supported_kernels()) {
+    Runner runner(kernels);
+    Dice dice(5);
+    for (int round = 0; round < 400; ++round) {
+      const Picture input = any_picture(dice, DType::kUint8);
+      std::vector<Step> steps;
+      Picture expected = input;
+      for (int count = dice.between(1, 5); count > 0; --count) {
+        expected = run({steps.emplace_back(any_step(dice))}, expected, reference);
+      }
+      REQUIRE_MESSAGE(run(steps, input, runner).pixels == expected.pixels,
+                      std::string(kernels.name), " in round ", round);
+    }
+  }
+}
+
+TEST_CASE("planar output holds the values of interleaved output") {
+  Runner runner;
+  Dice dice(6);
+  for (int round = 0; round < 200; ++round) {
+    const Picture input = any_picture(dice, round % 2 != 0 ? DType::kUint8 : DType::kInt16);
+    std::vector<Step> steps{any_step(dice), any_step(dice)};
+    if (round % 4 == 0) steps.insert(steps.begin() + 1, steps::Normalize{{{{0.5}}, {{0.25}}}});
+    const Picture interleaved = run(steps, input, runner);
+
+    const size_t item = size_of(interleaved.info.dtype);
+    std::vector<uint8_t> expected;
+    for (size_t start = 0; start < interleaved.info.pixel_bytes(); start += item) {
+      for (size_t at = start; at < interleaved.pixels.size();
+           at += interleaved.info.pixel_bytes()) {
+        expected.insert(expected.end(), &interleaved.pixels[at], &interleaved.pixels[at] + item);
+      }
+    }
+    REQUIRE(run(steps, input, runner, Layout::kPlanar).pixels == expected);
+  }
+}
+
+TEST_CASE("the usual recipes are one pass, and two resizes stay two") {
+  const ImageInfo photo{{500, 375}, 3};
+  const Step resize = steps::ResizeKeepingRatio{256, 0, Interpolation::kBilinear};
+  const Step crop =
+      steps::RandomResizedCrop{{224, 224}, {0.1, 0.2}, {1, 1}, Interpolation::kBilinear};
+  const Step flip = steps::RandomFlip{false, 1};
+  const Step normalize = steps::Normalize{};
+  CHECK(plan_of({flip, crop, flip, steps::ToTensor{}, normalize}, photo).passes.size() == 1);
+  CHECK(plan_of({resize, steps::CenterCrop{{224, 224}}, normalize}, photo).passes.size() == 1);
+  CHECK(
+      plan_of({steps::RandomCrop{{32, 32}, {4, 4, 4, 4}, false, {}}, flip}, photo).passes.size() ==
+      1);
+  CHECK(plan_of({resize, crop}, photo).passes.size() == 2);
+
+  // Only what the centre crop shows of the resized image need be decoded.
+  const Rect region = Runner().prepare(plan_of({resize, steps::CenterCrop{{224, 224}}}, photo));
+  CHECK(region.width == doctest::Approx(224 * 375 / 256.0).epsilon(0.01));
+  CHECK(region.height == doctest::Approx(224 * 375 / 256.0).epsilon(0.01));
+}
+
+TEST_CASE("a flat image stays flat under the most extreme shrinking") {
+  Runner runner;
+  const Picture flat{{{60000, 2}, 1}, std::vector<uint8_t>(120000, 201)};
+  for (const auto interpolation : {Interpolation::kBilinear, Interpolation::kBicubic}) {
+    CHECK(run({steps::Resize{{3, 1}, interpolation}}, flat, runner).pixels ==
+          std::vector<uint8_t>(3, 201));
+  }
+}
+
+TEST_CASE("a plan that would take absurd memory is refused") {
+  const Step resize = steps::ResizeKeepingRatio{256, 0, Interpolation::kBilinear};
+  CHECK_THROWS_AS(plan_of({resize}, {{1, 60000}, 3}), DataError);
+  CHECK(plan_of({resize, steps::CenterCrop{{224, 224}}}, {{1, 60000}, 3}).output().bytes() ==
+        224 * 224 * 3);
+}
+
+}  // namespace turboloader

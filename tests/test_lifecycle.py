@@ -1,0 +1,241 @@
+"""However a pass ends, it ends promptly and leaves nothing behind."""
+
+import contextlib
+import gc
+import os
+import signal
+import threading
+import time
+import weakref
+from pathlib import Path
+
+import pytest
+from helpers import SMALL, TRAIN, assert_same, flat, run_python
+
+from turboloader import DataError, ImageFiles, Index, Loader
+
+
+def workers():
+    names = []
+    for path in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):
+            names.append(path.read_text())
+    return names.count("turboloader\n")
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.005)
+    return condition()
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_left():
+    gc.collect()
+    descriptors = len(os.listdir("/proc/self/fd"))
+    yield
+    assert eventually(lambda: workers() == 0)
+    assert len(os.listdir("/proc/self/fd")) == descriptors
+
+
+@pytest.fixture
+def loader(folder):
+    return Loader(folder, 2, num_workers=3, transform=TRAIN)
+
+
+class Gate:
+    """A step that holds its workers until it is opened."""
+
+    def __init__(self):
+        self.reached, self.opened = threading.Event(), threading.Event()
+
+    def __call__(self, image):
+        self.reached.set()
+        assert self.opened.wait(60)
+        return image
+
+
+def test_workers_live_only_during_a_pass(loader):
+    batches = iter(loader)
+    assert workers() == 0
+    next(batches)
+    assert eventually(lambda: workers() == 3)
+    for _ in range(len(loader) - 1):  # As Lightning does, never asking for one more.
+        next(batches)
+    assert eventually(lambda: workers() == 0)
+
+
+def test_break_ends_the_workers(loader):
+    for _ in loader:
+        break
+    assert eventually(lambda: workers() == 0)
+
+
+def test_an_exception_in_the_loop_ends_the_workers(loader):
+    with contextlib.suppress(ZeroDivisionError):
+        for _ in loader:
+            raise ZeroDivisionError
+    assert eventually(lambda: workers() == 0)
+
+
+def test_a_data_error_ends_the_workers_while_its_traceback_lives():
+    with pytest.raises(DataError) as caught:
+        list(Loader(ImageFiles(["gone.jpg"] * 99), num_workers=3))
+    assert eventually(lambda: workers() == 0)
+    assert caught.traceback
+
+
+def test_close_ends_live_passes_loudly_and_the_loader_still_works(loader):
+    with loader:
+        batches = iter(loader)
+        next(batches)
+    assert eventually(lambda: workers() == 0)
+    with pytest.raises(RuntimeError, match="closed"):
+        next(batches)
+    assert len(list(loader)) == len(loader)
+
+
+def test_a_cycle_through_a_callable_is_collected(folder):
+    class Trainer:
+        def __init__(self):
+            self.batches = iter(Loader(folder, 2, num_workers=2, transform=SMALL | self.step))
+
+        def step(self, image):
+            return image
+
+    trainer = Trainer()
+    next(trainer.batches)
+    alive = weakref.ref(trainer)
+    del trainer
+    assert eventually(lambda: (gc.collect(), alive() is None)[1])
+
+
+def test_a_timeout_does_not_wait_for_a_stuck_worker_and_loses_no_batch(folder):
+    gate = Gate()
+    fields = ["image", Index()]
+    loader = Loader(folder, 4, num_workers=2, fields=fields, transform=SMALL | gate, timeout=0.1)
+    batches = iter(loader)
+    with pytest.raises(RuntimeError, match=r"timed out after 0\.1 seconds"):
+        next(batches)
+    gate.opened.set()
+    loader.timeout = 0
+    assert flat(indices for _, indices in batches) == list(range(21))
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_ctrl_c_interrupts_a_wait_and_loses_no_batch(folder, count):
+    def interrupt():
+        gate.reached.wait()
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    gate = Gate()
+    batches = iter(
+        Loader(folder, 4, num_workers=count, fields=["image", Index()], transform=SMALL | gate)
+    )
+    thread = threading.Thread(target=interrupt)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    thread.start()
+    with pytest.raises(KeyboardInterrupt):
+        next(batches)
+    signal.signal(signal.SIGINT, previous)
+    thread.join()
+    gate.opened.set()
+    assert flat(indices for _, indices in batches) == list(range(21))
+
+
+def test_workers_with_a_full_queue_sleep(loader):
+    def switches():
+        tasks = [
+            t
+            for t in Path("/proc/self/task").iterdir()
+            if "turboloader" in (t / "comm").read_text()
+        ]
+        return [(t / "status").read_text().partition("voluntary_ctxt")[2] for t in tasks], [
+            (t / "stat").read_text().split()[2] for t in tasks
+        ]
+
+    def at_rest():
+        before = switches()
+        time.sleep(0.3)
+        return switches() == before and before[1] == ["S"] * 3
+
+    batches = iter(loader)
+    next(batches)
+    assert eventually(at_rest)
+
+
+def test_threads_may_share_one_iterator(folder):
+    batches = iter(Loader(folder, 1, fields=["image", Index()], transform=SMALL))
+    seen = []
+    threads = [
+        threading.Thread(target=lambda: seen.extend(int(i) for _, i in batches)) for _ in range(4)
+    ]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert_same(sorted(seen), list(range(21)))
+
+
+@pytest.mark.parametrize("step", ["np.copy", "lambda x: time.sleep(0.001) or x", "stuck"])
+@pytest.mark.parametrize("consumer", ["main", "daemon"])
+def test_the_interpreter_exits_cleanly_in_mid_pass(folder, step, consumer):
+    script = f"""
+        import itertools, sys, threading, time
+        import numpy as np
+        from turboloader import Loader, transforms as T
+
+        calls = itertools.count()
+        def stuck(image):
+            while next(calls) > 30:
+                time.sleep(0.001)
+            return image
+
+        class SlowExit:  # Keeps the interpreter in its exit while the other threads wake.
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+        slow = SlowExit()
+
+        loader = Loader(sys.argv[1], 4, sampler=itertools.cycle(range(21)), num_workers=3,
+                        prefetch_factor=20, output="numpy", transform=T.Resize((8, 8)) | ({step}))
+        batches = iter(loader)
+        if {consumer == "daemon"}:
+            threading.Thread(target=lambda: all(batches), daemon=True).start()
+        else:
+            next(batches)
+        time.sleep(0.05)
+        print("done")
+    """
+    assert run_python(script, folder) == "done\n"
+
+
+def test_a_forked_child_can_use_the_parents_loader_and_its_live_pass(folder):
+    script = """
+        import os, signal, sys
+        import numpy as np
+        from turboloader import Loader, transforms as T
+
+        def digest(batches):
+            return hash(b"".join(images.tobytes() for images, _ in batches))
+
+        for step in (T.Compose([]), np.copy):
+            def build():
+                return Loader(sys.argv[1], 2, True, num_workers=3, seed=0, output="numpy",
+                              transform=T.RandomResizedCrop(200) | step)
+            twin = build()
+            rest, second = digest(list(twin)[1:]), digest(twin)
+            for attempt in range(15):
+                loader = build()
+                batches = iter(loader)
+                held = next(batches)
+                if (child := os.fork()) == 0:
+                    signal.alarm(60)
+                    del held
+                    same = attempt % 2 or digest(batches) == rest
+                    sys.exit(0 if same and digest(loader) == second else 1)
+                assert digest(batches) == rest
+                assert os.waitpid(child, 0)[1] == 0
+        print("done")
+    """
+    assert run_python(script, folder) == "done\n"

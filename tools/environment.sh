@@ -1,0 +1,57 @@
+# shellcheck shell=bash
+# Sourced by the other tools: sets up system packages, the virtual environment, and the build.
+
+set -euo pipefail
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+VENV=${TURBOLOADER_VENV:-$ROOT/.venv}
+PYTHON=${PYTHON:-python3}
+
+step() { printf '\n== %s\n' "$*" >&2; }
+
+# Installs those of the given Debian packages that are missing, or says how to.
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    echo "Without apt, make sure that you have the equivalents of: $*" >&2
+    return
+  fi
+  local missing=() package as_root=()
+  for package in "$@"; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! sudo -n true 2>/dev/null; then
+      printf 'Some system packages are missing. Run this, and then try again:\n\n' >&2
+      printf '  sudo apt-get update && sudo apt-get install --no-install-recommends %s\n' \
+        "${missing[*]}" >&2
+      exit 1
+    fi
+    as_root=(sudo -n)
+  fi
+  step "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
+}
+
+# Sets up for `bench` or `test`: the first argument. The rest are further system packages.
+set_up() {
+  local requirements=$ROOT/tools/requirements-$1.txt stamp=$VENV/.installed-$1
+  local packages=(g++ libjpeg-dev libpng-dev zlib1g-dev libwebp-dev "${@:2}")
+  "$PYTHON" -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
+  "$PYTHON" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
+    2>/dev/null || packages+=(python3-dev)
+  need_packages "${packages[@]}"
+
+  [[ -x $VENV/bin/pip ]] || "$PYTHON" -m venv "$VENV"
+  export PATH=$VENV/bin:$PATH
+  if ! cat "$ROOT"/tools/requirements-*.txt | cmp -s - "$stamp"; then
+    step "Installing Python packages into $VENV (torch is large: this takes a few minutes)"
+    pip install --quiet -r "$requirements" >&2
+    cat "$ROOT"/tools/requirements-*.txt >"$stamp"
+  fi
+
+  step "Building turboloader"
+  pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable "$ROOT" >&2
+}
