@@ -3,6 +3,8 @@ find_path(DOCTEST_INCLUDE_DIR doctest.h PATHS /usr/include PATH_SUFFIXES doctest
 
 add_library(test_main OBJECT main.cpp)
 target_include_directories(test_main SYSTEM PUBLIC ${DOCTEST_INCLUDE_DIR})
+# GCC warns of the alternatives that a std::variant does not hold.
+target_compile_options(test_main PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
 function(add_test_program name library)
   add_executable(${name} ${ARGN})
