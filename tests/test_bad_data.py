@@ -26,9 +26,9 @@ IMAGE = picture((120, 100))
 JPEG, PNG, WEBP, BMP = (encode(IMAGE, name, quality=95) for name in ("JPEG", "PNG", "WEBP", "BMP"))
 
 
-def huge_jpeg():
+def huge_jpeg(side=65000):
     at = JPEG.index(b"\xff\xc0") + 5
-    return JPEG[:at] + struct.pack(">HH", 65000, 65000) + JPEG[at + 4 :]
+    return JPEG[:at] + struct.pack(">HH", side, side) + JPEG[at + 4 :]
 
 
 def huge_png():
@@ -48,6 +48,7 @@ FAULTS = {
     ),
     "half a BMP": (lambda path: path.write_bytes(BMP[: len(BMP) // 2]), "truncated"),
     "huge JPEG": (lambda path: path.write_bytes(huge_jpeg()), "65000x65000.*max_sample_bytes"),
+    "too huge for Pillow": (lambda path: path.write_bytes(huge_jpeg(14000)), "14000x14000"),
     "huge PNG": (lambda path: path.write_bytes(huge_png()), "65000x65000.*max_sample_bytes"),
     "huge BMP": (
         lambda path: path.write_bytes(BMP[:18] + struct.pack("<ii", 65000, 65000) + BMP[26:]),

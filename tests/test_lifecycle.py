@@ -2,15 +2,17 @@
 
 import contextlib
 import gc
+import itertools
 import os
 import signal
+import sys
 import threading
 import time
 import weakref
 from pathlib import Path
 
 import pytest
-from helpers import SMALL, TRAIN, assert_same, flat, run_python
+from helpers import SMALL, TRAIN, assert_same, flat, index_loader, run_python
 
 from turboloader import DataError, ImageFiles, Index, Loader
 
@@ -239,3 +241,55 @@ def test_a_forked_child_can_use_the_parents_loader_and_its_live_pass(folder):
         print("done")
     """
     assert run_python(script, folder) == "done\n"
+
+
+@pytest.mark.parametrize("arguments", [{"shuffle": True}, {"sampler": range(21)}])
+def test_ctrl_c_at_any_line_loses_nothing_in_silence(folder, arguments):
+    def interrupt_at(count):
+        def trace(frame, event, argument):
+            ours = "/turboloader/" in frame.f_code.co_filename
+            # Python itself can drop a value that an iterator is just returning.
+            if (
+                event == "line"
+                and ours
+                and frame.f_code.co_name != "__next__"
+                and next(lines) == count
+            ):
+                raise KeyboardInterrupt
+            return trace
+
+        lines = itertools.count()
+        return trace
+
+    for count in itertools.count():
+        batches = iter(index_loader(folder, 6, num_workers=1, **arguments))
+        seen = []
+        sys.settrace(interrupt_at(count))
+        try:
+            seen.extend(batches)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        try:
+            seen.extend(batches)
+        except RuntimeError as error:
+            if "sampler" not in arguments or "sampler was interrupted" not in str(error):
+                raise
+        else:
+            assert sorted(flat(seen)) == list(range(21)), count
+    assert count > 100
+
+
+def test_a_listed_error_keeps_none_of_the_callers_objects():
+    def train():
+        model = threading.Event()
+        with contextlib.suppress(DataError):
+            next(iter(loader))
+        return weakref.ref(model)
+
+    loader = Loader(ImageFiles(["gone.jpg"]))
+    model = train()
+    gc.collect()
+    assert (len(loader.errors), model()) == (1, None)

@@ -215,6 +215,8 @@ def test_pin_memory_without_a_gpu_says_so(folder):
         ({"transform": TRAIN, "fields": Image("image", "L")}, ValueError, "1 channel"),
         ({"transform": T.ToTensor("bfloat16"), "output": "numpy"}, ValueError, "bfloat16"),
         ({"transform": v2.Resize(8)}, TypeError, "torchvision's Resize"),
+        ({"transform": torch.nn.Sequential(v2.Resize(8))}, TypeError, "torchvision's Resize"),
+        ({"timeout": None}, ValueError, "timeout"),
         ({"dataset": torch.utils.data.TensorDataset(torch.zeros(2))}, TypeError, "dataset must"),
     ],
 )
@@ -246,3 +248,45 @@ def test_workers_default_to_this_ranks_share_of_the_usable_cpus(
     monkeypatch.setattr("turboloader._cpus.usable_cpus", lambda: 8)
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
     assert default_workers() == 2
+
+
+def test_a_samplers_error_comes_in_its_place_and_costs_no_other_batch(folder):
+    batches = iter(index_loader(folder, 2, sampler=[0, 1, 2, 3, 4, 99, 6, 7]))
+    assert flat([next(batches), next(batches)]) == [0, 1, 2, 3]
+    with pytest.raises(IndexError, match="99"):
+        next(batches)
+    assert flat(batches) == [6, 7]
+
+
+def test_a_pipeline_inside_a_callable_keeps_its_axes_and_follows_the_seed(folder):
+    def first(transform, **arguments):
+        return next(
+            iter(Loader(folder, 21, fields="image", transform=transform, seed=0, **arguments))
+        )
+
+    resize = T.Resize((8, 9))
+    for nested in (
+        T.Lambda(resize),
+        lambda x: resize(x) + 0,
+        lambda x: resize(resize(x)),
+        lambda x: resize(x).transpose(1, 2, 0),
+    ):
+        assert_same(first(nested | T.ToTensor()), first(resize | T.ToTensor()))
+    assert_same(first(resize | (lambda x: [x, x])), [first(resize)] * 2)
+
+    state = torch.get_rng_state()
+    views = [first(lambda x: (TRAIN(x), TRAIN(x)), num_workers=workers) for workers in (0, 4)]
+    assert_same(*views)
+    assert not torch.equal(*views[0])
+    assert torch.equal(torch.get_rng_state(), state)
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_the_layout_survives_python(folder, channels_last):
+    pipeline = SMALL | T.ToTensor(channels_last=channels_last)
+    layout = torch.channels_last if channels_last else torch.contiguous_format
+    for loader in (
+        Loader(folder, 4, transform=pipeline | torch.neg),
+        Loader(folder, 4, transform=pipeline, sample_transform=lambda sample, rng: sample),
+    ):
+        assert next(iter(loader))[0].is_contiguous(memory_format=layout)

@@ -156,6 +156,8 @@ def test_labels_keep_their_type_and_are_read_by_position(tmp_path, labels):
     ("arguments", "error", "message"),
     [
         ({"paths": []}, ValueError, "empty"),
+        ({"paths": "/"}, ValueError, "is a folder"),
+        ({"paths": pd.DataFrame({"path": ["a.jpg"]})}, TypeError, "one column"),
         ({"paths": [3]}, TypeError, "expected paths"),
         ({"paths": {"a"}}, TypeError, "no order"),
         ({"paths": ["a\0b"]}, ValueError, "NUL"),
@@ -206,3 +208,8 @@ def test_nothing_is_written_beside_the_data(folder, tmp_path):
     before = sorted(root.rglob("*"))
     list(Loader(root, 4, transform=SMALL))
     assert sorted(root.rglob("*")) == before
+
+
+def test_a_glob_leaves_out_litter_and_folders(tmp_path):
+    root = fill(tmp_path / ".data", "a/1.jpg", "a/Thumbs.db", "a/@eaDir/1.jpg", "__MACOSX/a/1.jpg")
+    assert names(turboloader.open(f"{root}/**"), root) == ["a/1.jpg"]

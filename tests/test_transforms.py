@@ -89,6 +89,14 @@ def test_transparent_pixels_do_not_bleed_as_in_pillow():
     assert T.Resize(7)(pixels)[1].any()  # An array's fourth channel is just a band.
 
 
+def test_with_alpha_the_tolerance_holds_for_weighted_colours():
+    def weighted(pixels):
+        return np.rint([*(pixels[:3] * (pixels[3] / 255)), pixels[3]])
+
+    image = noise((150, 120), "RGBA")
+    assert within_tolerance(weighted(T.Resize(70)(image)), weighted(chw(v2.Resize(70)(image))))
+
+
 @given(source=sizes, size=sizes, mode=st.sampled_from(["L", "RGB", "RGBA"]))
 def test_centre_crops_and_flips_are_exact(source, size, mode):
     image = noise(source, mode)

@@ -130,7 +130,7 @@ class Assembly:
             batch = self._finish_by_sample(values, indices, result.keys)
         else:
             stacked = [
-                self._stack(value, indices, name_of(part.field))
+                self._stack(value, indices, [part])
                 for part, value in zip(self._parts, values, strict=True)
             ]
             batch = _tensors.to_output(self._source._fields.pack(stacked), recipe.output)
@@ -154,20 +154,21 @@ class Assembly:
                 rng = np.random.default_rng(derive(key, "sample_transform"))
                 samples[row] = recipe.sample_transform(samples[row], rng)
         if recipe.batched and recipe.collate_fn is None:
-            return _tensors.to_output(self._stack(samples, indices, None), recipe.output)
+            return _tensors.to_output(self._stack(samples, indices, self._parts), recipe.output)
         converted = _tensors.to_output(samples if recipe.batched else samples[0], recipe.output)
         return converted if recipe.collate_fn is None else recipe.collate_fn(converted)
 
-    def _stack(self, values: Any, indices: NDArray[np.int64], field: str | None) -> Any:
+    def _stack(self, values: Any, indices: NDArray[np.int64], parts: list[_Part]) -> Any:
+        """`values` has an item for each sample, which holds the given parts."""
         if isinstance(values, np.ndarray):
             return values
         try:
-            return collate(values)
+            return collate(values, any(p.program and p.program.channels_last for p in parts))
         except Ragged as ragged:
             first = int(indices[0])
             raise self._source._error(
                 int(indices[ragged.row]),
-                field,
+                name_of(parts[0].field) if len(parts) == 1 else None,
                 f"it has {ragged.found}, but {self._source.locate(first)} (sample {first}) in the "
                 f"same batch has {ragged.expected}; make them alike with a transform such as "
                 "Resize((h, w)) or CenterCrop, or pass a collate_fn",

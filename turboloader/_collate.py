@@ -29,7 +29,7 @@ def _form(value: Any) -> str:
     return f"{len(value)} items" if isinstance(value, tuple | list) else "a Python object"
 
 
-def collate(samples: Sequence[Any]) -> Any:
+def collate(samples: Sequence[Any], channels_last: bool) -> Any:
     """Numbers and arrays become one array, containers are followed, and the rest becomes a list."""
     samples = [_tensors.to_numpy(x) if _tensors.is_tensor(x) else x for x in samples]
     first = samples[0]
@@ -39,7 +39,10 @@ def collate(samples: Sequence[Any]) -> Any:
             raise Ragged(row, _form(sample), expected)
 
     if isinstance(first, Mapping):
-        return {key: collate([sample[key] for sample in samples]) for key in first}
+        return {key: collate([sample[key] for sample in samples], channels_last) for key in first}
     if isinstance(first, tuple | list):
-        return _tensors.same_sequence(first, [collate(x) for x in zip(*samples, strict=True)])
+        columns = zip(*samples, strict=True)
+        return _tensors.same_sequence(first, [collate(each, channels_last) for each in columns])
+    if channels_last and isinstance(first, np.ndarray) and first.ndim == 3:
+        return np.moveaxis(np.array([np.moveaxis(image, 0, 2) for image in samples]), 3, 1)
     return np.array(samples) if _is_numeric(first) else samples

@@ -3,6 +3,8 @@
 import copy
 from typing import Any
 
+import PIL.ImageFile
+
 from turboloader import _core
 from turboloader._errors import DataError, warn
 
@@ -41,9 +43,11 @@ class Ledger:
         first = costs.fallback_samples and not self._totals["fallback_samples"]
         self._totals["fallback_samples"] += costs.fallback_samples
         if first:
+            lenient = ". PIL.ImageFile.LOAD_TRUNCATED_IMAGES is set, so Pillow will hide damage"
             warn(
                 "some images have no native decoder and fall back to Pillow, which is right but "
                 "slower; stats()['fallback_samples'] counts them"
+                + (lenient if PIL.ImageFile.LOAD_TRUNCATED_IMAGES else "")
             )
 
     def add_error(self, error: DataError) -> None:

@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
 from turboloader import _checks, _core, _tensors
@@ -80,7 +80,7 @@ class Loader:
         in_order: bool = True,
     ) -> None:
         _check_batching(batch_size, shuffle, sampler, batch_sampler, drop_last)
-        if not timeout >= 0:
+        if not (isinstance(timeout, int | float) and timeout >= 0):
             raise ValueError(f"timeout must be 0 or more seconds, not {timeout!r}")
         self.timeout = timeout
         self._on_error = _checks.one_of("on_error", on_error, _core.OnError.__members__)
@@ -92,7 +92,7 @@ class Loader:
         output_type = _tensors.choose_output(output)
         self._recipe = Recipe(
             source=as_source(dataset, fields),
-            transform=transform,
+            transform=dict(transform) if isinstance(transform, Mapping) else transform,
             sample_transform=_checks.callable_or_none("sample_transform", sample_transform),
             collate_fn=_checks.callable_or_none("collate_fn", collate_fn),
             batch_transform=_checks.callable_or_none("batch_transform", batch_transform),

@@ -1,10 +1,10 @@
 """Which samples come in which batch. Pure arithmetic: nothing here reads data."""
 
+import abc
 import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,48 +21,113 @@ class Request(NamedTuple):
     positions: NDArray[np.int64]
 
 
-@dataclass
-class Sampler:
-    """Our own order. `epoch` is the next pass's; iterating shows its indices and claims nothing."""
+class Schedule(abc.ABC):
+    """One epoch's batches by number. Ctrl-C may strike anywhere, so asking twice does no harm."""
 
-    size: int
-    shuffle: bool
-    seed: int
-    epoch: int = 0
+    def __init__(self, key: int) -> None:
+        self.key = key  # Of the epoch's random draws.
+        self._made: dict[int, Request | Exception | None] = {}
+
+    def __getitem__(self, number: int) -> Request | Exception | None:
+        """A batch, the error that stands in its place, or None at the end. Ask in order."""
+        if number not in self._made:
+            self._made[number] = self._make(number)
+        return self._made[number]
+
+    def forget(self, number: int) -> None:
+        self._made.pop(number, None)
+
+    @abc.abstractmethod
+    def _make(self, number: int) -> Request | Exception | None: ...
+
+
+class _OwnSchedule(Schedule):
+    def __init__(self, sampler: "Sampler", epoch: int, batch_size: int, drop_last: bool) -> None:
+        super().__init__(derive(sampler._seed, epoch, "draws"))
+        size = len(sampler)
+        self._batch_size = batch_size
+        self._count = size - size % batch_size if drop_last else size
+        key = derive(sampler._seed, epoch, "order")
+        self._permutation = _core.Permutation(size, key) if sampler._shuffle else None
+
+    def _make(self, number: int) -> Request | None:
+        start = number * self._batch_size
+        if start >= self._count:
+            return None
+        positions = np.arange(start, min(start + self._batch_size, self._count), dtype=np.int64)
+        indices = positions if self._permutation is None else self._permutation.take(positions)
+        return Request(indices, positions)
+
+
+class _FollowedSchedule(Schedule):
+    def __init__(self, key: int, batches: Iterable[Iterable[int]], size: int) -> None:
+        super().__init__(key)
+        self._batches = iter(batches)
+        self._size = size
+        self._position = 0
+
+    def _make(self, number: int) -> Request | Exception | None:
+        # This stays if Ctrl-C strikes below. It ends a generator, which then looks exhausted.
+        self._made[number] = RuntimeError("the sampler was interrupted, and indices were lost")
+        try:
+            checked = (_checks.indices(batch, self._size) for batch in self._batches)
+            indices = next(filter(len, checked), None)
+        except Exception as error:
+            return error
+        if indices is None:
+            return None
+        start, self._position = self._position, self._position + len(indices)
+        return Request(indices, np.arange(start, self._position, dtype=np.int64))
+
+
+class Sampler:
+    """Our own order. Iterating gives the indices of the next pass, and claims no epoch."""
+
+    def __init__(self, size: int, shuffle: bool, seed: int) -> None:
+        self._size = size
+        self._shuffle = shuffle
+        self._seed = seed
+        self._epoch = 0
+
+    @property
+    def epoch(self) -> int:
+        """The next pass's."""
+        return self._epoch
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = _checks.integer("epoch", epoch)
+        self._epoch = _checks.integer("epoch", epoch)
 
     def __len__(self) -> int:
-        return self.size
+        return self._size
 
     def __iter__(self) -> Iterator[int]:
-        requests = self._requests(self.epoch, 4096, self.size)
-        return (index for request in requests for index in request.indices.tolist())
-
-    def _requests(self, epoch: int, batch_size: int, count: int) -> Iterator[Request]:
-        permutation = _core.Permutation(self.size, derive(self.seed, epoch, "order"))
-        for start in range(0, count, batch_size):
-            positions = np.arange(start, min(start + batch_size, count), dtype=np.int64)
-            yield Request(permutation.take(positions) if self.shuffle else positions, positions)
+        schedule = _OwnSchedule(self, self._epoch, batch_size=4096, drop_last=False)
+        for number in itertools.count():
+            if (request := schedule._make(number)) is None:
+                return
+            yield from request.indices.tolist()
 
 
-@dataclass
 class BatchSampler:
     """Cuts any sampler into lists of indices."""
 
-    sampler: Any
-    batch_size: int
-    drop_last: bool
+    def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
+        self._sampler = sampler
+        self._batch_size = batch_size
+        self._drop_last = drop_last
+
+    @property
+    def sampler(self) -> Any:
+        return self._sampler
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self.sampler), self.batch_size)
-        return whole + bool(rest and not self.drop_last)
+        whole, rest = divmod(len(self._sampler), self._batch_size)
+        return whole + bool(rest and not self._drop_last)
 
     def __iter__(self) -> Iterator[list[int]]:
-        indices = iter(self.sampler)
-        while batch := list(itertools.islice(indices, self.batch_size)):
-            if len(batch) == self.batch_size or not self.drop_last:
+        indices = iter(self._sampler)
+        while batch := list(itertools.islice(indices, self._batch_size)):
+            if len(batch) == self._batch_size or not self._drop_last:
                 yield batch
 
 
@@ -74,7 +139,7 @@ def _process_rank() -> int:
 
 
 class Order:
-    """Gives each pass its epoch and its requests, from our own order or the user's sampler."""
+    """Gives each pass its epoch and its schedule, from our own order or the user's sampler."""
 
     def __init__(self, own: Sampler, batches: Iterable[Iterable[int]]) -> None:
         self._own = own
@@ -91,24 +156,15 @@ class Order:
             if hasattr(sampler, "set_epoch"):
                 sampler.set_epoch(epoch)
 
-    def claim(self) -> tuple[int, Iterator[Request]]:
-        """Starts the next epoch. Gives the key of its random draws, and its batches."""
+    def claim(self) -> Schedule:
+        """Starts the next epoch."""
         own, batches = self._own, self._batches
-        epoch = own.epoch
-        own.epoch += 1
+        epoch = own._epoch
+        own._epoch += 1
         if isinstance(batches, BatchSampler) and batches.sampler is own:
-            count = min(len(batches) * batches.batch_size, own.size)
-            return derive(own.seed, epoch, "draws"), own._requests(epoch, batches.batch_size, count)
+            return _OwnSchedule(own, epoch, batches._batch_size, batches._drop_last)
 
         epochs = (getattr(sampler, "epoch", None) for sampler in self._samplers())
         epoch = next((int(e) for e in epochs if isinstance(e, int | np.integer)), epoch)
-        key = derive(own.seed, epoch % 2**64, "draws", _process_rank())
-        return key, self._follow(iter(batches))
-
-    def _follow(self, batches: Iterator[Iterable[int]]) -> Iterator[Request]:
-        start = 0
-        for batch in batches:
-            indices = _checks.indices(batch, self._own.size)
-            if len(indices):
-                yield Request(indices, np.arange(start, start + len(indices), dtype=np.int64))
-            start += len(indices)
+        key = derive(own._seed, epoch % 2**64, "draws", _process_rank())
+        return _FollowedSchedule(key, batches, len(own))

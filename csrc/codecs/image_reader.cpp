@@ -51,6 +51,13 @@ ImageView ImageReader::read_natively(const ImageOptions& options, const ChooseRe
   const Size stored = decoder_->size();
   const int channels = static_cast<int>(options.mode);
   check_image_bytes(stored.width, stored.height, channels, options.max_bytes);
+  // Pillow refuses more by default, and it is where users lift that limit. A few forged bytes in a
+  // header could otherwise cost seconds and gigabytes, for an image that is all grey.
+  constexpr int64_t kMaxPixels = 178'956'970;
+  if (int64_t{stored.width} * stored.height > kMaxPixels) {
+    throw Undecodable("the header claims " + std::to_string(stored.width) + "x" +
+                      std::to_string(stored.height) + " pixels");
+  }
 
   const Orientation orientation(options.exif ? decoder_->orientation() : 1);
   const Rect region = choose(

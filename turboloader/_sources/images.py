@@ -103,6 +103,8 @@ class ImageFiles(_ImageSource):
         self, paths: Paths, labels: Any = None, *, fields: FieldsArgument | None = None
     ) -> None:
         names = expand(paths)
+        if os.path.isdir(names[0]):
+            raise ValueError(f"expected files, but {names[0]!r} is a folder; use ImageFolder")
         blob = os.fsencode("\0".join([*names, ""]))
         if blob.count(0) != len(names):
             raise ValueError("a path holds a NUL character")
@@ -115,6 +117,8 @@ class ImageFiles(_ImageSource):
 
 def _own_labels(labels: Iterable[Any], count: int) -> NDArray[Any]:
     array = np.asarray(labels)
+    if array.dtype == object:  # As from pandas, for nullable or mixed columns.
+        array = np.array(array.tolist())
     if array.dtype.kind not in "biufc":
         raise TypeError(
             f"labels must be numbers, not {array.dtype}; number class names first, "

@@ -19,6 +19,8 @@ def open(path: Paths, fields: FieldsArgument | None = None, **options: Any) -> S
     """
     paths = expand(path)
     if len(paths) == 1 and os.path.isdir(paths[0]):
+        if "labels" in options:
+            raise TypeError("labels= goes with a list of files; a folder's labels are its classes")
         return ImageFolder(paths[0], fields=fields, **options)
     # One bad file is a fault of its sample, met in its batch, and no reason to refuse the rest.
     first_few = paths[:16]

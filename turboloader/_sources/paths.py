@@ -17,6 +17,15 @@ def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
 
 
+def is_litter_folder(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def is_litter_file(name: str) -> bool:
+    """What a desktop leaves among photos. macOS gives its "._" files the photos' own suffixes."""
+    return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
+
+
 def base_for(paths: Iterable[str]) -> bytes:
     """The folder that relative paths start from. It is looked up only if needed: it may be gone."""
     return b"" if all(path.startswith("/") for path in paths) else os.getcwdb()
@@ -37,6 +46,18 @@ def _expand_braces(pattern: str) -> list[str]:
     return [head + part + tail for part in parts for tail in tails]
 
 
+def _glob(pattern: str) -> list[str]:
+    """The files that match, or else the folders. Litter counts only where the pattern names it."""
+    named = {*pattern.split(os.sep), ""}
+
+    def wanted(path: str) -> bool:
+        *folders, name = path.split(os.sep)
+        return not is_litter_file(name) and not any(map(is_litter_folder, set(folders) - named))
+
+    matches = sorted(filter(wanted, glob.glob(pattern, recursive=True)))
+    return [path for path in matches if not os.path.isdir(path)] or matches
+
+
 def _expand_pattern(pattern: str) -> list[str]:
     if os.path.lexists(pattern):  # A real name wins, whatever brackets it holds.
         return [pattern]
@@ -45,7 +66,7 @@ def _expand_pattern(pattern: str) -> list[str]:
         if os.path.lexists(each):
             found.append(each)
         elif glob.has_magic(each):
-            found += sorted(glob.glob(each, recursive=True))
+            found += _glob(each)
         else:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), each)
     if not found:
@@ -59,6 +80,8 @@ def expand(paths: Any) -> list[str]:
         return _expand_pattern(os.path.expanduser(os.fsdecode(paths)))
     if isinstance(paths, set | frozenset):
         raise TypeError("a set of paths has no order that lasts from run to run; sort it")
+    if getattr(paths, "ndim", 1) != 1:
+        raise TypeError(f"expected one column of paths, found a table of shape {paths.shape}")
     found = []
     for path in paths:
         if not is_path(path):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from turboloader import _pillow
 from turboloader._errors import warn
+from turboloader._sources.paths import is_litter_file, is_litter_folder
 
 _COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".ppm", ".pgm", ".tif", ".tiff")
 
@@ -16,10 +17,6 @@ class Found(NamedTuple):
     names: bytes  # Paths below the root, each ended by a NUL.
     classes: list[str]
     counts: list[int]  # Of each class's images.
-
-
-def _is_hidden(folder: str) -> bool:
-    return folder.startswith(".") or folder in ("__MACOSX", "@eaDir")
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -41,7 +38,7 @@ class _Scanner:
 
     def is_image(self, entry: os.DirEntry[str]) -> bool:
         name = entry.name.lower()
-        if name.startswith("._"):  # What macOS writes beside a file, under the same suffix.
+        if is_litter_file(name):
             return False
         if name.endswith(_COMMON_SUFFIXES):
             return True
@@ -78,7 +75,7 @@ class _Scanner:
         names, folders = self.read(folder)
         yield folder, names
         for name in folders:
-            if not _is_hidden(name):
+            if not is_litter_folder(name):
                 yield from self.walk(os.path.join(folder, name), above | {identity})
 
 
@@ -91,7 +88,7 @@ def scan_folder(root: str) -> Found:
         raise ValueError(f"expected a folder, but {root!r} is a file; use ImageFiles for files")
     scanner = _Scanner(root)
     loose, folders = scanner.read("")
-    classes = [name for name in folders if not _is_hidden(name)]
+    classes = [name for name in folders if not is_litter_folder(name)]
     above = {scanner.identity("")}
     by_class = [b"".join(n for _, n in sorted(scanner.walk(name, above))) for name in classes]
     counts = [names.count(0) for names in by_class]
@@ -110,7 +107,7 @@ def scan_folder(root: str) -> Found:
         )
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
         warn(f"class folders without images keep their numbers, in {root}: {_listed(empty)}")
-    if shifting := [name for name in folders if _is_hidden(name) and name < classes[-1]]:
+    if shifting := [name for name in folders if is_litter_folder(name) and name < classes[-1]]:
         warn(
             f"class numbers differ from torchvision's, which would count {_listed(shifting)} in "
             f"{root} as a class; mind this with weights that were trained through torchvision"

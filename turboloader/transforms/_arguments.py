@@ -39,6 +39,8 @@ def _as_tuple(name: str, value: Any, lengths: tuple[int, ...]) -> tuple[Any, ...
 
 
 def length(name: str, value: Any) -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
     return _checks.integer(name, value, 1, _MAX_PIXELS)
 
 

@@ -21,7 +21,8 @@ class Transform:
         """Transforms one image.
 
         A PIL image or an H,W,C array gives a C,H,W array, and a C,H,W tensor gives a tensor.
-        Without a seed, random steps draw one as `Loader` does.
+        Without a seed, random steps draw one as `Loader` does; or, when called from a callable in
+        another pipeline, take it from the sample in hand.
         """
         from turboloader.transforms._program import run_alone
 

@@ -1,7 +1,4 @@
-"""Runs a pipeline: stretches of native steps in the core, and Python callables between them.
-
-Between stretches an image is a C,H,W NumPy array, perhaps a view of H,W,C memory.
-"""
+"""Runs a pipeline: stretches of native steps in the core, and Python callables between them."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,9 +7,10 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
-from turboloader import _core, _pillow, _tensors
+from turboloader import _core, _tensors
 from turboloader._fields import MODES_WITH_ALPHA
 from turboloader._seeds import choose_seed, derive
+from turboloader.transforms import _callables
 from turboloader.transforms._base import Lambda, Step
 from turboloader.transforms._values import Normalize, ToTensor
 
@@ -73,31 +71,6 @@ def _check_channels(steps: Sequence[Step | Lambda], channels: int) -> None:
                 )
 
 
-def _check_callable(step: Lambda) -> None:
-    if type(step.lambd).__module__.startswith("torchvision.transforms"):
-        # Given a NumPy array, torchvision's v2 steps return it untouched and say nothing.
-        raise TypeError(
-            f"torchvision's {type(step.lambd).__name__} cannot take the NumPy array that it would "
-            "get here; use turboloader.transforms, or put it after ToTensor() with torch output"
-        )
-
-
-def _from_user(value: Any, arrays_are_chw: bool) -> Any:
-    """An image as C,H,W; anything else as it is."""
-    if _tensors.is_tensor(value):
-        return _tensors.to_numpy(value)
-    if isinstance(value, PIL.Image.Image):
-        looked_up = {"P": "RGB", "1": "L"}.get(value.mode)
-        return np.moveaxis(_pillow.to_array(value.convert(looked_up) if looked_up else value), 2, 0)
-    if isinstance(value, np.ndarray) and value.ndim in (2, 3) and not arrays_are_chw:
-        return np.moveaxis(np.atleast_3d(value), 2, 0)
-    return value
-
-
-def _is_image(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and value.ndim == 3
-
-
 class Program:
     """A pipeline, prepared for images of `channels` channels and for one output type."""
 
@@ -110,20 +83,24 @@ class Program:
         self._channels_with_alpha = channels if has_alpha else None
         self.head = self._stretches[0].pipeline
         self.needs_python = len(self._stretches) > 1
+        self.channels_last = self._stretches[-1].interleaved
         self.is_random = any(stretch.pipeline.random_steps for stretch in self._stretches)
         self.makes_bfloat16 = any(isinstance(s, ToTensor) and s.dtype == "bfloat16" for s in steps)
         if self.makes_bfloat16 and output != "torch":
             raise ValueError("NumPy has no bfloat16; use torch tensors, or float16")
         for stretch in self._stretches:
             if stretch.then is not None and not (stretch.is_tensor and output == "torch"):
-                _check_callable(stretch.then)
+                _callables.check_takes_numpy(stretch.then.lambd)
 
     def __call__(self, head_output: NDArray[Any], key: int) -> Any:
         """All that follows the head, for one sample. The core calls this on its workers."""
         stretch = self._stretches[0]
         image = stretch.as_chw(head_output)
-        for following in self._stretches[1:]:
-            image = self._call_user(stretch, image)
+        for number, following in enumerate(self._stretches[1:]):
+            assert stretch.then is not None
+            output_type = self._output if stretch.is_tensor else None
+            own_key = derive(key, "callable", number)
+            image = _callables.call(stretch.then.lambd, image, own_key, output_type)
             if not following.empty:
                 output = self._run_native(following, image, key, stretch.is_tensor)
                 image = following.as_chw(output)
@@ -132,29 +109,14 @@ class Program:
 
     def arrange(self, column: Any) -> Any:
         """A column of the core's batch as N,C,H,W, or as a list of samples."""
-        last = self._stretches[-1]
-        if not self.needs_python:
-            return (
-                list(map(last.as_chw, column)) if isinstance(column, list) else last.as_chw(column)
-            )
-        if last.interleaved and all(_is_image(x) and x.shape == column[0].shape for x in column):
-            return last.as_chw(np.array([np.moveaxis(image, 0, 2) for image in column]))
-        return column
+        if self.needs_python:
+            return column
+        as_chw = self._stretches[0].as_chw
+        return list(map(as_chw, column)) if isinstance(column, list) else as_chw(column)
 
     def run(self, image: NDArray[Any], key: int) -> Any:
         """The whole pipeline, on one C,H,W image."""
         return self(self._run_native(self._stretches[0], image, key, False), key)
-
-    def _call_user(self, stretch: _Stretch, image: Any) -> Any:
-        assert stretch.then is not None
-        if stretch.is_tensor:
-            image = _tensors.to_output(image, self._output)
-        elif _is_image(image):
-            image = np.require(np.moveaxis(image, 0, 2), requirements=["C", "W"])
-        result = stretch.then.lambd(image)
-        if result is None:
-            raise TypeError(f"{stretch.then!r} returned None; it must return the image")
-        return _from_user(result, arrays_are_chw=stretch.is_tensor)
 
     def _run_native(self, stretch: _Stretch, image: Any, key: int, is_tensor: bool) -> NDArray[Any]:
         if not isinstance(image, np.ndarray) or image.ndim not in (2, 3):
@@ -170,15 +132,22 @@ class Program:
 
 def run_alone(steps: Sequence[Step | Lambda], given: Any, seed: int | None) -> Any:
     """What calling a transform does."""
+    call = _callables.current_call.get()
     output = "torch" if _tensors.is_tensor(given) else "numpy"
-    image = _from_user(given, arrays_are_chw=False)
-    if not _is_image(image):
+    image = given if call and call.is_chw(given) else _callables.to_chw(given)
+    if not _callables.is_image(image):
         found = f"shape {tuple(given.shape)}" if hasattr(given, "shape") else type(given).__name__
         raise TypeError(f"expected a PIL image, an H,W,C array or a C,H,W tensor, found {found}")
     has_alpha = isinstance(given, PIL.Image.Image) and given.mode in MODES_WITH_ALPHA
     program = Program(steps, output, len(image), has_alpha)
-    key = derive(choose_seed(seed), SHARED_STREAM) if program.is_random else 0
+    if seed is None and call:
+        seed = call.next_seed()
+    needs_key = program.is_random or program.needs_python
+    key = derive(choose_seed(seed), SHARED_STREAM) if needs_key else 0
     try:
-        return _tensors.to_output(program.run(image, key), output)
+        result = _tensors.to_output(program.run(image, key), output)
     except _core.BadSample as error:
         raise ValueError(str(error)) from None
+    if call:
+        call.results.append(result)
+    return result
