@@ -24,7 +24,7 @@ uint8_t* Column::place(size_t row, const ArraySpec& spec) {
   if (spec_.pool && bytes <= SIZE_MAX / cells_.size()) {
     const std::scoped_lock lock(mutex_);
     if (!block_.data) {
-      const bool may_grow = waiting_rows_++ >= cells_.size() / 4;
+      const bool may_grow = waiting_rows_++ >= cells_.size() / 2;
       block_ = {spec, spec_.pool->acquire(bytes * cells_.size(), may_grow)};
     }
     if (block_.data && spec == block_.spec) {

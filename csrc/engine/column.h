@@ -37,7 +37,7 @@ struct ColumnSpec {
 //
 // Workers start a batch just before the user takes the previous one and lets go of the one before.
 // Growing the pool for that instant would cost a whole batch of memory for good. So while no buffer
-// is idle, the first few rows wait in memory of their own, and are copied in at the end.
+// is idle, up to half the rows wait in memory of their own, and are copied in at the end.
 class Column {
  public:
   Column(const ColumnSpec& spec, size_t rows) : spec_(spec), cells_(rows) {}
