@@ -76,7 +76,7 @@ def test_other_peoples_files_decode_as_in_pillow(public_data, mode):
     for path in paths:
         with warnings.catch_warnings(), PIL.Image.open(path) as image:
             warnings.simplefilter("ignore")
-            if image.mode == "I;16":
+            if image.mode in ("I", "I;16"):
                 grey = PIL.Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
                 expected = np.atleast_3d(grey.convert(mode))
             else:

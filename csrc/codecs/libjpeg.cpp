@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-// libjpeg calls its entropy decoder through a pointer, but declares that only in jpegint.h, which
-// not every system installs. The one member that we touch has been in its place since release 6.
-#if __has_include(<jpegint.h>)
-#include <jpegint.h>
-#define TURBOLOADER_OWN_HUFFMAN
-#endif
+// libjpeg calls its entropy decoder through a table of functions, which its public header leaves
+// opaque. This is how that table begins, in every release up to the newest that we have tested.
+struct jpeg_entropy_decoder {
+  void (*start_pass)(j_decompress_ptr);
+  boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+};
 
 namespace turboloader::jpeg {
 
@@ -46,12 +46,12 @@ void Decompressor::throw_error() {
   throw Undecodable(message.data());
 }
 
-void Decompressor::use_own_huffman([[maybe_unused]] Bytes data, [[maybe_unused]] JDIMENSION left,
-                                   [[maybe_unused]] JDIMENSION width) {
-#ifdef TURBOLOADER_OWN_HUFFMAN
+void Decompressor::use_own_huffman(Bytes data, JDIMENSION left, JDIMENSION width) {
+  constexpr bool kTestedRelease = LIBJPEG_TURBO_VERSION_NUMBER < 3'003'000;
   constexpr size_t kWorthTheTables = 2048;
   jpeg_decompress_struct& info = handle_.info;
-  if (info.arith_code != FALSE || info.restart_interval != 0 || data.size() < kWorthTheTables) {
+  if (!kTestedRelease || info.arith_code != FALSE || info.restart_interval != 0 ||
+      data.size() < kWorthTheTables) {
     return;
   }
   OwnHuffman& own = huffman_.emplace(data);
@@ -75,7 +75,6 @@ void Decompressor::use_own_huffman([[maybe_unused]] Bytes data, [[maybe_unused]]
   own.first_kept = left / mcu_width;
   own.last_kept = (left + width - 1) / mcu_width;
   info.entropy->decode_mcu = decode_mcu;
-#endif
 }
 
 // libjpeg calls this for every MCU in order; with no blocks for those in the rows that it skips.
