@@ -2,6 +2,8 @@
 add_library(turboloader_transforms STATIC
   base/permutation.cpp
   base/random.cpp
+  base/strided_copy.cpp
+  kernels/crc32c.cpp
   kernels/dispatch.cpp
   kernels/normalize_scalar.cpp
   kernels/resample_scalar.cpp
@@ -40,14 +42,23 @@ endif()
 include(${PROJECT_SOURCE_DIR}/third_party/libraries.cmake)
 
 add_library(turboloader_core STATIC
+  cache/index_store.cpp
+  codecs/chain.cpp
   codecs/color.cpp
+  codecs/compressors.cpp
+  codecs/example.cpp
+  codecs/filters.cpp
   codecs/image_reader.cpp
+  codecs/inflater.cpp
   codecs/jpeg.cpp
   codecs/jpeg_huffman.cpp
   codecs/jpeg_markers.cpp
   codecs/libjpeg.cpp
+  codecs/npy.cpp
+  codecs/numbers.cpp
   codecs/orientation.cpp
   codecs/png.cpp
+  codecs/text.cpp
   engine/batch.cpp
   engine/buffer_pool.cpp
   engine/column.cpp
@@ -55,14 +66,26 @@ add_library(turboloader_core STATIC
   engine/field.cpp
   engine/image_field.cpp
   engine/platform.cpp
+  formats/adapters.cpp
+  formats/chunk_cache.cpp
+  formats/file_grid.cpp
   formats/file_list.cpp
-  io/file.cpp)
+  formats/grid.cpp
+  formats/hdf5_heap.cpp
+  formats/shard.cpp
+  formats/tar.cpp
+  formats/tfrecord.cpp
+  formats/tiling.cpp
+  formats/webdataset.cpp
+  formats/zarr_grid.cpp
+  io/byte_source.cpp
+  io/file.cpp
+  io/open_files.cpp)
 target_link_libraries(turboloader_core
-  PUBLIC turboloader_transforms Threads::Threads JPEG::JPEG PNG::PNG)
+  PUBLIC turboloader_transforms Threads::Threads JPEG::JPEG PNG::PNG ZLIB::ZLIB
+  PRIVATE ${TURBOLOADER_OPTIONAL_LIBRARIES})
 if(TARGET turboloader::webp)
   target_sources(turboloader_core PRIVATE codecs/webp.cpp)
-  target_compile_definitions(turboloader_core PRIVATE TURBOLOADER_WEBP)
-  target_link_libraries(turboloader_core PRIVATE turboloader::webp)
 endif()
 
 if(SKBUILD)
@@ -71,10 +94,13 @@ if(SKBUILD)
   pybind11_add_module(_core NO_EXTRAS
     bindings/arrays.cpp
     bindings/engine.cpp
+    bindings/fields.cpp
+    bindings/grids.cpp
     bindings/module.cpp
     bindings/python.cpp
-    bindings/sources.cpp
-    bindings/transforms.cpp)
+    bindings/records.cpp
+    bindings/transforms.cpp
+    bindings/values.cpp)
   target_link_libraries(_core PRIVATE turboloader_core)
   target_compile_definitions(_core PRIVATE TURBOLOADER_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
   install(TARGETS _core LIBRARY DESTINATION turboloader)

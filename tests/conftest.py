@@ -9,6 +9,19 @@ settings.register_profile("repeatable", derandomize=True, deadline=None, databas
 settings.load_profile("repeatable")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["TURBOLOADER_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cache(tmp_path_factory, monkeypatch):
+    """An empty cache folder, for this test alone."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("TURBOLOADER_CACHE_DIR", str(folder))
+    return folder
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("TURBOLOADER_TEST_DATA"):

@@ -12,7 +12,7 @@ import turboloader
 from turboloader import Image, ImageFiles, Loader
 from turboloader import transforms as T
 
-QUIET_FALLBACK = pytest.mark.filterwarnings("ignore:some images have no native decoder")
+QUIET_FALLBACK = pytest.mark.filterwarnings("ignore:some samples have no native decoder")
 
 KINDS = {
     "jpeg-444": ("RGB", "JPEG", {"subsampling": 0, "quality": 98}),

@@ -1,215 +1,238 @@
-"""Folders as people have them, lists of files, and `open`."""
+"""What must hold whatever the format."""
 
-import os
+import gzip
 import pickle
-import shutil
 
+import h5py
 import numpy as np
-import pandas as pd
+import PIL.Image
 import pytest
 import torch
-import torchvision
-from helpers import SMALL, encode, picture, pillow_pixels, write, write_image
+import zarr
+from helpers import TRAIN, assert_same, encode, flat, index_loader, picture, run_python, write
+from writers import (
+    assert_equal,
+    batches,
+    example,
+    npy_bytes,
+    random_array,
+    read_all,
+    write_hdf5,
+    write_hdf5_blobs,
+    write_tar,
+    write_tfrecord,
+)
 
 import turboloader
-from turboloader import Image, ImageFiles, ImageFolder, Index, Loader
-
-JPEG = encode(picture(), "JPEG")
-
-
-def fill(root, *names):
-    for name in names:
-        write(root / name, JPEG)
-    return root
+from turboloader import Array, Arrays, Image, ImageFiles, Index, Loader
+from turboloader import transforms as T
 
 
-def names(source, root):
-    return [os.path.relpath(source.locate(i), root) for i in range(len(source))]
+def as_hdf5(path, x, y):
+    return write_hdf5(path, x=x, y=y)
 
 
-def test_samples_and_classes_are_torchvisions(tmp_path):
-    root = fill(
-        tmp_path / "photos [2024]",
-        *("cat/B.JPG", "cat/a.jpeg", "cat/with space (1) [x].Jpg", "cat/.dotted.jpg"),
-        *("cat/in/z.jpg", "cat/in/deeper/y.png", "cat/in-2/x.jpg", "cat/in 3/w.jpg"),
-        *("Dog/10.jpg", "Dog/9.jpg", "10/é.jpg", "9/a.jpg", "cat/folder.jpg/a.jpg"),
-        *(os.fsdecode(b"caf\xe9/\xff.jpg"), os.fsdecode(b"caf\xe9/\xf0\x9f\x98\x80.jpg")),
-    )
-    write(root / "cat/notes.txt", b"no image")
-    elsewhere = fill(tmp_path / "elsewhere", "a.jpg")
-    (root / "linked").symlink_to(elsewhere)
-    (root / "Dog/linked").symlink_to(elsewhere)
-    (root / "Dog/link.jpg").symlink_to(elsewhere / "a.jpg")
-
-    ours, theirs = turboloader.open(root), torchvision.datasets.ImageFolder(root)
-    assert (ours.classes, ours.class_to_idx) == (theirs.classes, theirs.class_to_idx)
-    assert ours.targets == theirs.targets
-    [(_, labels, paths)] = Loader(ours, 99, fields=["image", "label", "path"])
-    assert list(zip(paths, labels.tolist(), strict=True)) == theirs.samples
-    assert labels.dtype == torch.int64
+def as_zarr(path, x, y):
+    group = zarr.open_group(path, mode="w")
+    group.create_array("x", data=x, chunks=(1, *x.shape[1:]), shards=x.shape)
+    group.create_array("y", data=y)
+    return path
 
 
-def test_litter_is_neither_sample_nor_class(tmp_path):
-    fill(tmp_path, "A/a.jpg", "B/b.jpg", "A/._a.jpg", "A/.DS_Store", "A/Thumbs.db", "._x.jpg")
-    fill(tmp_path, "__MACOSX/A/a.jpg", "B/.ipynb_checkpoints/b-checkpoint.jpg", "B/__MACOSX/b.jpg")
-    source = ImageFolder(tmp_path)  # "__MACOSX" sorts last here, so there is nothing to warn of.
-    assert (names(source, tmp_path), source.classes) == (["A/a.jpg", "B/b.jpg"], ["A", "B"])
+def as_tfrecord(path, x, y):
+    return write_tfrecord(path, [example(x=a, y=b) for a, b in zip(x, y, strict=True)])
 
 
-@pytest.mark.parametrize("litter", [".ipynb_checkpoints", "__MACOSX"])
-def test_class_numbers_that_differ_from_torchvisions_are_warned_of(tmp_path, litter):
-    fill(tmp_path, "cat/a.jpg", "dog/a.jpg", f"{litter}/a.jpg")
-    with pytest.warns(UserWarning, match=f"differ from torchvision's.*{litter}") as caught:
-        assert ImageFolder(tmp_path).class_to_idx == {"cat": 0, "dog": 1}
-    assert caught[0].filename == __file__
+def as_tar(path, x, y):
+    pairs = ([(f"{n}.npy", npy_bytes(x[n])), (f"{n}.cls", b"%d" % y[n])] for n in range(len(x)))
+    return write_tar(path, [member for pair in pairs for member in pair])
 
 
-def test_a_flat_folder_gives_bare_images(tmp_path):
-    fill(tmp_path, "b.jpg", "a.jpg", ".ipynb_checkpoints/a.jpg")
-    write(tmp_path / "labels/a.txt", b"")
-    loader = Loader(tmp_path, 2)
-    assert next(iter(loader)).shape == (2, 3, 30, 40)
-    assert (names(loader.dataset, tmp_path), loader.dataset.classes) == (["a.jpg", "b.jpg"], [])
-    with pytest.raises(ValueError, match="class folders"):
-        Loader(tmp_path, fields=["image", "label"])
+X, Y = random_array((200, 40)), np.arange(200) // 50
 
 
-def test_what_a_folder_leaves_out_is_said(tmp_path):
-    fill(tmp_path, "a/1.jpg", "c/1.jpg", "stray.jpg")
-    (tmp_path / "b").mkdir()
-    with (
-        pytest.warns(UserWarning, match="no class"),
-        pytest.warns(UserWarning, match="numbers.*: b"),
+@pytest.fixture(scope="module", params=[as_hdf5, as_zarr, as_tfrecord, as_tar])
+def source(request, tmp_path_factory):
+    """Four shards, each of one class. Their names tell nothing of their format."""
+    folder = tmp_path_factory.mktemp("shards")
+    for label in range(4):
+        request.param(folder / f"part-{label:02}", X[label == Y], Y[label == Y])
+    fields = ["npy", "cls"] if request.param is as_tar else ["x", "y"]
+    return turboloader.open(f"{folder}/part-{{00..03}}", [*fields, Index()])
+
+
+def test_a_shuffle_is_global_exact_and_the_same_for_any_workers(source):
+    epochs = [batches(source, 32, shuffle=True, seed=1, num_workers=n) for n in (0, 1, 5)]
+    assert set(epochs[0][0][1].tolist()) == {0, 1, 2, 3}
+    x, y, indices = map(np.concatenate, zip(*epochs[0], strict=True))
+    assert sorted(indices) == list(range(200))
+    assert_equal(x, X[indices])
+    assert_equal(y, Y[indices])
+    assert_same(epochs[1], epochs[0])
+    assert_same(epochs[2], epochs[0])
+    assert_same(batches(source, 32, shuffle="chunks", seed=1), epochs[0])
+
+
+def test_subsets_pickle_locate_and_stay_native(source):
+    subset = source.subset(range(20, 180)).subset([150, 3, 3, -1]).subset([0, 1, 3])
+    subset = pickle.loads(pickle.dumps(subset))
+    ((x, _, indices),) = batches(subset)
+    assert_equal(x, X[[170, 23, 179]])
+    assert indices.tolist() == [0, 1, 2]
+    assert subset.locate(0) == source.locate(170)
+    assert "part-03" in source.locate(170)
+    with pytest.raises(IndexError):
+        subset[3]
+
+
+def test_a_source_works_in_torchs_loader_and_in_forked_workers(source):
+    assert_equal(source[7][0], X[7])
+    found = list(torch.utils.data.DataLoader(source, 64, num_workers=2))
+    assert_same([tuple(batch) for batch in found], list(Loader(source, 64)))
+
+
+def test_5000_shards_need_few_descriptors(tmp_path):
+    for n in range(5000):
+        write_tfrecord(tmp_path / f"{n:04}.tfrecord", [example(x=n)])
+        write_tar(tmp_path / f"{n:04}.tar", [("0.cls", b"%d" % n)])
+    for n in range(600):
+        write_hdf5(tmp_path / f"{n:04}.h5", x=[n])
+    code = """
+        import os, resource, sys
+        from turboloader import Loader
+        resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+        before = len(os.listdir("/proc/self/fd"))
+        for suffix, field in (("tfrecord", "x"), ("tar", "cls"), ("h5", "x")):
+            loader = Loader(f"{sys.argv[1]}/*.{suffix}", 64, True, num_workers=16, fields=field,
+                            output="numpy")
+            values = sorted(value for batch in loader for value in batch)
+            print(values == list(range(len(values))), len(values))
+        print(len(os.listdir("/proc/self/fd")) - before)
+    """
+    assert run_python(code, tmp_path).split() == ["True", "5000", "True", "5000", "True", "600", "0"]
+
+
+def test_encoded_images_in_any_source_equal_those_in_files(tmp_path):
+    blobs = [encode(picture((50 + n, 70 - n), n), ["JPEG", "PNG"][n % 2]) for n in range(9)]
+    files = ImageFiles([write(tmp_path / f"{n}.jpg", blob) for n, blob in enumerate(blobs)])
+    arguments = {"transform": TRAIN, "seed": 3, "shuffle": True}
+    records = write_tfrecord(tmp_path / "r", [example(image=blob, y=0) for blob in blobs])
+    for dataset, field in (
+        (records, "image"),
+        (write_tar(tmp_path / "t", [(f"{n}.jpg", blob) for n, blob in enumerate(blobs)]), "jpg"),
+        (write_hdf5_blobs(tmp_path / "h", blobs), "image"),
+        (write_hdf5(tmp_path / "s", image=np.array(blobs)), "image"),
     ):
-        assert ImageFolder(tmp_path).targets == [0, 2]
+        assert_equal(read_all(dataset, fields=field, **arguments), read_all(files, **arguments))
+        assert_equal(turboloader.open(dataset, Image(field))[2], files[2])
+    with pytest.raises(ValueError, match=r"which field holds the images.*pass fields"):
+        Loader(records, transform=TRAIN)
+    with pytest.raises(ValueError, match="'y' holds no images"):
+        Loader(records, fields=["y", "image"], transform=TRAIN)
 
 
-def test_rare_formats_and_names_without_a_suffix_are_found(tmp_path):
-    fill(tmp_path, "a.gif", "b.jfif", "c", "d.jpg.bak", "e.h5")
-    write(tmp_path / "README", b"no image")
-    assert names(ImageFolder(tmp_path), tmp_path) == ["a.gif", "b.jfif", "c"]
+@pytest.mark.parametrize("dtype", ["u1", ">u2", "i2", "f4", "f8"])
+@pytest.mark.parametrize(("layout", "channels"), [("HWC", 3), ("CHW", 2), ("HW", 1), ("CHW", 13), ("HWC", 7)])
+def test_arrays_take_image_transforms(tmp_path, dtype, layout, channels):
+    hwc = random_array((3, 21, 30, channels), dtype)
+    stored = {"HWC": hwc, "CHW": np.moveaxis(hwc, 3, 1), "HW": hwc[..., 0]}[layout]
+    pipeline = T.CenterCrop((12, 17)) | T.RandomVerticalFlip(1) | T.Pad(2) | T.Resize((9, 11)) | T.Normalize([3], [2])
+    expected = np.stack([pipeline(image) for image in hwc])
+    field = "x" if channels < 5 else Image("x", layout=layout)
+    options = {"chunks": (2, *(min(5, n) for n in stored.shape[1:])), "compression": "gzip"}
+    for dataset in (Arrays(x=stored), write_hdf5(tmp_path / "a", options, x=stored)):
+        assert_equal(read_all(dataset, fields=field, transform=pipeline), expected)
+    members = [(f"{n}.npy", npy_bytes(image)) for n, image in enumerate(stored)]
+    found = read_all(write_tar(tmp_path / "t", members), fields=Image("npy", layout=layout), transform=pipeline)
+    assert_equal(found, expected)
+    if dtype != "f8":
+        assert_equal(Arrays(x=stored, fields=Image("x", layout=layout))[1], hwc[1])
 
 
-def test_a_circle_of_links_repeats_nothing(tmp_path):
-    fill(tmp_path, "a/b/1.jpg")
-    (tmp_path / "a/b/up").symlink_to(tmp_path / "a")
-    (tmp_path / "a/top").symlink_to(tmp_path)
-    (tmp_path / "a/self").symlink_to("self")
-    assert names(ImageFolder(tmp_path), tmp_path) == ["a/b/1.jpg"]
+def test_raw_pixels_in_records_and_colour_modes(tmp_path):
+    images = random_array((2, 3, 8, 9), "u1")
+    path = write_tfrecord(tmp_path / "a", [example(data=image.tobytes()) for image in images])
+    found = read_all(path, fields=Array("data", "uint8", (3, 8, 9)), transform=T.RandomHorizontalFlip(1))
+    assert_equal(found, images[..., ::-1])
+    grey = Arrays(x=images, fields=Image("x", mode="L"))[0][..., 0]
+    assert_equal(grey, np.asarray(PIL.Image.fromarray(images[0].transpose(1, 2, 0)).convert("L")))
+    for shape in ((3, 8, 3), (9, 8, 9)):
+        with pytest.raises(ValueError, match="layout='HWC'"):
+            Loader(Arrays(x=np.zeros((1, *shape), "u1")), transform=T.ToTensor())
 
 
-def test_an_empty_or_missing_folder_is_an_error_at_construction(tmp_path):
-    (tmp_path / "class").mkdir()
-    for path in (tmp_path, tmp_path / "class", tmp_path / "missing", tmp_path / "*.jpg"):
-        for opener in (Loader, ImageFolder):
-            with pytest.raises(FileNotFoundError) as caught:
-                opener(path)
-            assert str(path) in str(caught.value)
+def test_an_image_and_its_target_share_a_crop_that_alone_is_read(tmp_path):
+    scene = random_array((1, 1024, 1024), "u1")
+    path = write_hdf5(tmp_path / "a", {"chunks": (1, 64, 64), "compression": "gzip"}, x=scene, y=scene)
+    loader = Loader(path, fields=[Image("x"), Image("y")], transform=T.RandomCrop(32))
+    ((x, y),) = loader
+    assert torch.equal(x, y)
+    assert loader.stats()["bytes_read"] < path.stat().st_size / 50
 
 
-def test_relative_paths_survive_a_change_of_directory(tmp_path, monkeypatch):
-    monkeypatch.chdir(fill(tmp_path, "data/a/1.jpg"))
-    sources = ImageFolder("data", fields="image"), ImageFiles(["data/a/1.jpg"])
-    monkeypatch.chdir("/")
-    for source in sources:
-        assert (source[0].shape, source.locate(0)) == ((30, 40, 3), "data/a/1.jpg")
+@pytest.fixture(scope="module")
+def chunked(tmp_path_factory):
+    """100 chunks of 64 rows, with 256 KiB in each."""
+    rows = np.repeat(np.arange(6400, dtype="i4")[:, None], 1024, axis=1)
+    options = {"chunks": (64, 1024), "compression": "lzf"}
+    return write_hdf5(tmp_path_factory.mktemp("chunked") / "a.h5", options, x=rows)
 
 
-def test_open_takes_globs_brace_ranges_lists_and_files(tmp_path):
-    fill(tmp_path, "08.jpg", "09.jpg", "10.jpg", "in/[1].jpg")
+@pytest.mark.parametrize("workers", [0, 4])
+@pytest.mark.parametrize("shuffle", [False, "chunks"])
+def test_each_chunk_is_decoded_once_an_epoch(chunked, workers, shuffle):
+    loader = Loader(chunked, 50, shuffle, num_workers=workers, fields=["x", Index()])
+    assert all(torch.equal(x[:, 5].long(), indices) for x, indices in loader)
+    with h5py.File(chunked) as file:
+        assert loader.stats()["bytes_read"] == file["x"].id.get_storage_size()
 
-    def opened(path):
-        return names(turboloader.open(path), tmp_path)
 
-    assert opened(f"{tmp_path}/0*.jpg") == ["08.jpg", "09.jpg"]
-    assert opened(f"{tmp_path}/{{09..10}}.jpg") == ["09.jpg", "10.jpg"]
-    assert opened(f"{tmp_path}/{{10,08}}.jpg") == ["10.jpg", "08.jpg"]
-    assert opened(tmp_path / "in/[1].jpg") == ["in/[1].jpg"]
-    assert opened([tmp_path / "10.jpg", bytes(tmp_path / "08.jpg")]) == ["10.jpg", "08.jpg"]
-    assert len(opened(f"{tmp_path}/**/*.jpg")) == 4
-    assert turboloader.open([tmp_path / "08.jpg"], "label", labels=[7])[0] == 7
-    with pytest.raises(FileNotFoundError, match=r"11\.jpg"):
-        opened(f"{tmp_path}/{{09..11}}.jpg")
-    with pytest.raises(ValueError, match="no known format"):
-        opened(write(tmp_path / "notes.txt", b"text"))
+def test_chunks_are_shuffled_and_mixed_in_a_bounded_window(chunked):
+    loader = Loader(chunked, 50, "chunks", fields=["x", Index()], seed=0)
+    first, second = (np.array(flat(indices for _, indices in loader)) for _ in range(2))
+    assert sorted(first) == sorted(second) == list(range(6400))
+    assert first[:6].tolist() == [0]
+    assert set(first[:1600] // 64) != set(second[:1600] // 64)
+    assert len(set(first[:50] // 64)) > 15
+    assert len(set(first[:1600] // 64)) == 25
+    assert flat(indices for _, indices in Loader(chunked, 7, "chunks", fields=["x", Index()], seed=0)) == first.tolist()
+
+
+def test_a_scattered_subset_is_still_read_chunk_by_chunk(chunked):
+    chosen = np.random.default_rng(0).permutation(6400)[:3000]
+    subset = turboloader.open(chunked).subset(chosen)
+    rows = read_all(subset, shuffle="chunks")[:, 0]
+    assert sorted(rows) == sorted(chosen)
+    assert len(set(rows[:500] // 64)) <= 25
+
+
+def test_a_full_shuffle_of_chunked_rows_is_exact_and_warns_once(chunked):
+    with pytest.warns(UserWarning, match="about 64 samples.*64x.*shuffle='chunks'") as caught:
+        loader = Loader(chunked, 640, True, seed=5)
+    rows = [flat(batch[:, 0] for batch in loader) for _ in range(2)]
+    assert len(caught) == 1
+    assert rows[0] == flat(index_loader(Arrays(x=np.zeros(6400)), shuffle=True, seed=5))
 
 
 @pytest.mark.parametrize(
-    "labels",
-    [
-        np.array([3, 4], np.uint8),
-        np.array([[0.5, 1], [2, 3]], ">f4"),
-        np.array([True, False]),
-        torch.tensor([1.5, 2.5], dtype=torch.float16),
-        pd.Series([5, 6], index=[1, 0]),
-        pd.DataFrame({"x": [1.0, 2.0], "y": [3.0, 4.0]}, index=[9, 7]),
-    ],
+    ("content", "cause"),
+    [(b"CDF\1" + bytes(99), "nccopy"), (b"hello", "no known format"), (gzip.compress(b"x" * 99)[:-9], "truncated")],
 )
-def test_labels_keep_their_type_and_are_read_by_position(tmp_path, labels):
-    paths = pd.Series([write_image(tmp_path / f"{i}.jpg") for i in range(2)], index=[1, 0])
-    [(_, found)] = Loader(ImageFiles(paths, labels), 2)
-    assert found.tolist() == np.asarray(labels).tolist()
-    assert found.numpy().dtype == np.asarray(labels).dtype.newbyteorder("=")
+def test_an_unknown_file_says_what_it_is(tmp_path, content, cause):
+    with pytest.raises(ValueError, match=f"data: .*{cause}"):
+        turboloader.open(write(tmp_path / "data", content))
 
 
-@pytest.mark.parametrize(
-    ("arguments", "error", "message"),
-    [
-        ({"paths": []}, ValueError, "empty"),
-        ({"paths": "/"}, ValueError, "is a folder"),
-        ({"paths": pd.DataFrame({"path": ["a.jpg"]})}, TypeError, "one column"),
-        ({"paths": [3]}, TypeError, "expected paths"),
-        ({"paths": {"a"}}, TypeError, "no order"),
-        ({"paths": ["a\0b"]}, ValueError, "NUL"),
-        ({"labels": [1, 2]}, ValueError, "each of 1 paths"),
-        ({"labels": ["cat"]}, TypeError, "numbers"),
-        ({"fields": "imgae"}, ValueError, "there are image, path"),
-        ({"fields": []}, ValueError, "empty"),
-        ({"fields": [Index]}, TypeError, "a field is"),
-        ({"fields": Image("path")}, ValueError, "no images"),
-        ({"fields": Image("image", layout="HW")}, ValueError, "encoded"),
-    ],
-)
-def test_bad_arguments_are_refused(arguments, error, message):
-    with pytest.raises(error, match=message):
-        ImageFiles(**{"paths": ["a.jpg"], **arguments})
-
-
-def test_a_source_is_a_picklable_map_style_data_set(folder):
-    source = pickle.loads(pickle.dumps(ImageFolder(folder)))
-    image, label = source[-1]
-    assert np.array_equal(image, pillow_pixels(source.locate(20)))
-    assert label == 2
-    assert len(list(source)) == 21
-    stock = torch.utils.data.DataLoader(source, num_workers=1)
-    assert [int(label) for _, label in stock] == source.targets
-
-
-def test_a_subset_is_a_source_of_its_own(folder):
-    whole = ImageFolder(folder)
-    assert len(whole.targets) == 21
-    part = whole.subset([20, 0, 7, 0]).subset(range(3))
-    assert (part.targets, part.classes, part.locate(0)) == (
-        [2, 0, 1],
-        whole.classes,
-        whole.locate(20),
-    )
-    [(_, labels, indices)] = Loader(part, 3, fields=["image", "label", Index()], transform=SMALL)
-    assert (labels.tolist(), indices.tolist()) == ([2, 0, 1], [0, 1, 2])
-    assert list(Loader(whole.subset([]))) == []
-    with pytest.raises(IndexError, match="21 is out of range"):
-        whole.subset([21])
-    with pytest.raises(TypeError, match="integer"):
-        whole.subset(np.ones(21, bool))
-
-
-def test_nothing_is_written_beside_the_data(folder, tmp_path):
-    root = shutil.copytree(folder, tmp_path / "copy")
-    before = sorted(root.rglob("*"))
-    list(Loader(root, 4, transform=SMALL))
-    assert sorted(root.rglob("*")) == before
-
-
-def test_a_glob_leaves_out_litter_and_folders(tmp_path):
-    root = fill(tmp_path / ".data", "a/1.jpg", "a/Thumbs.db", "a/@eaDir/1.jpg", "__MACOSX/a/1.jpg")
-    assert names(turboloader.open(f"{root}/**"), root) == ["a/1.jpg"]
+def test_optional_packages_are_imported_only_when_needed(tmp_path):
+    code = """
+        import sys
+        sys.modules["h5py"] = sys.modules["zarr"] = None
+        import turboloader
+        print(len(turboloader.open(sys.argv[1])))
+        try:
+            turboloader.open(sys.argv[2])
+        except ModuleNotFoundError as error:
+            print(error)
+    """
+    printed = run_python(code, as_zarr(tmp_path / "z", X, Y), as_hdf5(tmp_path / "h", X, Y))
+    assert printed == "200\nreading HDF5 needs the package h5py: pip install h5py\n"

@@ -38,7 +38,8 @@ need_packages() {
 # Sets up for `bench` or `test`: the first argument. The rest are further system packages.
 set_up() {
   local requirements=$ROOT/tools/requirements-$1.txt stamp=$VENV/.installed-$1
-  local packages=(g++ libjpeg-dev libpng-dev zlib1g-dev libwebp-dev "${@:2}")
+  local packages=(g++ libjpeg-dev libpng-dev zlib1g-dev libwebp-dev libdeflate-dev libzstd-dev
+    liblz4-dev libblosc-dev "${@:2}")
   "$PYTHON" -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
   "$PYTHON" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
     2>/dev/null || packages+=(python3-dev)

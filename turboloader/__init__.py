@@ -9,18 +9,32 @@ if _importlib_util.find_spec(f"{__name__}._core") is None:
 
 from turboloader import _core, transforms
 from turboloader._errors import DataError
-from turboloader._fields import Image, Index
+from turboloader._fields import Array, Image, Index
 from turboloader._loader import Loader
+from turboloader._sources.arrays import Arrays, Raw
+from turboloader._sources.hdf5 import HDF5
 from turboloader._sources.images import ImageFiles, ImageFolder
 from turboloader._sources.opening import open
+from turboloader._sources.tfrecord import TFRecord
+from turboloader._sources.webdataset import WebDataset
+from turboloader._sources.windows import Windows
+from turboloader._sources.zarr import Zarr
 
 __all__ = [
+    "HDF5",
+    "Array",
+    "Arrays",
     "DataError",
     "Image",
     "ImageFiles",
     "ImageFolder",
     "Index",
     "Loader",
+    "Raw",
+    "TFRecord",
+    "WebDataset",
+    "Windows",
+    "Zarr",
     "build_info",
     "open",
     "transforms",

@@ -1,7 +1,7 @@
 """Checks of arguments, which give the legal range when they fail."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,6 +19,12 @@ def integer(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int
     if number > most:
         raise ValueError(f"{name} must be at most {most}, not {number}")
     return number
+
+
+def extents(name: str, value: Any, least: int) -> tuple[int, ...]:
+    """A shape, where a lone number stands for one axis."""
+    items = value if isinstance(value, Iterable) else [value]
+    return tuple(integer(f"each extent of {name}", item, least) for item in items)
 
 
 def one_of(name: str, value: T, choices: Collection[Any]) -> T:

@@ -46,3 +46,27 @@ def collate(samples: Sequence[Any], channels_last: bool) -> Any:
     if channels_last and isinstance(first, np.ndarray) and first.ndim == 3:
         return np.moveaxis(np.array([np.moveaxis(image, 0, 2) for image in samples]), 3, 1)
     return np.array(samples) if _is_numeric(first) else samples
+
+
+def padded(samples: Sequence[Any], pad: Any) -> Any:
+    """One array, with each sample filled up to the longest. As they are, if they differ in rank."""
+    arrays = [_as_array(sample, pad) for sample in samples]
+    filled = [array for array in arrays if array.size] or arrays
+    if not arrays or len({array.ndim for array in filled}) > 1:
+        return arrays
+    rank = filled[0].ndim
+    longest = np.max([array.shape for array in arrays if array.ndim == rank], axis=0).astype(int)
+    batch: Any = np.full((len(arrays), *longest), pad, np.result_type(*{x.dtype for x in filled}))
+    for row, array in enumerate(arrays):
+        if array.size:
+            batch[(row, *map(slice, array.shape))] = array
+    return batch
+
+
+def _as_array(sample: Any, pad: Any) -> Any:
+    if isinstance(sample, list | tuple) and sample and np.ndim(sample[0]) > 0:
+        return np.asarray(padded(sample, pad))
+    array = _tensors.to_numpy(sample) if _tensors.is_tensor(sample) else np.asarray(sample)
+    if not _tensors.is_numeric(array.dtype):
+        raise TypeError(f"pad needs numbers, but a sample is {array.dtype}")
+    return array

@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,13 +97,185 @@ class Pipeline:
     def random_steps(self) -> int: ...
     def apply(self, image: NDArray[Any], has_alpha: bool, key: int) -> NDArray[Any]: ...
 
-class RecordTable: ...
-
-class FileList(RecordTable):
-    def __init__(self, base: bytes, prefix: bytes, names: bytes) -> None: ...
+class Values:
     def __len__(self) -> int: ...
+
+class FileList(Values):
+    def __init__(self, base: bytes, prefix: bytes, names: bytes) -> None: ...
     def path(self, index: int) -> bytes: ...
     def select(self, indices: NDArray[np.int64]) -> FileList: ...
+
+class FilePaths(Values):
+    def __init__(self, files: FileList) -> None: ...
+
+class Selection:
+    @overload
+    def __init__(self, table: NDArray[np.int64]) -> None: ...
+    @overload
+    def __init__(self, first: int, count: int) -> None: ...
+
+class Selected(Values):
+    def __init__(self, values: Values, selection: Selection) -> None: ...
+
+class Chained(Values):
+    def __init__(self, parts: Sequence[Values]) -> None: ...
+
+class Converted(Values):
+    def __init__(
+        self, values: Values, dtype: str | None, big_endian: bool, shape: Sequence[int] | None
+    ) -> None: ...
+
+class Indices(Values):
+    def __init__(self, size: int) -> None: ...
+
+class ForeignValues(Values):
+    def __init__(self, size: int, read: Callable[[int], bytes | NDArray[Any]]) -> None: ...
+
+class FileRef:
+    def __init__(self, path: bytes, version: tuple[int, int] | None) -> None: ...
+
+class Unpacking:
+    def __init__(
+        self, dtype: str, scale: float | None, offset: float | None, missing: Sequence[float]
+    ) -> None: ...
+
+class GridLayout:
+    def __init__(
+        self,
+        dtype: str,
+        big_endian: bool,
+        shape: Sequence[int],
+        chunk_shape: Sequence[int],
+        first_item: int,
+        strides: Sequence[int],
+        chunk_bytes: int,
+        fill: bytes,
+        unpacking: Unpacking | None,
+        id: int,
+    ) -> None: ...
+
+class Sharding:
+    def __init__(
+        self, chunks: Sequence[int], index_at_start: bool, big_endian: bool, has_checksum: bool
+    ) -> None: ...
+
+class ZarrKeys:
+    def __init__(self, prefix: bytes, separator: str, rank: int, metadata_path: bytes) -> None: ...
+
+class Grid: ...
+
+class MemoryGrid(Grid):
+    def __init__(self, layout: GridLayout, array: NDArray[Any]) -> None: ...
+
+class ForeignGrid(Grid):
+    def __init__(self, layout: GridLayout, decode: Callable[[list[int]], NDArray[Any]]) -> None: ...
+
+class TableGrid(Grid):
+    def __init__(
+        self,
+        layout: GridLayout,
+        codecs: Sequence[tuple[str, int]],
+        file: FileRef,
+        table: NDArray[np.uint64],
+    ) -> None: ...
+
+class ZarrGrid(Grid):
+    def __init__(
+        self,
+        layout: GridLayout,
+        codecs: Sequence[tuple[str, int]],
+        keys: ZarrKeys,
+        sharding: Sharding | None,
+    ) -> None: ...
+
+class Tiling(Values):
+    def __init__(
+        self,
+        grids: Sequence[Grid],
+        window: Sequence[int],
+        stride: Sequence[int],
+        counts: Sequence[int],
+        first_row: int,
+        single_rows: bool,
+        reuse: bool,
+    ) -> None: ...
+
+class HeapValues(Values):
+    def __init__(
+        self,
+        references: Values,
+        file: FileRef,
+        base: int,
+        address_bytes: int,
+        length_bytes: int,
+        dtype: str,
+        big_endian: bool,
+        is_text: bool,
+    ) -> None: ...
+
+def cached_index(folder: bytes, kind: str, path: bytes, build: Callable[[], bytes]) -> bytes: ...
+def record_format(path: bytes) -> str | None: ...
+
+class Progress:
+    bytes: int
+    def __init__(self) -> None: ...
+    def cancel(self) -> None: ...
+
+class Shard:
+    compression: str
+    def __init__(
+        self, path: bytes, format: str, cache_folder: bytes, progress: Progress
+    ) -> None: ...
+    def __len__(self) -> int: ...
+    def offset(self, record: int) -> int: ...
+    def span_starts(self) -> NDArray[np.uint64]: ...
+    def take_summary(self) -> bytes: ...
+
+class Records:
+    def __init__(self, shards: Sequence[Shard]) -> None: ...
+
+class FeatureKind(enum.Enum):
+    bytes = 1
+    float32 = 2
+    int64 = 3
+
+class FeatureForm(enum.Enum):
+    single = ...
+    array = ...
+    message = ...
+
+def parse_feature(message: bytes, kind: FeatureKind, is_sequence: bool) -> Any: ...
+def read_features(summary: bytes) -> tuple[int, list[tuple[bytes, bool, int, int, int, int]]]: ...
+
+class Payloads(Values):
+    def __init__(self, records: Records, check_crc: bool) -> None: ...
+
+class FeatureValues(Values):
+    def __init__(
+        self,
+        records: Records,
+        check_crc: bool,
+        name: bytes,
+        is_sequence: bool,
+        kind: FeatureKind,
+        form: FeatureForm,
+        may_be_absent: bool,
+    ) -> None: ...
+
+class MemberForm(enum.Enum):
+    bytes = ...
+    text = ...
+    json = ...
+    integer = ...
+    npy = ...
+
+def read_members(summary: bytes) -> tuple[NDArray[np.uint32], list[bytes]]: ...
+
+class MemberRequest:
+    def __init__(self, suffix: bytes, form: MemberForm, gzipped: bool) -> None: ...
+
+class MemberValues(Values):
+    def __init__(self, records: Records, choices: Sequence[MemberRequest]) -> None: ...
 
 class ColorMode(enum.Enum):
     other = ...
@@ -111,13 +283,24 @@ class ColorMode(enum.Enum):
     RGB = ...
     RGBA = ...
 
+class ReadOptions:
+    def __init__(self, max_bytes: int, cache_bytes: int, read_ahead: int) -> None: ...
+
 class Field:
-    def load(self, index: int) -> NDArray[Any]: ...
+    def load(self, index: int, options: ReadOptions) -> Any: ...
+
+class PlainField(Field):
+    def __init__(self, values: Values) -> None: ...
+
+class ArrayImageField(Field):
+    def __init__(
+        self, values: Values, layout: Layout, mode: ColorMode, pipeline: Pipeline
+    ) -> None: ...
 
 class ImageField(Field):
     def __init__(
         self,
-        records: RecordTable,
+        values: Values,
         pipeline: Pipeline,
         mode: ColorMode,
         has_alpha: bool,
@@ -140,6 +323,7 @@ class Column:
         stream: int,
         pool: BufferPool | None,
         callback: Callable[[NDArray[Any], int], Any] | None,
+        pad: NDArray[Any] | None,
     ) -> None: ...
 
 class Fault:
@@ -167,6 +351,7 @@ class Engine:
         dataset_size: int,
         key: int,
         on_error: OnError,
+        reading: ReadOptions,
         workers: int,
         depth: int,
     ) -> None: ...

@@ -1,9 +1,14 @@
 """How we tell the user that something is wrong."""
 
+import difflib
+import importlib
+import itertools
 import os
 import sys
 import warnings
+from collections.abc import Collection
 from types import FrameType
+from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -29,6 +34,34 @@ class DataError(ValueError):
 def printable(text: str) -> str:
     """Escapes what a terminal would choke on or obey: undecodable bytes and control codes."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def listed(names: Collection[str], most: int = 20) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return printable(", ".join(itertools.islice(names, most))) + more
+
+
+def bad_file(path: str, cause: object, field: str | None = None) -> DataError:
+    """For a fault that is met at open."""
+    return DataError(printable(f"{path}: {cause}"), path, None, field)
+
+
+def no_such_field(name: str, names: Collection[str], where: str = "") -> ValueError:
+    close = difflib.get_close_matches(name, names, 1)
+    guess = f" (did you mean {close[0]!r}?)" if close else ""
+    real = f"there are {listed(names, 50)}" if names else "there are none"
+    return ValueError(f"no field is named {name!r}{printable(where)}{guess}; {real}")
+
+
+def require(package: str, purpose: str) -> Any:
+    """Imports an optional package."""
+    try:
+        return importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        if error.name != package:
+            raise
+        message = f"{purpose} needs the package {package}: pip install {package}"
+        raise ModuleNotFoundError(message, name=package) from None
 
 
 def warn(message: str) -> None:

@@ -1,10 +1,12 @@
 """Which parts of a sample are wanted, and in what form."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from turboloader import _checks
+import numpy as np
+
+from turboloader import _checks, _tensors
 
 # The Pillow modes that an image can be decoded to, and their channels.
 CHANNELS = {
@@ -21,14 +23,21 @@ CHANNELS = {
 MODES_WITH_ALPHA = ("RGBA", "LA")
 
 
+def _check_name(field: "Image | Array") -> None:
+    if not isinstance(field.name, str):
+        kind = type(field).__name__
+        raise TypeError(f"{kind} takes the name of a field, such as 'image', not {field.name!r}")
+
+
 @dataclass(frozen=True)
 class Image:
-    """A field of encoded images.
+    """A field of images: encoded ones to decode, or arrays to treat as images.
 
     Args:
         name: The source's name for the field.
-        mode: The Pillow mode to decode to, such as "L" or "RGBA". None is "RGB".
-        layout: For images stored as arrays. Encoded images take none.
+        mode: The Pillow mode to decode to, such as "L" or "RGBA". None is "RGB" for encoded
+            images, and leaves arrays as they are.
+        layout: "HWC", "CHW" or "HW", for arrays. None infers it, where only one reading fits.
         exif: Turn each image upright, as its EXIF orientation says.
     """
 
@@ -38,10 +47,40 @@ class Image:
     exif: bool = False
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str):
-            raise TypeError(f"Image takes the name of a field, such as 'image', not {self.name!r}")
+        _check_name(self)
         _checks.one_of("mode", self.mode, [None, *CHANNELS])
         _checks.one_of("layout", self.layout, [None, "HWC", "CHW", "HW"])
+
+
+@dataclass(frozen=True)
+class Array:
+    """A field of numbers, and how to take them.
+
+    Args:
+        name: The source's name for the field.
+        dtype: Raw bytes are viewed as this type, and numbers are cast to it.
+        shape: Of one sample. One extent may be -1.
+        pad: Fills samples that differ in shape, up to the batch's longest on each axis.
+        unpack: Apply the CF attributes `scale_factor`, `add_offset` and `_FillValue`.
+    """
+
+    name: str
+    dtype: Any = None
+    shape: int | Sequence[int] | None = None
+    pad: complex | None = None
+    unpack: bool = True
+
+    def __post_init__(self) -> None:
+        _check_name(self)
+        if self.dtype is not None:
+            object.__setattr__(self, "dtype", _tensors.numeric_dtype(self.dtype))
+        if self.shape is not None:
+            shape = _checks.extents("shape", self.shape, least=-1)
+            if shape.count(-1) > 1:
+                raise ValueError(f"only one extent of a shape may be -1, not two as in {shape}")
+            object.__setattr__(self, "shape", shape)
+        if self.pad is not None and not isinstance(self.pad, int | float | complex | np.number):
+            raise TypeError(f"pad is the number to fill with, such as 0, not {self.pad!r}")
 
 
 @dataclass(frozen=True)
@@ -49,12 +88,12 @@ class Index:
     """A field that holds each sample's index in the data set that `Loader` was given."""
 
 
-Field: TypeAlias = str | Image | Index
+Field: TypeAlias = str | Image | Array | Index
 FieldsArgument: TypeAlias = Field | Sequence[Field] | Mapping[str, Field]
 
 
 def name_of(field: Field) -> str | None:
-    return field.name if isinstance(field, Image) else field if isinstance(field, str) else None
+    return None if isinstance(field, Index) else field if isinstance(field, str) else field.name
 
 
 @dataclass(frozen=True)
@@ -64,15 +103,16 @@ class Fields:
     items: tuple[Field, ...]
     keys: tuple[str, ...] | None = None
     bare: bool = False
+    by_default: bool = False  # The source chose them.
 
     @classmethod
-    def parse(cls, given: FieldsArgument, resolve: Callable[[Field], Field]) -> "Fields":
-        """`resolve` is the source's check of one field."""
-
+    def parse(cls, given: FieldsArgument) -> "Fields":
         def checked(field: object) -> Field:
             if not isinstance(field, Field):
-                raise TypeError(f"a field is a name, Image(...) or Index(), not {field!r}")
-            return resolve(field)
+                raise TypeError(
+                    f"a field is a name, Image(...), Array(...) or Index(), not {field!r}"
+                )
+            return field
 
         if isinstance(given, Mapping):
             fields = cls(tuple(map(checked, given.values())), keys=tuple(given))
@@ -83,6 +123,15 @@ class Fields:
         if not fields.items:
             raise ValueError("fields is empty; name at least one field, or pass None")
         return fields
+
+    @classmethod
+    def all_of(cls, names: Sequence[str]) -> "Fields":
+        return cls(tuple(names), keys=tuple(names), by_default=True)
+
+    @property
+    def names(self) -> list[str]:
+        """The source's names that are used, each once."""
+        return list(dict.fromkeys(n for n in map(name_of, self.items) if n is not None))
 
     def pack(self, values: Sequence[Any]) -> Any:
         """Gives one value for each field the form that was asked for."""

@@ -45,8 +45,8 @@ class Ledger:
         if first:
             lenient = ". PIL.ImageFile.LOAD_TRUNCATED_IMAGES is set, so Pillow will hide damage"
             warn(
-                "some images have no native decoder and fall back to Pillow, which is right but "
-                "slower; stats()['fallback_samples'] counts them"
+                "some samples have no native decoder and fall back to Pillow, h5py or zarr, which "
+                "is right but slower; stats()['fallback_samples'] counts them"
                 + (lenient if PIL.ImageFile.LOAD_TRUNCATED_IMAGES else "")
             )
 

@@ -5,13 +5,14 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Literal
 
-from turboloader import _checks, _core, _tensors
-from turboloader._assembly import Assembly, Recipe, TransformArgument
+from turboloader import _checks, _chunking, _core, _tensors
+from turboloader._assembly import Assembly, Recipe
 from turboloader._cpus import default_workers
 from turboloader._errors import DataError, warn
 from turboloader._fields import FieldsArgument
 from turboloader._ledger import Ledger
 from turboloader._order import BatchSampler, Order, Sampler
+from turboloader._parts import TransformArgument
 from turboloader._pass import Pass
 from turboloader._seeds import choose_seed
 from turboloader._sources.opening import as_source
@@ -27,7 +28,8 @@ class Loader:
     Args:
         dataset: A folder, file, glob, brace range or list of paths; or a source.
         batch_size: Samples in a batch. None gives single samples.
-        shuffle: Take a new uniform order in every epoch.
+        shuffle: True: a new uniform order in every epoch. "chunks": the stored chunks in random
+            order, mixed in a window, for data whose compressed chunks hold many samples.
         sampler: Indices to follow in place of our own order.
         batch_sampler: Lists of indices to follow, one for each batch.
         num_workers: Native threads. None: one for each usable CPU. 0: the calling thread.
@@ -41,7 +43,7 @@ class Loader:
         seed: Decides order and augmentation. None draws one from `generator`, or from torch.
         output: "torch" or "numpy". None: torch where it is installed.
         on_error: What to do about a bad sample: "raise", "skip" it, or "replace" it by another.
-        max_sample_bytes: An image that would decode to more is refused as bad.
+        max_sample_bytes: A sample or chunk that would decode to more is refused as bad.
         timeout: Seconds to wait for a batch before raising RuntimeError. 0: no limit.
         prefetch_factor: Batches to prepare ahead, in all: the workers share every batch.
         worker_init_fn, multiprocessing_context, persistent_workers, pin_memory_device, in_order:
@@ -106,7 +108,18 @@ class Loader:
         if output_type == "torch":
             import torch  # noqa: F401  (so that the seed is torch's, whatever the import order)
         self._seed = choose_seed(seed, generator)
-        own = Sampler(len(self.dataset), bool(shuffle), self._seed)
+        chunking = self.dataset._chunking()
+        own = Sampler(
+            len(self.dataset), bool(shuffle), self._seed, chunking if shuffle == "chunks" else None
+        )
+        # How a pass goes through the data. A user's sampler may go anywhere.
+        self._access = shuffle or sampler is not None or batch_sampler is not None
+        if shuffle and shuffle != "chunks" and chunking is not None and chunking.waste >= 4:
+            warn(
+                f"each compressed chunk of this data holds about {chunking.waste:,.0f} samples, so "
+                f"where the chunks outgrow their cache, shuffle=True decodes up to "
+                f"{chunking.waste:,.0f}x the data in an epoch; shuffle='chunks' decodes it once"
+            )
         self._sampler: Any = own if sampler is None else sampler
         self._batch_size = None if batch_sampler is not None else batch_size
         self._drop_last = bool(drop_last)
@@ -192,6 +205,14 @@ class Loader:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _pools={}, _passes=weakref.WeakSet())
+
+    def _read_options(self) -> _core.ReadOptions:
+        workers = self._num_workers
+        return _core.ReadOptions(
+            self._recipe.max_sample_bytes,
+            _chunking.cache_bytes(self.dataset._chunking(), self._access, workers),
+            read_ahead=0 if self._access else workers,
+        )
 
     def _pool(self, column: int) -> _core.BufferPool:
         if column not in self._pools:

@@ -1,16 +1,18 @@
 """Which samples come in which batch. Pure arithmetic: nothing here reads data."""
 
 import abc
+import functools
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _checks, _core
+from turboloader._chunking import Chunking, ChunkShuffle
 from turboloader._seeds import derive
 
 
@@ -48,15 +50,28 @@ class _OwnSchedule(Schedule):
         self._batch_size = batch_size
         self._count = size - size % batch_size if drop_last else size
         key = derive(sampler._seed, epoch, "order")
-        self._permutation = _core.Permutation(size, key) if sampler._shuffle else None
+        self._shuffle: Callable[[NDArray[np.int64]], NDArray[np.int64]] = np.copy
+        if sampler._chunking is not None:
+            self._shuffle = functools.partial(
+                ChunkShuffle(sampler._chunking, key).take, range(size)
+            )
+        elif sampler._shuffle:
+            self._shuffle = _core.Permutation(size, key).take
+        self._ahead = Request(np.empty(0, np.int64), np.empty(0, np.int64))
 
     def _make(self, number: int) -> Request | None:
         start = number * self._batch_size
         if start >= self._count:
             return None
-        positions = np.arange(start, min(start + self._batch_size, self._count), dtype=np.int64)
-        indices = positions if self._permutation is None else self._permutation.take(positions)
-        return Request(indices, positions)
+        ahead = self._ahead
+        if not (len(ahead.positions) and ahead.positions[0] <= start <= ahead.positions[-1]):
+            # Many batches at a time: for small samples, a call into NumPy costs more than a read.
+            stop = min(start + max(1, 8192 // self._batch_size) * self._batch_size, self._count)
+            positions = np.arange(start, stop, dtype=np.int64)
+            ahead = self._ahead = Request(self._shuffle(positions), positions)
+        first = start - int(ahead.positions[0])
+        rows = slice(first, first + self._batch_size)
+        return Request(ahead.indices[rows], ahead.positions[rows])
 
 
 class _FollowedSchedule(Schedule):
@@ -83,7 +98,8 @@ class _FollowedSchedule(Schedule):
 class Sampler:
     """Our own order. Iterating gives the indices of the next pass, and claims no epoch."""
 
-    def __init__(self, size: int, shuffle: bool, seed: int) -> None:
+    def __init__(self, size: int, shuffle: bool, seed: int, chunking: Chunking | None) -> None:
+        self._chunking = chunking  # For shuffle="chunks".
         self._size = size
         self._shuffle = shuffle
         self._seed = seed

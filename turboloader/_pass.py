@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from turboloader import _core
 from turboloader._assembly import Assembly
 from turboloader._order import Request, Schedule
+from turboloader._sources import fallback
 
 if TYPE_CHECKING:
     from turboloader._loader import Loader
@@ -73,6 +74,7 @@ class Pass:
         engine, self._engine = self._engine, None
         if engine is not None:
             self._finalizer()
+            fallback.close_files()
 
     def _start_workers(self, key: int) -> _core.Engine:
         loader = self._loader
@@ -81,6 +83,7 @@ class Pass:
             len(loader.dataset),
             key,
             _core.OnError[loader._on_error],
+            loader._read_options(),
             loader.num_workers,
             loader._depth,
         )

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 from turboloader._fields import CHANNELS
 
+COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".ppm", ".pgm", ".tif", ".tiff")
+
 # Formats that Pillow recognises but does not decode itself. It would run Ghostscript for EPS.
 _NOT_IMAGES = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
 
@@ -36,6 +38,13 @@ def suffixes() -> set[str]:
     """The file name endings of every format that Pillow and its plug-ins decode."""
     formats = set(_formats())
     return {suffix for suffix, name in PIL.Image.EXTENSION.items() if name in formats}
+
+
+def is_image_suffix(suffix: str) -> bool:
+    """Spares the import of Pillow's plug-ins where it can."""
+    if suffix in COMMON_SUFFIXES or suffix in (".cls", ".txt", ".json", ".npy", ".__key__"):
+        return suffix in COMMON_SUFFIXES
+    return suffix in suffixes()
 
 
 def is_image(path: str) -> bool:

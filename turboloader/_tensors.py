@@ -25,6 +25,22 @@ def choose_output(output: str | None) -> str:
     return "numpy"
 
 
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    """Whether the core has this type. It lacks long doubles."""
+    return dtype.kind in "biufc" and dtype.char not in "gG"
+
+
+def numeric_dtype(given: Any) -> np.dtype[Any]:
+    """From whatever NumPy takes for a type, or from one of torch's."""
+    name = str(given).removeprefix("torch.") if type(given).__module__ == "torch" else given
+    try:
+        if is_numeric(dtype := np.dtype(name)):
+            return dtype
+    except TypeError:
+        pass
+    raise TypeError(f"dtype must be a NumPy type of numbers, such as 'float32', not {given!r}")
+
+
 def is_tensor(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
@@ -54,7 +70,7 @@ def to_torch(value: Any) -> Any:
     array = np.asarray(value)
     if array.dtype == BFLOAT16:
         return to_torch(array.view(np.int16)).view(torch.bfloat16)
-    if array.dtype.kind not in "biufc":
+    if not is_numeric(array.dtype):
         return value
     if not array.flags.writeable or any(stride < 0 for stride in array.strides):
         array = array.copy()

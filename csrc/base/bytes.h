@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <new>
 #include <string_view>
@@ -30,6 +31,22 @@ inline uint32_t read_integer(Bytes bytes, bool big_endian = true) {
     value = value << 8 | data_of(bytes)[big_endian ? i : bytes.size() - 1 - i];
   }
   return value;
+}
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
+              "stored values are taken as little-endian");
+
+// A little-endian value from memory that need not be aligned.
+template <class T>
+T load(const uint8_t* data) {
+  T value;
+  std::memcpy(&value, data, sizeof(T));
+  return value;
+}
+
+// Unlike memcpy, this allows the null pointer of an empty array.
+inline void copy_bytes(const void* from, size_t count, void* to) {
+  if (count > 0) std::memcpy(to, from, count);
 }
 
 template <class T>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <stdexcept>
 #include <string>
@@ -12,6 +13,27 @@ class DataError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
 };
+
+// Runs `action`. If that finds bad data, the cause gets `place()` before it.
+template <class Place, class Action>
+decltype(auto) at_place(const Place& place, const Action& action) {
+  try {
+    return action();
+  } catch (const DataError& error) {
+    throw DataError(place() + ": " + error.what());
+  }
+}
+
+constexpr uint64_t kDefaultMaxBytes = uint64_t{1} << 30;
+
+// Refuses `what` if it has more than `limit` bytes, before anything is allocated.
+inline size_t checked_size(const char* what, uint64_t bytes, uint64_t limit) {
+  if (bytes > limit || bytes > PTRDIFF_MAX) {
+    throw DataError(std::string("the ") + what + " is too large, at " + std::to_string(bytes) +
+                    " bytes; raise max_sample_bytes if the size is real");
+  }
+  return static_cast<size_t>(bytes);
+}
 
 // Refuses a width x height image of more than `limit` bytes, before anything is allocated.
 inline void check_image_bytes(int64_t width, int64_t height, int64_t pixel_bytes, uint64_t limit) {

@@ -1,4 +1,4 @@
-// float32 to the two 16-bit float formats, rounding to nearest even as the hardware does.
+// Between float32 and the two 16-bit float formats, rounding to nearest even as the hardware does.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,21 @@ inline uint32_t bits_of(float value) {
   uint32_t bits = 0;
   std::memcpy(&bits, &value, sizeof bits);
   return bits;
+}
+
+inline float float_of(uint32_t bits) {
+  float value = 0;
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+inline float from_bfloat16(uint16_t half) { return float_of(uint32_t{half} << 16); }
+
+inline float from_float16(uint16_t half) {
+  const uint32_t magnitude = (half & 0x7fffU) << 13;
+  const float value =
+      (half & 0x7c00) == 0x7c00 ? float_of(magnitude | 0x7f800000) : float_of(magnitude) * 0x1p112F;
+  return (half & 0x8000) != 0 ? -value : value;
 }
 
 // Drops `count` low bits.

@@ -6,26 +6,35 @@ namespace turboloader::bindings {
 namespace {
 
 py::dtype numpy_type(DType type) {
-  switch (type) {
-    case DType::kUint8:
-      return py::dtype::of<uint8_t>();
-    case DType::kUint16:
-      return py::dtype::of<uint16_t>();
-    case DType::kInt16:
-      return py::dtype::of<int16_t>();
-    case DType::kFloat16:
-      return py::dtype("float16");
-    case DType::kFloat32:
-      return py::dtype::of<float>();
-    case DType::kBfloat16:
-      break;
-  }
+  if (type != DType::kBfloat16) return py::dtype(info_of(type).name);
   py::list members;
   members.append(py::make_tuple("bfloat16", "uint16"));
   return py::dtype::from_args(members);
 }
 
 }  // namespace
+
+DType dtype_named(const std::string& name) {
+  for (size_t number = 0; number < kDTypes.size(); ++number) {
+    if (name == kDTypes[number].name) return static_cast<DType>(number);
+  }
+  throw py::value_error("the core has no type named " + name);
+}
+
+py::object to_python(Array array) {
+  if (array.spec.dtype != DType::kBytes) return to_numpy(std::move(array));
+  return py::bytes(ArrayView{array.spec, array.data.get()}.bytes());
+}
+
+ArrayView view_of_value(const py::handle& value) {
+  if (py::isinstance<py::bytes>(value)) return ArrayView::of(value.cast<Bytes>());
+  if (!py::isinstance<py::array>(value)) throw py::type_error("expected bytes or an array");
+  const auto array = py::reinterpret_borrow<py::array>(value);
+  const DType type = dtype_named(py::str(array.dtype()));  // A swapped type has no such name.
+  if ((array.flags() & py::array::c_style) == 0) throw py::value_error("expected C order");
+  return {{type, Shape(array.shape(), array.shape() + array.ndim())},
+          static_cast<const uint8_t*>(array.data())};
+}
 
 py::array to_numpy(Array array) {
   using Owner = std::shared_ptr<uint8_t>;

@@ -22,22 +22,28 @@ struct StopWithoutGil {
 using EngineHolder = std::unique_ptr<Engine, StopWithoutGil>;
 
 ColumnSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
-                       std::shared_ptr<BufferPool> pool, py::object callback) {
-  ColumnSpec spec{std::move(field), stream, std::move(pool), nullptr};
+                       std::shared_ptr<BufferPool> pool, py::object callback,
+                       const py::object& pad) {
+  ColumnSpec spec{std::move(field), stream, std::move(pool), nullptr, std::nullopt};
+  if (!pad.is_none()) {
+    const ArrayView number = view_of_value(pad);
+    spec.pad = Array::allocate(number.spec);
+    copy_bytes(number.data, number.bytes().size(), spec.pad->data.get());
+  }
   if (callback.is_none()) return spec;
   spec.callback = [function = hold(std::move(callback))](Array array, Key key) {
     const WithGil gil;
-    return hold(call(function, py::make_tuple(to_numpy(std::move(array)), key.value)));
+    return hold(call(function, py::make_tuple(to_python(std::move(array)), key.value)));
   };
   return spec;
 }
 
-py::object to_python(const ColumnValues& values) {
+py::object column_to_python(const ColumnValues& values) {
   if (const auto* stacked = std::get_if<Array>(&values)) return to_numpy(*stacked);
   py::list cells;
   for (const Cell& cell : std::get<std::vector<Cell>>(values)) {
     if (const auto* array = std::get_if<Array>(&cell)) {
-      cells.append(to_numpy(*array));
+      cells.append(to_python(*array));
     } else {
       cells.append(borrow(std::get<Object>(cell)));
     }
@@ -49,9 +55,7 @@ void bind_result(py::module_& module) {
   py::class_<Fault>(module, "Fault")
       .def_readonly("index", &Fault::index)
       .def_readonly("column", &Fault::column)
-      .def_property_readonly("cause", [](const Fault& fault) {  // It may quote a damaged file.
-        return py::bytes(fault.cause).attr("decode")("utf-8", "replace");
-      });
+      .def_property_readonly("cause", [](const Fault& fault) { return readable(fault.cause); });
 
   py::class_<Costs>(module, "Costs")
       .def_readonly("bytes_read", &Costs::bytes_read)
@@ -77,7 +81,7 @@ void bind_result(py::module_& module) {
         if (result.exception) std::rethrow_exception(std::exchange(result.exception, nullptr));
         py::list columns;
         for (const ColumnValues& values : std::exchange(result.columns, {})) {
-          columns.append(to_python(values));
+          columns.append(column_to_python(values));
         }
         return columns;
       });
@@ -96,15 +100,16 @@ void bind_engine(py::module_& module) {
       .def(py::init([](size_t max_idle) { return std::make_shared<BufferPool>(max_idle); }),
            "max_idle"_a);
   py::class_<ColumnSpec>(module, "Column")
-      .def(py::init(&make_column), "field"_a, "stream"_a, "pool"_a, "callback"_a);
+      .def(py::init(&make_column), "field"_a, "stream"_a, "pool"_a, "callback"_a, "pad"_a);
 
   py::class_<Engine, EngineHolder>(module, "Engine")
       .def(py::init([](std::vector<ColumnSpec> columns, uint64_t dataset_size, uint64_t key,
-                       OnError on_error, size_t workers, size_t depth) {
-             Recipe recipe{std::move(columns), dataset_size, {key}, on_error};
+                       OnError on_error, ReadOptions reading, size_t workers, size_t depth) {
+             Recipe recipe{std::move(columns), dataset_size, {key}, on_error, std::move(reading)};
              return EngineHolder(new Engine(std::move(recipe), workers, depth));
            }),
-           "columns"_a, "dataset_size"_a, "key"_a, "on_error"_a, "workers"_a, "depth"_a)
+           "columns"_a, "dataset_size"_a, "key"_a, "on_error"_a, "reading"_a, "workers"_a,
+           "depth"_a)
       .def(
           "submit",
           [](Engine& engine, const IndexArray& indices, const IndexArray& positions) {

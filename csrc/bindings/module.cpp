@@ -13,7 +13,7 @@ namespace {
 using namespace py::literals;
 
 void bind_errors(py::module_& module) {
-  py::register_local_exception<DataError>(module, "BadSample", PyExc_ValueError);
+  bind_bad_sample(module);
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
       std::rethrow_exception(std::move(thrown));
@@ -55,6 +55,9 @@ void bind_facts(py::module_& module) {
   module.attr("simd") = active_kernels().name;  // Also makes the choice, before any thread runs.
   const py::dict codecs;
   for (const ImageCodec* codec : image_codecs()) codecs[codec->name] = codec->version();
+  for (const ByteCodec* codec : byte_codecs()) {
+    codecs[codec->name] = codec->version != nullptr ? codec->version() : "built in";
+  }
   module.attr("codecs") = codecs;
   module.attr("version") = TURBOLOADER_VERSION;
 }
@@ -68,6 +71,9 @@ PYBIND11_MODULE(_core, module) {
   bind_random(module);
   bind_facts(module);
   bind_transforms(module);
-  bind_sources(module);
+  bind_values(module);
+  bind_grids(module);
+  bind_records(module);
+  bind_fields(module);
   bind_engine(module);
 }

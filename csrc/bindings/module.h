@@ -6,7 +6,10 @@
 namespace turboloader::bindings {
 
 void bind_transforms(pybind11::module_& module);
-void bind_sources(pybind11::module_& module);
+void bind_values(pybind11::module_& module);
+void bind_grids(pybind11::module_& module);
+void bind_records(pybind11::module_& module);
+void bind_fields(pybind11::module_& module);
 void bind_engine(pybind11::module_& module);
 
 }  // namespace turboloader::bindings

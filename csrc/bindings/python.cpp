@@ -1,6 +1,24 @@
 #include "bindings/python.h"
 
 namespace turboloader::bindings {
+namespace {
+
+PyObject* bad_sample = nullptr;  // Never released.
+
+}  // namespace
+
+void bind_bad_sample(py::module_& module) {
+  bad_sample = py::exception<DataError>(module, "BadSample", PyExc_ValueError).release().ptr();
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const DataError& error) {
+      py::set_error(bad_sample, readable(error.what()));
+    }
+  });
+}
+
+py::object readable(Bytes text) { return py::bytes(text).attr("decode")("utf-8", "replace"); }
 
 Object hold(py::object object) {
   return {object.release().ptr(), [](PyObject* held) {
@@ -18,6 +36,10 @@ py::object call(const Object& function, const py::tuple& arguments) {
   });
   if (result != nullptr) return py::reinterpret_steal<py::object>(result);
   const py::error_already_set error;
+  if (error.matches(bad_sample)) {
+    const py::bytes cause = py::str(error.value()).attr("encode")("utf-8", "backslashreplace");
+    throw DataError(std::string(cause));
+  }
   if (error.trace()) PyException_SetTraceback(error.value().ptr(), error.trace().ptr());
   throw PythonError(hold(error.value()));
 }

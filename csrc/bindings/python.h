@@ -61,6 +61,9 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
+// A str of text that may quote a damaged file.
+py::object readable(Bytes text);
+
 // A reference that any thread may copy and drop.
 Object hold(py::object object);
 
@@ -75,7 +78,11 @@ struct PythonError : std::exception {
   Object value;
 };
 
-// Calls a held function, with the GIL. Throws PythonError.
+// Defines the exception BadSample, which is Python's side of DataError.
+void bind_bad_sample(py::module_& module);
+
+// Calls a held function, with the GIL. Throws DataError if that raises BadSample, and otherwise
+// PythonError.
 py::object call(const Object& function, const py::tuple& arguments);
 
 }  // namespace turboloader::bindings

@@ -4,7 +4,6 @@
 #include "bindings/arrays.h"
 #include "bindings/module.h"
 #include "engine/image_field.h"
-#include "engine/platform.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -67,8 +66,7 @@ py::array apply(const Pipeline& pipeline, const py::array& image, bool has_alpha
     const WithoutGil released;
     thread_local Runner runner;
     const Rect region = runner.prepare(pipeline.plan(view, {key}, PTRDIFF_MAX));
-    result.spec = output_spec(runner.plan());
-    result.data = platform::allocate(result.spec.bytes());
+    result = Array::allocate(output_spec(runner.plan()));
     runner.run(view.crop(region), result.data.get());
   }
   return to_numpy(std::move(result));

@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "base/error.h"
 #include "codecs/image_codec.h"
 
 namespace turboloader {
@@ -17,7 +18,7 @@ struct ForeignImage {
 struct ImageOptions {
   ColorMode mode = ColorMode::kRgb;  // kOther: only the fall-back can make it.
   bool exif = false;
-  uint64_t max_bytes = uint64_t{1} << 30;
+  uint64_t max_bytes = kDefaultMaxBytes;
   // Decodes a whole image with these same options, or throws DataError.
   std::function<ForeignImage(Bytes)> fallback;
 };

@@ -13,11 +13,11 @@ constexpr uint64_t kMaxReplacements = 1000;
 
 }  // namespace
 
-Batch::Batch(const Recipe& recipe, Request request)
+Batch::Batch(const Recipe& recipe, Request request, size_t run_length)
     : recipe_(recipe),
       request_(std::move(request)),
       rows_(request_.indices.size()),
-      run_length_((rows_.size() + kMaxRuns - 1) / kMaxRuns) {
+      run_length_(std::max(run_length, (rows_.size() + kMaxRuns - 1) / kMaxRuns)) {
   for (const ColumnSpec& spec : recipe.columns) columns_.emplace_back(spec, rows_.size());
 }
 
@@ -27,9 +27,10 @@ Key Batch::sample_key(size_t row, uint64_t index) const {
 
 std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspace) {
   workspace.used_fallback = false;
+  const Key key = sample_key(row, index);
   for (size_t column = 0; column < columns_.size(); ++column) {
     try {
-      columns_[column].load(row, index, sample_key(row, index), workspace);
+      columns_[column].load(row, index, key, workspace);
     } catch (const DataError& error) {
       workspace.charge(kDecode);
       return Fault{index, column, error.what()};
@@ -93,6 +94,9 @@ void Batch::finish() {
     return;
   }
   std::vector<size_t> kept;
+  kept.reserve(rows_.size());
+  result_.indices.reserve(rows_.size());
+  result_.keys.reserve(rows_.size());
   for (size_t row = 0; row < rows_.size(); ++row) {
     if (auto& fault = rows_[row].fault) result_.faults.push_back(std::move(*fault));
     if (!rows_[row].loaded) continue;

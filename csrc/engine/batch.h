@@ -20,6 +20,7 @@ struct Recipe {
   uint64_t dataset_size = 0;
   Key key;  // Of the pass. A sample's key adds its position and index.
   OnError on_error = OnError::kRaise;
+  ReadOptions reading;
 };
 
 // Which samples one batch holds, and where each stands in the epoch.
@@ -51,8 +52,8 @@ class Batch {
  public:
   static constexpr size_t kMaxRuns = 256;
 
-  // `request` is not empty, and `recipe` outlives the batch.
-  Batch(const Recipe& recipe, Request request);
+  // `request` is not empty, and `recipe` outlives the batch. `run_length` may be raised.
+  Batch(const Recipe& recipe, Request request, size_t run_length);
 
   size_t runs() const { return (rows_.size() + run_length_ - 1) / run_length_; }
 

@@ -4,7 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "engine/platform.h"
+#include "base/strided_copy.h"
+#include "codecs/numbers.h"
 
 namespace turboloader {
 
@@ -20,19 +21,23 @@ void Column::load(size_t row, uint64_t index, Key sample_key, Workspace& workspa
 }
 
 uint8_t* Column::place(size_t row, const ArraySpec& spec) {
-  const size_t bytes = spec.bytes();
-  if (spec_.pool && bytes <= SIZE_MAX / cells_.size()) {
+  constexpr uint64_t kLarge = uint64_t{8} << 20;
+  const uint64_t bytes = spec.bytes();
+  const bool stacks = spec_.pool && spec.dtype != DType::kBytes;
+  if (stacks && !has_block_ && bytes <= PTRDIFF_MAX / cells_.size()) {
     const std::scoped_lock lock(mutex_);
-    if (!block_.data) {
-      const bool may_grow = waiting_rows_++ >= cells_.size() / 2;
-      block_ = {spec, spec_.pool->acquire(bytes * cells_.size(), may_grow)};
-    }
-    if (block_.data && spec == block_.spec) {
-      cells_[row].reset();
-      return block_.data.get() + row * bytes;
+    if (!has_block_) {
+      const auto total = static_cast<size_t>(bytes * cells_.size());
+      const bool may_grow = total < kLarge || waiting_rows_++ >= cells_.size() / 2;
+      block_ = {spec, spec_.pool->acquire(total, may_grow)};
+      has_block_ = block_.data != nullptr;
     }
   }
-  const Array apart{spec, platform::allocate(bytes)};
+  if (has_block_ && spec == block_.spec) {
+    if (cells_[row]) cells_[row].reset();
+    return block_.data.get() + row * bytes;
+  }
+  const Array apart = Array::allocate(spec);
   cells_[row] = apart;
   return apart.data.get();
 }
@@ -41,14 +46,14 @@ void Column::move_into_block(size_t row) {
   std::optional<Cell>& cell = cells_[row];
   const Array* apart = cell ? std::get_if<Array>(&*cell) : nullptr;
   if (apart == nullptr || !block_.data || !(apart->spec == block_.spec)) return;
-  const size_t bytes = block_.spec.bytes();
+  const auto bytes = static_cast<size_t>(block_.spec.bytes());
   std::memcpy(block_.data.get() + row * bytes, apart->data.get(), bytes);
   cell.reset();
 }
 
 ColumnValues Column::finish(const std::vector<size_t>& rows) {
   for (const size_t row : rows) move_into_block(row);
-  const size_t bytes = block_.spec.bytes();
+  const auto bytes = static_cast<size_t>(block_.spec.bytes());
   const auto is_apart = [&](size_t row) { return cells_[row].has_value(); };
   if (!rows.empty() && std::none_of(rows.begin(), rows.end(), is_apart)) {
     uint8_t* data = block_.data.get();
@@ -67,7 +72,41 @@ ColumnValues Column::finish(const std::vector<size_t>& rows) {
       cells.emplace_back(Array{block_.spec, {block_.data, block_.data.get() + row * bytes}});
     }
   }
+  if (spec_.pad && spec_.pool && !cells.empty()) {
+    if (std::optional<Array> batch = padded(cells, *spec_.pad)) return std::move(*batch);
+  }
   return cells;
+}
+
+// Nothing if the samples differ in more than their extents.
+std::optional<Array> Column::padded(const std::vector<Cell>& cells, const Array& pad) const {
+  const auto* first = std::get_if<Array>(cells.data());
+  if (first == nullptr || first->spec.dtype == DType::kBytes) return std::nullopt;
+  ArraySpec longest = first->spec;
+  Shape& shape = longest.shape;
+  for (const Cell& cell : cells) {
+    const ArraySpec& spec = std::get<Array>(cell).spec;
+    if (spec.dtype != longest.dtype || spec.shape.size() != shape.size()) return std::nullopt;
+    std::transform(shape.begin(), shape.end(), spec.shape.begin(), shape.begin(),
+                   [](uint64_t a, uint64_t b) { return std::max(a, b); });
+  }
+  const size_t item = size_of(longest.dtype);
+  const Shape strides = c_strides(shape, item);
+  const uint64_t row_bytes = longest.bytes();
+  shape.insert(shape.begin(), cells.size());
+  if (longest.bytes() > PTRDIFF_MAX) throw std::bad_alloc();
+
+  const Array batch{longest, spec_.pool->acquire(static_cast<size_t>(longest.bytes()))};
+  std::array<uint8_t, 16> filler{};
+  cast(pad.spec.dtype, pad.data.get(), 1, longest.dtype, filler.data());
+  uint8_t* out = batch.data.get();
+  copy_array({product(shape)}, item, filler.data(), {0}, out, {item});
+  for (const Cell& cell : cells) {
+    const auto& [spec, data] = std::get<Array>(cell);
+    copy_array(spec.shape, item, data.get(), c_strides(spec.shape, item), out, strides);
+    out += row_bytes;
+  }
+  return batch;
 }
 
 }  // namespace turboloader

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -28,6 +29,7 @@ struct ColumnSpec {
   std::shared_ptr<BufferPool> pool;  // Without one, the samples are left apart.
   // Runs on the worker, after the field: the part of a pipeline that is not native.
   std::function<Object(Array, Key)> callback;
+  std::optional<Array> pad;  // A number that fills short samples up to the batch's longest.
 };
 
 // Gathers one field of one batch, from many threads.
@@ -37,7 +39,8 @@ struct ColumnSpec {
 //
 // Workers start a batch just before the user takes the previous one and lets go of the one before.
 // Growing the pool for that instant would cost a whole batch of memory for good. So while no buffer
-// is idle, up to half the rows wait in memory of their own, and are copied in at the end.
+// is idle, up to half the rows of a large batch wait in memory of their own, and are copied in at
+// the end.
 class Column {
  public:
   Column(const ColumnSpec& spec, size_t rows) : spec_(spec), cells_(rows) {}
@@ -51,10 +54,12 @@ class Column {
  private:
   uint8_t* place(size_t row, const ArraySpec& spec);
   void move_into_block(size_t row);
+  std::optional<Array> padded(const std::vector<Cell>& cells, const Array& pad) const;
 
   const ColumnSpec& spec_;
   std::mutex mutex_;
-  Array block_;  // The spec is one row's.
+  Array block_;  // The spec is one row's. It is fixed, and needs no lock, once `has_block_`.
+  std::atomic<bool> has_block_{false};
   size_t waiting_rows_ = 0;
   std::vector<std::optional<Cell>> cells_;  // Empty for a row that is in the block.
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <condition_variable>
+#include <numeric>
 #include <stdexcept>
 #include <thread>
 #include <utility>
@@ -18,7 +19,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
       : recipe_(std::move(recipe)), depth_(depth), tickets_(depth * Batch::kMaxRuns) {}
 
   void start(size_t workers) {
-    if (workers == 0) own_workspace_.emplace();
+    if (workers == 0) own_workspace_.emplace(recipe_.reading);
     const std::scoped_lock lock(mutex_);
     for (size_t i = 0; i < workers; ++i) {
       threads_.emplace_back([self = shared_from_this()] { self->work(); });
@@ -34,7 +35,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     }
     if (jobs_.size() == depth_) throw std::logic_error("more batches than the engine's depth");
 
-    Job& job = jobs_.emplace_back(recipe_, std::move(request));
+    Job& job = jobs_.emplace_back(recipe_, std::move(request), run_length_);
     for (size_t run = job.batch.runs(); run > 0; --run) tickets_.push(&job);
     // A worker that saw the ring empty holds the mutex until it sleeps, and so gets the call.
     const std::scoped_lock lock(mutex_);
@@ -57,6 +58,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     if (!job.finished) return std::nullopt;
     BatchResult result = job.batch.take_result();
     jobs_.pop_front();
+    adapt_run_length(result);
     return result;
   }
 
@@ -81,11 +83,21 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   static constexpr std::chrono::milliseconds kGrace{500};
 
   struct Job {
-    Job(const Recipe& recipe, Request request) : batch(recipe, std::move(request)) {}
+    Job(const Recipe& recipe, Request request, size_t run_length)
+        : batch(recipe, std::move(request), run_length) {}
 
     Batch batch;
     std::atomic<bool> finished{false};
   };
+
+  // A run should be long enough to hide the cost of claiming it. No result depends on its length.
+  void adapt_run_length(const BatchResult& result) {
+    constexpr double kRunSeconds = 100e-6;
+    const auto& stages = result.costs.seconds;
+    const double seconds = std::accumulate(stages.begin(), stages.end(), 1e-9);
+    const double samples = static_cast<double>(result.indices.size());
+    run_length_ = static_cast<size_t>(std::clamp(kRunSeconds * samples / seconds, 1.0, 1024.0));
+  }
 
   // False if there was no ticket.
   bool work_once(Workspace& workspace) {
@@ -100,7 +112,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
 
   void work() {
     platform::name_this_thread("turboloader");
-    for (Workspace workspace; !stopped_;) {
+    for (Workspace workspace(recipe_.reading); !stopped_;) {
       if (work_once(workspace)) continue;
       std::unique_lock lock(mutex_);
       work_arrived_.wait(lock, [&] { return stopped_ || !tickets_.empty(); });
@@ -112,6 +124,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
 
   const Recipe recipe_;
   const size_t depth_;
+  size_t run_length_ = 1;
   std::deque<Job> jobs_;  // Oldest first. Workers reach them only through tickets.
   std::optional<Workspace> own_workspace_;
   Ring<Job*> tickets_;

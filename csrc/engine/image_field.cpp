@@ -1,33 +1,107 @@
 #include "engine/image_field.h"
 
 #include <algorithm>
+#include <climits>
+#include <numeric>
+
+#include "base/strided_copy.h"
+#include "codecs/color.h"
 
 namespace turboloader {
+namespace {
+
+// Reorders the height, width and channel of something to go with a stored array's axes.
+Shape as_stored(Shape hwc, size_t rank, Layout layout) {
+  hwc.resize(rank);
+  if (rank == 3 && layout == Layout::kPlanar) std::rotate(hwc.begin(), hwc.end() - 1, hwc.end());
+  return hwc;
+}
+
+Shape shape_of(int height, int width, int channels) {
+  return {static_cast<uint64_t>(height), static_cast<uint64_t>(width),
+          static_cast<uint64_t>(channels)};
+}
+
+}  // namespace
 
 ArraySpec output_spec(const Plan& plan) {
   const ImageInfo& image = plan.output();
-  const size_t channels = image.channels;
-  const size_t height = image.size.height;
-  const size_t width = image.size.width;
-  if (plan.layout == Layout::kPlanar) return {image.dtype, {channels, height, width}};
-  return {image.dtype, {height, width, channels}};
+  const Shape hwc = shape_of(image.size.height, image.size.width, image.channels);
+  return {image.dtype, as_stored(hwc, 3, plan.layout)};
 }
 
 void ImageField::load(uint64_t index, Key key, Workspace& workspace,
                       const Allocate& allocate) const {
-  // The user's limit is on decoded pixels. A file or a transformed image may well be larger than
-  // those, so a tight limit does not apply to them.
-  const uint64_t max_bytes = std::max(options_.max_bytes, ImageOptions().max_bytes);
-
-  const Bytes bytes = records_->read(index, max_bytes, workspace.record);
-  workspace.costs.bytes_read += bytes.size();
-  workspace.charge(kRead);
-
+  const Bytes bytes = values_->view(index, workspace).bytes();
   Runner& runner = workspace.runner;
   const ImageView region = workspace.images.read(bytes, options_, [&](const ImageInfo& image) {
-    return runner.prepare(pipeline_.plan(image, key, max_bytes));
+    return runner.prepare(pipeline_.plan(image, key, workspace.max_stored_bytes()));
   });
   workspace.used_fallback |= workspace.images.used_fallback();
+  workspace.charge(kDecode);
+
+  runner.run(region, allocate(output_spec(runner.plan())));
+  workspace.charge(kTransform);
+}
+
+ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
+  Shape hwc = spec.shape;
+  if (hwc.size() == 3 && layout_ == Layout::kPlanar)
+    std::rotate(hwc.begin(), hwc.begin() + 1, hwc.end());
+  if (hwc.size() == 2) hwc.push_back(1);
+  const auto is_unfit = [](uint64_t extent) { return extent == 0 || extent > INT_MAX / 8; };
+  constexpr std::array kTypes{DType::kUint8, DType::kUint16, DType::kInt16, DType::kFloat32};
+  if (hwc.size() != 3 || std::any_of(hwc.begin(), hwc.end(), is_unfit) ||
+      std::find(kTypes.begin(), kTypes.end(), spec.dtype) == kTypes.end()) {
+    throw DataError(std::string("expected an image, found ") + info_of(spec.dtype).name +
+                    " of shape " + to_string(spec.shape));
+  }
+  if (mode_ != ColorMode::kOther && (spec.dtype != DType::kUint8 || hwc[2] == 2 || hwc[2] > 4)) {
+    throw DataError("a mode needs uint8 and 1, 3 or 4 channels, but the shape is " +
+                    to_string(spec.shape));
+  }
+  return {
+      {static_cast<int>(hwc[1]), static_cast<int>(hwc[0])}, static_cast<int>(hwc[2]), spec.dtype};
+}
+
+void ArrayImageField::load(uint64_t index, Key key, Workspace& workspace,
+                           const Allocate& allocate) const {
+  std::optional<ArraySpec> ahead = values_->spec_ahead(index);
+  ArrayView stored =
+      ahead ? ArrayView{std::move(*ahead), nullptr} : values_->view(index, workspace);
+  ImageInfo info = stored_info(stored.spec);
+  ImageInfo converted = info;
+  if (mode_ != ColorMode::kOther) converted.channels = static_cast<int>(mode_);
+  converted.has_alpha = mode_ == ColorMode::kRgba;
+  Runner& runner = workspace.runner;
+  const Rect rect = runner.prepare(pipeline_.plan(converted, key, workspace.max_stored_bytes()));
+
+  const size_t rank = stored.spec.shape.size();
+  const size_t item = size_of(info.dtype);
+  const Shape hwc = shape_of(rect.height, rect.width, info.channels);
+  const Box box{as_stored(shape_of(rect.top, rect.left, 0), rank, layout_),
+                as_stored(hwc, rank, layout_)};
+  const size_t bytes = checked_size("image", product(hwc, item), workspace.max_bytes);
+  uint8_t* pixels = workspace.pixels.reserve(bytes);
+  const auto interleave = [&](const uint8_t* from, const Shape& strides) {
+    copy_array(box.shape, item, from, strides, pixels,
+               as_stored(c_strides(hwc, item), rank, layout_));
+  };
+  if (!ahead) {
+    const Shape strides = c_strides(stored.spec.shape, item);
+    const uint64_t corner =
+        std::inner_product(strides.begin(), strides.end(), box.start.begin(), uint64_t{0});
+    interleave(stored.data + corner, strides);
+  } else if (info.channels == 1 || layout_ == Layout::kInterleaved) {
+    values_->read(index, &box, pixels, workspace);
+  } else {
+    uint8_t* planes = workspace.planes.reserve(bytes);
+    values_->read(index, &box, planes, workspace);
+    interleave(planes, c_strides(box.shape, item));
+  }
+  info.size = rect.size();
+  ImageView region = ImageView::packed(info, pixels);
+  if (mode_ != ColorMode::kOther) region = convert_color(region, mode_, workspace.planes);
   workspace.charge(kDecode);
 
   runner.run(region, allocate(output_spec(runner.plan())));

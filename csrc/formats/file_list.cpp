@@ -17,23 +17,26 @@ FileList::FileList(std::string base, std::string prefix, std::string names)
   }
 }
 
-Bytes FileList::read(uint64_t index, uint64_t max_bytes, Scratch& buffer) const {
+ArrayView FileList::view(uint64_t index, Reading& reading) const {
   const std::string given = path(index);
   const File file(starts_with(given, "/") ? given : base_ + "/" + given);
-  if (file.size() > std::min<uint64_t>(max_bytes, PTRDIFF_MAX)) {
-    throw DataError("the file is too large, at " + std::to_string(file.size()) +
-                    " bytes; raise max_sample_bytes if it is a real sample");
-  }
-  const auto size = static_cast<size_t>(file.size());
-  uint8_t* data = buffer.reserve(size);
-  file.read(0, size, data);
-  return as_bytes(data, size);
+  const size_t size = checked_size("file", file.size(), reading.max_stored_bytes());
+  uint8_t* data = reading.stored.reserve(size);
+  reading.read(file, 0, size, data);
+  return ArrayView::of(as_bytes(data, size));
 }
 
 FileList FileList::select(const std::vector<uint64_t>& indices) const {
   std::string names;
   for (const uint64_t index : indices) names.append(name(index)).push_back('\0');
   return {base_, prefix_, std::move(names)};
+}
+
+ArrayView FilePaths::view(uint64_t index, Reading& reading) const {
+  const std::string path = files_->path(index);
+  uint8_t* data = reading.value.reserve(path.size());
+  copy_bytes(path.data(), path.size(), data);
+  return ArrayView::of(as_bytes(data, path.size()));
 }
 
 }  // namespace turboloader

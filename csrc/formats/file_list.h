@@ -4,19 +4,19 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/record_table.h"
+#include "formats/values.h"
 
 namespace turboloader {
 
-// One file for each record. A file costs its name and nine bytes.
-class FileList : public RecordTable {
+// One file for each sample. A file costs its name and nine bytes.
+class FileList : public Values {
  public:
   // A file's path is `prefix` and then its name. `names` holds them all, each ended by a NUL.
   // Relative paths start from `base`, so that a later chdir does not matter.
   FileList(std::string base, std::string prefix, std::string names);
 
   uint64_t size() const override { return starts_.size(); }
-  Bytes read(uint64_t index, uint64_t max_bytes, Scratch& buffer) const override;
+  ArrayView view(uint64_t index, Reading& reading) const override;
 
   std::string path(uint64_t index) const { return prefix_ + name(index); }
   FileList select(const std::vector<uint64_t>& indices) const;
@@ -32,6 +32,18 @@ class FileList : public RecordTable {
   std::string prefix_;
   std::string names_;
   std::vector<size_t> starts_;
+};
+
+// The paths themselves.
+class FilePaths : public Values {
+ public:
+  explicit FilePaths(std::shared_ptr<const FileList> files) : files_(std::move(files)) {}
+
+  uint64_t size() const override { return files_->size(); }
+  ArrayView view(uint64_t index, Reading& reading) const override;
+
+ private:
+  std::shared_ptr<const FileList> files_;
 };
 
 }  // namespace turboloader

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -24,35 +25,58 @@ static_assert(sizeof(off_t) == 8, "build with -D_FILE_OFFSET_BITS=64");
   throw DataError(what + ": " + std::generic_category().message(code));
 }
 
-int open_for_reading(const std::string& path) {
+// Negative if the file is absent and may be.
+int open_for_reading(const std::string& path, bool may_be_absent) {
   while (true) {
     // Without O_NONBLOCK, opening a FIFO would wait for a writer. Regular files ignore it.
     const int number = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (number >= 0) return number;
+    if (number >= 0 || (may_be_absent && errno == ENOENT)) return number;
     if (errno != EINTR) fail("open");
   }
 }
 
+int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000LL + time.tv_nsec; }
+
 }  // namespace
 
-File::Descriptor::~Descriptor() { ::close(number); }
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
 
-File::File(const std::string& path) : descriptor_(open_for_reading(path)) {
+File::File(const std::string& path) : File(Descriptor(open_for_reading(path, false))) {}
+
+std::optional<File> File::open_if_present(const std::string& path) {
+  Descriptor descriptor(open_for_reading(path, true));
+  if (descriptor.number() < 0) return std::nullopt;
+  return File(std::move(descriptor));
+}
+
+File::File(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
   struct stat status{};
-  if (::fstat(descriptor_.number, &status) != 0) fail("examine");
+  if (::fstat(descriptor_.number(), &status) != 0) fail("examine");
   if (!S_ISREG(status.st_mode)) throw DataError("it is not a regular file");
-  size_ = status.st_size;
+  version_ = {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim)};
+  changed_ = nanoseconds(status.st_ctim);
+}
+
+void File::expect(const FileVersion& version) const {
+  if (version.size == version_.size && version.modified == version_.modified) return;
+  throw DataError("the file has changed since the data set was opened (it had " +
+                  std::to_string(version.size) + " bytes, and has " + std::to_string(size()) +
+                  "); open the data set again");
 }
 
 void File::read(uint64_t offset, size_t count, uint8_t* out) const {
+  if (offset > INT64_MAX - count)
+    throw DataError("the offset " + std::to_string(offset) + " is absurd");
   for (size_t done = 0; done < count;) {
     const ssize_t got =
-        ::pread(descriptor_.number, out + done, count - done, static_cast<off_t>(offset + done));
+        ::pread(descriptor_.number(), out + done, count - done, static_cast<off_t>(offset + done));
     if (got > 0) {
       done += got;
     } else if (got == 0) {
       throw DataError("the file is truncated: expected " + std::to_string(offset + count) +
-                      " bytes, found " + std::to_string(offset + done));
+                      " bytes, found " + std::to_string(std::min(offset + done, size())));
     } else if (errno != EINTR) {
       fail("read");
     }

@@ -1,6 +1,5 @@
 """Sources with one image in each file."""
 
-import copy
 import functools
 import os
 from collections.abc import Iterable
@@ -10,56 +9,59 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._fields import Field, Fields, FieldsArgument, Image, name_of
+from turboloader._errors import no_such_field
+from turboloader._fields import Array, Fields, FieldsArgument
+from turboloader._sources.arrays import feed_of_rows
+from turboloader._sources.feed import Feed
 from turboloader._sources.paths import Path, Paths, base_for, expand
 from turboloader._sources.scan import scan_folder
-from turboloader._sources.source import Source
+from turboloader._sources.source import Place, Source
 
 S = TypeVar("S", bound="_ImageSource")
 
 
 class _ImageSource(Source):
+    _format = "images"
+
     def __init__(
         self, files: _core.FileList, labels: NDArray[Any] | None, fields: FieldsArgument | None
     ) -> None:
         self._files = files
         self._labels = labels
-        if fields is None:
-            fields = "image" if labels is None else ["image", "label"]
-        self._fields = Fields.parse(fields, self._resolve)
+        super().__init__(fields)
 
-    def __len__(self) -> int:
+    def _open(self, fields: Fields | None) -> Fields:
+        if fields is None:
+            fields = Fields.parse("image" if self._labels is None else ["image", "label"])
+        names = ["image", "path"] if self._labels is None else ["image", "label", "path"]
+        for name in fields.names:
+            if name not in names:
+                hint = "; labels come from class folders, or from labels=" * (name == "label")
+                raise ValueError(f"{no_such_field(name, names)}{hint}")
+        return fields
+
+    def _count(self) -> int:
         return len(self._files)
 
-    def _path(self, index: int) -> str:
-        return os.fsdecode(self._files.path(index))
+    def _place(self, index: int, field: str | None = None) -> Place:
+        return Place(os.fsdecode(self._files.path(index)))
 
-    def _select(self: S, indices: NDArray[np.int64]) -> S:
-        twin = copy.copy(self)
+    def _holds_images(self, name: str) -> bool:
+        return name == "image"
+
+    def _stored_feed(self, field: Array) -> Feed:
+        if field.name == "label" and self._labels is not None:
+            return feed_of_rows(self._labels)
+        if field.name == "path":
+            return Feed(_core.FilePaths(self._files), "text", finish=os.fsdecode)
+        return Feed(self._files, "bytes")
+
+    def _select(self: S, indices: range | NDArray[np.int64]) -> S:
+        twin = self._twin()
         vars(twin).pop("targets", None)
-        twin._files = self._files.select(indices)
+        twin._files = self._files.select(np.asarray(indices, np.int64))
         twin._labels = None if self._labels is None else self._labels[indices]
         return twin
-
-    def _resolve(self, field: Field) -> Field:
-        name = name_of(field)
-        names = ["image", "path"] if self._labels is None else ["image", "label", "path"]
-        if name is not None and name not in names:
-            hint = "; labels come from class folders, or from labels=" if name == "label" else ""
-            raise ValueError(f"no field is named {name!r}; there are {', '.join(names)}{hint}")
-        if isinstance(field, Image) and name != "image":
-            raise ValueError(f"the field {name!r} holds no images; use Image('image')")
-        if isinstance(field, Image) and field.layout is not None:
-            raise ValueError("layout describes images stored as arrays, and these are encoded")
-        return Image("image") if field == "image" else field
-
-    def _records(self, name: str) -> _core.RecordTable:
-        return self._files
-
-    def _values(self, name: str, indices: NDArray[np.int64]) -> Any:
-        if name == "label" and self._labels is not None:
-            return self._labels[indices]
-        return [self._path(index) for index in indices.tolist()]
 
 
 class ImageFolder(_ImageSource):

@@ -1,46 +1,148 @@
 """Tells a data set's format from its content."""
 
+import builtins
+import contextlib
 import errno
 import os
-from collections.abc import Mapping
+import pathlib
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from turboloader import _pillow
+from turboloader import _core, _pillow
+from turboloader._errors import bad_file
 from turboloader._fields import FieldsArgument
+from turboloader._sources.arrays import NPY_SIGNATURE, Arrays
+from turboloader._sources.hdf5 import HDF5, is_hdf5_file, is_hdf5_object
 from turboloader._sources.images import ImageFiles, ImageFolder
-from turboloader._sources.paths import Paths, expand, is_path
+from turboloader._sources.paths import expand, is_litter_file, is_path
 from turboloader._sources.source import Source
+from turboloader._sources.tfrecord import TFRecord
+from turboloader._sources.webdataset import WebDataset
+from turboloader._sources.zarr import Zarr, is_zarr_object, is_zarr_store
+
+# For files whose first bytes are damaged, so that their own source can say how.
+_BY_SUFFIX: dict[str, Callable[..., Source]] = {
+    **dict.fromkeys([".tfrecord", ".tfrecords", ".tfrec"], TFRecord),
+    **dict.fromkeys([".tar", ".tgz"], WebDataset),
+    **dict.fromkeys([".h5", ".hdf5"], HDF5),
+    ".zarr": Zarr,
+}
+_ADVICE = {
+    b"CDF": "NetCDF-3; convert it with nccopy -k nc4",
+    b"MATLAB 5": "a MATLAB 5 file; save it with -v7.3",
+    b"PK\3\4": "a zip file, and no Zarr store; unpack it",
+    **dict.fromkeys(
+        [b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"], "compressed, but not by gzip; unpack it"
+    ),
+}
 
 
-def open(path: Paths, fields: FieldsArgument | None = None, **options: Any) -> Source:
+def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Source:
     """Opens a folder, file, glob, brace range or list of paths as a source.
 
-    `options` go to the source: `labels=` for a list of images, for example.
+    Open h5py and zarr objects do too. `options` go to the source: `groups=` for HDF5, for example.
     """
+    first = path[0] if isinstance(path, list | tuple) and path else path
+    if is_hdf5_object(first) or is_zarr_object(first):
+        return (HDF5 if is_hdf5_object(first) else Zarr)(path, fields=fields, **options)
     paths = expand(path)
-    if len(paths) == 1 and os.path.isdir(paths[0]):
-        if "labels" in options:
-            raise TypeError("labels= goes with a list of files; a folder's labels are its classes")
-        return ImageFolder(paths[0], fields=fields, **options)
-    # One bad file is a fault of its sample, met in its batch, and no reason to refuse the rest.
-    first_few = paths[:16]
-    if any(map(_looks_like_image, first_few)):
-        return ImageFiles(paths, fields=fields, **options)
-    if not os.path.exists(paths[0]):
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), paths[0])
-    found = "is one of several folders" if os.path.isdir(paths[0]) else "is in no known format"
-    raise ValueError(f"expected one folder of images, or image files, but {paths[0]!r} {found}")
+    if len(paths) == 1 and os.path.isdir(paths[0]) and _by_content(paths[0]) is None:
+        return _open_folder(paths[0], fields, options)
+    # One bad image is a fault of its sample, met in its batch, and no reason to refuse the rest.
+    for each in paths[:16]:
+        if source := _by_content(each):
+            return source(paths, fields=fields, **options)
+    if source := _BY_SUFFIX.get(os.path.splitext(paths[0].removesuffix(".gz"))[1].lower()):
+        return source(paths, fields=fields, **options)
+    raise _unknown(paths[0])
 
 
-def _looks_like_image(path: str) -> bool:
-    named_so = os.path.splitext(path)[1].lower() in _pillow.suffixes()
-    return _pillow.is_image(path) or (named_so and os.path.isfile(path))
+def _open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
+    return Arrays(data=[pathlib.Path(path) for path in paths], fields=fields)
+
+
+def _front(path: str) -> bytes:
+    with builtins.open(path, "rb") as file:
+        return file.read(16)
+
+
+def _by_content(path: str) -> Callable[..., Source] | None:
+    if os.path.isdir(path):
+        return Zarr if is_zarr_store(path) else None
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return ImageFiles if os.path.isfile(path) and _is_named_as_image(path) else None
+    if _front(path).startswith(NPY_SIGNATURE):
+        return _open_npy
+    with contextlib.suppress(_core.BadSample):
+        if records := {"tfrecord": TFRecord, "tar": WebDataset}.get(
+            _core.record_format(os.fsencode(path)) or ""
+        ):
+            return records
+    if is_hdf5_file(path):
+        return HDF5
+    if _front(path).startswith(b"PK") and is_zarr_store(path):
+        return Zarr
+    return ImageFiles if _is_named_as_image(path) or _pillow.is_image(path) else None
+
+
+def _is_named_as_image(path: str) -> bool:
+    return _pillow.is_image_suffix(os.path.splitext(path)[1].lower())
+
+
+def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, Any]) -> Source:
+    """Images; or, where there are none, the shards that lie in it."""
+    if "labels" in options:
+        raise TypeError("labels= goes with a list of files; a folder's labels are its classes")
+    try:
+        if not options:
+            return ImageFolder(root, fields=fields)
+    except FileNotFoundError:
+        if not _shards_in(root):
+            raise
+    if not (shards := _shards_in(root)):
+        return ImageFolder(root, fields=fields, **options)
+    if len(shards) > 1:
+        examples = " and ".join(paths[0] for paths in shards.values())
+        raise ValueError(f"{root!r} holds several formats, as in {examples}; pick one with a glob")
+    ((source, paths),) = shards.items()
+    return source(paths, fields=fields, **options)
+
+
+def _shards_in(root: str) -> dict[Callable[..., Source], list[str]]:
+    """A file in no known format goes with those that have its suffix: it may be a damaged one."""
+    names = [name for name in sorted(os.listdir(root)) if not is_litter_file(name)]
+    sources = {path: _by_content(path) for path in (os.path.join(root, name) for name in names)}
+    by_suffix = {os.path.splitext(path)[1]: source for path, source in sources.items() if source}
+    shards: dict[Callable[..., Source], list[str]] = {}
+    for path, source in sources.items():
+        suffix = os.path.splitext(path)[1]
+        source = source or (by_suffix.get(suffix) if suffix else None)
+        if source not in (None, ImageFiles):
+            shards.setdefault(source, []).append(path)
+    return shards
+
+
+def _unknown(path: str) -> Exception:
+    if not os.path.exists(path):
+        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+    found = "one of several folders" if os.path.isdir(path) else "in no known format"
+    if os.path.isfile(path):
+        front = _front(path)
+        found = next((text for start, text in _ADVICE.items() if front.startswith(start)), found)
+        try:
+            _core.record_format(os.fsencode(path))
+        except _core.BadSample as cause:
+            return bad_file(path, cause)
+    expected = "one folder of images, or image, HDF5, Zarr, TFRecord, tar or .npy files"
+    return bad_file(path, f"expected {expected}, but this is {found}")
 
 
 def as_source(dataset: Any, fields: FieldsArgument | None) -> Source:
     """The source for `Loader`'s first argument."""
     if isinstance(dataset, Source):
         return dataset if fields is None else dataset._with_fields(fields)
+    if is_hdf5_object(dataset) or is_zarr_object(dataset):
+        return open(dataset, fields)
     is_torch_dataset = any(kind.__name__ == "Dataset" for kind in type(dataset).__mro__)
     is_listing = hasattr(dataset, "__iter__") and not isinstance(dataset, Mapping)
     if is_path(dataset) or (is_listing and not is_torch_dataset):

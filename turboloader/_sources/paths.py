@@ -4,8 +4,8 @@ import errno
 import glob
 import os
 import re
-from collections.abc import Iterable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 Path: TypeAlias = str | bytes | os.PathLike[Any]
 Paths: TypeAlias = Path | Iterable[Path]
@@ -90,3 +90,24 @@ def expand(paths: Any) -> list[str]:
     if not found:
         raise ValueError("the list of paths is empty")
     return found
+
+
+class Location(NamedTuple):
+    given: str  # For messages.
+    real: str  # It survives a change of the working folder.
+    inner: str = ""  # A path within the file.
+
+    @classmethod
+    def of(cls, path: str, inner: str = "") -> "Location":
+        if not os.path.exists(path):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
+        return cls(path, os.path.realpath(path), inner)
+
+
+def locations(paths: Any, is_object: Callable[[object], bool] = lambda _: False) -> list[Any]:
+    """A `Location` for each path. A library's open objects stay as they are."""
+    if is_object(paths):
+        return [paths]
+    if isinstance(paths, list | tuple) and any(map(is_object, paths)):
+        return [each if is_object(each) else Location.of(*expand([each])) for each in paths]
+    return [Location.of(path) for path in expand(paths)]

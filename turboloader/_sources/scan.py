@@ -7,10 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from turboloader import _pillow
-from turboloader._errors import warn
+from turboloader._errors import listed, warn
 from turboloader._sources.paths import is_litter_file, is_litter_folder
-
-_COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".ppm", ".pgm", ".tif", ".tiff")
 
 
 class Found(NamedTuple):
@@ -40,7 +38,7 @@ class _Scanner:
         name = entry.name.lower()
         if is_litter_file(name):
             return False
-        if name.endswith(_COMMON_SUFFIXES):
+        if name.endswith(_pillow.COMMON_SUFFIXES):
             return True
         if suffix := os.path.splitext(name)[1]:
             return suffix in self._rare_suffixes
@@ -79,10 +77,6 @@ class _Scanner:
                 yield from self.walk(os.path.join(folder, name), above | {identity})
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-
 def scan_folder(root: str) -> Found:
     if os.path.isfile(root):
         raise ValueError(f"expected a folder, but {root!r} is a file; use ImageFiles for files")
@@ -106,10 +100,10 @@ def scan_folder(root: str) -> Found:
             "move them into a class folder, or load them with ImageFiles"
         )
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
-        warn(f"class folders without images keep their numbers, in {root}: {_listed(empty)}")
+        warn(f"class folders without images keep their numbers, in {root}: {listed(empty, 5)}")
     if shifting := [name for name in folders if is_litter_folder(name) and name < classes[-1]]:
         warn(
-            f"class numbers differ from torchvision's, which would count {_listed(shifting)} in "
+            f"class numbers differ from torchvision's, which would count {listed(shifting, 5)} in "
             f"{root} as a class; mind this with weights that were trained through torchvision"
         )
     return Found(b"".join(by_class), classes, counts)

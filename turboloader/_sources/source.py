@@ -1,96 +1,200 @@
 """What all sources share: a map-style data set in NumPy, and the hooks that `Loader` uses."""
 
 import abc
-import copy
+import dataclasses
 import operator
-from collections.abc import Iterable
-from typing import Any, TypeVar
+import os
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from turboloader import _checks, _core, _pillow
+from turboloader import _checks, _chunking, _core
 from turboloader._errors import DataError, printable
-from turboloader._fields import MODES_WITH_ALPHA, Field, Fields, FieldsArgument, Image, Index
+from turboloader._fields import Array, Field, Fields, FieldsArgument, Image, Index, name_of
+from turboloader._sources import fallback
+from turboloader._sources.feed import Feed, ImageFeed
 
 MAX_SAMPLE_BYTES = 2**30
 
 _AS_DECODED = _core.Pipeline([], _core.FloatType.float32, _core.Layout.interleaved, 0)
 
 S = TypeVar("S", bound="Source")
+T = TypeVar("T")
+
+
+class Place(NamedTuple):
+    path: str
+    within: str = ""  # Such as "row 5".
+
+    def __str__(self) -> str:
+        return f"{self.path}, {self.within}" if self.within else self.path
 
 
 class Source(abc.ABC):
-    _fields: Fields
+    """A subclass deals in stored samples. Subsets, and the forms of fields, are dealt with here."""
 
-    @abc.abstractmethod
-    def __len__(self) -> int: ...
+    _format: str
+    _selection: range | NDArray[np.int64] | None = None  # Of the stored samples.
+
+    def __init__(self, fields: FieldsArgument | None) -> None:
+        self._built: dict[object, Any] = {}  # The core's objects, which do not pickle.
+        opened = self._open(None if fields is None else Fields.parse(fields))
+        items = [
+            Image(field) if isinstance(field, str) and self._holds_images(field) else field
+            for field in opened.items
+        ]
+        self._fields = dataclasses.replace(opened, items=tuple(items))
+        for field in items:  # Refuses now what does not fit.
+            if isinstance(field, Image):
+                ImageFeed(self._feed(field), field)
+            elif isinstance(field, Array):
+                self._feed(field)
+
+    def __len__(self) -> int:
+        return self._count() if self._selection is None else len(self._selection)
 
     def __getitem__(self, index: int) -> Any:
         """One untransformed sample, in the form of `fields`. Images are H,W,C."""
         index = self._checked(index)
-        return self._fields.pack([self._load(field, index) for field in self._fields.items])
+        try:
+            return self._fields.pack([self._load(field, index) for field in self._fields.items])
+        finally:
+            fallback.close_files()
 
     def locate(self, index: int) -> str:
-        """Where a sample lives."""
-        return self._path(self._checked(index))
+        """Where a sample lives: its file, and its place in that."""
+        return str(self._place(self._stored_index(self._checked(index))))
 
     def subset(self: S, indices: Iterable[int]) -> S:
         """A source of these samples, in this order."""
-        return self._select(_checks.indices(indices, len(self)))
+        run = indices if isinstance(indices, range) and indices.step == 1 else None
+        if run is not None and 0 <= run.start <= run.stop <= len(self):
+            return self._select(run)  # It may be too long for a table.
+        table = _checks.indices(indices, len(self))
+        is_run = len(table) > 0 and (np.diff(table) == 1).all()
+        return self._select(range(table[0], table[-1] + 1) if is_run else table)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self)} samples of {', '.join(self._fields.names)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_built": {}}
 
     @abc.abstractmethod
-    def _path(self, index: int) -> str:
-        """The file that holds a sample."""
+    def _open(self, fields: Fields | None) -> Fields:
+        """Gets ready to give these fields, or those that it chooses. Refuses one that it lacks."""
 
     @abc.abstractmethod
-    def _select(self: S, indices: NDArray[np.int64]) -> S: ...
+    def _count(self) -> int: ...
 
     @abc.abstractmethod
-    def _resolve(self, field: Field) -> Field:
-        """Refuses a field that the source lacks, and turns the name of an image into an `Image`."""
+    def _place(self, index: int, field: str | None = None) -> Place: ...
 
     @abc.abstractmethod
-    def _records(self, name: str) -> _core.RecordTable:
-        """Where the core finds the bytes of an image field."""
+    def _stored_feed(self, field: Array) -> Feed:
+        """`dtype` and `shape` are left to the caller."""
 
-    @abc.abstractmethod
-    def _values(self, name: str, indices: NDArray[np.int64]) -> Any:
-        """A field that is held in memory, as an array or a list."""
+    def _stored_chunking(self) -> _chunking.Chunking | None:
+        return None
+
+    def _holds_images(self, name: str) -> bool:
+        """Whether the bare name means `Image(name)`."""
+        return False
+
+    def _once(self, key: object, build: Callable[[], T]) -> T:
+        if key not in self._built:
+            self._built[key] = build()
+        built: T = self._built[key]
+        return built
+
+    def _twin(self: S) -> S:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _built={})
+        return twin
+
+    def _select(self: S, indices: range | NDArray[np.int64]) -> S:
+        twin, before = self._twin(), self._selection
+        if before is None:
+            twin._selection = indices
+        elif isinstance(indices, range):
+            twin._selection = before[indices.start : indices.stop]
+        else:
+            twin._selection = (
+                indices + before.start if isinstance(before, range) else before[indices]
+            )
+        return twin
 
     def _with_fields(self: S, fields: FieldsArgument) -> S:
-        twin = copy.copy(self)
-        twin._fields = Fields.parse(fields, self._resolve)
+        twin = self._twin()
+        Source.__init__(twin, fields)
+        if self._selection is not None and twin._count() != self._count():
+            raise ValueError("these fields have another number of samples than the subset was of")
         return twin
 
     def _checked(self, index: int) -> int:
-        return int(_checks.indices([operator.index(index)], len(self))[0])
+        index, size = operator.index(index), len(self)
+        if not -size <= index < size:
+            raise IndexError(f"index {index} is out of range for {size} samples")
+        return index % size
 
-    def _gather(self, field: Field, indices: NDArray[np.int64]) -> Any:
-        assert not isinstance(field, Image)
-        return indices.copy() if isinstance(field, Index) else self._values(field, indices)
+    def _stored_index(self, index: int) -> int:
+        return index if self._selection is None else int(self._selection[index])
 
-    def _image_field(self, image: Image, pipeline: _core.Pipeline, max_bytes: int) -> _core.Field:
-        mode = image.mode or "RGB"
-        return _core.ImageField(
-            self._records(image.name),
-            pipeline,
-            mode=_core.ColorMode.__members__.get(mode, _core.ColorMode.other),
-            has_alpha=mode in MODES_WITH_ALPHA,
-            exif=bool(image.exif),
-            max_bytes=max_bytes,
-            fallback=_pillow.decoder(mode, image.exif, max_bytes),
-        )
+    def _chunking(self) -> _chunking.Chunking | None:
+        def build() -> _chunking.Chunking | None:
+            stored = self._stored_chunking() if len(self) else None
+            if stored is None or self._selection is None:
+                return stored
+            return stored.select(self._selection)
+
+        return self._once("chunking", build)
+
+    def _feed(self, field: str | Image | Array) -> Feed:
+        array = field if isinstance(field, Array) else Array(name_of(field) or "")
+
+        def build() -> Feed:
+            feed = self._stored_feed(array).converted(array)
+            if (chosen := self._selection) is None:
+                return feed
+            selection = self._once("selection", lambda: core_selection(chosen))
+            return dataclasses.replace(feed, values=_core.Selected(feed.values, selection))
+
+        return self._once(array, build)
+
+    def _read_options(self) -> _core.ReadOptions:
+        """For single samples. A forked child needs its own: the parent may have held a lock."""
+
+        def build() -> _core.ReadOptions:
+            cache_bytes = _chunking.cache_bytes(self._chunking(), shuffle=False, workers=1)
+            return _core.ReadOptions(MAX_SAMPLE_BYTES, cache_bytes, read_ahead=0)
+
+        return self._once(("options", os.getpid()), build)
 
     def _load(self, field: Field, index: int) -> Any:
-        if not isinstance(field, Image):
-            return self._gather(field, np.array([index], np.int64))[0]
+        if isinstance(field, Index):
+            return np.int64(index)
+        feed = self._feed(field)
         try:
-            return self._image_field(field, _AS_DECODED, MAX_SAMPLE_BYTES).load(index)
+            if isinstance(field, Image):
+                image = ImageFeed(feed, field).field(_AS_DECODED, MAX_SAMPLE_BYTES)
+                return image.load(index, self._read_options())
+            value = _core.PlainField(feed.values).load(index, self._read_options())
+            if feed.make is not None:
+                return feed.make(int(value))
         except _core.BadSample as cause:
-            raise self._error(index, field.name, str(cause)) from None
+            raise self._error(index, name_of(field), str(cause)) from None
+        value = value if feed.finish is None else feed.finish(value)
+        return value[()] if isinstance(value, np.ndarray) else value
 
     def _error(self, index: int, field: str | None, cause: str) -> DataError:
+        place = self._place(self._stored_index(index), field)
         which = f"sample {index}" + (f", field {field!r}" if field else "")
-        message = printable(f"{self.locate(index)} ({which}): {cause}")
-        return DataError(message, self._path(index), index, field)
+        return DataError(printable(f"{place} ({which}): {cause}"), place.path, index, field)
+
+
+def core_selection(indices: range | NDArray[np.int64]) -> _core.Selection:
+    if isinstance(indices, range):
+        return _core.Selection(indices.start, len(indices))
+    return _core.Selection(indices)

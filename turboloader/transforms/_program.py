@@ -75,9 +75,10 @@ class Program:
     """A pipeline, prepared for images of `channels` channels and for one output type."""
 
     def __init__(
-        self, steps: Sequence[Step | Lambda], output: str, channels: int, has_alpha: bool
+        self, steps: Sequence[Step | Lambda], output: str, channels: int | None, has_alpha: bool
     ) -> None:
-        _check_channels(steps, channels)
+        if channels is not None:
+            _check_channels(steps, channels)
         self._stretches = _split(steps)
         self._output = output
         self._channels_with_alpha = channels if has_alpha else None

@@ -1,0 +1,64 @@
+#include <pybind11/native_enum.h>
+
+#include "bindings/arrays.h"
+#include "bindings/module.h"
+#include "engine/image_field.h"
+
+namespace turboloader::bindings {
+namespace {
+
+using namespace py::literals;
+
+// `decode(bytes)` gives an H,W,C array, or a string that says why it cannot.
+ForeignImage decode_in_python(const Object& decode, Bytes bytes, bool has_alpha) {
+  const WithGil gil;
+  const py::object result = call(decode, py::make_tuple(py::bytes(bytes)));
+  if (py::isinstance<py::str>(result)) throw DataError(result.cast<std::string>());
+  return {view_of(result, has_alpha), hold(result)};
+}
+
+py::object load(const Field& field, uint64_t index, const ReadOptions& options) {
+  Array array;
+  {
+    const WithoutGil released;
+    Workspace workspace(options);
+    array = field.load_alone(index, {}, workspace);
+  }
+  return to_python(std::move(array));
+}
+
+}  // namespace
+
+void bind_fields(py::module_& module) {
+  py::native_enum<ColorMode>(module, "ColorMode", "enum.Enum")
+      .value("other", ColorMode::kOther)
+      .value("L", ColorMode::kGrey)
+      .value("RGB", ColorMode::kRgb)
+      .value("RGBA", ColorMode::kRgba)
+      .finalize();
+
+  py::class_<ReadOptions>(module, "ReadOptions")
+      .def(py::init([](uint64_t max_bytes, uint64_t cache_bytes, size_t read_ahead) {
+             return ReadOptions{max_bytes, std::make_shared<ChunkCache>(cache_bytes, read_ahead)};
+           }),
+           "max_bytes"_a, "cache_bytes"_a, "read_ahead"_a);
+
+  py::classh<Field>(module, "Field").def("load", load, "index"_a, "options"_a);
+  py::classh<PlainField, Field>(module, "PlainField").def(py::init<ValuesPtr>(), "values"_a);
+  py::classh<ArrayImageField, Field>(module, "ArrayImageField")
+      .def(py::init<ValuesPtr, Layout, ColorMode, Pipeline>(), "values"_a, "layout"_a, "mode"_a,
+           "pipeline"_a);
+  py::classh<ImageField, Field>(module, "ImageField")
+      .def(py::init([](ValuesPtr values, Pipeline pipeline, ColorMode mode, bool has_alpha,
+                       bool exif, uint64_t max_bytes, py::object fallback) {
+             const auto in_python = [decode = hold(std::move(fallback)), has_alpha](Bytes bytes) {
+               return decode_in_python(decode, bytes, has_alpha);
+             };
+             return ImageField(std::move(values), {mode, exif, max_bytes, in_python},
+                               std::move(pipeline));
+           }),
+           "values"_a, "pipeline"_a, "mode"_a, "has_alpha"_a, "exif"_a, "max_bytes"_a,
+           "fallback"_a);
+}
+
+}  // namespace turboloader::bindings

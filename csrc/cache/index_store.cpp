@@ -1,0 +1,156 @@
+#include "cache/index_store.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cinttypes>
+#include <cstdio>
+#include <filesystem>
+#include <thread>
+
+#include "base/random.h"
+#include "base/serial.h"
+#include "kernels/crc32c.h"
+
+namespace turboloader {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A stored index is this, then its identity, content and appendix.
+struct Header {
+  uint64_t content_bytes;
+  uint64_t checksum;
+};
+
+bool write_all(const Descriptor& file, Bytes bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(file.number(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
+  }
+  return true;
+}
+
+bool is_at(const Descriptor& file, const std::string& path) {
+  struct stat held{};
+  struct stat named{};
+  return ::fstat(file.number(), &held) == 0 && ::stat(path.c_str(), &named) == 0 &&
+         held.st_ino == named.st_ino;
+}
+
+// The file that an index is written to before it gets its name. It is also the lock, which the
+// system lifts if its holder dies.
+class Draft {
+ public:
+  Draft(std::string path, const std::function<void()>& while_waiting) : path_(std::move(path)) {
+    std::error_code ignored;
+    std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
+    for (int attempt = 0; attempt < 100; ++attempt) {
+      file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+      if (file_.number() < 0) return;
+      // Where there are no locks, writers may mix, and then the checksum fails.
+      while (::flock(file_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+        while_waiting();
+        std::this_thread::sleep_for(5ms);
+      }
+      if (is_at(file_, path_)) return;  // Or else the holder before us renamed or removed it.
+    }
+    file_ = Descriptor(-1);
+  }
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (file_.number() < 0) return;
+    if (is_at(file_, path_)) ::unlink(path_.c_str());
+    ::flock(file_.number(), LOCK_UN);  // Closing is not enough: a forked child may share it.
+  }
+
+  const Descriptor& file() const { return file_; }
+  bool publish(const std::string& path) const { return ::rename(path_.c_str(), path.c_str()) == 0; }
+
+ private:
+  std::string path_;
+  Descriptor file_{-1};
+};
+
+}  // namespace
+
+IndexEntry::IndexEntry(const std::string& folder, Bytes kind, const std::string& path,
+                       const File& file)
+    : changed_(file.changed()) {
+  Writer identity;
+  identity.put_bytes(kind);
+  identity.put_bytes(path);
+  identity.put(file.version());
+  identity.put(file.changed());
+  identity_ = identity.take();
+  if (folder.empty()) return;
+  // The name leaves out the file's version, so that a new index replaces the stale one.
+  std::array<char, 17> name{};
+  std::snprintf(name.data(), name.size(), "%016" PRIx64, Key{}.with(kind).with(path).value);
+  location_ = folder + "/indexes/" + name.data();
+}
+
+Index IndexEntry::get(const std::function<Index()>& build,
+                      const std::function<void()>& while_waiting) const {
+  if (location_.empty()) return build();
+  if (std::optional<Index> stored = load()) return std::move(*stored);
+  const Draft draft(location_ + ".draft", while_waiting);
+  if (std::optional<Index> stored = load()) return std::move(*stored);
+  outwait_clock_tick();
+  Index index = build();
+  if (store(draft.file(), index) && draft.publish(location_)) std::string().swap(index.appendix);
+  return index;
+}
+
+// File times move in ticks of up to 10 ms. A change later in the same tick would go unnoticed.
+void IndexEntry::outwait_clock_tick() const {
+  constexpr auto kTick = 12ms;
+  const auto age =
+      std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(changed_);
+  if (age > 0ms && age < kTick) std::this_thread::sleep_for(kTick - age);
+}
+
+std::optional<Index> IndexEntry::load() const try {
+  const std::optional<File> file = File::open_if_present(location_);
+  if (!file) return std::nullopt;
+  std::string front(sizeof(Header) + identity_.size(), '\0');
+  file->read(0, front.size(), reinterpret_cast<uint8_t*>(front.data()));
+  const auto header = Reader(front).get<Header>();
+  if (Bytes(front).substr(sizeof(Header)) != identity_) return std::nullopt;
+
+  Index index;
+  index.content.resize(checked_size("index", header.content_bytes, file->size()));
+  file->read(front.size(), index.content.size(), reinterpret_cast<uint8_t*>(index.content.data()));
+  if (crc32c(index.content) != header.checksum) return std::nullopt;
+  return index;
+} catch (const DataError&) {
+  return std::nullopt;
+}
+
+bool IndexEntry::store(const Descriptor& draft, const Index& index) const {
+  Writer header;
+  header.put(Header{index.content.size(), crc32c(index.content)});
+  return draft.number() >= 0 && ::ftruncate(draft.number(), 0) == 0 &&
+         write_all(draft, header.take() + identity_) && write_all(draft, index.content) &&
+         write_all(draft, index.appendix);
+}
+
+bool IndexEntry::read_appendix(uint64_t offset, size_t count, uint8_t* out) const try {
+  const File file(location_);
+  Header header{};
+  file.read(0, sizeof(header), reinterpret_cast<uint8_t*>(&header));
+  file.read(sizeof(header) + identity_.size() + header.content_bytes + offset, count, out);
+  return true;
+} catch (const DataError&) {
+  return false;
+}
+
+void IndexEntry::discard() const { ::unlink(location_.c_str()); }
+
+}  // namespace turboloader

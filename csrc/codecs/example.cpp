@@ -1,0 +1,142 @@
+#include "codecs/example.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace turboloader {
+namespace {
+
+[[noreturn]] void malformed() {
+  throw DataError("it is neither an Example nor a SequenceExample; raw=True gives it as bytes");
+}
+
+uint64_t take_varint(Bytes& rest) {
+  uint64_t value = 0;
+  for (size_t i = 0; i < std::min<size_t>(rest.size(), 10); ++i) {
+    const uint8_t byte = data_of(rest)[i];
+    value |= uint64_t{byte & 127U} << 7 * i;
+    if (byte < 128) {
+      rest.remove_prefix(i + 1);
+      return value;
+    }
+  }
+  malformed();
+}
+
+enum Wire : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+
+struct WireField {
+  uint64_t number;
+  uint8_t wire;
+  Bytes payload;  // As stored, without a length.
+};
+
+WireField take_field(Bytes& rest) {
+  const uint64_t tag = take_varint(rest);
+  const auto wire = static_cast<uint8_t>(tag & 7);
+  uint64_t size = wire == kFixed32 ? 4 : 8;
+  if (wire == kDelimited) {
+    size = take_varint(rest);
+  } else if (wire == kVarint) {
+    Bytes after = rest;
+    take_varint(after);
+    size = rest.size() - after.size();
+  } else if (wire != kFixed32 && wire != kFixed64) {
+    malformed();
+  }
+  if (size > rest.size()) malformed();
+  const Bytes payload = rest.substr(0, static_cast<size_t>(size));
+  rest.remove_prefix(payload.size());
+  return {tag >> 3, wire, payload};
+}
+
+// Goes through a message that has only nested messages, numbered up to `last`. Anything else is
+// refused, not skipped: it is all that tells an Example from some other protobuf.
+template <class Visit>
+void for_each_message(Bytes rest, uint64_t last, const Visit& visit) {
+  while (!rest.empty()) {
+    const WireField field = take_field(rest);
+    if (field.wire != kDelimited || field.number == 0 || field.number > last) malformed();
+    visit(field.number, field.payload);
+  }
+}
+
+// A packed run of numbers has the same bytes as single ones laid end to end, so `visit` need not
+// know which it gets.
+template <class Visit>
+void for_each_run(Bytes lists, FeatureKind kind, const Visit& visit) {
+  const uint8_t single = kind == FeatureKind::kFloat   ? kFixed32
+                         : kind == FeatureKind::kInt64 ? kVarint
+                                                       : kDelimited;
+  for_each_message(lists, 3, [&](uint64_t /*number*/, Bytes list) {
+    while (!list.empty()) {
+      const WireField field = take_field(list);
+      if (field.number != 1 || (field.wire != kDelimited && field.wire != single)) malformed();
+      visit(field.payload);
+    }
+  });
+}
+
+}  // namespace
+
+void split_example(Bytes record, std::vector<NamedFeature>& features) {
+  features.clear();
+  for_each_message(record, 2, [&](uint64_t section, Bytes entries) {
+    for_each_message(entries, 1, [&](uint64_t /*number*/, Bytes entry) {
+      NamedFeature feature{{}, {}, section == 2};
+      for_each_message(entry, 2, [&](uint64_t number, Bytes payload) {
+        (number == 1 ? feature.name : feature.message) = payload;
+      });
+      features.push_back(feature);
+    });
+  });
+}
+
+Feature::Feature(Bytes message) {
+  // Lists of one kind add up, and another kind replaces them.
+  for (Bytes rest = message; !rest.empty();) {
+    const Bytes from_here = rest;
+    const uint64_t number = take_field(rest).number;
+    if (number == 0 || number > 3) malformed();
+    if (static_cast<FeatureKind>(number) != kind_) lists_ = from_here;
+    kind_ = static_cast<FeatureKind>(number);
+  }
+  for_each_run(lists_, kind_, [&](Bytes run) {
+    if (kind_ == FeatureKind::kBytes) {
+      ++count_;
+    } else if (kind_ == FeatureKind::kFloat) {
+      if (run.size() % 4 != 0) malformed();
+      count_ += run.size() / 4;
+    } else {
+      for (; !run.empty(); ++count_) take_varint(run);
+    }
+  });
+}
+
+void Feature::copy_numbers(uint8_t* out) const {
+  for_each_run(lists_, kind_, [&](Bytes run) {
+    if (kind_ == FeatureKind::kFloat) {
+      copy_bytes(run.data(), run.size(), out);
+      out += run.size();
+    }
+    for (; kind_ == FeatureKind::kInt64 && !run.empty(); out += sizeof(uint64_t)) {
+      const uint64_t value = take_varint(run);
+      std::memcpy(out, &value, sizeof(value));
+    }
+  });
+}
+
+std::vector<Bytes> Feature::strings() const {
+  std::vector<Bytes> values;
+  for_each_run(lists_, kind_, [&](Bytes value) { values.push_back(value); });
+  return values;
+}
+
+std::vector<Feature> split_sequence(Bytes message) {
+  std::vector<Feature> steps;
+  for_each_message(message, 1, [&](uint64_t /*number*/, Bytes step) { steps.emplace_back(step); });
+  return steps;
+}
+
+}  // namespace turboloader

@@ -1,0 +1,19 @@
+// Python makes the strings and objects, once for a batch. The checks are made here, on the workers,
+// so that a bad sample can still be skipped or replaced. They throw DataError.
+#pragma once
+
+#include <cstdint>
+
+#include "base/bytes.h"
+
+namespace turboloader {
+
+void check_utf8(Bytes text);
+
+// As Python reads it, with NaN and Infinity.
+void check_json(Bytes text);
+
+// Decimal, with any white space around it.
+int64_t parse_integer(Bytes text);
+
+}  // namespace turboloader

@@ -1,0 +1,115 @@
+#include "formats/adapters.h"
+
+#include <algorithm>
+
+#include "codecs/numbers.h"
+
+namespace turboloader {
+namespace {
+
+Shape reshape(const Shape& stored, const std::vector<int64_t>& wanted) {
+  const uint64_t count = product(stored);
+  Shape shape(wanted.begin(), wanted.end());
+  if (const auto open = std::find(shape.begin(), shape.end(), UINT64_MAX); open != shape.end()) {
+    *open = 1;
+    *open = count / std::max<uint64_t>(product(shape), 1);
+  }
+  if (product(shape) != count) {
+    throw DataError("it has " + std::to_string(count) + " values, which do not make the shape " +
+                    to_string(wanted));
+  }
+  return shape;
+}
+
+}  // namespace
+
+ArrayView Redirected::view(uint64_t index, Reading& reading) const {
+  const auto [values, at] = target(index);
+  return values.view(at, reading);
+}
+
+std::optional<ArraySpec> Redirected::spec_ahead(uint64_t index) const {
+  const auto [values, at] = target(index);
+  return values.spec_ahead(at);
+}
+
+void Redirected::read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const {
+  const auto [values, at] = target(index);
+  values.read(at, part, out, reading);
+}
+
+Chained::Chained(std::vector<ValuesPtr> parts) : parts_(std::move(parts)) {
+  for (const ValuesPtr& part : parts_) partition_.add(part->size());
+}
+
+std::pair<const Values&, uint64_t> Chained::target(uint64_t index) const {
+  const Partition::Place place = partition_.find(index);
+  return {*parts_.at(place.part), place.offset};
+}
+
+Selected::Selected(ValuesPtr values, std::shared_ptr<const Selection> selection)
+    : values_(std::move(values)), selection_(std::move(selection)) {}
+
+std::pair<const Values&, uint64_t> Selected::target(uint64_t index) const {
+  const std::vector<uint64_t>& table = selection_->table;
+  const uint64_t at = table.empty() ? selection_->first + index : table.at(index);
+  if (at >= values_->size()) throw std::out_of_range("a subset's index is out of range");
+  return {*values_, at};
+}
+
+ArrayView Converted::view(uint64_t index, Reading& reading) const {
+  ArrayView value = values_->view(index, reading);
+  if (conversion_.dtype) value = retype(std::move(value), *conversion_.dtype, reading);
+  if (conversion_.shape) value.spec.shape = reshape(value.spec.shape, *conversion_.shape);
+  return value;
+}
+
+ArrayView Converted::retype(ArrayView value, DType dtype, Reading& reading) const {
+  const Bytes stored = value.bytes();
+  if (value.spec.dtype != DType::kBytes) {
+    const DType from = std::exchange(value.spec.dtype, dtype);
+    uint8_t* out =
+        reading.converted.reserve(checked_size("value", value.spec.bytes(), reading.max_bytes));
+    cast(from, value.data, stored.size() / size_of(from), dtype, out);
+    value.data = out;
+    return value;
+  }
+  if (stored.size() % size_of(dtype) != 0) {
+    throw DataError("its " + std::to_string(stored.size()) + " bytes are no whole number of " +
+                    info_of(dtype).name + " values");
+  }
+  value.spec = {dtype, {stored.size() / size_of(dtype)}};
+  if (conversion_.big_endian) {
+    uint8_t* out = reading.converted.reserve(stored.size());
+    copy_bytes(stored.data(), stored.size(), out);
+    swap_byte_order(dtype, out, stored.size());
+    value.data = out;
+  }
+  return value;
+}
+
+std::optional<ArraySpec> Converted::spec_ahead(uint64_t index) const {
+  std::optional<ArraySpec> spec = values_->spec_ahead(index);
+  if (!spec || spec->dtype == DType::kBytes || conversion_.shape) return std::nullopt;
+  spec->dtype = conversion_.dtype.value_or(spec->dtype);
+  return spec;
+}
+
+void Converted::read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const {
+  ArraySpec spec = values_->spec_ahead(index).value();  // NOLINT: the caller has seen to it
+  if (part != nullptr) spec.shape = part->shape;
+  const size_t bytes = checked_size("value", spec.bytes(), reading.max_stored_bytes());
+  uint8_t* stored = reading.converted.reserve(bytes);
+  values_->read(index, part, stored, reading);
+  cast(spec.dtype, stored, bytes / size_of(spec.dtype), conversion_.dtype.value_or(spec.dtype),
+       out);
+}
+
+ArrayView Indices::view(uint64_t index, Reading& reading) const {
+  reading.used_fallback = true;
+  uint8_t* out = reading.value.reserve(sizeof(index));
+  std::memcpy(out, &index, sizeof(index));
+  return {{DType::kInt64, {}}, out};
+}
+
+}  // namespace turboloader

@@ -1,0 +1,111 @@
+// Values made of other values.
+#pragma once
+
+#include <vector>
+
+#include "formats/values.h"
+
+namespace turboloader {
+
+// Finds the part that holds an item, among parts laid end to end.
+class Partition {
+ public:
+  struct Place {
+    size_t part;
+    uint64_t offset;
+  };
+
+  void add(uint64_t size) { ends_.push_back(total() + size); }
+  uint64_t total() const { return ends_.empty() ? 0 : ends_.back(); }
+
+  Place find(uint64_t item) const {
+    const size_t part = std::upper_bound(ends_.begin(), ends_.end(), item) - ends_.begin();
+    return {part, item - (part == 0 ? 0 : ends_[part - 1])};
+  }
+
+ private:
+  std::vector<uint64_t> ends_;
+};
+
+// Each sample is some sample of other values.
+class Redirected : public Values {
+ public:
+  ArrayView view(uint64_t index, Reading& reading) const final;
+  std::optional<ArraySpec> spec_ahead(uint64_t index) const final;
+  void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const final;
+
+ private:
+  virtual std::pair<const Values&, uint64_t> target(uint64_t index) const = 0;
+};
+
+// End to end.
+class Chained : public Redirected {
+ public:
+  explicit Chained(std::vector<ValuesPtr> parts);
+
+  uint64_t size() const override { return partition_.total(); }
+
+ private:
+  std::pair<const Values&, uint64_t> target(uint64_t index) const override;
+
+  std::vector<ValuesPtr> parts_;
+  Partition partition_;
+};
+
+// Indices that all the fields of a subset share: a table of them, or else a run.
+struct Selection {
+  std::vector<uint64_t> table;
+  uint64_t first = 0;
+  uint64_t count = 0;
+};
+
+class Selected : public Redirected {
+ public:
+  Selected(ValuesPtr values, std::shared_ptr<const Selection> selection);
+
+  uint64_t size() const override { return selection_->count; }
+
+ private:
+  std::pair<const Values&, uint64_t> target(uint64_t index) const override;
+
+  ValuesPtr values_;
+  std::shared_ptr<const Selection> selection_;
+};
+
+// What an `Array` field asks for.
+struct Conversion {
+  std::optional<DType> dtype;                 // Bytes are viewed as this, and numbers cast to it.
+  bool big_endian = false;                    // Of viewed bytes.
+  std::optional<std::vector<int64_t>> shape;  // One extent may be -1.
+};
+
+class Converted : public Values {
+ public:
+  Converted(ValuesPtr values, Conversion conversion)
+      : values_(std::move(values)), conversion_(std::move(conversion)) {}
+
+  uint64_t size() const override { return values_->size(); }
+  ArrayView view(uint64_t index, Reading& reading) const override;
+  std::optional<ArraySpec> spec_ahead(uint64_t index) const override;
+  void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const override;
+
+ private:
+  ArrayView retype(ArrayView value, DType dtype, Reading& reading) const;
+
+  ValuesPtr values_;
+  Conversion conversion_;
+};
+
+// Each sample's own index, for values that only Python can make.
+class Indices : public Values {
+ public:
+  explicit Indices(uint64_t size) : size_(size) {}
+
+  uint64_t size() const override { return size_; }
+  ArrayView view(uint64_t index, Reading& reading) const override;
+
+ private:
+  uint64_t size_;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "base/bytes.h"
+
+namespace turboloader {
+
+// A decoded chunk. One that was never written has no data.
+class Chunk {
+ public:
+  uint8_t* allocate(size_t size) {
+    data_ = memory_.reserve(size);
+    size_ = size;
+    return data_;
+  }
+
+  const uint8_t* data() const { return data_; }
+  size_t size() const { return size_; }
+
+ private:
+  Scratch memory_;
+  uint8_t* data_ = nullptr;
+  size_t size_ = 0;
+};
+
+// Decoded chunks, shared by the threads of a pass. Two threads never decode the same chunk at once.
+//
+// A hit takes one of many locks, and only sets a flag. Eviction is first in, first out, with a
+// second chance for a chunk that was used since the last look.
+class ChunkCache {
+ public:
+  // A chunk. Reading in order would want those after it next, up to `end`.
+  struct Place {
+    uint64_t owner;
+    uint64_t number;
+    uint64_t end = 0;
+  };
+  using Decode = std::function<void(uint64_t number, Chunk&)>;
+
+  // When samples are read in order, all threads want the same chunk. So one that would have to wait
+  // for it decodes one of the next `read_ahead` instead.
+  ChunkCache(uint64_t capacity, size_t read_ahead) : capacity_(capacity), read_ahead_(read_ahead) {}
+
+  // The result stays valid after its eviction. A failure is not remembered.
+  template <class Function>
+  std::shared_ptr<const Chunk> get(const Place& place, const Function& decode) {
+    std::shared_ptr<Entry> entry = find_or_add(key_of(place.owner, place.number));
+    if (!entry->ready) await(place, *entry, decode);
+    return entry;
+  }
+
+ private:
+  struct Entry : Chunk {
+    uint64_t key = 0;
+    std::mutex decoding;
+    std::atomic<bool> ready{false};
+    bool used = false;  // Guarded by its stripe.
+  };
+  struct alignas(64) Stripe {
+    std::mutex mutex;
+    std::unordered_map<uint64_t, std::shared_ptr<Entry>> entries;
+  };
+
+  static uint64_t key_of(uint64_t owner, uint64_t number);
+  Stripe& stripe_of(uint64_t key) { return stripes_[key % stripes_.size()]; }
+  std::shared_ptr<Entry> find_or_add(uint64_t key);
+  void await(const Place& place, Entry& entry, const Decode& decode);
+  void fill(Entry& entry, uint64_t number, const Decode& decode);
+  void admit(const Entry& entry);
+
+  std::array<Stripe, 64> stripes_;
+  const uint64_t capacity_;
+  const size_t read_ahead_;
+  std::mutex mutex_;                                 // Guards what follows.
+  std::deque<std::pair<uint64_t, uint64_t>> queue_;  // Keys and sizes.
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace turboloader

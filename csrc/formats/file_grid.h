@@ -1,0 +1,62 @@
+// Grids whose chunks we read from files and decode ourselves.
+#pragma once
+
+#include <vector>
+
+#include "formats/grid.h"
+
+namespace turboloader {
+
+class FileGrid : public Grid {
+ public:
+  FileGrid(GridLayout layout, Chain chain) : Grid(std::move(layout)), chain_(std::move(chain)) {}
+
+ protected:
+  struct Extent {
+    const File* file;
+    uint64_t offset;
+    uint64_t size;
+    uint32_t skipped_codecs = 0;
+  };
+
+  // Nothing for a chunk that was never written. A file that is opened for it alone goes in `own`.
+  virtual std::optional<Extent> find(uint64_t number, std::optional<File>& own,
+                                     Reading& reading) const = 0;
+  // For messages.
+  virtual std::string describe(uint64_t number) const = 0;
+
+ private:
+  bool read_piece(const Piece& piece, Reading& reading) const override;
+  bool decode(uint64_t number, const std::function<uint8_t*()>& room,
+              Reading& reading) const override;
+
+  Chain chain_;
+};
+
+// All chunks in one file, where a table says: HDF5, and with one chunk .npy and raw files.
+class TableGrid : public FileGrid {
+ public:
+  struct Entry {
+    uint64_t number;
+    uint64_t offset;
+    uint64_t size;
+    uint64_t skipped_codecs;
+  };
+  using Table = std::vector<Entry>;  // Sorted by number.
+
+  TableGrid(GridLayout layout, Chain chain, FileRef file, Table table)
+      : FileGrid(std::move(layout), std::move(chain)),
+        file_(std::move(file)),
+        table_(std::move(table)) {}
+
+ private:
+  const Entry* entry(uint64_t number) const;
+  std::optional<Extent> find(uint64_t number, std::optional<File>& own,
+                             Reading& reading) const override;
+  std::string describe(uint64_t number) const override;
+
+  FileRef file_;
+  Table table_;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,141 @@
+#include "formats/grid.h"
+
+#include <algorithm>
+#include <stdexcept>
+
+namespace turboloader {
+namespace {
+
+using Coordinates = std::array<uint64_t, kMaxRank>;
+
+bool is_consistent(const GridLayout& layout) {
+  const size_t rank = layout.shape.size();
+  if (rank > kMaxRank || layout.chunk_shape.size() != rank || layout.strides.size() != rank ||
+      layout.fill.size() != size_of(layout.dtype) || product(layout.chunk_shape) == 0 ||
+      product(layout.shape) > INT64_MAX) {
+    return false;
+  }
+  uint64_t end = layout.first_item + size_of(layout.dtype);
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const uint64_t reach = product({layout.chunk_shape[axis] - 1, layout.strides[axis]});
+    if (__builtin_add_overflow(end, reach, &end)) return false;
+  }
+  return end <= layout.chunk_bytes || product(layout.shape) == 0;
+}
+
+}  // namespace
+
+Grid::Grid(GridLayout layout) : layout_(std::move(layout)) {
+  if (!is_consistent(layout_)) throw std::invalid_argument("the array's layout is inconsistent");
+  for (size_t axis = 0; axis < shape().size(); ++axis) {
+    const uint64_t chunk = layout_.chunk_shape[axis];
+    counts_.push_back(round_up(shape()[axis], chunk) / chunk);
+  }
+  count_ = product(counts_);
+}
+
+Shape Grid::position_of(uint64_t number) const {
+  Shape position(counts_.size());
+  for (size_t axis = counts_.size(); axis-- > 0; number /= counts_[axis]) {
+    position[axis] = number % counts_[axis];
+  }
+  return position;
+}
+
+void Grid::read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+                Reading& reading) const {
+  size_t count = 1;
+  for (size_t axis = 0; axis < shape().size(); ++axis) count *= static_cast<size_t>(extent[axis]);
+  if (count == 0) return;
+  const size_t bytes = count * size_of(layout_.dtype);
+  uint8_t* stored = layout_.unpacking ? reading.packed.reserve(bytes) : out;
+  read_stored(start, extent, reuse, stored, reading);
+  if (layout_.big_endian) swap_byte_order(layout_.dtype, stored, bytes);
+  if (layout_.unpacking) unpack(layout_.dtype, stored, count, *layout_.unpacking, out);
+}
+
+void Grid::read_stored(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+                       Reading& reading) const {
+  const size_t rank = shape().size();
+  const size_t item = size_of(layout_.dtype);
+  // The piece in hand: its first item in the array, and its extents.
+  Coordinates corner;  // NOLINT: only `rank` items are used
+  Coordinates sides;   // NOLINT
+  std::copy_n(start, rank, corner.begin());
+
+  for (size_t axis = 1; axis > 0;) {
+    StridedCopy copy(item);
+    Piece piece{0, layout_.first_item, copy, out, reuse};
+    uint64_t out_stride = item;
+    uint64_t chunks = 1;
+    for (size_t i = rank; i-- > 0; out_stride *= extent[i], chunks *= counts_[i]) {
+      const uint64_t chunk = layout_.chunk_shape[i];
+      const uint64_t position = counts_[i] == 1 ? 0 : corner[i] / chunk;
+      const uint64_t inside = corner[i] - position * chunk;
+      sides[i] = std::min(chunk - inside, start[i] + extent[i] - corner[i]);
+      copy.wrap({sides[i], layout_.strides[i], out_stride});
+      piece.number += position * chunks;
+      piece.offset += inside * layout_.strides[i];
+      piece.out += (corner[i] - start[i]) * out_stride;
+    }
+
+    if (!read_piece(piece, reading)) {
+      StridedCopy fill(item);
+      out_stride = item;
+      for (size_t i = rank; i-- > 0; out_stride *= extent[i]) fill.wrap({sides[i], 0, out_stride});
+      fill.run(data_of(layout_.fill), piece.out);
+    }
+
+    for (axis = rank; axis > 0; --axis) {
+      const size_t i = axis - 1;
+      if ((corner[i] += sides[i]) < start[i] + extent[i]) break;
+      corner[i] = start[i];
+    }
+  }
+}
+
+bool Grid::read_piece(const Piece& piece, Reading& reading) const {
+  const size_t bytes = checked_size("chunk", layout_.chunk_bytes, reading.max_bytes);
+  const bool is_whole = piece.copy.depth() == 0 && piece.copy.bytes(0) == bytes;
+  if (piece.reuse == Reuse::kYes && reading.chunks) return read_through_cache(piece, reading);
+
+  uint8_t* chunk = is_whole ? piece.out : reading.chunk.reserve(bytes);
+  if (!decode(piece.number, [chunk] { return chunk; }, reading)) return false;
+  if (!is_whole) piece.copy.run(chunk + piece.offset, piece.out);
+  return true;
+}
+
+bool Grid::read_through_cache(const Piece& piece, Reading& reading) const {
+  const ChunkCache::Place place{layout_.id, piece.number, count_};
+  const auto chunk = reading.chunks->get(place, [&](uint64_t number, Chunk& fresh) {
+    const auto bytes = static_cast<size_t>(layout_.chunk_bytes);
+    decode(number, [&] { return fresh.allocate(bytes); }, reading);
+  });
+  if (chunk->data() == nullptr) return false;
+  piece.copy.run(chunk->data() + piece.offset, piece.out);
+  return true;
+}
+
+bool MemoryGrid::read_piece(const Piece& piece, Reading& /*reading*/) const {
+  piece.copy.run(data_ + piece.offset, piece.out);
+  return true;
+}
+
+bool MemoryGrid::decode(uint64_t /*number*/, const std::function<uint8_t*()>& room,
+                        Reading& /*reading*/) const {
+  copy_bytes(data_, static_cast<size_t>(layout().chunk_bytes), room());
+  return true;
+}
+
+bool ForeignGrid::read_piece(const Piece& piece, Reading& reading) const {
+  reading.used_fallback = true;
+  return Grid::read_piece(piece, reading);
+}
+
+bool ForeignGrid::decode(uint64_t number, const std::function<uint8_t*()>& room,
+                         Reading& /*reading*/) const {
+  decode_(position_of(number), {room(), static_cast<size_t>(layout().chunk_bytes)});
+  return true;
+}
+
+}  // namespace turboloader

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "io/byte_source.h"
+
+namespace turboloader {
+
+struct TarMember {
+  std::string name;
+  uint64_t first_header = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+  bool is_plain = true;  // And not a link or a sparse file, whose content is elsewhere.
+};
+
+bool is_tar(Bytes front);
+
+// Goes through the files in a ustar, GNU or PAX archive, or in several that are laid end to end.
+class TarReader {
+ public:
+  TarReader(ByteSource& source, uint64_t offset) : source_(source), offset_(offset) {}
+
+  // Nothing at the end of the source. Throws DataError.
+  std::optional<TarMember> next();
+
+  uint64_t offset() const { return offset_; }
+  bool saw_end_marker() const { return after_zeros_; }
+
+ private:
+  ByteSource& source_;
+  uint64_t offset_;
+  bool after_zeros_ = false;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "formats/adapters.h"
+#include "formats/grid.h"
+
+namespace turboloader {
+
+// How an array is cut into samples: into windows over its leading axes, numbered in C order. With
+// no axes, the whole array is the one sample.
+struct Cut {
+  Shape window;
+  Shape stride;
+  Shape counts;              // Of windows.
+  uint64_t first_row = 0;    // Where they begin on the first axis.
+  bool single_rows = false;  // The window's first extent is 1, and the samples lack that axis.
+  Reuse reuse = Reuse::kYes;
+};
+
+// The samples of grids that are stacked along their first axis, and otherwise alike.
+class Tiling : public Values {
+ public:
+  // Throws std::invalid_argument if the cut does not fit.
+  Tiling(std::vector<std::shared_ptr<const Grid>> grids, Cut cut);
+
+  uint64_t size() const override { return product(cut_.counts); }
+  ArrayView view(uint64_t index, Reading& reading) const override;
+  std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const override { return spec_; }
+  void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const override;
+
+ private:
+  std::vector<std::shared_ptr<const Grid>> grids_;
+  Partition rows_;
+  Cut cut_;
+  ArraySpec spec_;
+};
+
+}  // namespace turboloader

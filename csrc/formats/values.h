@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stdexcept>
+
+#include "base/array.h"
+#include "formats/reading.h"
+
+namespace turboloader {
+
+// One field of every sample in a source. Immutable, and shared by all threads. Reading throws
+// DataError for a bad sample.
+//
+// There are two kinds. A value in a record shows its form only once it is read. That of a value in
+// a chunk grid is known ahead, so it can be read straight into a batch, or in part.
+class Values {
+ public:
+  virtual ~Values() = default;
+
+  virtual uint64_t size() const = 0;
+
+  // Valid until the next use of `reading`.
+  virtual ArrayView view(uint64_t index, Reading& reading) const = 0;
+
+  virtual std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const { return std::nullopt; }
+
+  // Only where there is a spec ahead. `part` is null for the whole value.
+  virtual void read(uint64_t /*index*/, const Box* /*part*/, uint8_t* /*out*/,
+                    Reading& /*reading*/) const {
+    throw std::logic_error("these values can only be viewed");
+  }
+};
+
+using ValuesPtr = std::shared_ptr<const Values>;
+
+}  // namespace turboloader

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+
+#include "base/bytes.h"
+#include "base/costs.h"
+#include "io/open_files.h"
+
+namespace turboloader {
+
+// Bytes that a parser goes through, without caring where they come from.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+
+  // Fewer than `count` only at the end. They are valid until the next call.
+  virtual Bytes fetch(uint64_t offset, size_t count) = 0;
+
+  // Throws DataError if the bytes end too soon.
+  Bytes fetch_all(uint64_t offset, size_t count);
+};
+
+// A part of a file, through a buffer, so that neighbouring small fetches cost one read.
+class FileWindow : public ByteSource {
+ public:
+  FileWindow(OpenFiles& files, Meter& meter) : files_(files), meter_(meter) {}
+
+  // From now on: `file` up to `end`, in reads of at least `read_ahead` bytes.
+  void look_at(const FileRef& file, uint64_t end, size_t read_ahead);
+  // Or bytes that are in memory already, and that stand at `offset`.
+  void look_at(Bytes bytes, uint64_t offset);
+
+  Bytes fetch(uint64_t offset, size_t count) override;
+
+ private:
+  OpenFiles& files_;
+  Meter& meter_;
+  const FileRef* file_ = nullptr;
+  uint64_t end_ = 0;
+  size_t read_ahead_ = 0;
+  Bytes held_;
+  uint64_t held_offset_ = 0;
+  Scratch buffer_;
+};
+
+}  // namespace turboloader

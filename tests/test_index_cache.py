@@ -1,0 +1,99 @@
+import gzip
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from writers import example, flip_byte, read_all, write_tfrecord
+
+from turboloader import DataError, TFRecord
+from turboloader._sources import indexing
+
+
+def numbered(path, numbers):
+    return write_tfrecord(path, [example(x=n) for n in numbers])
+
+
+def bytes_read_by(action):
+    def count():
+        with open("/proc/self/io") as file:
+            return int(file.readline().split()[1])
+
+    before = count()
+    action()
+    return count() - before
+
+
+def test_opening_again_reads_the_index_and_not_the_data(tmp_path, cache):
+    path = write_tfrecord(tmp_path / "a", [example(x=bytes(10_000))] * 500)
+    assert bytes_read_by(lambda: TFRecord(path)) > 5_000_000
+    assert bytes_read_by(lambda: TFRecord(path)) < 20_000
+    (index,) = (cache / "indexes").iterdir()
+    assert index.stat().st_size < 500 * 10
+    assert os.listdir(tmp_path) == ["a"]
+
+
+def test_a_changed_file_is_indexed_again_even_with_its_size_and_time_kept(tmp_path, cache):
+    path = numbered(tmp_path / "a", [1, 300])
+    old, status = TFRecord(path, fields="x"), path.stat()
+    os.utime(numbered(path, [300, 1]), ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert read_all(path, fields="x").tolist() == [300, 1]
+    with pytest.raises(DataError, match="has changed since"):
+        read_all(old)
+    assert len(list((cache / "indexes").iterdir())) == 1
+
+
+def test_any_damage_to_an_index_only_costs_time(tmp_path, cache):
+    path = numbered(tmp_path / "a", range(5))
+    TFRecord(path)
+    (index,) = (cache / "indexes").iterdir()
+    good = index.read_bytes()
+    for offset in range(0, len(good), 3):
+        for damage in (flip_byte, os.truncate):
+            damage(index, offset)
+            assert read_all(path, fields="x").tolist() == list(range(5))
+            assert index.read_bytes() == good
+
+
+@pytest.mark.parametrize("fate", ["unwritable", "cleared", "damaged"])
+def test_compressed_files_survive_the_loss_of_their_cache(tmp_path, cache, monkeypatch, fate):
+    payloads = [np.random.default_rng(n).integers(0, 9, 99_999, "u1").tobytes() for n in range(30)]
+    path = write_tfrecord(tmp_path / "a", payloads, lambda data: gzip.compress(data, 1))
+    if fate == "unwritable":
+        monkeypatch.setenv("TURBOLOADER_CACHE_DIR", str(path / "below a file"))
+    source = TFRecord(path, raw=True)
+    if fate == "cleared":
+        shutil.rmtree(cache)
+    elif fate == "damaged":
+        flip_byte(next((cache / "indexes").iterdir()), -5)
+    assert read_all(source) == payloads
+
+
+def test_processes_that_start_together_build_one_index(tmp_path, cache):
+    path = write_tfrecord(tmp_path / "a", [example(x=bytes(10_000))] * 5000)
+    code = """if True:
+        import sys, turboloader
+        print(flush=True), input()
+        turboloader.TFRecord(sys.argv[1])
+        print(open("/proc/self/io").readline().split()[1])
+    """
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    processes = [subprocess.Popen([sys.executable, "-c", code, path], **pipes) for _ in range(3)]
+    for process in processes:
+        process.stdout.readline()
+    for process in processes:
+        print(file=process.stdin, flush=True)
+    counts = [int(process.communicate(timeout=60)[0]) for process in processes]
+    assert sum(count > 50_000_000 for count in counts) == 1
+    assert len(list((cache / "indexes").iterdir())) == 1
+
+
+def test_slow_indexing_shows_its_progress(tmp_path, cache, monkeypatch, capsys):
+    monkeypatch.setattr(indexing, "_QUIET_SECONDS", -1)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    path = numbered(tmp_path / "a", range(5))
+    TFRecord(path)
+    assert f"/{path.stat().st_size} bytes" in capsys.readouterr().err

@@ -1,0 +1,212 @@
+"""Arrays in memory, in .npy files, and in files of bare numbers."""
+
+import dataclasses
+import math
+import mmap
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _checks, _tensors
+from turboloader._errors import bad_file, listed, no_such_field
+from turboloader._fields import FieldsArgument
+from turboloader._sources import fallback
+from turboloader._sources.cuts import Cut
+from turboloader._sources.feed import Feed
+from turboloader._sources.grids import GridSource, Table
+from turboloader._sources.paths import Location, Paths, is_path, locations
+from turboloader._sources.source import Place
+from turboloader._sources.stored import (
+    InFile,
+    InLibrary,
+    InMemory,
+    StoredArray,
+    c_strides,
+    span_bytes,
+    version_of,
+)
+
+NPY_SIGNATURE = b"\x93NUMPY"
+
+
+@dataclasses.dataclass(frozen=True)
+class Raw:
+    """A file of items of one type, such as tokens, after a header of `offset` bytes.
+
+    `path` may be a glob or a list. A `dtype` such as `("uint8", (32, 32, 3))` gives rows a shape.
+    """
+
+    __module__ = "turboloader"
+
+    path: Paths
+    dtype: Any
+    offset: int = 0
+
+    def __post_init__(self) -> None:
+        dtype = np.dtype(self.dtype)
+        if dtype.hasobject or dtype.itemsize == 0:
+            raise TypeError(f"a raw file holds items of a fixed size, which {dtype} has not")
+        _checks.integer("offset", self.offset)
+
+
+def _in_file(
+    location: Location, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool
+) -> StoredArray:
+    version, size = version_of(location.real), math.prod(shape) * dtype.itemsize
+    if offset + size > version[0]:
+        cause = f"its shape {shape} needs {offset + size} bytes, and it ends at byte {version[0]}"
+        raise bad_file(location.given, f"the file is truncated: {cause}")
+    strides = c_strides(shape[::-1], dtype.itemsize)[::-1] if fortran else None
+    storage = InFile.whole(location.real, version, offset, size)
+    return StoredArray(location.given, shape, dtype, storage, strides=strides)
+
+
+def _from_raw(location: Location, raw: Raw) -> StoredArray:
+    dtype, size = np.dtype(raw.dtype), os.path.getsize(location.real)
+    count, rest = divmod(size - raw.offset, dtype.itemsize)
+    if count < 0 or rest:
+        raise bad_file(
+            location.given,
+            f"from byte {raw.offset} to {size} is no whole number of {dtype} items; the file is "
+            "truncated, or the dtype or offset is wrong",
+        )
+    return _in_file(location, raw.offset, (count, *dtype.shape), dtype.base, fortran=False)
+
+
+def _from_npy(location: Location) -> StoredArray:
+    npy = np.lib.format
+    with open(location.real, "rb") as file:
+        try:
+            is_first_version = npy.read_magic(file) == (1, 0)
+            read_header = (
+                npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+            )
+            shape, fortran, dtype = read_header(file)
+        except Exception as error:  # NumPy's parser fails on a damaged header in many ways.
+            cause = f"expected a .npy file ({error}); use Raw(path, dtype) for bare numbers"
+            raise bad_file(location.given, cause) from None
+        if dtype.hasobject:
+            raise bad_file(
+                location.given, "it holds pickled objects, and nothing is ever unpickled"
+            )
+        return _in_file(location, file.tell(), shape, dtype, fortran)
+
+
+def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
+    """Reads its file instead: a map crashes the process if the file shrinks, and pickles whole."""
+    root: Any = array
+    while isinstance(root.base, np.ndarray):
+        root = root.base
+    if not (isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap)):
+        return None
+    if root.mode == "c" or not (root.filename and os.path.isfile(root.filename) and array.size):
+        return None
+    path = os.path.realpath(root.filename)
+    offset = root.offset + array.ctypes.data - root.ctypes.data
+    size = span_bytes(array.shape, array.strides, array.itemsize)
+    storage = InFile.whole(path, version_of(path) if root.mode == "r" else None, offset, size)
+    return StoredArray(path, array.shape, array.dtype, storage, strides=array.strides)
+
+
+def _as_objects(items: NDArray[Any]) -> StoredArray:
+    """Strings, or arrays of different lengths."""
+    element: Any = None
+    kinds = {type(item) for item in items}
+    if kinds in ({str}, {bytes}):
+        element = kinds.pop()
+    elif kinds <= {list, np.ndarray} and all(np.ndim(item) == 1 for item in items):
+        types = {np.asarray(item).dtype for item in items if len(item)}
+        if types and all(map(_tensors.is_numeric, types)):
+            element = np.result_type(*types)
+    storage = InLibrary(fallback.Held(items))
+    return StoredArray(
+        f"objects at {id(items):#x}", (len(items),), np.dtype(object), storage, element=element
+    )
+
+
+def _from_memory(value: Any) -> StoredArray:
+    if _tensors.is_tensor(value):
+        value = _tensors.to_numpy(value)
+    if isinstance(value, list | tuple) and value and isinstance(value[0], str | bytes):
+        return _as_objects(np.fromiter(value, object))
+    try:
+        array = np.asarray(value)
+    except ValueError:  # It is ragged.
+        array = np.fromiter(value, object)
+    if array.ndim == 1 and array.dtype.kind in "OT":
+        return _as_objects(array)
+    if array.dtype.hasobject:
+        raise TypeError(f"expected an array of numbers, found objects of shape {array.shape}")
+    if any(stride < 0 for stride in array.strides):
+        array = array.copy()
+    in_memory = StoredArray("<memory>", array.shape, array.dtype, InMemory(array))
+    return _from_memory_map(array) or in_memory
+
+
+def _files_of(value: Any) -> list[StoredArray]:
+    if isinstance(value, Raw):
+        return [_from_raw(location, value) for location in locations(value.path)]
+    if is_path(value) and not isinstance(value, bytes):
+        return [_from_npy(location) for location in locations(value)]
+    if isinstance(value, list | tuple) and value and all(map(_is_file, value)):
+        return [array for each in value for array in _files_of(each)]
+    return [_from_memory(value)]
+
+
+def _is_file(value: object) -> bool:
+    """In a list, where a string may also be a sample's text."""
+    is_npy = isinstance(value, str) and value.endswith(".npy")
+    return is_npy or isinstance(value, Raw | os.PathLike | np.memmap)
+
+
+def feed_of_rows(array: NDArray[Any]) -> Feed:
+    return Cut.rows([len(array)]).feed([_from_memory(array)], unpack=False)
+
+
+class Arrays(GridSource):
+    """The rows of arrays, which are named by their keywords and are not copied.
+
+    Each is a NumPy array, memory map, tensor, .npy file or `Raw`. A glob or a list of files gives
+    them end to end.
+    """
+
+    __module__ = "turboloader"
+    _format = "arrays"
+
+    def __init__(self, /, *, fields: FieldsArgument | None = None, **arrays: Any) -> None:
+        if not arrays:
+            raise TypeError("Arrays needs at least one array, by keyword: Arrays(x=...)")
+        self._files = {name: _files_of(value) for name, value in arrays.items()}
+        super().__init__(fields)
+
+    def _read_tables(self, names: list[str] | None) -> list[Table]:
+        chosen = {name: self._find(name) for name in names or self._files}
+        if len({len(files) for files in chosen.values()}) > 1:
+            found = listed([f"{name} has {len(files)}" for name, files in chosen.items()])
+            raise ValueError(f"the fields must have the same number of files, but {found}")
+        return [
+            Table(Place(_path_of(arrays)), dict(zip(chosen, arrays, strict=True)))
+            for arrays in zip(*chosen.values(), strict=True)
+        ]
+
+    def _find(self, name: str) -> list[StoredArray]:
+        keyword, _, member = name.partition("/")
+        if name in self._files:
+            found = self._files[name]
+        elif keyword in self._files and all(member in x.members() for x in self._files[keyword]):
+            found = [array.members()[member] for array in self._files[keyword]]
+        else:
+            raise no_such_field(name, self._files)
+        if any(array.shape == () for array in found):
+            raise ValueError(f"{name!r} is a scalar, which has no rows")
+        return found
+
+    def _place_in(self, table: Table, field: str | None) -> Place:
+        return table.place if field is None else Place(_path_of([table.arrays[field]]))
+
+
+def _path_of(arrays: Sequence[StoredArray]) -> str:
+    return next((x.identity for x in arrays if isinstance(x.storage, InFile)), "<memory>")

@@ -1,0 +1,175 @@
+"""What a source offers for one field, and how the core is to take it."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _core, _pillow
+from turboloader._fields import CHANNELS, MODES_WITH_ALPHA, Array, Image
+
+Shape: TypeAlias = tuple[int | None, ...]  # None where samples differ.
+Kind: TypeAlias = Literal["numbers", "bytes", "text", "objects"]
+
+PIXEL_TYPES = [np.dtype(name) for name in ("uint8", "uint16", "int16", "float32")]
+
+
+@dataclasses.dataclass(frozen=True)
+class Feed:
+    values: _core.Values
+    kind: Kind
+    dtype: np.dtype[Any] | None = None  # With `shape`, of numbers, where they are known ahead.
+    shape: Shape | None = None
+    is_guess: bool = False  # They are only those of one sample.
+    # From what the core gives to what the user gets. It takes a sample, or an array of them.
+    finish: Callable[[Any], Any] | None = None
+    # For what the core cannot hold: `values` are indices, and this runs on the workers.
+    make: Callable[[int], Any] | None = None
+
+    # For people.
+    chunks: tuple[int, ...] | None = None
+    codec: str = ""
+    native: bool = True
+
+    def converted(self, field: Array) -> "Feed":
+        """With the field's `dtype` and `shape`."""
+        wanted: Any = field.shape
+        if field.dtype is None and wanted is None:
+            return self
+        if self.kind == "objects":
+            raise ValueError(f"{field.name!r} holds neither numbers nor bytes: it takes no dtype")
+        dtype, shape = field.dtype, self.shape
+        if self.kind != "numbers":
+            dtype, shape = np.dtype(np.uint8) if dtype is None else dtype, (None,)
+        elif dtype is not None and self.dtype is not None and self.dtype.kind == "c" != dtype.kind:
+            raise ValueError(f"{field.name!r} is complex, and {dtype} would lose half of it")
+        if wanted is not None:
+            shape = _reshaped(field.name, None if self.is_guess else shape, wanted)
+        if dtype is None:
+            values = _core.Converted(self.values, None, False, wanted)
+        else:
+            values = _core.Converted(self.values, dtype.name, not dtype.isnative, wanted)
+        dtype = self.dtype if dtype is None else dtype.newbyteorder("=")
+        return dataclasses.replace(
+            self, values=values, kind="numbers", dtype=dtype, shape=shape, finish=None
+        )
+
+    def pad_value(self, field: Array) -> NDArray[Any]:
+        pad = np.asarray(field.pad)
+        if self.dtype is None:
+            return pad
+        with np.errstate(all="ignore"):
+            cast = (pad if self.dtype.kind == "c" else pad.real).astype(self.dtype)
+        if self.dtype.kind in "biu" and cast != pad:
+            raise ValueError(f"pad={field.pad} does not fit {field.name!r}, which is {self.dtype}")
+        return cast
+
+    def describe(self) -> str:
+        if self.kind != "numbers":
+            return self.kind
+        return f"{self.dtype or 'numbers'}" + (
+            "" if self.shape is None else f" of shape {self.shape}"
+        )
+
+
+def _reshaped(name: str, stored: Shape | None, wanted: tuple[int, ...]) -> Shape:
+    if stored is None or None in stored:
+        return tuple(None if extent == -1 else extent for extent in wanted)
+    count = math.prod(extent or 0 for extent in stored)
+    rest = count // max(-math.prod(wanted), 1)
+    shape = tuple(rest if extent == -1 else extent for extent in wanted)
+    if math.prod(shape) != count:
+        raise ValueError(f"a sample of {name!r} has the shape {stored}, which cannot be {wanted}")
+    return shape
+
+
+class ImageFeed:
+    """A feed, taken as images."""
+
+    def __init__(self, feed: Feed, image: Image) -> None:
+        self._image = image
+        self._values = feed.values
+        self._layout: _core.Layout | None = None  # For arrays.
+        self.channels: int | None = CHANNELS[image.mode or "RGB"]
+        self.has_alpha = image.mode in MODES_WITH_ALPHA
+        rank = None if feed.shape is None else len(feed.shape)
+        if feed.kind == "bytes" or (feed.kind == "numbers" and rank == 1 and _is_byte(feed.dtype)):
+            if image.layout is not None:
+                raise ValueError(
+                    f"layout describes images stored as arrays, and {image.name!r} is encoded; "
+                    "for raw pixels, use Array(name, dtype, shape) with a transform"
+                )
+        elif feed.kind == "numbers" and rank in (None, 2, 3) and not _is_complex(feed.dtype):
+            self._take_as_arrays(feed)
+        else:
+            raise ValueError(
+                f"the field {image.name!r} holds no images: it is {feed.describe()}. Name the "
+                "images first in fields, or pass transform={field: callable}"
+            )
+
+    def _take_as_arrays(self, feed: Feed) -> None:
+        image = self._image
+        if image.exif:
+            raise ValueError(f"exif is for encoded images, and {image.name!r} holds arrays")
+        layout = _choose_layout(image, feed.shape)
+        self._layout = _core.Layout.planar if layout == "CHW" else _core.Layout.interleaved
+        stored = 1 if layout == "HW" else feed.shape and feed.shape[layout.index("C")]
+        if image.mode is None:
+            self.channels = None if feed.is_guess else stored or None
+        elif not (
+            image.mode in _core.ColorMode.__members__
+            and feed.dtype in (None, np.uint8)
+            and stored in (None, 1, 3, 4)
+        ):
+            raise ValueError(
+                f"arrays can be converted to L, RGB or RGBA, from uint8 with 1, 3 or 4 channels; "
+                f"{image.name!r} is {feed.describe()}, and the mode is {image.mode!r}"
+            )
+        if feed.dtype is not None and feed.dtype not in PIXEL_TYPES:
+            self._values = _core.Converted(feed.values, "float32", False, None)
+
+    def field(self, pipeline: _core.Pipeline, max_bytes: int) -> _core.Field:
+        image, modes = self._image, _core.ColorMode.__members__
+        if self._layout is not None:
+            mode = modes[image.mode or "other"]
+            return _core.ArrayImageField(self._values, self._layout, mode, pipeline)
+        return _core.ImageField(
+            self._values,
+            pipeline,
+            mode=modes.get(image.mode or "RGB", _core.ColorMode.other),
+            has_alpha=self.has_alpha,
+            exif=bool(image.exif),
+            max_bytes=max_bytes,
+            fallback=_pillow.decoder(image.mode or "RGB", image.exif, max_bytes),
+        )
+
+
+def _is_byte(dtype: np.dtype[Any] | None) -> bool:
+    return dtype is not None and dtype.kind in "iu" and dtype.itemsize == 1
+
+
+def _is_complex(dtype: np.dtype[Any] | None) -> bool:
+    return dtype is not None and dtype.kind == "c"
+
+
+def infer_layout(shape: Shape | None) -> str | None:
+    """An axis of up to 4 is taken for the channels, if only one end has such."""
+    if shape is None or len(shape) != 3:
+        return "HW" if shape is not None and len(shape) == 2 else None
+    first, last = (extent is not None and extent <= 4 for extent in (shape[0], shape[2]))
+    return None if first == last else "CHW" if first else "HWC"
+
+
+def _choose_layout(image: Image, shape: Shape | None) -> str:
+    layout = image.layout or infer_layout(shape)
+    if layout is None:
+        raise ValueError(
+            f"cannot tell which axis of {image.name!r}, of shape {shape}, has the channels; "
+            f"say Image({image.name!r}, layout='HWC') or layout='CHW' in fields"
+        )
+    if shape is not None and len(shape) != len(layout):
+        raise ValueError(f"layout={layout!r} does not fit {image.name!r}, of shape {shape}")
+    return layout

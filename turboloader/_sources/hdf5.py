@@ -1,0 +1,108 @@
+"""HDF5 files. h5py reads their metadata, and the core their data."""
+
+import contextlib
+import errno
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from turboloader._errors import bad_file, require
+from turboloader._fields import FieldsArgument
+from turboloader._sources import hdf5_arrays
+from turboloader._sources.hierarchy import HierarchySource, Node
+from turboloader._sources.paths import Location, locations
+from turboloader._sources.stored import StoredArray, Unfit
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+
+
+def is_hdf5_object(value: object) -> bool:
+    h5py = sys.modules.get("h5py")
+    return h5py is not None and isinstance(value, h5py.Group | h5py.Dataset)
+
+
+def is_hdf5_file(path: str) -> bool:
+    """The signature follows any user block, whose size is a power of two."""
+    with open(path, "rb") as file:
+        size = file.seek(0, os.SEEK_END)
+        offsets = [0, *(2**n for n in range(9, size.bit_length()))]
+        return any(os.pread(file.fileno(), 8, offset) == _SIGNATURE for offset in offsets)
+
+
+class _Node(Node):
+    def __init__(self, item: Any) -> None:
+        self._item = item
+        self.is_group = not hasattr(item, "dtype")
+        self.identity = item.id
+
+    @property
+    def name(self) -> str:
+        return str(self._item.name or "data").rpartition("/")[2]
+
+    def children(self) -> list[str]:
+        names = (os.fsdecode(name) for name in self._item)
+        return [name for name in names if name not in ("#refs#", "#subsystem#")]  # MATLAB's own.
+
+    def child(self, name: str) -> Node | None:
+        key = name.encode(errors="surrogateescape")
+        if not self._item.id.links.exists(key):
+            return None
+        try:
+            item = self._item[key]
+        except (KeyError, OSError, RuntimeError) as error:
+            raise Unfit(f"is a broken link, or damaged ({error.args[-1]})") from None
+        return _Node(item) if is_hdf5_object(item) else None
+
+    def describe(self) -> StoredArray:
+        return hdf5_arrays.describe(self._item)
+
+
+class HDF5(HierarchySource):
+    """The arrays in HDF5 files, which NetCDF-4 and MATLAB 7.3 files are too.
+
+    Args:
+        paths: A file, glob, brace range or list; or open h5py files, groups or data sets.
+        groups: A pattern such as "data/demo_*". Each group that matches is taken as a file.
+        sample: "row": the rows along the first axis, files end to end. "whole": each file.
+        fields: Paths of arrays. A member of a compound type is "array/member".
+    """
+
+    __module__ = "turboloader"
+    _format = "HDF5"
+
+    def __init__(
+        self,
+        paths: Any,
+        groups: str | Sequence[str] | None = None,
+        sample: Literal["row", "whole"] = "row",
+        *,
+        fields: FieldsArgument | None = None,
+    ) -> None:
+        super().__init__(locations(paths, is_hdf5_object), groups, sample, fields)
+
+    def __getstate__(self) -> dict[str, Any]:
+        roots = [
+            Location.of(root.file.filename, root.name) if is_hdf5_object(root) else root
+            for root in self._roots
+            if isinstance(root, Location) or root.id.valid
+        ]
+        return {**super().__getstate__(), "_roots": roots if len(roots) == len(self._roots) else []}
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _open_root(root: Any) -> Iterator[tuple[str, Node]]:
+        h5py = require("h5py", "reading HDF5")
+        if not isinstance(root, Location):
+            if not root.id.valid:
+                raise ValueError("the h5py file is closed; pass its path instead")
+            root.file.flush()
+            yield root.file.filename, _Node(root)
+            return
+        try:
+            with hdf5_arrays.open_file(h5py, root.real) as file:
+                yield root.given, _Node(file[root.inner or "/"])
+        except (OSError, RuntimeError) as error:
+            if getattr(error, "errno", None) in (errno.ENOENT, errno.EACCES, errno.EMFILE):
+                raise
+            raise bad_file(root.given, f"cannot read it as HDF5: {error}") from None

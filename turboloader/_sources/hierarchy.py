@@ -1,0 +1,184 @@
+"""Finds arrays in a tree of groups, as HDF5 and Zarr both have."""
+
+import abc
+import contextlib
+import fnmatch
+import re
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from typing import Any
+
+from turboloader._errors import bad_file, listed, no_such_field, printable, warn
+from turboloader._fields import FieldsArgument
+from turboloader._sources.grids import GridSource, Table
+from turboloader._sources.source import Place
+from turboloader._sources.stored import StoredArray, Unfit
+
+
+class Node(abc.ABC):
+    """A group or an array."""
+
+    is_group: bool
+    identity: Hashable
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str:
+        """For an array that is opened by itself."""
+
+    @abc.abstractmethod
+    def children(self) -> list[str]: ...
+
+    @abc.abstractmethod
+    def child(self, name: str) -> "Node | None":
+        """Raises Unfit for one that is there but cannot be opened."""
+
+    @abc.abstractmethod
+    def describe(self) -> StoredArray:
+        """Raises Unfit."""
+
+
+def _natural(name: str) -> list[Any]:
+    """So that demo_2 comes before demo_10."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def _steps(path: str) -> list[str]:
+    return [step for step in path.split("/") if step not in ("", ".")]
+
+
+def _match_groups(node: Node, steps: list[str], path: str) -> Iterator[tuple[str, Node]]:
+    if not steps:
+        yield path, node
+        return
+    names = node.children()
+    matches = [steps[0]] if steps[0] in names else fnmatch.filter(names, steps[0])
+    for name in sorted(matches, key=_natural):
+        if (child := node.child(name)) is not None and child.is_group:
+            yield from _match_groups(child, steps[1:], f"{path}/{name}")
+
+
+def _check_fit(array: StoredArray, sample: str) -> StoredArray:
+    if array.shape == () and sample == "row":
+        raise Unfit("is a scalar, which has no rows")
+    if "ref" in (array.value_type.metadata or {}):
+        raise Unfit("holds references")
+    return array
+
+
+def _find(node: Node, steps: list[str]) -> StoredArray | None:
+    while steps and node.is_group:
+        if (child := node.child(steps[0])) is None:
+            return None
+        node, steps = child, steps[1:]
+    array = None if node.is_group else node.describe()
+    for step in steps:
+        array = None if array is None else array.members().get(step)
+    return array
+
+
+def _leaves(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
+    if not (members := array.members()):
+        yield name, array
+    for member, part in members.items():
+        yield from _leaves(f"{name}/{member}", part)
+
+
+def survey(root: Node, sample: str) -> tuple[dict[str, StoredArray], dict[str, str]]:
+    """The arrays that can give samples, and why each of the others cannot."""
+    arrays: dict[str, StoredArray] = {}
+    unfit: dict[str, str] = {}
+
+    @contextlib.contextmanager
+    def noting(name: str) -> Iterator[None]:
+        try:
+            yield
+        except Unfit as why:
+            unfit[name] = str(why)
+
+    def visit(node: Node, path: str, above: set[Hashable]) -> None:
+        if not node.is_group:
+            for name, leaf in _leaves(path, node.describe()):
+                with noting(name):
+                    arrays[name] = _check_fit(leaf, sample)
+        elif node.identity not in above:
+            for name in sorted(node.children(), key=_natural):
+                with noting(below := f"{path}/{name}".lstrip("/")):
+                    if (child := node.child(name)) is not None:
+                        visit(child, below, above | {node.identity})
+
+    with noting(root.name):
+        visit(root, "" if root.is_group else root.name, set())
+    return arrays, unfit
+
+
+class HierarchySource(GridSource):
+    def __init__(
+        self,
+        roots: Sequence[Any],
+        groups: str | Sequence[str] | None,
+        sample: str,
+        fields: FieldsArgument | None,
+    ) -> None:
+        self._roots = roots
+        self._groups = [groups] if isinstance(groups, str) else groups
+        super().__init__(fields, sample)
+
+    @staticmethod
+    @abc.abstractmethod
+    def _open_root(root: Any) -> contextlib.AbstractContextManager[tuple[str, Node]]:
+        """Gives its path too."""
+
+    def _tops(self) -> Generator[tuple[Place, Node], None, None]:
+        """Each file or group. Its node is good until the next is asked for."""
+        for root in self._roots:
+            with self._open_root(root) as (path, node):
+                if self._groups is None:
+                    yield Place(path), node
+                for pattern in self._groups or []:
+                    try:
+                        found = (
+                            list(_match_groups(node, _steps(pattern), "")) if node.is_group else []
+                        )
+                    except Unfit as why:
+                        raise bad_file(path, f"a group that matches {pattern!r} {why}") from None
+                    if not found:
+                        top = listed(node.children()) if node.is_group else "one array"
+                        raise ValueError(f"no group matches {pattern!r} in {path}, which has {top}")
+                    yield from ((Place(path, group), each) for group, each in found)
+
+    def _read_tables(self, names: list[str] | None) -> list[Table]:
+        tables: list[Table] = []
+        with contextlib.closing(self._tops()) as tops:
+            for place, node in tops:
+                if names is None:
+                    arrays = self._all_arrays(place, node)
+                    names = list(arrays)
+                else:
+                    arrays = {name: self._array(place, node, name, not tables) for name in names}
+                tables.append(Table(place, arrays))
+        if not tables:
+            raise ValueError("groups is empty; name at least one, or pass None")
+        return tables
+
+    def _all_arrays(self, place: Place, node: Node) -> dict[str, StoredArray]:
+        arrays, unfit = survey(node, self._sample)
+        notes = listed([f"{name} {why}" for name, why in unfit.items()], 5)
+        if not arrays:
+            raise ValueError(
+                printable(f"{place} has no array that can give samples. {notes}").strip()
+            )
+        if unfit:
+            warn(f"some arrays in {place} cannot give samples and are left out: {notes}")
+        return arrays
+
+    def _array(self, place: Place, node: Node, name: str, is_first: bool) -> StoredArray:
+        steps = _steps(name)
+        # An array that is opened by itself goes by the name of the first such.
+        if not node.is_group and (not is_first or steps[:1] == [node.name]):
+            steps = steps[1:]
+        try:
+            if (array := _find(node, steps)) is not None:
+                return _check_fit(array, self._sample)
+        except Unfit as why:
+            raise bad_file(place.path, f"{name!r} cannot give samples: it {why}", name) from None
+        raise no_such_field(name, survey(node, self._sample)[0], f" in {place}")

@@ -1,0 +1,95 @@
+"""Sources whose samples are records in shards: the rules that both their formats share."""
+
+import bisect
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from turboloader import _chunking, _core
+from turboloader._errors import bad_file, listed, warn
+from turboloader._sources.indexing import index_shards
+from turboloader._sources.paths import Paths, locations
+from turboloader._sources.source import Place, Source
+
+
+class Shards:
+    """Indexed files, end to end. It pickles as their paths, and finds the indexes in the cache."""
+
+    def __init__(
+        self, paths: Paths, record_format: str, on_shard: Callable[[int, bytes], None]
+    ) -> None:
+        self.files = locations(paths)
+        self._record_format = record_format
+        self._index(on_shard)
+        sizes = [len(shard) for shard in self._shards]
+        self.starts = [0, *itertools.accumulate(sizes)]
+        empty = [file.given for file, size in zip(self.files, sizes, strict=True) if not size]
+        if len(empty) == len(sizes):
+            raise bad_file(empty[0], "it holds no samples")
+        if empty:
+            warn(f"some files hold no samples: {listed(empty, 5)}")
+
+    def _index(self, on_shard: Callable[[int, bytes], None]) -> None:
+        self._shards = index_shards(self.files, self._record_format, on_shard)
+        self.records = _core.Records(self._shards)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_shards", "records")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._index(lambda number, summary: None)
+        for number, shard in enumerate(self._shards):
+            if len(shard) != self.starts[number + 1] - self.starts[number]:
+                raise bad_file(self.files[number].given, "it has changed since it was opened")
+
+    @property
+    def compression(self) -> str:
+        return "/".join(sorted({shard.compression for shard in self._shards} - {""}))
+
+    def place(self, index: int, noun: str) -> Place:
+        number = bisect.bisect_right(self.starts, index) - 1
+        shard, record = self._shards[number], index - self.starts[number]
+        inflated = " once decompressed" if shard.compression else ""
+        within = f"{noun} {record} at byte {shard.offset(record)}{inflated}"
+        return Place(self.files[number].given, within)
+
+    def chunking(self) -> _chunking.Chunking | None:
+        """The spans of compressed files. Among those, a plain file is cut as if it had some."""
+        if not self.compression:
+            return None
+        edges, total = [np.array([self.starts[-1]])], 0
+        for shard, start in zip(self._shards, self.starts, strict=False):
+            size = shard.offset(len(shard))
+            step = max(1, len(shard) * 2**20 // max(size, 1))
+            spans = shard.span_starts() if shard.compression else np.arange(0, len(shard), step)
+            edges.append(start + spans.astype(np.int64))
+            total += size
+        joined = np.unique(np.concatenate(edges))
+        span_bytes = total // (len(joined) - 1)
+        waste = self.starts[-1] / (len(joined) - 1)
+        return _chunking.Chunking(joined, span_bytes, max(2 * span_bytes, 2**20), waste)
+
+
+class RecordSource(Source):
+    _shards: Shards
+    _noun: str  # For a sample.
+
+    def _count(self) -> int:
+        return self._shards.starts[-1]
+
+    def _place(self, index: int, field: str | None = None) -> Place:
+        return self._shards.place(index, self._noun)
+
+    def _stored_chunking(self) -> _chunking.Chunking | None:
+        return self._shards.chunking()
+
+
+def decoded(name: bytes) -> str:
+    return name.decode(errors="surrogateescape")
+
+
+def encoded(name: str) -> bytes:
+    return name.encode(errors="surrogateescape")

@@ -1,0 +1,226 @@
+"""An array as a file holds it, whatever the format, and its description for the core."""
+
+import dataclasses
+import functools
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _core, _tensors
+from turboloader._seeds import derive
+from turboloader._sources import cf, fallback
+
+Codecs: TypeAlias = tuple[tuple[str, int], ...]  # Names and item sizes, in the order of writing.
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Unfit(Exception):
+    """An array cannot give samples. The message completes "it ..."."""
+
+
+def c_strides(shape: Shape, item_bytes: int) -> Shape:
+    return tuple(item_bytes * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def version_of(path: str) -> tuple[int, int]:
+    status = os.stat(path)
+    return status.st_size, status.st_mtime_ns
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class InMemory:
+    array: NDArray[Any]
+
+    def grid(self, layout: _core.GridLayout) -> _core.Grid:
+        return _core.MemoryGrid(layout, self.array)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class InFile:
+    path: str
+    version: tuple[int, int] | None
+    table: NDArray[np.uint64]  # A row for each chunk: number, offset, size, skipped codecs.
+    codecs: Codecs = ()
+
+    @classmethod
+    def whole(cls, path: str, version: tuple[int, int] | None, offset: int, size: int) -> "InFile":
+        return cls(path, version, np.array([[0, offset, size, 0]], np.uint64))
+
+    def file(self) -> _core.FileRef:
+        return _core.FileRef(os.fsencode(self.path), self.version)
+
+    def grid(self, layout: _core.GridLayout) -> _core.Grid:
+        return _core.TableGrid(layout, self.codecs, self.file(), self.table)
+
+
+@dataclasses.dataclass(frozen=True)
+class InFolder:
+    keys: tuple[bytes, str, int, bytes]  # The arguments of _core.ZarrKeys.
+    codecs: Codecs
+    sharding: tuple[Shape, bool, bool, bool] | None  # Those of _core.Sharding.
+
+    def grid(self, layout: _core.GridLayout) -> _core.Grid:
+        sharding = None if self.sharding is None else _core.Sharding(*self.sharding)
+        return _core.ZarrGrid(layout, self.codecs, _core.ZarrKeys(*self.keys), sharding)
+
+
+@dataclasses.dataclass(frozen=True)
+class InHeap:
+    """HDF5's values of variable length."""
+
+    references: "StoredArray"
+    file: InFile
+    sizes: tuple[int, int, int]  # Of the user block, an address and a length.
+    open: Callable[[], Any]  # For samples that are more than one value.
+
+
+@dataclasses.dataclass(frozen=True)
+class InLibrary:
+    open: Callable[[], Any]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class StoredArray:
+    identity: str  # Arrays with the same one have the same chunks.
+    shape: Shape
+    dtype: np.dtype[Any]  # Of a whole item, as stored.
+    storage: InMemory | InFile | InFolder | InHeap | InLibrary
+    chunks: Shape | None = None
+    codec: str = ""  # For people. Empty if there is nothing to decode.
+    strides: Shape | None = None  # Within a chunk. None is C order.
+    fill: bytes = b""  # Empty is zeros.
+    attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    # For items of variable length: str, bytes, or the type of their numbers.
+    element: type | np.dtype[Any] | None = None
+    outside_chunks: bool = False  # The chunks hold only references to the values.
+    member: tuple[str, ...] = ()  # The way to the wanted part of an item that is a record.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state.pop("_wanted", None)
+        if isinstance(state["storage"], InMemory):  # Pickling may have changed its byte order.
+            state["dtype"] = np.dtype((state["storage"].array.dtype, state["dtype"].shape))
+        vars(self).update(state)
+
+    @functools.cached_property
+    def _wanted(self) -> tuple[np.dtype[Any], int]:
+        """The type of the wanted part of an item, and its offset."""
+        dtype, offset = self.dtype, 0
+        for name in self.member:
+            assert dtype.fields is not None
+            dtype, more = dtype.fields[name][:2]
+            offset += more
+        return dtype, offset
+
+    @property
+    def value_type(self) -> np.dtype[Any]:
+        return self._wanted[0].base
+
+    @property
+    def inner_shape(self) -> Shape:
+        """An item may be an array itself."""
+        return self._wanted[0].shape
+
+    @property
+    def holds_objects(self) -> bool:
+        return self.value_type.hasobject or self.value_type.kind == "T"
+
+    def members(self) -> dict[str, "StoredArray"]:
+        names = self._wanted[0].names or ()
+        return {name: dataclasses.replace(self, member=(*self.member, name)) for name in names}
+
+    def result_type(self, unpack: bool) -> np.dtype[Any]:
+        dtype, unpacking = self._decoding(unpack)
+        if self.holds_objects:
+            return np.dtype(object)
+        return np.dtype(unpacking.dtype) if unpacking else dtype.newbyteorder("=")
+
+    def _decoding(self, unpack: bool) -> tuple[np.dtype[Any], cf.Unpacking | None]:
+        if not (unpack and self.attributes and _tensors.is_numeric(self.value_type)):
+            return self.value_type, None
+        dtype = cf.stored_type(self.value_type, self.attributes)
+        return dtype, cf.unpacking(dtype, self.attributes)
+
+    @functools.cached_property
+    def read_chunks(self) -> Shape:
+        """The pieces in which it is read. Without chunks, a library is asked for some 64 KiB."""
+        if self.chunks is not None:
+            return self.chunks
+        shape = [max(extent, 1) for extent in self.shape]
+        if isinstance(self.storage, InLibrary):
+            for axis, stride in enumerate(c_strides(tuple(shape), max(self.dtype.itemsize, 1))):
+                shape[axis] = max(1, min(shape[axis], 2**16 // stride))
+                if stride <= 2**24:
+                    break
+        return tuple(shape)
+
+    def read_in_library(self, where: tuple[Any, ...]) -> Any:
+        assert isinstance(self.storage, InLibrary | InHeap)
+        with fallback.blaming_the_data(f"{self.identity}{_as_subscript(where)}"):
+            values = self.storage.open()[where]
+            for name in self.member:
+                values = values[name]
+        return values
+
+    def _decode_in_library(self, position: list[int]) -> NDArray[np.uint8]:
+        sides = self.read_chunks
+        where = tuple(
+            slice(n * side, (n + 1) * side) for n, side in zip(position, sides, strict=True)
+        )
+        values = np.asarray(self.read_in_library(where))
+        chunk = np.zeros(sides, self._wanted[0])
+        chunk[tuple(map(slice, values.shape))] = values
+        return chunk.reshape(-1).view(np.uint8)
+
+    def grid(self, unpack: bool, as_string: bool = False) -> _core.Grid:
+        """A type that the core lacks becomes a last axis: of uint8, or of a string of bytes."""
+        storage = self.storage
+        assert not isinstance(storage, InHeap)
+        dtype, unpacking = self._decoding(unpack)
+        wanted, offset = self._wanted
+        item_bytes, identity = self.dtype.itemsize, self.identity
+        if isinstance(storage, InLibrary):
+            item_bytes, offset, identity = wanted.itemsize, 0, f"{identity} {self.member} in Python"
+        is_numeric = _tensors.is_numeric(dtype)
+        inner = wanted.shape + (() if is_numeric else (dtype.itemsize,))
+        unit = dtype.itemsize if is_numeric else 1
+        sides = self.read_chunks
+        strides = (
+            storage.array.strides[: len(sides)] if isinstance(storage, InMemory) else self.strides
+        )
+        if strides is None or 0 in self.shape:
+            strides = c_strides(sides, item_bytes)
+        layout = _core.GridLayout(
+            dtype=dtype.name if is_numeric else "bytes" if as_string else "uint8",
+            big_endian=is_numeric and not dtype.isnative,
+            shape=self.shape + inner,
+            chunk_shape=sides + tuple(max(extent, 1) for extent in inner),
+            first_item=offset,
+            strides=strides + c_strides(inner, unit),
+            chunk_bytes=span_bytes(sides, strides, item_bytes),
+            fill=self.fill[offset : offset + wanted.itemsize] or bytes(unit),
+            unpacking=None if unpacking is None else _core.Unpacking(*unpacking),
+            id=derive(0, ascii(identity)),
+        )
+        if isinstance(storage, InLibrary):
+            return _core.ForeignGrid(layout, self._decode_in_library)
+        return storage.grid(layout)
+
+
+def span_bytes(shape: Shape, strides: Shape, item_bytes: int) -> int:
+    """From the first byte of an array to its last."""
+    steps = zip(shape, strides, strict=True)
+    return item_bytes + sum(max(extent - 1, 0) * stride for extent, stride in steps)
+
+
+def needs_whole_fill(dtype: np.dtype[Any], fill: bytes) -> bool:
+    """The core fills with one number, which will not do for a string or a record."""
+    return any(fill) and not _tensors.is_numeric(dtype)
+
+
+def _as_subscript(where: tuple[Any, ...]) -> str:
+    parts = (f"{x.start}:{x.stop}" if isinstance(x, slice) else str(x) for x in where)
+    return f"[{', '.join(parts)}]"

@@ -1,0 +1,137 @@
+"""TFRecord files, read without TensorFlow or protobuf."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from turboloader import _core
+from turboloader._errors import bad_file, no_such_field
+from turboloader._fields import Array, Fields, FieldsArgument
+from turboloader._sources.feed import Feed
+from turboloader._sources.paths import Paths
+from turboloader._sources.records import RecordSource, Shards, decoded, encoded
+
+_RAW_NAME = "record"
+
+
+@dataclasses.dataclass
+class _Feature:
+    """What all the records that have it hold in it. A sequence's counts are of each step."""
+
+    name: str
+    is_sequence: bool
+    records: int = 0
+    least: int = 2**64
+    most: int = 0
+    kinds: dict[_core.FeatureKind, int] = dataclasses.field(default_factory=dict)  # A file of each.
+    kind_if_empty: _core.FeatureKind = _core.FeatureKind.float32
+
+    def add(self, file: int, records: int, kinds: int, least: int, most: int) -> None:
+        self.records += records
+        self.least, self.most = min(self.least, least), max(self.most, most)
+        for kind in _core.FeatureKind:
+            if kinds >> kind.value & 1:
+                self.kinds.setdefault(kind, file)
+            if kinds >> (4 + kind.value) & 1:
+                self.kind_if_empty = kind
+
+    @property
+    def kind(self) -> _core.FeatureKind:
+        return next(iter(self.kinds), self.kind_if_empty)
+
+
+class TFRecord(RecordSource):
+    """The Examples or SequenceExamples in TFRecord files: plain, GZIP or ZLIB.
+
+    Args:
+        paths: A file, glob, brace range or list.
+        raw: Give each record as bytes, in the one field "record", whatever it holds.
+        fields: Names of features, and of feature lists.
+        check_crc: Check each record's checksum as it is read.
+    """
+
+    __module__ = "turboloader"
+    _format = "TFRecord"
+    _noun = "record"
+
+    def __init__(
+        self,
+        paths: Paths,
+        raw: bool = False,
+        *,
+        fields: FieldsArgument | None = None,
+        check_crc: bool = True,
+    ) -> None:
+        self._raw = bool(raw)
+        self._check_crc = bool(check_crc)
+        self._unreadable = 0
+        found: dict[tuple[str, bool], _Feature] = {}
+
+        def add_summary(file: int, summary: bytes) -> None:
+            unreadable, features = _core.read_features(summary)
+            self._unreadable += unreadable
+            for name, is_sequence, *counts in features:
+                key = (decoded(name), is_sequence)
+                found.setdefault(key, _Feature(*key)).add(file, *counts)
+
+        self._shards = Shards(paths, "raw" if raw else "tfrecord", add_summary)
+        self._features = {
+            f"sequence/{name}" if is_sequence and (name, False) in found else name: feature
+            for (name, is_sequence), feature in sorted(
+                found.items(), key=lambda item: item[0][::-1]
+            )
+        }
+        if not (raw or self._features):
+            raise bad_file(
+                self._shards.files[0].given,
+                "no record, from byte 0 on, is a sound Example or SequenceExample with features; "
+                "if they are not corrupt, TFRecord(paths, raw=True) gives them as bytes",
+            )
+        super().__init__(fields)
+
+    def _open(self, fields: Fields | None) -> Fields:
+        names = [_RAW_NAME] if self._raw else list(self._features)
+        if fields is None:
+            fields = Fields.parse(_RAW_NAME) if self._raw else Fields.all_of(names)
+        for name in fields.names:
+            if name not in names:
+                raise no_such_field(name, names)
+            if not self._raw and len(kinds := self._features[name].kinds) > 1:
+                (a, first), (b, second) = [
+                    (k.name, self._shards.files[n]) for k, n in kinds.items()
+                ][:2]
+                cause = f"{name!r} is {b}, but in {first.given} it is {a}; it must be of one type"
+                raise bad_file(second.given, cause, name)
+        self._lenient = fields.by_default
+        return fields
+
+    def _stored_feed(self, field: Array) -> Feed:
+        records, codec = self._shards.records, self._shards.compression
+        if self._raw:
+            return Feed(_core.Payloads(records, self._check_crc), "bytes", codec=codec)
+        feature = self._features[field.name]
+        kind, is_sequence = feature.kind, feature.is_sequence
+        everywhere = feature.records == self._count() - self._unreadable
+        may_be_absent = self._lenient or field.pad is not None
+        width = feature.most if feature.least >= feature.most else None
+
+        def values(form: _core.FeatureForm) -> _core.Values:
+            name = encoded(feature.name)
+            return _core.FeatureValues(
+                records, self._check_crc, name, is_sequence, kind, form, may_be_absent
+            )
+
+        is_bytes = kind is _core.FeatureKind.bytes
+        if is_bytes and width == 1 and not is_sequence and (everywhere or not may_be_absent):
+            return Feed(values(_core.FeatureForm.single), "bytes", codec=codec)
+        if is_bytes or (is_sequence and width is None):
+            finish: Any = functools.partial(_core.parse_feature, kind=kind, is_sequence=is_sequence)
+            return Feed(values(_core.FeatureForm.message), "objects", finish=finish, codec=codec)
+        dtype = np.dtype(kind.name)
+        steps = (None,) if is_sequence else ()
+        if width == 1 and everywhere and not is_sequence and field.shape is field.pad is None:
+            return Feed(values(_core.FeatureForm.single), "numbers", dtype, (), codec=codec)
+        shape = (*steps, width if everywhere or not may_be_absent else None)
+        return Feed(values(_core.FeatureForm.array), "numbers", dtype, shape, codec=codec)

@@ -1,0 +1,119 @@
+"""Runs of tokens or time steps, and patches of large arrays."""
+
+import bisect
+import itertools
+from collections.abc import Sequence
+
+from turboloader import _checks
+from turboloader._fields import Fields, FieldsArgument
+from turboloader._sources.cuts import Cut, Segment
+from turboloader._sources.grids import GridSource, Table
+from turboloader._sources.source import Place, Source
+
+
+class Windows(GridSource):
+    """Windows over the leading axes of a source's arrays. What is left over is dropped.
+
+    Args:
+        source: `HDF5`, `Zarr` or `Arrays`, or a contiguous subset of one.
+        shape: The extents of a window, from the first axis on. Further axes come whole.
+        stride: From one window to the next. None: the shape, so that they do not overlap.
+        across: Let a window run on from one file into the next.
+        fields: None: the source's.
+    """
+
+    __module__ = "turboloader"
+
+    def __init__(
+        self,
+        source: Source,
+        shape: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        across: bool = False,
+        *,
+        fields: FieldsArgument | None = None,
+    ) -> None:
+        if not isinstance(source, GridSource) or isinstance(source, Windows):
+            raise TypeError(f"Windows takes an HDF5, Zarr or Arrays source, not {source!r}")
+        if not isinstance(source._selection, range | None):
+            raise ValueError("Windows needs a contiguous subset, such as subset(range(a, b))")
+        self._source = source
+        self._format = source._format
+        self._window = _checks.extents("shape", shape, least=1)
+        self._stride = (
+            self._window if stride is None else _checks.extents("stride", stride, least=1)
+        )
+        if not isinstance(stride, Sequence | None) and len(self._stride) == 1:
+            self._stride *= len(self._window)
+        if not 0 < len(self._window) == len(self._stride):
+            raise ValueError(f"shape {self._window} needs axes, and a stride for each: {stride}")
+        self._across = bool(across)
+        super().__init__(fields)
+
+    def _read_tables(self, names: list[str] | None) -> Sequence[Table]:
+        return self._source._tables
+
+    def _open(self, fields: Fields | None) -> Fields:
+        if fields is not None and fields.names:
+            self._source = self._source._with_fields(fields.names)
+        fields = fields or self._source._fields
+        self._tables = self._read_tables(None)
+        names = self._source._fields.names or list(self._tables[0].arrays)
+        shapes = [self._leading_shape(table, names) for table in self._tables]
+        self._row_starts = [0, *itertools.accumulate(shape[0] for shape in shapes)]
+        rows = self._source._selection
+        assert isinstance(rows, range | None)
+        if rows is None:
+            rows = range(self._row_starts[-1])
+        elif self._source._sample == "whole":
+            rows = range(self._row_starts[rows.start], self._row_starts[rows.stop])
+
+        if self._across:
+            self._check_stackable(names)
+            segments = [self._segment(range(len(shapes)), rows, shapes[0])]
+        else:
+            segments = [
+                self._segment(range(n, n + 1), rows, shape) for n, shape in enumerate(shapes)
+            ]
+        self._cut = Cut(segments, self._window, self._stride)
+        if not self._count():
+            longest = max(shapes)
+            raise ValueError(f"no window of {self._window} fits: the longest array has {longest}")
+        return fields
+
+    def _leading_shape(self, table: Table, names: list[str]) -> tuple[int, ...]:
+        rank = len(self._window)
+        shapes = {name: table.arrays[name].shape for name in names}
+        for name in names:
+            if table.arrays[name].holds_objects:
+                raise ValueError(f"{name!r} has values of variable length, so it has no windows")
+        leading = {shape[:rank] for shape in shapes.values()}
+        if len(leading) > 1 or len(min(leading)) < rank:
+            raise ValueError(
+                f"windows of {self._window} need fields that agree in their first {rank} axes, "
+                f"but in {table.place} the shapes are {shapes}"
+            )
+        return leading.pop()
+
+    def _check_stackable(self, names: list[str]) -> None:
+        for name in names:
+            rest = {array.shape[1:] + array.inner_shape for array in self._arrays(name)}
+            if len(rest) > 1:
+                raise ValueError(f"across=True needs rows of one shape, but {name!r} has {rest}")
+
+    def _segment(self, files: range, rows: range, shape: tuple[int, ...]) -> Segment:
+        origin, end = self._row_starts[files.start], self._row_starts[files.stop]
+        first = min(max(rows.start, origin), end)
+        axes = zip(
+            (min(rows.stop, end) - first, *shape[1:]), self._window, self._stride, strict=True
+        )
+        counts = tuple(max(0, (extent - window) // stride + 1) for extent, window, stride in axes)
+        return Segment(files, first - origin, counts)
+
+    def _place(self, index: int, field: str | None = None) -> Place:
+        segment, (row, *rest) = self._cut.find(index)
+        row += self._row_starts[segment.files.start]
+        number = bisect.bisect_right(self._row_starts, row) - 1
+        path, group = self._source._place_in(self._tables[number], field)
+        corner = ", ".join(map(str, [row - self._row_starts[number], *rest]))
+        return Place(path, ", ".join(filter(None, [group, f"window at [{corner}]"])))

@@ -1,0 +1,204 @@
+"""Zarr stores. Their metadata is JSON, which we read ourselves; zarr is the fall-back."""
+
+import contextlib
+import functools
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+from turboloader._errors import bad_file
+from turboloader._fields import FieldsArgument
+from turboloader._sources import fallback, zarr_arrays
+from turboloader._sources.hierarchy import HierarchySource, Node
+from turboloader._sources.paths import Location, locations
+from turboloader._sources.stored import StoredArray
+
+_METADATA = ("zarr.json", ".zarray", ".zgroup")  # In zarr's order of preference.
+
+
+def is_zarr_object(value: object) -> bool:
+    kind = type(value)
+    return kind.__module__.partition(".")[0] == "zarr" and kind.__name__ in ("Array", "Group")
+
+
+def is_zarr_store(path: str) -> bool:
+    if os.path.isdir(path):
+        return any(os.path.exists(os.path.join(path, name)) for name in _METADATA)
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return any(name.rpartition("/")[2] in _METADATA for name in archive.namelist())
+    return False
+
+
+class _Folder:
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            with open(os.path.join(self.location.real, key), "rb") as file:
+                return file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def is_folder(self, key: str) -> bool:
+        return os.path.isdir(os.path.join(self.location.real, key))
+
+    def names(self, key: str) -> list[str]:
+        return os.listdir(os.path.join(self.location.real, key))
+
+
+class _Zip(_Folder):
+    def __init__(self, location: Location, archive: zipfile.ZipFile) -> None:
+        super().__init__(location)
+        self._archive = archive
+        self._folders: dict[str, set[str]] = {}
+        for name in archive.namelist():
+            steps = name.split("/")
+            for depth in range(len(steps) if steps[-1] in _METADATA else 0):
+                self._folders.setdefault("/".join(steps[:depth]), set()).add(steps[depth])
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return self._archive.read(key)
+        except KeyError:
+            return None
+
+    def is_folder(self, key: str) -> bool:
+        return key in self._folders
+
+    def names(self, key: str) -> list[str]:
+        return list(self._folders.get(key, ()))
+
+
+class _StoredNode(Node):
+    """A folder without metadata counts as a group."""
+
+    def __init__(self, store: _Folder, key: str) -> None:
+        self._store = store
+        self._key = key
+        self._folder = os.path.join(store.location.real, key)
+        self._metadata = self._json("zarr.json") or self._json(".zarray") or {}
+        self.is_group = not self._metadata or self._metadata.get("node_type") == "group"
+
+    @functools.cached_property
+    def identity(self) -> str:  # type: ignore[override]
+        return os.path.realpath(self._folder)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self._folder.rstrip("/")).partition(".")[0] or "data"
+
+    def _below(self, name: str) -> str:
+        return f"{self._key}/{name}".lstrip("/")
+
+    def _json(self, name: str) -> dict[str, Any] | None:
+        if (text := self._store.read(self._below(name))) is None:
+            return None
+        try:
+            return dict(json.loads(text))
+        except (ValueError, TypeError, RecursionError) as error:
+            cause = f"{self._below(name)} is no JSON object: {error}"
+            raise bad_file(self._store.location.given, cause) from None
+
+    def children(self) -> list[str]:
+        names = self._store.names(self._key)
+        return [name for name in names if self._store.is_folder(self._below(name))]
+
+    def child(self, name: str) -> Node | None:
+        key = self._below(name)
+        return _StoredNode(self._store, key) if self._store.is_folder(key) else None
+
+    def describe(self) -> StoredArray:
+        metadata = self._metadata
+        if "attributes" not in metadata:
+            metadata = {**metadata, "attributes": self._json(".zattrs") or {}}
+        arguments = (self._store.location.real, self._key, metadata.get("zarr_format"))
+        reopen = fallback.Reopen(zarr_arrays.reopen, arguments)
+        is_zip = isinstance(self._store, _Zip)
+        return zarr_arrays.describe(metadata, self._folder, reopen, is_local=not is_zip)
+
+
+class _ObjectNode(Node):
+    """In a store that only zarr can read, such as one in memory."""
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+        self.is_group = type(item).__name__ == "Group"
+        self.identity = item.path
+
+    @property
+    def name(self) -> str:
+        return str(self._item.path).rpartition("/")[2] or "data"
+
+    def children(self) -> list[str]:
+        return list(self._item.keys())
+
+    def child(self, name: str) -> Node | None:
+        return _ObjectNode(self._item[name]) if name in self._item else None
+
+    def describe(self) -> StoredArray:
+        array = self._item
+        if hasattr(array, "metadata"):
+            from zarr.core.buffer import default_buffer_prototype
+
+            stored = array.metadata.to_buffer_dict(default_buffer_prototype())
+            text = (stored.get("zarr.json") or stored[".zarray"]).to_bytes()
+        else:
+            text = array.store[f"{array.path}/.zarray".lstrip("/")]
+        metadata = {**json.loads(text), "attributes": dict(array.attrs)}
+        identity = f"{self.name} at {id(array):#x}"
+        return zarr_arrays.describe(metadata, identity, fallback.Held(array), is_local=False)
+
+
+def _location_of(item: Any) -> Any:
+    """An open object in a local folder is read as that folder is."""
+    store = item.store
+    attribute = {"LocalStore": "root", "DirectoryStore": "path", "NestedDirectoryStore": "path"}
+    if (name := attribute.get(type(store).__name__)) and getattr(
+        item, "chunk_store", store
+    ) is store:
+        return Location.of(os.path.join(getattr(store, name), item.path).rstrip("/"))
+    return item
+
+
+class Zarr(HierarchySource):
+    """The arrays in Zarr stores, of version 2 or 3.
+
+    Args:
+        paths: A folder, zip file, glob, brace range or list; or open zarr groups or arrays.
+        groups: A pattern such as "data/demo_*". Each group that matches is taken as a store.
+        sample: "row": the rows along the first axis, stores end to end. "whole": each store.
+        fields: Paths of arrays. An array that is opened by itself has its folder's name.
+    """
+
+    __module__ = "turboloader"
+    _format = "Zarr"
+
+    def __init__(
+        self,
+        paths: Any,
+        groups: str | Sequence[str] | None = None,
+        sample: Literal["row", "whole"] = "row",
+        *,
+        fields: FieldsArgument | None = None,
+    ) -> None:
+        roots = [
+            _location_of(x) if is_zarr_object(x) else x for x in locations(paths, is_zarr_object)
+        ]
+        super().__init__(roots, groups, sample, fields)
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _open_root(root: Any) -> Iterator[tuple[str, Node]]:
+        if not isinstance(root, Location):
+            yield f"<{type(root.store).__name__}>/{root.path}", _ObjectNode(root)
+        elif os.path.isdir(root.real):
+            yield root.given, _StoredNode(_Folder(root), "")
+        else:
+            try:
+                with zipfile.ZipFile(root.real) as archive:
+                    yield root.given, _StoredNode(_Zip(root, archive), "")
+            except zipfile.BadZipFile as error:
+                raise bad_file(root.given, f"expected a folder or a zip store: {error}") from None

@@ -1,0 +1,241 @@
+"""From a Zarr array's metadata, of version 2 or 3, to where its bytes are."""
+
+import base64
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from turboloader import _checks, _core, _tensors
+from turboloader._errors import require
+from turboloader._sources import cf
+from turboloader._sources.stored import (
+    Codecs,
+    InFolder,
+    InLibrary,
+    Shape,
+    StoredArray,
+    Unfit,
+    c_strides,
+)
+
+_NATIVE = ("zlib", "gzip", "zstd", "lz4", "blosc", "shuffle", "fletcher32", "crc32c")
+_V3_NUMBERS = {"bool", "complex64", "complex128", "float16", "float32", "float64"} | {
+    f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
+
+
+class _Codec(NamedTuple):
+    name: str
+    options: dict[str, Any]
+
+
+def reopen(path: str, key: str, version: int) -> Any:
+    zarr = require("zarr", "this Zarr array")
+    store = path if os.path.isdir(path) else zarr.storage.ZipStore(path, mode="r")
+    if int(zarr.__version__.partition(".")[0]) >= 3:
+        return zarr.open_array(store, mode="r", path=key, zarr_format=version)
+    if version != 2:
+        raise ValueError(f"Zarr version {version} needs zarr 3: pip install --upgrade zarr")
+    return zarr.open_array(store, mode="r", path=key)
+
+
+def _named(entry: Any) -> _Codec:
+    """An entry of version 3's metadata, or one of numcodecs'."""
+    if isinstance(entry, str):
+        return _Codec(entry, {})
+    if "id" in entry:
+        return _Codec(entry["id"], entry)
+    return _Codec(entry["name"].removeprefix("numcodecs."), entry.get("configuration") or {})
+
+
+def _flattened(codecs: list[_Codec]) -> Iterator[_Codec]:
+    for codec in codecs:
+        yield codec
+        for nested in ("codecs", "index_codecs"):
+            yield from _flattened([_named(each) for each in codec.options.get(nested, [])])
+
+
+def describe(
+    metadata: dict[str, Any], folder: str, open_array: Callable[[], Any], is_local: bool
+) -> StoredArray:
+    try:
+        return _describe(metadata, folder, open_array, is_local)
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError) as error:
+        raise Unfit(f"has metadata that cannot be read ({type(error).__name__}: {error})") from None
+
+
+def _describe(
+    metadata: dict[str, Any], folder: str, open_array: Callable[[], Any], is_local: bool
+) -> StoredArray:
+    shape = _checks.extents("its shape", metadata["shape"], least=0)
+    is_v2 = metadata["zarr_format"] == 2
+    if is_v2:
+        entries = [*(metadata.get("filters") or []), metadata.get("compressor")]
+        chunks, type_name = metadata["chunks"], metadata["dtype"]
+    else:
+        entries = metadata["codecs"]
+        chunks, type_name = (
+            _named(metadata["chunk_grid"]).options["chunk_shape"],
+            metadata["data_type"],
+        )
+    codecs = [_named(entry) for entry in entries if entry]
+    names = [codec.name for codec in _flattened(codecs)]
+    if any("pickle" in name for name in names):
+        raise Unfit("is pickled, and nothing is ever unpickled")
+    shard = next((codec.options for codec in codecs if codec.name == "sharding_indexed"), None)
+    chunks = _checks.extents("its chunks", chunks, least=1)
+    inner = chunks if shard is None else _checks.extents("its chunks", shard["chunk_shape"], 1)
+    if (
+        not len(shape) == len(chunks) == len(inner) <= 32
+        or max(map(math.prod, (shape, chunks))) >= 2**59
+    ):
+        raise ValueError(f"the shape {shape} and chunks {chunks} are absurd")
+
+    is_plain = isinstance(type_name, str) and (is_v2 or type_name in _V3_NUMBERS)
+    dtype = np.dtype(type_name) if is_plain else np.dtype(object)
+    visible = [name for name in names if name not in ("bytes", "transpose", "sharding_indexed")]
+    if shard is not None:
+        visible = visible[: len(visible) - ("crc32c" in str(shard.get("index_codecs")))]
+    array = StoredArray(folder, shape, dtype, InLibrary(open_array), inner, "+".join(visible))
+    if _tensors.is_numeric(dtype):
+        array = dataclasses.replace(array, attributes=_cf_attributes(metadata, dtype))
+        native = (_natively_v2 if is_v2 else _natively_v3)(array, metadata, codecs, chunks)
+        if native is not None and is_local:
+            return native
+
+    opened = open_array()  # What zarr cannot read is refused now, and not in some batch.
+    element: Any = str if "vlen-utf8" in names else bytes if "vlen-bytes" in names else None
+    if "vlen-array" in names:
+        element = np.dtype(codecs[names.index("vlen-array")].options["dtype"])
+    dtype = np.dtype(object) if element is not None else opened.dtype
+    return dataclasses.replace(array, dtype=dtype, element=element)
+
+
+def _number(value: Any, dtype: np.dtype[Any]) -> Any:
+    """JSON has no NaN, so metadata spells it out, or gives a float's bits."""
+    if isinstance(value, list):
+        part = np.empty(0, dtype).real.dtype
+        return complex(*(_number(each, part) for each in value))
+    if isinstance(value, str) and value.startswith("0x"):
+        return np.array(int(value, 16), f"u{dtype.itemsize}").view(dtype.newbyteorder("="))
+    return float(value) if isinstance(value, str) else value or 0
+
+
+def _fill(metadata: dict[str, Any], dtype: np.dtype[Any]) -> bytes:
+    return np.array(_number(metadata.get("fill_value"), dtype), dtype).tobytes()
+
+
+def _cf_attributes(metadata: dict[str, Any], dtype: np.dtype[Any]) -> dict[str, Any]:
+    given = metadata["attributes"]
+    attributes = {name: given[name] for name in cf.ATTRIBUTES if name in given}
+    mark = attributes.get("_FillValue")
+    if isinstance(mark, str):  # As xarray writes a float in version 3.
+        is_word = mark in ("NaN", "Infinity", "-Infinity")
+        attributes["_FillValue"] = (
+            float(mark) if is_word else np.frombuffer(base64.b64decode(mark), "<f8")
+        )
+    # In version 2, xarray keeps it as the array's fill value. Zero there is only zarr's default.
+    fill = metadata.get("fill_value")
+    is_xarrays = metadata["zarr_format"] == 2 and "_ARRAY_DIMENSIONS" in given
+    if is_xarrays and fill is not None and (fill != 0 or "scale_factor" in given):
+        attributes.setdefault("_FillValue", _number(fill, dtype))
+    return attributes
+
+
+def _byte_codecs(codecs: list[_Codec]) -> Codecs | None:
+    def is_native(codec: _Codec) -> bool:
+        has_it = codec.name in _NATIVE and codec.name in _core.codecs
+        return has_it and codec.options.get("location", "end") in ("end", None)
+
+    if len(codecs) > 32 or not all(map(is_native, codecs)):
+        return None
+    return tuple((name, int(options.get("elementsize", 4))) for name, options in codecs)
+
+
+def _keys(array: StoredArray, prefix: str, separator: str, metadata: str) -> Any:
+    if separator not in (".", "/"):
+        raise ValueError(f"its separator is {separator!r}")
+    rank = len(array.shape)
+    start = f"{prefix}{separator}" if prefix and rank else prefix or ("" if rank else "0")
+    start_path, metadata_path = (
+        os.fsencode(os.path.join(array.identity, x)) for x in (start, metadata)
+    )
+    return start_path, separator, rank, metadata_path
+
+
+def _transposed_strides(chunks: Shape, order: list[int], item_bytes: int) -> Shape:
+    """Where `order` lists the axes as they are stored."""
+    stored = c_strides(tuple(chunks[axis] for axis in order), item_bytes)
+    return tuple(stored[order.index(axis)] for axis in range(len(chunks)))
+
+
+def _natively_v2(
+    array: StoredArray, metadata: dict[str, Any], codecs: list[_Codec], chunks: Shape
+) -> StoredArray | None:
+    if (chain := _byte_codecs(codecs)) is None:
+        return None
+    order = list(range(len(chunks)))[:: -1 if metadata.get("order") == "F" else 1]
+    keys = _keys(
+        array, "", metadata.get("dimension_separator") or _guess_separator(array), ".zarray"
+    )
+    return dataclasses.replace(
+        array,
+        storage=InFolder(keys, chain, None),
+        strides=_transposed_strides(chunks, order, array.dtype.itemsize),
+        fill=_fill(metadata, array.dtype),
+    )
+
+
+def _guess_separator(array: StoredArray) -> str:
+    """Nested stores are older than the entry that declares them."""
+    return "/" if os.path.isdir(os.path.join(array.identity, "0")) else "."
+
+
+def _sharding(options: dict[str, Any], shard: Shape, chunks: Shape) -> Any:
+    index = [_named(each) for each in options["index_codecs"]]
+    sides = list(zip(shard, chunks, strict=True))
+    names = [codec.name for codec in index]
+    if names not in (["bytes"], ["bytes", "crc32c"]) or any(outer % side for outer, side in sides):
+        return None
+    counts = tuple(outer // side for outer, side in sides)
+    is_big = index[0].options.get("endian") == "big"
+    return counts, options.get("index_location") == "start", is_big, len(index) == 2
+
+
+def _natively_v3(
+    array: StoredArray, metadata: dict[str, Any], codecs: list[_Codec], outer: Shape
+) -> StoredArray | None:
+    chunks, sharding = array.read_chunks, None
+    if [codec.name for codec in codecs] == ["sharding_indexed"]:
+        if (sharding := _sharding(codecs[0].options, outer, chunks)) is None:
+            return None
+        codecs = [_named(each) for each in codecs[0].options["codecs"]]
+
+    order = list(range(len(chunks)))
+    while codecs[0].name == "transpose":
+        (_, options), *codecs = codecs
+        given = options["order"]
+        order = (
+            order[:: -1 if given == "F" else 1]
+            if given in ("C", "F")
+            else [order[n] for n in given]
+        )
+    chain, encoding = _byte_codecs(codecs[1:]), _named(metadata["chunk_key_encoding"])
+    if codecs[0].name != "bytes" or chain is None or metadata.get("storage_transformers"):
+        return None
+    if encoding.name not in ("default", "v2") or _named(metadata["chunk_grid"]).name != "regular":
+        return None
+    prefix, separator = ("c", "/") if encoding.name == "default" else ("", ".")
+    keys = _keys(array, prefix, encoding.options.get("separator", separator), "zarr.json")
+    dtype = array.dtype.newbyteorder(">" if codecs[0].options.get("endian") == "big" else "<")
+    return dataclasses.replace(
+        array,
+        dtype=dtype,
+        storage=InFolder(keys, chain, sharding),
+        strides=_transposed_strides(chunks, order, dtype.itemsize),
+        fill=_fill(metadata, dtype),
+    )
