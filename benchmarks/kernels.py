@@ -12,7 +12,7 @@ import torch
 
 import turboloader
 from turboloader import transforms as T
-from turboloader._cli.bench.contenders import MEAN, STD
+from turboloader._cli.bench.job import MEAN, STD
 from turboloader._cli.bench.photos import photo
 from turboloader.transforms._program import Program
 

@@ -1,23 +1,18 @@
-"""`turboloader bench` with more peers, where installed: torchvision v2, and DALI on the CPU."""
+"""`turboloader bench` with more peers, where installed: v2, DALI, TensorStore, tf.data."""
 
 import argparse
+import collections
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from turboloader._cli import run
 from turboloader._cli.bench import command
-from turboloader._cli.bench.contenders import (
-    MEAN,
-    STD,
-    TORCH,
-    TURBOLOADER,
-    Contender,
-    FileDataset,
-    Job,
-    around_cpu_count,
-    data_loader,
-)
+from turboloader._cli.bench.contenders import Contender, FileDataset, around_cpu_count, data_loader
+from turboloader._cli.bench.job import MEAN, STD, Job
 
 
 def build_torchvision_v2(job: Job, workers: int) -> Iterable[Any]:
@@ -74,18 +69,84 @@ class Dali:
             yield range(min(len(images), left)), images, labels
 
 
-PEERS = [
-    Contender("torchvision v2", build_torchvision_v2, ("torch", "torchvision"), around_cpu_count),
-    Contender("DALI (CPU)", Dali, ("torch", "nvidia.dali"), around_cpu_count),
-]
+class TensorStore:
+    """One read for each batch and field, with several batches in flight."""
+
+    def __init__(self, job: Job, in_flight: int) -> None:
+        import tensorstore
+
+        (path,) = job.paths
+        driver = "zarr3" if os.path.exists(f"{path}/zarr.json") else "zarr"
+        specs = (
+            {
+                "driver": driver,
+                "kvstore": f"file://{os.path.abspath(path)}/{name}/",
+                "recheck_cached_data": False,
+            }
+            for name in job.names
+        )
+        # This holds the shards' indexes and the labels, as our cache does, and few tiles.
+        context = tensorstore.Context({"cache_pool": {"total_bytes_limit": 2**22}})
+        self._arrays = [tensorstore.open(spec, context=context).result() for spec in specs]
+        self._job = job
+        self._in_flight = in_flight
+
+    def __iter__(self) -> Iterator[Any]:
+        order = np.random.default_rng().permutation(self._job.samples)
+        pending: collections.deque[list[Any]] = collections.deque()
+        for start in range(0, len(order), self._job.batch_size):
+            rows = order[start : start + self._job.batch_size]
+            pending.append([array[rows].read() for array in self._arrays])
+            if len(pending) > self._in_flight:
+                yield [each.result() for each in pending.popleft()]
+        for reads in pending:
+            yield [each.result() for each in reads]
+
+
+def build_tf_data(job: Job, parallel_calls: int) -> Iterable[Any]:
+    """Batches are parsed whole, which is tf.data's fastest way. 0 calls is its own tuning."""
+    import tensorflow as tf
+
+    sample = job.source()[0]
+    features = {
+        name: tf.io.FixedLenFeature(np.shape(value), tf.as_dtype(value.dtype))
+        for name, value in zip(job.names, sample, strict=True)
+    }
+
+    def parse(records: Any) -> tuple[Any, ...]:
+        parsed = tf.io.parse_example(records, features)
+        return tuple(parsed[name] for name in job.names)
+
+    records = tf.data.TFRecordDataset(job.paths, buffer_size=2**22).shuffle(1024)
+    batches = records.batch(job.batch_size).map(parse, parallel_calls or tf.data.AUTOTUNE)
+    return batches.prefetch(tf.data.AUTOTUNE)
+
+
+PEERS = {
+    "images": [
+        Contender(
+            "torchvision v2", build_torchvision_v2, ("torch", "torchvision"), around_cpu_count
+        ),
+        Contender("DALI (CPU)", Dali, ("torch", "nvidia.dali"), around_cpu_count),
+    ],
+    "Zarr": [Contender("TensorStore", TensorStore, ("tensorstore",), lambda cpus: [1, 2, 4, 8])],
+    "TFRecord": [Contender("tf.data", build_tf_data, ("tensorflow",), lambda cpus: [0, 1, cpus])],
+}
+
+
+def installed_peers(job: Job) -> list[Contender]:
+    if job.format != "images" and any(job.are_images):
+        return []
+    peers = PEERS.get(job.format, [])
+    for peer in peers:
+        if peer.missing():
+            print(f"Leaving out {peer.name}: no {', '.join(peer.missing())}", file=sys.stderr)
+    return [peer for peer in peers if not peer.missing()]
 
 
 def main() -> int:
-    for peer in PEERS:
-        if peer.missing():
-            print(f"Leaving out {peer.name}: no {', '.join(peer.missing())}", file=sys.stderr)
     parser = argparse.ArgumentParser(description=__doc__)
-    command.configure(parser, [TURBOLOADER, TORCH, *(p for p in PEERS if not p.missing())])
+    command.configure(parser, installed_peers)
     return run(parser)
 
 

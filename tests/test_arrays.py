@@ -47,7 +47,14 @@ def test_a_memory_map_is_read_as_its_file(tmp_path):
 def test_tensors_strings_ragged_lists_dates_and_records():
     dates = np.array(["2020-01-01", "2021-02-03"], "datetime64[D]")
     records = np.array([(1, 2.5), (3, 4.5)], [("a", "u1"), ("b", "f8")])
-    source = Arrays(t=torch.arange(2), s=["a", "bc"], u=np.array(["d", "é"]), r=[[1], [2, 3]], d=dates, p=records)
+    source = Arrays(
+        t=torch.arange(2),
+        s=["a", "bc"],
+        u=np.array(["d", "é"]),
+        r=[[1], [2, 3]],
+        d=dates,
+        p=records,
+    )
     ((t, s, u, r, d, b),) = Loader(source, 2, fields=["t", "s", "u", Array("r", pad=0), "d", "p/b"])
     assert [t.tolist(), s, u, r.tolist()] == [[0, 1], ["a", "bc"], ["d", "é"], [[1, 0], [2, 3]]]
     assert_equal(d, dates)
@@ -100,8 +107,18 @@ def test_a_pad_follows_the_fields_callable():
     "encoding",
     [
         {"dtype": "i2", "scale_factor": 0.01, "add_offset": 5.0, "_FillValue": -9999},
-        {"dtype": "i2", "scale_factor": np.float32(0.01), "add_offset": np.float32(5), "_FillValue": 7},
-        {"dtype": "i4", "scale_factor": np.float32(0.01), "add_offset": np.float32(5), "_FillValue": 7},
+        {
+            "dtype": "i2",
+            "scale_factor": np.float32(0.01),
+            "add_offset": np.float32(5),
+            "_FillValue": 7,
+        },
+        {
+            "dtype": "i4",
+            "scale_factor": np.float32(0.01),
+            "add_offset": np.float32(5),
+            "_FillValue": 7,
+        },
         {"dtype": "u1", "scale_factor": np.float32(0.3), "_FillValue": 255},
         {"dtype": "i2", "add_offset": np.float32(5), "missing_value": -99},
         {"dtype": "f4", "_FillValue": 1e20},
@@ -180,7 +197,9 @@ def test_token_files(tmp_path):
 
 def test_a_patch_reads_only_the_chunks_that_it_touches(tmp_path):
     volume = random_array((32, 32, 32))
-    path = write_hdf5(tmp_path / "a.h5", {"chunks": (8, 8, 8), "compression": "gzip"}, x=volume, m=volume > 3)
+    path = write_hdf5(
+        tmp_path / "a.h5", {"chunks": (8, 8, 8), "compression": "gzip"}, x=volume, m=volume > 3
+    )
     loader = Loader(Windows(HDF5(path), (8, 8, 16), fields="x").subset([9]), output="numpy")
     assert_equal(next(iter(loader))[0], volume[8:16, :8, 16:])
     with h5py.File(path) as file:

@@ -56,7 +56,9 @@ def test_any_layout_reads_natively_as_h5py_does(tmp_path_factory, data):
         "libver": data.draw(st.sampled_from(["earliest", "latest"])),
     }
     with h5py.File(path, "w", **file_options) as file:
-        dataset = file.create_dataset("a/b/x", shape, array.dtype, fillvalue=array.flat[0], **options)
+        dataset = file.create_dataset(
+            "a/b/x", shape, array.dtype, fillvalue=array.flat[0], **options
+        )
         where = written if data.draw(st.booleans()) else ...
         dataset[where] = array[where]
         expected = dataset[...]
@@ -72,7 +74,9 @@ def test_any_layout_reads_natively_as_h5py_does(tmp_path_factory, data):
 
 def test_a_filter_that_was_skipped_for_a_chunk(tmp_path):
     array = random_array((4, 50), "i4")
-    path = write_hdf5(tmp_path / "a.h5", {"chunks": (1, 50), "compression": "gzip", "shuffle": True}, x=array)
+    path = write_hdf5(
+        tmp_path / "a.h5", {"chunks": (1, 50), "compression": "gzip", "shuffle": True}, x=array
+    )
     with h5py.File(path, "a") as file:
         file["x"].id.write_direct_chunk((1, 0), array[1].tobytes(), filter_mask=3)
         shuffled = array[2].view("u1").reshape(-1, 4).T.tobytes()

@@ -211,7 +211,7 @@ def test_pin_memory_without_a_gpu_says_so(folder):
         ({"transform": 3}, TypeError, "callable"),
         ({"transform": {"imgae": SMALL}}, ValueError, "fields are 'image', 'label'"),
         ({"transform": {"label": SMALL}}, ValueError, "no image"),
-        ({"transform": SMALL, "fields": "label"}, ValueError, "names none"),
+        ({"transform": SMALL, "fields": "label"}, ValueError, "holds no images"),
         ({"transform": TRAIN, "fields": Image("image", "L")}, ValueError, "1 channel"),
         ({"transform": T.ToTensor("bfloat16"), "output": "numpy"}, ValueError, "bfloat16"),
         ({"transform": v2.Resize(8)}, TypeError, "torchvision's Resize"),

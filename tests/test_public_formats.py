@@ -34,7 +34,9 @@ def check_array(path, name, expected):
         return sum(check_array(path, f"{name}/{each}", expected[each]) for each in members)
     if expected.dtype.kind == "O" and expected.ndim == 1 and isinstance(expected[0], np.ndarray):
         if expected[0].dtype.kind in "iuf":
-            for found, row in zip(read_all(path, fields=name, collate_fn=list), expected, strict=True):
+            for found, row in zip(
+                read_all(path, fields=name, collate_fn=list), expected, strict=True
+            ):
                 assert_equal(found, row)
         return 0
     if expected.dtype.kind in "SUT":
@@ -58,7 +60,12 @@ def test_hdf5(public_data):
                     expected = file[name][...] if isinstance(file[name], h5py.Dataset) else None
                 except (OSError, TypeError, ValueError, MemoryError):  # h5py cannot read it.
                     continue
-                if isinstance(expected, np.ndarray) and expected.ndim and file[name].shape and len(expected):
+                if (
+                    isinstance(expected, np.ndarray)
+                    and expected.ndim
+                    and file[name].shape
+                    and len(expected)
+                ):
                     compared += check_array(path, name, expected)
     assert compared > 300
 
@@ -82,7 +89,7 @@ def test_zarr(public_data):
 
 
 def test_climate_data_is_unpacked_as_by_xarray(public_data):
-    stores = {path: "h5netcdf" for path in files_in(public_data / "formats/hdf5/netcdf4")}
+    stores = dict.fromkeys(files_in(public_data / "formats/hdf5/netcdf4"), "h5netcdf")
     stores[public_data / "formats/zarr/xarray/bcsd.zarr"] = "zarr"
     for path, engine in stores.items():
         variables = xarray.load_dataset(path, engine=engine, decode_times=False).data_vars
@@ -107,7 +114,13 @@ def values_in(feature):
 
 
 def as_list(value):
-    return [value] if isinstance(value, bytes) else value if isinstance(value, list) else np.atleast_1d(value).tolist()
+    return (
+        [value]
+        if isinstance(value, bytes)
+        else value
+        if isinstance(value, list)
+        else np.atleast_1d(value).tolist()
+    )
 
 
 def test_tfrecord(public_data):
@@ -123,7 +136,9 @@ def test_tfrecord(public_data):
             for name, feature in message.context.feature.items():
                 np.testing.assert_equal(as_list(sample[name]), values_in(feature))
             for name, steps in message.feature_lists.feature_list.items():
-                np.testing.assert_equal(list(map(as_list, sample[name])), list(map(values_in, steps.feature)))
+                np.testing.assert_equal(
+                    list(map(as_list, sample[name])), list(map(values_in, steps.feature))
+                )
 
 
 def test_webdataset(public_data):
@@ -136,7 +151,9 @@ def test_webdataset(public_data):
             assert set(sample) == set(stored) - {"__url__", "__local_path__"}
             for suffix, value in sample.items():
                 if suffix == "png":
-                    assert_equal(value, np.asarray(PIL.Image.open(io.BytesIO(stored[suffix])).convert("RGB")))
+                    assert_equal(
+                        value, np.asarray(PIL.Image.open(io.BytesIO(stored[suffix])).convert("RGB"))
+                    )
                 else:
                     decode = {"cls": int, "txt.gz": lambda x: gzip.decompress(x).decode()}
                     assert value == decode.get(suffix, lambda x: x)(stored[suffix])

@@ -109,7 +109,15 @@ def test_5000_shards_need_few_descriptors(tmp_path):
             print(values == list(range(len(values))), len(values))
         print(len(os.listdir("/proc/self/fd")) - before)
     """
-    assert run_python(code, tmp_path).split() == ["True", "5000", "True", "5000", "True", "600", "0"]
+    assert run_python(code, tmp_path).split() == [
+        "True",
+        "5000",
+        "True",
+        "5000",
+        "True",
+        "600",
+        "0",
+    ]
 
 
 def test_encoded_images_in_any_source_equal_those_in_files(tmp_path):
@@ -132,18 +140,28 @@ def test_encoded_images_in_any_source_equal_those_in_files(tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["u1", ">u2", "i2", "f4", "f8"])
-@pytest.mark.parametrize(("layout", "channels"), [("HWC", 3), ("CHW", 2), ("HW", 1), ("CHW", 13), ("HWC", 7)])
+@pytest.mark.parametrize(
+    ("layout", "channels"), [("HWC", 3), ("CHW", 2), ("HW", 1), ("CHW", 13), ("HWC", 7)]
+)
 def test_arrays_take_image_transforms(tmp_path, dtype, layout, channels):
     hwc = random_array((3, 21, 30, channels), dtype)
     stored = {"HWC": hwc, "CHW": np.moveaxis(hwc, 3, 1), "HW": hwc[..., 0]}[layout]
-    pipeline = T.CenterCrop((12, 17)) | T.RandomVerticalFlip(1) | T.Pad(2) | T.Resize((9, 11)) | T.Normalize([3], [2])
+    pipeline = (
+        T.CenterCrop((12, 17))
+        | T.RandomVerticalFlip(1)
+        | T.Pad(2)
+        | T.Resize((9, 11))
+        | T.Normalize([3], [2])
+    )
     expected = np.stack([pipeline(image) for image in hwc])
     field = "x" if channels < 5 else Image("x", layout=layout)
     options = {"chunks": (2, *(min(5, n) for n in stored.shape[1:])), "compression": "gzip"}
     for dataset in (Arrays(x=stored), write_hdf5(tmp_path / "a", options, x=stored)):
         assert_equal(read_all(dataset, fields=field, transform=pipeline), expected)
     members = [(f"{n}.npy", npy_bytes(image)) for n, image in enumerate(stored)]
-    found = read_all(write_tar(tmp_path / "t", members), fields=Image("npy", layout=layout), transform=pipeline)
+    found = read_all(
+        write_tar(tmp_path / "t", members), fields=Image("npy", layout=layout), transform=pipeline
+    )
     assert_equal(found, expected)
     if dtype != "f8":
         assert_equal(Arrays(x=stored, fields=Image("x", layout=layout))[1], hwc[1])
@@ -152,7 +170,9 @@ def test_arrays_take_image_transforms(tmp_path, dtype, layout, channels):
 def test_raw_pixels_in_records_and_colour_modes(tmp_path):
     images = random_array((2, 3, 8, 9), "u1")
     path = write_tfrecord(tmp_path / "a", [example(data=image.tobytes()) for image in images])
-    found = read_all(path, fields=Array("data", "uint8", (3, 8, 9)), transform=T.RandomHorizontalFlip(1))
+    found = read_all(
+        path, fields=Array("data", "uint8", (3, 8, 9)), transform=T.RandomHorizontalFlip(1)
+    )
     assert_equal(found, images[..., ::-1])
     grey = Arrays(x=images, fields=Image("x", mode="L"))[0][..., 0]
     assert_equal(grey, np.asarray(PIL.Image.fromarray(images[0].transpose(1, 2, 0)).convert("L")))
@@ -163,7 +183,9 @@ def test_raw_pixels_in_records_and_colour_modes(tmp_path):
 
 def test_an_image_and_its_target_share_a_crop_that_alone_is_read(tmp_path):
     scene = random_array((1, 1024, 1024), "u1")
-    path = write_hdf5(tmp_path / "a", {"chunks": (1, 64, 64), "compression": "gzip"}, x=scene, y=scene)
+    path = write_hdf5(
+        tmp_path / "a", {"chunks": (1, 64, 64), "compression": "gzip"}, x=scene, y=scene
+    )
     loader = Loader(path, fields=[Image("x"), Image("y")], transform=T.RandomCrop(32))
     ((x, y),) = loader
     assert torch.equal(x, y)
@@ -191,11 +213,14 @@ def test_chunks_are_shuffled_and_mixed_in_a_bounded_window(chunked):
     loader = Loader(chunked, 50, "chunks", fields=["x", Index()], seed=0)
     first, second = (np.array(flat(indices for _, indices in loader)) for _ in range(2))
     assert sorted(first) == sorted(second) == list(range(6400))
-    assert first[:6].tolist() == [0]
+    assert first[:3].tolist() == [2966, 988, 2660]
     assert set(first[:1600] // 64) != set(second[:1600] // 64)
     assert len(set(first[:50] // 64)) > 15
     assert len(set(first[:1600] // 64)) == 25
-    assert flat(indices for _, indices in Loader(chunked, 7, "chunks", fields=["x", Index()], seed=0)) == first.tolist()
+    assert (
+        flat(indices for _, indices in Loader(chunked, 7, "chunks", fields=["x", Index()], seed=0))
+        == first.tolist()
+    )
 
 
 def test_a_scattered_subset_is_still_read_chunk_by_chunk(chunked):
@@ -216,7 +241,11 @@ def test_a_full_shuffle_of_chunked_rows_is_exact_and_warns_once(chunked):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"CDF\1" + bytes(99), "nccopy"), (b"hello", "no known format"), (gzip.compress(b"x" * 99)[:-9], "truncated")],
+    [
+        (b"CDF\1" + bytes(99), "nccopy"),
+        (b"hello", "no known format"),
+        (gzip.compress(b"x" * 99)[:-9], "truncated"),
+    ],
 )
 def test_an_unknown_file_says_what_it_is(tmp_path, content, cause):
     with pytest.raises(ValueError, match=f"data: .*{cause}"):

@@ -31,7 +31,9 @@ COMPRESSORS = [bytes, gzip.compress, zlib.compress, gzip_in_members]
 records = st.fixed_dictionaries(
     {
         "f": st.lists(st.floats(width=32), max_size=40).map(lambda x: np.array(x, "f4")),
-        "i": st.lists(st.integers(-(2**63), 2**63 - 1), max_size=5).map(lambda x: np.array(x, "i8")),
+        "i": st.lists(st.integers(-(2**63), 2**63 - 1), max_size=5).map(
+            lambda x: np.array(x, "i8")
+        ),
         "b": st.binary(max_size=300),
     }
 )
@@ -58,7 +60,14 @@ def test_records_read_as_they_were_written(tmp_path_factory, shards, compress, w
 def test_a_feature_is_a_scalar_only_if_it_is_one_number_in_every_record(tmp_path):
     payloads = [example(one=n, two=[n, n], some=[1.5] * n, words=[b"a"] * n) for n in range(3)]
     path = write_tfrecord(tmp_path / "a", payloads)
-    fields = ["one", Array("one", shape=1), Array("one", pad=0), "two", Array("some", pad=-1), "words"]
+    fields = [
+        "one",
+        Array("one", shape=1),
+        Array("one", pad=0),
+        "two",
+        Array("some", pad=-1),
+        "words",
+    ]
     ((*arrays, words),) = batches(path, fields=fields)
     assert [array.shape for array in arrays] == [(3,), (3, 1), (3, 1), (3, 2), (3, 2)]
     assert arrays[-1].tolist() == [[-1, -1], [1.5, -1], [1.5, 1.5]]
@@ -91,7 +100,9 @@ def test_unpacked_lists(tmp_path):
 
 def test_sequence_examples(tmp_path):
     payloads = [
-        sequence_example({"id": n}, xy=[[1.0, n]] * n, ragged=[[5], None, [6, 7]][:n], id=[b"a"] * n)
+        sequence_example(
+            {"id": n}, xy=[[1.0, n]] * n, ragged=[[5], None, [6, 7]][:n], id=[b"a"] * n
+        )
         for n in (1, 3)
     ]
     path = write_tfrecord(tmp_path / "a", payloads)
@@ -111,7 +122,10 @@ def test_raw_payloads_and_views_of_bytes(tmp_path):
         TFRecord(path)
     assert read_all(TFRecord(path, raw=True)) == [array.tobytes() for array in arrays]
     assert_equal(read_all(TFRecord(path, raw=True), fields=Array("record", ">i2", (2, -1))), arrays)
-    for field, cause in ((Array("record", "f8"), "no whole number"), (Array("record", shape=5), "shape")):
+    for field, cause in (
+        (Array("record", "f8"), "no whole number"),
+        (Array("record", shape=5), "shape"),
+    ):
         with pytest.raises(DataError, match=cause):
             read_all(TFRecord(path, raw=True), fields=field)
 

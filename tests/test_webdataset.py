@@ -46,7 +46,9 @@ samples = st.fixed_dictionaries(
     st.sampled_from([bytes, gzip.compress]),
     st.sampled_from([0, 1, 3]),
 )
-def test_samples_read_as_they_were_written(tmp_path_factory, written, tar_format, compress, workers):
+def test_samples_read_as_they_were_written(
+    tmp_path_factory, written, tar_format, compress, workers
+):
     members = []
     for number, sample in enumerate(written):
         key = sample["__key__"] = f"{sample.pop('folder')}{number}"
@@ -93,7 +95,11 @@ def test_what_belongs_to_no_sample_is_passed_over(tmp_path):
     first = tar_bytes([*litter, ("0.cls", b"0"), *litter, ("0.txt", b"a")])
     (tmp_path / "a").write_bytes(first + tar_bytes([("1.cls", b"1"), ("1.txt", b"b")]))
     (batch,) = batches(tmp_path / "a")
-    assert (batch["__key__"], batch["cls"].tolist(), batch["txt"]) == (["0", "1"], [0, 1], ["a", "b"])
+    assert (batch["__key__"], batch["cls"].tolist(), batch["txt"]) == (
+        ["0", "1"],
+        [0, 1],
+        ["a", "b"],
+    )
 
 
 def test_a_missing_member_raises_or_is_dropped(tmp_path):
@@ -116,7 +122,10 @@ def test_a_missing_member_raises_or_is_dropped(tmp_path):
         ("cls", b"1", b"cat", "expected an integer, found 'cat'"),
         ("cls", b"1", b"9" * 30, "expected an integer"),
         ("txt", b"a", b"ab\xed\xa0\x80", "UTF-8 text, but its byte 2"),
-        *(("json", b"NaN", text, "expected JSON") for text in (b"", b"[1,]", b'{"a"}', b"01", b"[" * 9999)),
+        *(
+            ("json", b"NaN", text, "expected JSON")
+            for text in (b"", b"[1,]", b'{"a"}', b"01", b"[" * 9999)
+        ),
         ("npy", npy_bytes(np.ones(9)), npy_bytes(np.ones(9))[:-1], "truncated"),
         ("npy", npy_bytes(np.ones(9)), b"junk", "header"),
         ("txt.gz", gzip.compress(b"a"), gzip.compress(b"a" * 10**6), "too large"),

@@ -30,7 +30,13 @@ def fill_in_part(data, stored):
 @given(st.data())
 def test_version_2_reads_natively_as_zarr_does(tmp_path_factory, data):
     shape, dtype = data.draw(shapes), np.dtype(data.draw(st.sampled_from(DTYPES)))
-    compressors = [numcodecs.Zlib(), numcodecs.GZip(), numcodecs.Zstd(), numcodecs.LZ4(), numcodecs.Blosc()]
+    compressors = [
+        numcodecs.Zlib(),
+        numcodecs.GZip(),
+        numcodecs.Zstd(),
+        numcodecs.LZ4(),
+        numcodecs.Blosc(),
+    ]
     filters = [[numcodecs.Shuffle(dtype.itemsize)], [numcodecs.CRC32C()], None]
     path = tmp_path_factory.mktemp("zarr")
     stored = zarr.create_array(
@@ -57,7 +63,12 @@ def test_version_3_reads_natively_as_zarr_does(tmp_path_factory, data):
     chunks = tuple(data.draw(st.integers(1, extent + 1)) for extent in shape)
     shard = tuple(side * data.draw(st.integers(1, 3)) for side in chunks)
     shards = [None, *({"shape": shard, "index_location": end} for end in ("start", "end"))]
-    compressors = [codecs.ZstdCodec(), codecs.GzipCodec(), codecs.BloscCodec(), codecs.Crc32cCodec()]
+    compressors = [
+        codecs.ZstdCodec(),
+        codecs.GzipCodec(),
+        codecs.BloscCodec(),
+        codecs.Crc32cCodec(),
+    ]
     orders = st.lists(st.permutations(range(len(shape))), max_size=2)
     path = tmp_path_factory.mktemp("zarr")
     stored = zarr.create_array(
@@ -125,7 +136,9 @@ def test_groups_objects_and_zip_stores(tmp_path, version):
         assert_equal(read_all(group["run2/x"]), x + 2)
     shutil.make_archive(tmp_path / "a", "zip", tmp_path / "a")
     for store in (*stores, tmp_path / "a", tmp_path / "a.zip"):
-        assert_equal(read_all(turboloader.open(store, groups="run*")), np.concatenate([x + 2, x + 10]))
+        assert_equal(
+            read_all(turboloader.open(store, groups="run*")), np.concatenate([x + 2, x + 10])
+        )
         assert list(batches(store)[0]) == ["run2/x", "run10/x"]
     assert_equal(read_all(tmp_path / "a/run*/x"), np.concatenate([x + 10, x + 2]))
 

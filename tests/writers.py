@@ -11,7 +11,23 @@ from tfrecord.writer import TFRecordWriter
 
 from turboloader import Loader
 
-DTYPES = ["?", "u1", "i1", "<u2", ">i2", "<i4", ">u4", "<i8", ">u8", "<f2", "<f4", ">f4", ">f8", "<c8", ">c16"]
+DTYPES = [
+    "?",
+    "u1",
+    "i1",
+    "<u2",
+    ">i2",
+    "<i4",
+    ">u4",
+    "<i8",
+    ">u8",
+    "<f2",
+    "<f4",
+    ">f4",
+    ">f8",
+    "<c8",
+    ">c16",
+]
 
 
 def random_array(shape, dtype="f4", seed=0):
@@ -84,7 +100,9 @@ def sequence_example(context, **lists):
     return example_pb2.SequenceExample(
         context={"feature": {name: feature(value) for name, value in context.items()}},
         feature_lists={
-            "feature_list": {k: {"feature": list(map(feature, steps))} for k, steps in lists.items()}
+            "feature_list": {
+                k: {"feature": list(map(feature, steps))} for k, steps in lists.items()
+            }
         },
     ).SerializeToString()
 

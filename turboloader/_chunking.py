@@ -29,6 +29,10 @@ class Chunking:
     samples: NDArray[np.int64] | None = None
 
     @property
+    def is_wasteful(self) -> bool:
+        return self.waste >= 4
+
+    @property
     def window(self) -> int:
         """How many chunks are mixed at a time: 32, unless they are very large or small."""
         size = max(self.bytes, 1)

@@ -114,7 +114,7 @@ class Loader:
         )
         # How a pass goes through the data. A user's sampler may go anywhere.
         self._access = shuffle or sampler is not None or batch_sampler is not None
-        if shuffle and shuffle != "chunks" and chunking is not None and chunking.waste >= 4:
+        if shuffle and shuffle != "chunks" and chunking is not None and chunking.is_wasteful:
             warn(
                 f"each compressed chunk of this data holds about {chunking.waste:,.0f} samples, so "
                 f"where the chunks outgrow their cache, shuffle=True decodes up to "

@@ -47,12 +47,12 @@ def is_image_suffix(suffix: str) -> bool:
     return suffix in suffixes()
 
 
-def is_image(path: str) -> bool:
+def is_image(file: str | io.BytesIO) -> bool:
     """Whether a file begins as an image does."""
-    if not os.path.isfile(path):
+    if isinstance(file, str) and not os.path.isfile(file):
         return False
     try:
-        PIL.Image.open(path, formats=_formats()).close()
+        PIL.Image.open(file, formats=_formats()).close()
     except PIL.Image.DecompressionBombError:
         return True
     except Exception:  # Plug-ins fail on foreign files in many ways.

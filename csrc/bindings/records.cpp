@@ -42,7 +42,8 @@ void bind_shards(py::module_& module) {
       [](const std::string& path) -> std::optional<std::string> {
         const std::string front = front_of(path, {&kTfRecord, &kWebDataset});
         if (kTfRecord.recognises(front)) return "tfrecord";
-        if (kWebDataset.recognises(front)) return "tar";
+        // Zeros are an empty tar, but more often the user block of an HDF5 file.
+        if (kWebDataset.recognises(front) && front[0] != '\0') return "tar";
         return std::nullopt;
       },
       "path"_a, py::call_guard<WithoutGil>());

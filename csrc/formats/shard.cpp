@@ -183,7 +183,8 @@ void Shard::open(uint64_t record, Reading& reading) const {
         decode_span(static_cast<size_t>(number), span, reading);
       });
   const Chunk& span = *reading.record.chunk;
-  reading.record_bytes.look_at(as_bytes(span.data(), span.size()), points_.at(point).offset);
+  const uint8_t* data = span.data() + (begin - points_.at(point).offset);
+  reading.record_bytes.look_at(as_bytes(data, static_cast<size_t>(end - begin)), begin);
 }
 
 // A span runs on to the end of the last record that starts in it, so no record needs two.

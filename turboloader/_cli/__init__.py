@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from turboloader import __version__
+from turboloader._cli import inspect
 from turboloader._cli.bench import command as bench_command
 from turboloader._errors import printable
 
@@ -13,6 +14,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="turboloader", description="A fast data loader.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    summary = "show what a data set holds, and a line that loads it"
+    inspect.configure(commands.add_parser("inspect", help=summary, description=summary))
     summary = "time turboloader beside torch's DataLoader"
     bench_command.configure(commands.add_parser("bench", help=summary, description=summary))
     return run(parser, argv)

@@ -26,6 +26,7 @@ from turboloader._sources.stored import (
     StoredArray,
     c_strides,
     span_bytes,
+    variable_length,
     version_of,
 )
 
@@ -123,7 +124,7 @@ def _as_objects(items: NDArray[Any]) -> StoredArray:
             element = np.result_type(*types)
     storage = InLibrary(fallback.Held(items))
     return StoredArray(
-        f"objects at {id(items):#x}", (len(items),), np.dtype(object), storage, element=element
+        f"objects at {id(items):#x}", (len(items),), variable_length(element), storage
     )
 
 

@@ -1,23 +1,41 @@
-"""The fall-back for arrays: h5py or zarr reads what the core cannot."""
+"""The fall-back for arrays: h5py or zarr reads what the core cannot.
 
-import contextlib
+One read at a time: both libraries serialise anyway, and HDF5 can crash if an array is open twice
+and the first is closed.
+"""
+
 import dataclasses
 import functools
 import os
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from turboloader import _core
 
+_lock = threading.Lock()
+
 
 @functools.lru_cache(maxsize=8)
-def _opened(opener: "Reopen", process: int) -> Any:
+def _opened(opener: "Reopen") -> Any:
     return opener.function(*opener.arguments)
 
 
 def close_files() -> None:
-    """So that the user can write to them again. A read that is under way keeps its file."""
-    _opened.cache_clear()
+    """So that the user can write to them again. If another pass is reading, it will do this."""
+    if _lock.acquire(blocking=False):
+        try:
+            _opened.cache_clear()
+        finally:
+            _lock.release()
+
+
+def _after_fork() -> None:
+    _lock.release()
+    close_files()
+
+
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +46,7 @@ class Reopen:
     arguments: tuple[Any, ...]
 
     def __call__(self) -> Any:
-        return _opened(self, os.getpid())
+        return _opened(self)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -41,11 +59,12 @@ class Held:
         return self.array
 
 
-@contextlib.contextmanager
-def blaming_the_data(what: str) -> Iterator[None]:
+def read(open_array: Callable[[], Any], name: str, where: tuple[slice, ...]) -> Any:
     try:
-        yield
+        with _lock:
+            return open_array()[where]
     except (MemoryError, ImportError):
         raise
     except Exception as error:  # Libraries fail on damaged data in many ways.
-        raise _core.BadSample(f"cannot read {what}: {error}") from None
+        subscript = ", ".join(f"{each.start}:{each.stop}" for each in where)
+        raise _core.BadSample(f"cannot read {name}[{subscript}]: {error}") from None

@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 from turboloader import _checks
 from turboloader._chunking import Chunking
-from turboloader._errors import bad_file, listed
+from turboloader._errors import DataError, bad_file, listed, printable
 from turboloader._fields import Array, Fields, FieldsArgument, name_of
 from turboloader._sources.cuts import Cut
 from turboloader._sources.feed import Feed
 from turboloader._sources.source import Place, Source
 from turboloader._sources.stored import StoredArray
+
+
+class UnequalLengths(DataError):
+    lengths: dict[str, int]
 
 
 class Table(NamedTuple):
@@ -67,7 +71,9 @@ class GridSource(Source):
         for table in self._tables[1:]:
             if (found := form(table.arrays[name])) != expected:
                 cause = f"{name!r} is {found}, but in {first.place} it is {expected}"
-                raise _bad_table(table, f"{cause}; the files must agree in type", name)
+                path, group = table.place
+                cause = f"in {group}, {cause}" if group else cause
+                raise bad_file(path, f"{cause}; the files must agree in type", name)
 
     def _arrays(self, name: str) -> list[StoredArray]:
         return [table.arrays[name] for table in self._tables]
@@ -90,15 +96,13 @@ class GridSource(Source):
         return self._cut.chunking([self._arrays(name) for name in self._fields.names])
 
 
-def _bad_table(table: Table, cause: str, field: str | None = None) -> ValueError:
-    path, group = table.place
-    return bad_file(path, f"in {group}, {cause}" if group else cause, field)
-
-
 def _length(table: Table, names: list[str]) -> int:
     lengths = {name: table.arrays[name].shape[0] for name in names}
     if len(set(lengths.values())) > 1:
         found = listed([f"{name} has {length}" for name, length in lengths.items()])
         advice = "name some of equal length with fields=[...]"
-        raise _bad_table(table, f"the fields must have the same length, but {found}; {advice}")
+        cause = f"the fields must have the same length, but {found}; {advice}"
+        error = UnequalLengths(printable(f"{table.place}: {cause}"), table.place.path)
+        error.lengths = lengths
+        raise error
     return lengths[names[0]]

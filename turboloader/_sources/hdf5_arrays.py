@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from turboloader import _core, _tensors
+from turboloader import _core
 from turboloader._errors import warn
 from turboloader._sources import cf, fallback
 from turboloader._sources.indexing import cache_folder
@@ -82,13 +82,6 @@ def _load_plugins(h5py: Any, dataset: Any) -> list[str]:
     return [_filter_name(n, name) for n, _, _, name in lacking if not h5py.h5z.filter_avail(n)]
 
 
-def _element(h5py: Any, dtype: np.dtype[Any]) -> type | np.dtype[Any] | None:
-    element = h5py.check_vlen_dtype(dtype)
-    if element is str or element is bytes:
-        return str if element is str else bytes
-    return element if isinstance(element, np.dtype) and _tensors.is_numeric(element) else None
-
-
 def describe(dataset: Any) -> StoredArray:
     import h5py
 
@@ -122,7 +115,6 @@ def describe(dataset: Any) -> StoredArray:
         dataset.chunks,
         codec="+".join(_filter_name(each[0], each[3]) for each in _filters(dataset)),
         attributes={name: attributes[name] for name in cf.ATTRIBUTES if name in attributes},
-        element=_element(h5py, dtype),
         outside_chunks=dtype.hasobject,
     )
     if has_path and (native := _natively(h5py, dataset, array, path, version)):
@@ -184,7 +176,7 @@ def _natively(
     is_compact = properties.get_layout() == h5py.h5d.COMPACT
     stored_type = dataset.id.get_type()
 
-    if array.element is None:
+    if array.element is None or array.inner_shape:
         if not _is_plain(h5py, stored_type, array.dtype):
             return None
         if is_compact:  # It is part of the metadata, and under 64 KiB.
@@ -208,7 +200,7 @@ def _natively(
     if not (storage := _in_file(dataset, reference.itemsize, codecs, path, version)):
         return None
     assert isinstance(array.storage, InLibrary)
-    references = dataclasses.replace(array, dtype=reference, storage=storage, element=None)
+    references = dataclasses.replace(array, dtype=reference, storage=storage)
     sizes = (file_properties.get_userblock(), address_bytes, length_bytes)
     return dataclasses.replace(
         array, storage=InHeap(references, storage, sizes, array.storage.open)

@@ -5,7 +5,7 @@ import functools
 import math
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,6 +83,20 @@ class InLibrary:
     open: Callable[[], Any]
 
 
+class _Part(NamedTuple):
+    """Of an item, which may be a record or an array itself."""
+
+    dtype: np.dtype[Any]
+    offset: int
+    shape: Shape
+    strides: Shape
+
+
+def variable_length(element: object) -> np.dtype[Any]:
+    """The type of such values, marked as h5py marks it."""
+    return np.dtype(object, metadata={"vlen": element})
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class StoredArray:
     identity: str  # Arrays with the same one have the same chunks.
@@ -94,8 +108,6 @@ class StoredArray:
     strides: Shape | None = None  # Within a chunk. None is C order.
     fill: bytes = b""  # Empty is zeros.
     attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
-    # For items of variable length: str, bytes, or the type of their numbers.
-    element: type | np.dtype[Any] | None = None
     outside_chunks: bool = False  # The chunks hold only references to the values.
     member: tuple[str, ...] = ()  # The way to the wanted part of an item that is a record.
 
@@ -106,30 +118,42 @@ class StoredArray:
         vars(self).update(state)
 
     @functools.cached_property
-    def _wanted(self) -> tuple[np.dtype[Any], int]:
-        """The type of the wanted part of an item, and its offset."""
+    def _wanted(self) -> _Part:
         dtype, offset = self.dtype, 0
+        shape, strides = dtype.shape, c_strides(dtype.shape, dtype.base.itemsize)
         for name in self.member:
-            assert dtype.fields is not None
-            dtype, more = dtype.fields[name][:2]
+            assert dtype.base.fields is not None
+            dtype, more = dtype.base.fields[name][:2]
             offset += more
-        return dtype, offset
+            shape, strides = (
+                shape + dtype.shape,
+                strides + c_strides(dtype.shape, dtype.base.itemsize),
+            )
+        return _Part(dtype.base, offset, shape, strides)
 
     @property
     def value_type(self) -> np.dtype[Any]:
-        return self._wanted[0].base
+        return self._wanted.dtype
 
     @property
     def inner_shape(self) -> Shape:
-        """An item may be an array itself."""
-        return self._wanted[0].shape
+        return self._wanted.shape
 
     @property
     def holds_objects(self) -> bool:
         return self.value_type.hasobject or self.value_type.kind == "T"
 
+    @property
+    def element(self) -> type | np.dtype[Any] | None:
+        """Of values of variable length: str, bytes, or the type of their numbers."""
+        metadata = self.value_type.metadata
+        element = metadata.get("vlen") if metadata else None
+        if element is str or element is bytes:
+            return str if element is str else bytes
+        return element if isinstance(element, np.dtype) and _tensors.is_numeric(element) else None
+
     def members(self) -> dict[str, "StoredArray"]:
-        names = self._wanted[0].names or ()
+        names = self.value_type.names or ()
         return {name: dataclasses.replace(self, member=(*self.member, name)) for name in names}
 
     def result_type(self, unpack: bool) -> np.dtype[Any]:
@@ -157,21 +181,20 @@ class StoredArray:
                     break
         return tuple(shape)
 
-    def read_in_library(self, where: tuple[Any, ...]) -> Any:
+    def read_in_library(self, where: tuple[slice, ...]) -> Any:
         assert isinstance(self.storage, InLibrary | InHeap)
-        with fallback.blaming_the_data(f"{self.identity}{_as_subscript(where)}"):
-            values = self.storage.open()[where]
-            for name in self.member:
-                values = values[name]
+        values = fallback.read(self.storage.open, self.identity, where)
+        for name in self.member:
+            values = values[name]
         return values
 
     def _decode_in_library(self, position: list[int]) -> NDArray[np.uint8]:
         sides = self.read_chunks
         where = tuple(
-            slice(n * side, (n + 1) * side) for n, side in zip(position, sides, strict=True)
+            slice(n * side, (n + 1) * side) for n, side in zip(position, sides, strict=False)
         )
         values = np.asarray(self.read_in_library(where))
-        chunk = np.zeros(sides, self._wanted[0])
+        chunk = np.zeros(sides + self.inner_shape, self.value_type)
         chunk[tuple(map(slice, values.shape))] = values
         return chunk.reshape(-1).view(np.uint8)
 
@@ -180,17 +203,17 @@ class StoredArray:
         storage = self.storage
         assert not isinstance(storage, InHeap)
         dtype, unpacking = self._decoding(unpack)
-        wanted, offset = self._wanted
-        item_bytes, identity = self.dtype.itemsize, self.identity
-        if isinstance(storage, InLibrary):
-            item_bytes, offset, identity = wanted.itemsize, 0, f"{identity} {self.member} in Python"
+        part, item_bytes, identity = self._wanted, self.dtype.itemsize, self.identity
+        if isinstance(storage, InLibrary):  # Its chunks hold the wanted part alone.
+            part = part._replace(offset=0, strides=c_strides(part.shape, dtype.itemsize))
+            item_bytes = math.prod(part.shape) * dtype.itemsize
+            identity = f"{identity} {self.member} in Python"
         is_numeric = _tensors.is_numeric(dtype)
-        inner = wanted.shape + (() if is_numeric else (dtype.itemsize,))
+        inner = part.shape + (() if is_numeric else (dtype.itemsize,))
         unit = dtype.itemsize if is_numeric else 1
-        sides = self.read_chunks
-        strides = (
-            storage.array.strides[: len(sides)] if isinstance(storage, InMemory) else self.strides
-        )
+        sides, strides = self.read_chunks, self.strides
+        if isinstance(storage, InMemory):
+            strides = storage.array.strides[: len(sides)]
         if strides is None or 0 in self.shape:
             strides = c_strides(sides, item_bytes)
         layout = _core.GridLayout(
@@ -198,10 +221,10 @@ class StoredArray:
             big_endian=is_numeric and not dtype.isnative,
             shape=self.shape + inner,
             chunk_shape=sides + tuple(max(extent, 1) for extent in inner),
-            first_item=offset,
-            strides=strides + c_strides(inner, unit),
+            first_item=part.offset,
+            strides=strides + part.strides + (() if is_numeric else (1,)),
             chunk_bytes=span_bytes(sides, strides, item_bytes),
-            fill=self.fill[offset : offset + wanted.itemsize] or bytes(unit),
+            fill=self.fill[part.offset : part.offset + unit] or bytes(unit),
             unpacking=None if unpacking is None else _core.Unpacking(*unpacking),
             id=derive(0, ascii(identity)),
         )
@@ -219,8 +242,3 @@ def span_bytes(shape: Shape, strides: Shape, item_bytes: int) -> int:
 def needs_whole_fill(dtype: np.dtype[Any], fill: bytes) -> bool:
     """The core fills with one number, which will not do for a string or a record."""
     return any(fill) and not _tensors.is_numeric(dtype)
-
-
-def _as_subscript(where: tuple[Any, ...]) -> str:
-    parts = (f"{x.start}:{x.stop}" if isinstance(x, slice) else str(x) for x in where)
-    return f"[{', '.join(parts)}]"

@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from turboloader import _core
-from turboloader._errors import bad_file, no_such_field
+from turboloader._errors import DataError, bad_file, no_such_field, printable
 from turboloader._fields import Array, Fields, FieldsArgument
 from turboloader._sources.feed import Feed
 from turboloader._sources.paths import Paths
 from turboloader._sources.records import RecordSource, Shards, decoded, encoded
 
 _RAW_NAME = "record"
+
+
+class NoExamples(DataError):
+    pass
 
 
 @dataclasses.dataclass
@@ -84,10 +88,11 @@ class TFRecord(RecordSource):
             )
         }
         if not (raw or self._features):
-            raise bad_file(
-                self._shards.files[0].given,
-                "no record, from byte 0 on, is a sound Example or SequenceExample with features; "
+            path = self._shards.files[0].given
+            raise NoExamples(
+                f"{printable(path)}: no record, from byte 0 on, is a sound Example with features; "
                 "if they are not corrupt, TFRecord(paths, raw=True) gives them as bytes",
+                path,
             )
         super().__init__(fields)
 

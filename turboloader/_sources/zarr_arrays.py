@@ -20,6 +20,7 @@ from turboloader._sources.stored import (
     StoredArray,
     Unfit,
     c_strides,
+    variable_length,
 )
 
 _NATIVE = ("zlib", "gzip", "zstd", "lz4", "blosc", "shuffle", "fletcher32", "crc32c")
@@ -111,8 +112,8 @@ def _describe(
     element: Any = str if "vlen-utf8" in names else bytes if "vlen-bytes" in names else None
     if "vlen-array" in names:
         element = np.dtype(codecs[names.index("vlen-array")].options["dtype"])
-    dtype = np.dtype(object) if element is not None else opened.dtype
-    return dataclasses.replace(array, dtype=dtype, element=element)
+    dtype = opened.dtype if element is None else variable_length(element)
+    return dataclasses.replace(array, dtype=dtype)
 
 
 def _number(value: Any, dtype: np.dtype[Any]) -> Any:

@@ -8,7 +8,6 @@ import os
 import platform
 import statistics
 import tempfile
-import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,16 +17,11 @@ from rich.progress import Progress
 
 import turboloader
 from turboloader._cli.bench import report
-from turboloader._cli.bench.contenders import (
-    RECIPES,
-    TORCH,
-    TURBOLOADER,
-    Contender,
-    Job,
-    is_installed,
-)
+from turboloader._cli.bench.contenders import TURBOLOADER, Contender, is_installed, usual_peer
+from turboloader._cli.bench.job import RECIPES, Job
 from turboloader._cli.bench.photos import write_photos
 from turboloader._cli.bench.race import Race
+from turboloader._cli.inspect import add_selection
 from turboloader._cpus import usable_cpus
 
 
@@ -41,27 +35,23 @@ def _at_least(least: int) -> Callable[[str], int]:
 
 
 def configure(
-    parser: argparse.ArgumentParser, contenders: Sequence[Contender] = (TURBOLOADER, TORCH)
+    parser: argparse.ArgumentParser,
+    more_peers: Callable[[Job], Sequence[Contender]] = lambda job: (),
 ) -> None:
     add = parser.add_argument
-    add(
-        "path",
-        nargs="?",
-        metavar="PATH",
-        help="a folder or glob of images (default: generate some)",
-    )
-    add("--recipe", choices=RECIPES, default="train", help="the transforms (default: train)")
+    add("path", nargs="?", metavar="PATH", help="a data set (default: generate some images)")
+    add_selection(parser)
+    add("--recipe", choices=RECIPES, default="train", help="for encoded images (default: train)")
     for flag, least, default, meaning in (
-        ("--samples", 1, 3200, "use at most this many images"),
-        ("--batch-size", 1, 64, "images in a batch"),
-        ("--rounds", 1, 3, "turns for each loader"),
-        ("--epochs", 2, 3, "epochs in a turn"),
+        ("--samples", 1, None, "use at most this many (default: 3200 images, or 50000 others)"),
+        ("--batch-size", 1, None, "samples in a batch (default: 64 images, or 256 others)"),
+        ("--rounds", 1, 3, "turns for each loader (default: 3)"),
+        ("--epochs", 2, 3, "epochs in a turn (default: 3)"),
     ):
-        text = f"{meaning} (default: {default})"
-        add(flag, type=_at_least(least), default=default, metavar="N", help=text)
+        add(flag, type=_at_least(least), default=default, metavar="N", help=meaning)
     add("--json", nargs="?", const="-", metavar="FILE", help="write JSON to FILE, or print it")
     add("--plot", nargs="?", const="bench.png", metavar="FILE", help="save a chart (bench.png)")
-    parser.set_defaults(run=functools.partial(_run, contenders=contenders))
+    parser.set_defaults(run=functools.partial(_run, more_peers=more_peers))
 
 
 def _check_ahead(arguments: argparse.Namespace, contenders: Sequence[Contender]) -> None:
@@ -89,29 +79,36 @@ def _cpu_name() -> str:
 
 
 def _measure(
-    arguments: argparse.Namespace, contenders: Sequence[Contender], path: str, progress: Progress
+    arguments: argparse.Namespace,
+    more_peers: Callable[[Job], Sequence[Contender]],
+    path: str,
+    progress: Progress,
 ) -> dict[str, Any]:
-    samples = min(len(turboloader.open(path)), arguments.samples)
+    choices = (arguments.fields, arguments.groups, arguments.samples)
+    job = Job.plan(path, *choices, arguments.recipe, arguments.batch_size)
+    contenders = [TURBOLOADER, usual_peer(job.format), *more_peers(job)]
+    _check_ahead(arguments, contenders)
     task = progress.add_task("")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Opening the folder has just given them.
-        race = Race(
-            contenders,
-            Job(path, samples, arguments.recipe, arguments.batch_size),
-            usable_cpus(),
-            arguments.rounds,
-            arguments.epochs,
-            on_epoch=lambda: progress.update(task, advance=1, refresh=True),
-            on_stage=lambda stage: _announce(progress, task, stage),
-        )
+    race = Race(
+        contenders,
+        job,
+        usable_cpus(),
+        arguments.rounds,
+        arguments.epochs,
+        on_epoch=lambda: progress.update(task, advance=1, refresh=True),
+        on_stage=lambda stage: _announce(progress, task, stage),
+    )
     progress.update(task, total=race.total_epochs())
     return {
         "path": arguments.path,
         "generated": arguments.path is None,
-        "samples": samples,
+        "format": job.format,
+        "fields": job.names,
+        "samples": job.samples,
         "mean_file_bytes": statistics.fmean(map(os.path.getsize, race.paths)),
-        "recipe": RECIPES[arguments.recipe],
-        "batch_size": arguments.batch_size,
+        "recipe": RECIPES[job.recipe] if any(job.are_images) else None,
+        "shuffle": job.shuffle,
+        "batch_size": job.batch_size,
         "rounds": arguments.rounds,
         "epochs": arguments.epochs,
         "cpu": _cpu_name(),
@@ -127,8 +124,8 @@ def _announce(progress: Progress, task: Any, stage: str) -> None:
         progress.console.print(stage)
 
 
-def _run(arguments: argparse.Namespace, contenders: Sequence[Contender]) -> None:
-    _check_ahead(arguments, contenders)
+def _run(arguments: argparse.Namespace, more_peers: Callable[[Job], Sequence[Contender]]) -> None:
+    _check_ahead(arguments, [TURBOLOADER, usual_peer("images")])
     with contextlib.ExitStack() as stack:
         # Redrawn only between epochs, so that it takes no CPU from them.
         progress = Progress(console=Console(stderr=True), auto_refresh=False, transient=True)
@@ -136,12 +133,13 @@ def _run(arguments: argparse.Namespace, contenders: Sequence[Contender]) -> None
         path = arguments.path
         if path is None:
             path = stack.enter_context(tempfile.TemporaryDirectory(prefix="turboloader-bench-"))
-            task = progress.add_task("", total=arguments.samples)
+            count = arguments.samples or 3200
+            task = progress.add_task("", total=count)
             _announce(progress, task, "generating photo-like JPEGs")
             advance = functools.partial(progress.update, task, advance=1, refresh=True)
-            write_photos(Path(path), arguments.samples, advance)
+            write_photos(Path(path), count, advance)
             progress.remove_task(task)
-        results = _measure(arguments, contenders, path, progress)
+        results = _measure(arguments, more_peers, path, progress)
 
     if arguments.json == "-":
         print(json.dumps(results, indent=2))

@@ -1,50 +1,14 @@
-"""The loaders that are compared, and the work that each is given."""
+"""The loaders that are compared."""
 
 import importlib.util
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import PIL.Image
 
 import turboloader
-from turboloader._sources.source import Source
-
-MEAN = (0.485, 0.456, 0.406)
-STD = (0.229, 0.224, 0.225)
-RECIPES = {
-    "train": "RandomResizedCrop(224) | RandomHorizontalFlip() | ToTensor() | Normalize",
-    "eval": "Resize(256) | CenterCrop(224) | ToTensor() | Normalize",
-}
-
-
-@dataclass(frozen=True)
-class Job:
-    path: str
-    samples: int  # At most; taken evenly from all there are.
-    recipe: str
-    batch_size: int
-
-    def source(self) -> Source:
-        whole = turboloader.open(self.path)
-        if len(whole) <= self.samples:
-            return whole
-        return whole.subset(np.linspace(0, len(whole) - 1, self.samples).astype(np.int64))
-
-    def files(self) -> list[tuple[str, int]]:
-        """The same samples for a peer, as paths and labels."""
-        source = self.source()
-        labels = getattr(source, "targets", None) or [0] * len(source)
-        return [(source.locate(index), label) for index, label in enumerate(labels)]
-
-    def steps(self, transforms: Any, to_tensor: Sequence[Any]) -> Any:
-        """The recipe, from any module with torchvision's names."""
-        if self.recipe == "train":
-            geometry = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
-        else:
-            geometry = [transforms.Resize(256), transforms.CenterCrop(224)]
-        return transforms.Compose([*geometry, *to_tensor, transforms.Normalize(MEAN, STD)])
+from turboloader._cli.bench.job import Job
 
 
 @dataclass(frozen=True)
@@ -79,9 +43,9 @@ def around_cpu_count(cpus: int) -> list[int]:
 
 def build_turboloader(job: Job, workers: int) -> Iterable[Any]:
     transforms = turboloader.transforms
-    transform = job.steps(transforms, [transforms.ToTensor()])
+    transform = job.steps(transforms, [transforms.ToTensor()]) if any(job.are_images) else None
     return turboloader.Loader(
-        job.source(), job.batch_size, shuffle=True, num_workers=workers, transform=transform
+        job.source(), job.batch_size, job.shuffle, num_workers=workers, transform=transform
     )
 
 
@@ -123,3 +87,25 @@ def build_torch(job: Job, workers: int) -> Iterable[Any]:
 
 TURBOLOADER = Contender("turboloader", build_turboloader, ("torch",), one_per_cpu)
 TORCH = Contender("torch DataLoader", build_torch, ("torch", "torchvision"), around_cpu_count)
+
+
+def _build_by_hand(job: Job, workers: int) -> Iterable[Any]:
+    from turboloader._cli.bench import by_hand
+
+    loader: Iterable[Any] = by_hand.data_loader(job, workers)
+    return loader
+
+
+def _with_or_without_workers(cpus: int) -> list[int]:
+    return [0, *around_cpu_count(cpus)]
+
+
+def usual_peer(data_format: str) -> Contender:
+    if data_format == "images":
+        return TORCH
+    packages = {"HDF5": "h5py", "Zarr": "zarr", "TFRecord": "tfrecord", "WebDataset": "webdataset"}
+    package = packages.get(data_format, "numpy")
+    imports = ("torch", "torchvision", package)
+    return Contender(
+        f"DataLoader with {package}", _build_by_hand, imports, _with_or_without_workers
+    )

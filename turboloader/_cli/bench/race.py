@@ -5,10 +5,12 @@ import statistics
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from turboloader._cli.bench.contenders import Contender, Job
+from turboloader._cli.bench.contenders import Contender
+from turboloader._cli.bench.job import Job
 from turboloader._cli.bench.trial import Trial, run_trial
 
 _TUNING_EPOCHS = 2
+_MOST_WARM_BYTES = 2**32  # Of one file. The samples are at its front.
 
 
 def _spread(values: Sequence[float]) -> dict[str, float]:
@@ -26,7 +28,7 @@ class Race:
     on_stage: Callable[[str], None] = lambda description: None
 
     def __post_init__(self) -> None:
-        self.paths = [path for path, _ in self.job.files()]
+        self.paths = self.job.stored_files()
 
     def total_epochs(self) -> int:
         tuning = sum(len(self._to_try(contender)) for contender in self.contenders)
@@ -74,7 +76,9 @@ class Race:
     def _warm_page_cache(self) -> None:
         for path in self.paths:
             with open(path, "rb") as file:
-                file.read()
+                for _ in range(_MOST_WARM_BYTES // 2**24):
+                    if not file.read(2**24):
+                        break
 
 
 def _summary(

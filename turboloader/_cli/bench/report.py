@@ -13,6 +13,9 @@ LATER = "later_epochs_samples_per_second"
 
 
 def _data(report: dict[str, Any]) -> str:
+    if report["format"] != "images":
+        fields = ", ".join(report["fields"])
+        return printable(f"{report['samples']:,} samples of {fields} in {report['path']}")
     origin = "generated photo-like JPEGs" if report["generated"] else f"images in {report['path']}"
     return printable(
         f"{report['samples']:,} {origin}, {report['mean_file_bytes'] / 1e3:.0f} kB each"
@@ -30,9 +33,9 @@ def print_table(report: dict[str, Any], console: Console) -> None:
     results = report["results"]
     rows = {
         "Workers": [str(result["workers"]) for result in results],
-        "First epoch, images/s": [rate(result[FIRST]) for result in results],
-        "Later epochs, images/s": [rate(result[LATER]) for result in results],
-        "CPU seconds per sample": [f"{result['cpu_seconds_per_sample']:.5f}" for result in results],
+        "First epoch, samples/s": [rate(result[FIRST]) for result in results],
+        "Later epochs, samples/s": [rate(result[LATER]) for result in results],
+        "CPU seconds per sample": [f"{result['cpu_seconds_per_sample']:.3g}" for result in results],
         "Time to first batch, s": [f"{result['first_batch_seconds']:.3f}" for result in results],
         "Memory added (PSS), MB": [f"{r['peak_pss_added_bytes'] / 1e6:,.0f}" for r in results],
     }
@@ -42,8 +45,10 @@ def print_table(report: dict[str, Any], console: Console) -> None:
     for title, cells in rows.items():
         table.add_row(title, *cells)
 
-    console.print(f"{_data(report)}, shuffled, in batches of {report['batch_size']}")
-    console.print(report["recipe"])
+    order = "shuffled by chunks" if report["shuffle"] == "chunks" else "shuffled"
+    console.print(f"{_data(report)}, {order}, in batches of {report['batch_size']}")
+    if report["recipe"]:
+        console.print(report["recipe"])
     console.print(f"{_machine(report)}; median (min-max) of {report['rounds']} round(s)")
     console.print(table)
     ours, *peers = results
@@ -78,7 +83,7 @@ def save_plot(report: dict[str, Any], path: str) -> None:
     axes.set_yticks(range(len(results)), [result["name"] for result in results])
     axes.invert_yaxis()
     axes.margins(x=0.12)
-    axes.set_xlabel("images a second (median and range)")
+    axes.set_xlabel("samples a second (median and range)")
     axes.set_title(f"{_data(report)}\n{_machine(report)}", fontsize=10, parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)

@@ -13,7 +13,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from turboloader._cli.bench import process_tree
-from turboloader._cli.bench.contenders import Contender, Job
+from turboloader._cli.bench.contenders import Contender
+from turboloader._cli.bench.job import Job
 
 
 @dataclass

@@ -1,0 +1,146 @@
+"""For each format, the data set that one would otherwise write for torch's DataLoader."""
+
+import bisect
+import dataclasses
+import io
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import torch.utils.data
+
+from turboloader._cli.bench.job import Job
+
+_SHUFFLE_BUFFER = 1024
+
+
+def _finisher(job: Job) -> Callable[[list[Any]], tuple[Any, ...]]:
+    """Decodes and transforms a sample's images, and gives its numbers native byte order."""
+    from torchvision import transforms
+
+    transform = job.steps(transforms, [transforms.ToTensor()])
+
+    def finish(value: Any, is_image: bool) -> Any:
+        if is_image:
+            return transform(PIL.Image.open(io.BytesIO(value)).convert("RGB"))
+        is_swapped = isinstance(value, np.ndarray) and not value.dtype.isnative
+        return value.astype(value.dtype.newbyteorder("=")) if is_swapped else value
+
+    return lambda values: tuple(map(finish, values, job.are_images))
+
+
+def _open_hdf5(path: str) -> Any:
+    import h5py
+
+    return h5py.File(path, "r")
+
+
+def _open_zarr(path: str) -> Any:
+    import zarr
+
+    return zarr.open(path if os.path.isdir(path) else zarr.storage.ZipStore(path), mode="r")
+
+
+class Rows(torch.utils.data.Dataset[Any]):
+    """Each worker opens a file when it first needs it, since handles do not survive a fork."""
+
+    def __init__(self, job: Job) -> None:
+        source: Any = job.source()
+        self._job = job
+        self._finish = _finisher(job)
+        self._places = [table.place for table in source._tables]
+        self._starts = source._cut.starts
+        self._arrays: dict[int, list[Any]] = {}
+
+    def __len__(self) -> int:
+        return self._job.samples
+
+    def _open(self, path: str, group: str) -> list[Any]:
+        if self._job.format == "arrays":
+            return [np.load(path, mmap_mode="r")]
+        top = (_open_hdf5 if self._job.format == "HDF5" else _open_zarr)(path)
+        if hasattr(top, "dtype"):
+            return [top]
+        return [top[f"{group}/{name}".lstrip("/")] for name in self._job.names]
+
+    def __getitem__(self, index: int) -> Any:
+        number = bisect.bisect_right(self._starts, index) - 1
+        if number not in self._arrays:
+            self._arrays[number] = self._open(*self._places[number])
+        return self._finish([array[index - self._starts[number]] for array in self._arrays[number]])
+
+
+@dataclasses.dataclass
+class Records(torch.utils.data.IterableDataset[Any]):
+    """The tfrecord package. Workers split a plain file by its index, and not a compressed one."""
+
+    job: Job
+
+    def __post_init__(self) -> None:
+        from tfrecord.tools.tfrecord2idx import create_index
+
+        source: Any = self.job.source()
+        self._finish = _finisher(self.job)
+        self._compression = source._shards.compression or None
+        self._folder = tempfile.TemporaryDirectory(prefix="turboloader-bench-")
+        for number, path in enumerate(() if self._compression else self.job.paths):
+            create_index(path, f"{self._folder.name}/{number}")
+
+    def _examples(self) -> Iterator[Any]:
+        from tfrecord.reader import tfrecord_loader
+
+        worker = torch.utils.data.get_worker_info()
+        share = (worker.id, worker.num_workers) if worker else (0, 1)
+        for number, path in enumerate(self.job.paths):
+            if not self._compression:
+                yield from tfrecord_loader(
+                    path, f"{self._folder.name}/{number}", self.job.names, share
+                )
+            elif number % share[1] == share[0]:
+                yield from tfrecord_loader(
+                    path, None, self.job.names, compression_type=self._compression
+                )
+
+    def __iter__(self) -> Iterator[Any]:
+        from tfrecord.iterator_utils import shuffle_iterator
+
+        for example in shuffle_iterator(self._examples(), _SHUFFLE_BUFFER):
+            yield self._finish([example[name] for name in self.job.names])
+
+
+def _web_dataset(job: Job) -> Any:
+    import webdataset
+
+    finish = _finisher(job)
+    shards = webdataset.WebDataset(job.paths, shardshuffle=len(job.paths), empty_check=False)
+    return shards.shuffle(_SHUFFLE_BUFFER).decode().to_tuple(*job.names).map(finish)
+
+
+def _collate(samples: list[Any]) -> Any:
+    """Pads what is ragged, and leaves what is no array in lists."""
+
+    def column(values: Any) -> Any:
+        if not isinstance(values[0], np.ndarray | np.number | torch.Tensor | int):
+            return list(values)
+        try:
+            return torch.utils.data.default_collate(values)
+        except RuntimeError:
+            return torch.nn.utils.rnn.pad_sequence(list(map(torch.as_tensor, values)), True)
+
+    return [column(values) for values in zip(*samples, strict=True)]
+
+
+def data_loader(job: Job, workers: int) -> Any:
+    kinds: dict[str, Callable[[Job], Any]] = {"TFRecord": Records, "WebDataset": _web_dataset}
+    dataset = kinds.get(job.format, Rows)(job)
+    return torch.utils.data.DataLoader(
+        dataset,
+        job.batch_size,
+        shuffle=isinstance(dataset, Rows),
+        num_workers=workers,
+        collate_fn=_collate,
+        persistent_workers=workers > 0,
+    )

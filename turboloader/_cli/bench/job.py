@@ -1,0 +1,112 @@
+"""The work that every contender is given."""
+
+import bisect
+import dataclasses
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import turboloader
+from turboloader._cli.survey import survey
+from turboloader._fields import Field, Image, name_of
+from turboloader._sources.records import RecordSource
+from turboloader._sources.source import Source
+
+MEAN = (0.485, 0.456, 0.406)
+STD = (0.229, 0.224, 0.225)
+RECIPES = {
+    "train": "RandomResizedCrop(224) | RandomHorizontalFlip() | ToTensor() | Normalize",
+    "eval": "Resize(256) | CenterCrop(224) | ToTensor() | Normalize",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    dataset: str | list[str]
+    format: str
+    fields: list[Field]
+    options: dict[str, Any]
+    samples: int
+    paths: list[str]  # The files or stores that hold them.
+    shuffle: Any
+    recipe: str
+    batch_size: int
+
+    @classmethod
+    def plan(
+        cls,
+        path: str,
+        fields: list[str] | None = None,
+        groups: str | None = None,
+        samples: int | None = None,
+        recipe: str = "train",
+        batch_size: int | None = None,
+    ) -> "Job":
+        found = survey(path, fields, groups)
+        source, has_images = found.source, found.chosen[0].is_image
+        if "raw" in found.options:
+            raise ValueError(f"{path} holds no Examples, so there is no usual way to load it")
+        count = min(len(source), samples or (3200 if has_images else 50_000))
+        dataset: str | list[str] = path
+        if isinstance(source, RecordSource):  # The peers can only stream whole files.
+            files = bisect.bisect_left(source._shards.starts, count)
+            dataset = [file.given for file in source._shards.files[:files]]
+            count = source._shards.starts[files]
+        job = cls(
+            dataset,
+            source._format,
+            [column.field for column in found.chosen],
+            found.options,
+            count,
+            [],
+            found.shuffle,
+            recipe,
+            batch_size or (64 if has_images else 256),
+        )
+        part = job._part_of(source)
+        places = (part._place(part._stored_index(index)) for index in range(count))
+        return dataclasses.replace(job, paths=list(dict.fromkeys(place.path for place in places)))
+
+    @property
+    def names(self) -> list[str]:
+        return [name_of(field) or "" for field in self.fields]
+
+    @property
+    def are_images(self) -> list[bool]:
+        return [isinstance(field, Image) for field in self.fields]
+
+    def source(self) -> Source:
+        return self._part_of(turboloader.open(self.dataset, self.fields, **self.options))
+
+    def _part_of(self, whole: Source) -> Source:
+        """Image files are taken evenly, and other samples from the front."""
+        if len(whole) <= self.samples:
+            return whole
+        if self.format != "images":
+            return whole.subset(range(self.samples))
+        return whole.subset(np.linspace(0, len(whole) - 1, self.samples).astype(np.int64))
+
+    def files(self) -> list[tuple[str, int]]:
+        """Image files for a peer, as paths and labels."""
+        source = self.source()
+        labels = getattr(source, "targets", None) or [0] * len(source)
+        return [(source.locate(index), label) for index, label in enumerate(labels)]
+
+    def stored_files(self) -> list[str]:
+        walked = (
+            os.path.join(top, x)
+            for path in self.paths
+            for top, _, names in os.walk(path)
+            for x in names
+        )
+        return [*filter(os.path.isfile, self.paths), *walked]
+
+    def steps(self, transforms: Any, to_tensor: Sequence[Any]) -> Any:
+        """The recipe, from any module with torchvision's names."""
+        if self.recipe == "train":
+            geometry = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
+        else:
+            geometry = [transforms.Resize(256), transforms.CenterCrop(224)]
+        return transforms.Compose([*geometry, *to_tensor, transforms.Normalize(MEAN, STD)])

@@ -1,0 +1,99 @@
+"""`turboloader inspect`: what a data set holds, and a line that loads it."""
+
+import argparse
+import json
+import sys
+import warnings
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from turboloader._cli.survey import Column, Survey, survey
+from turboloader._errors import printable
+from turboloader._fields import Array, Image
+
+
+def add_selection(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--fields", nargs="+", metavar="NAME", help="only these fields")
+    parser.add_argument("--groups", metavar="PATTERN", help="HDF5 or Zarr groups to take as files")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path", nargs="+", metavar="PATH", help="a file, folder, glob or brace range"
+    )
+    add_selection(parser)
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    parser.set_defaults(run=_run)
+
+
+def _loader_code(path: str | list[str], found: Survey) -> str:
+    """A program of two lines."""
+    names, fields = {"Loader"}, []
+    for column in found.chosen:
+        field = column.field
+        if isinstance(field, Image | Array):
+            names.add(type(field).__name__)
+            pad = ", pad=0" if isinstance(field, Array) else ""
+            fields.append(f"{type(field).__name__}({column.name!r}{pad})")
+        else:
+            fields.append(repr(field))
+    wanted = f"fields={fields[0]}" if len(fields) == 1 else f"fields=[{', '.join(fields)}]"
+    arguments = [repr(path), "batch_size=64", f"shuffle={found.shuffle!r}", wanted]
+    if found.options:
+        names.add(kind := type(found.source).__name__)
+        options = ", ".join(f"{key}={value!r}" for key, value in found.options.items())
+        arguments[0] = f"{kind}({path!r}, {options}, {arguments.pop()})"
+    imports = sorted(names)
+    if found.chosen[0].is_image:
+        imports.append("transforms as T")
+        arguments.append("transform=T.RandomResizedCrop(224) | T.ToTensor()")
+    return f"from turboloader import {', '.join(imports)}\nloader = Loader({', '.join(arguments)})"
+
+
+def _facts(column: Column) -> dict[str, Any]:
+    feed = column.feed
+    return {
+        "name": column.name,
+        "samples": column.samples,
+        "shape": None if column.is_image else feed.shape,
+        "type": "encoded image" if column.is_image else str(feed.dtype or feed.kind),
+        "chunks": feed.chunks,
+        "codec": feed.codec or None,
+        "native": feed.native,
+    }
+
+
+def _cell(key: str, value: Any) -> str:
+    if key == "native":
+        return "yes" if value else "no (fall-back)"
+    if key == "samples":
+        return f"{value:,}"
+    text = "-" if value is None else str(value)
+    return text.replace("None", "*") if key == "shape" else printable(text)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    path = arguments.path[0] if len(arguments.path) == 1 else arguments.path
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        found = survey(path, arguments.fields, arguments.groups)
+    for note in dict.fromkeys(str(warning.message) for warning in caught):
+        print(f"note: {printable(note)}", file=sys.stderr)
+
+    source, fields, code = found.source, list(map(_facts, found.columns)), _loader_code(path, found)
+    if arguments.json:
+        report = {"format": source._format, "samples": len(source), "fields": fields, "code": code}
+        print(json.dumps(report, indent=2))
+        return
+    table = Table(box=box.SIMPLE_HEAD)
+    for key in fields[0]:
+        table.add_column({"name": "field"}.get(key, key).capitalize(), overflow="fold")
+    for facts in fields:
+        table.add_row(*(Text(_cell(key, value)) for key, value in facts.items()))
+    print(f"{source._format}: {len(source):,} samples")
+    Console(width=None if sys.stdout.isatty() else 200).print(table)
+    print(code)
