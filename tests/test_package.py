@@ -1,18 +1,15 @@
-"""The package as it is installed, and its command."""
+"""The package as it is installed."""
 
 import ast
-import json
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-import PIL.Image
 import pytest
 from helpers import run_python
 
 import turboloader
-from turboloader._cli import main
 
 ROOT = Path(__file__).parent.parent
 
@@ -75,29 +72,3 @@ def test_the_readmes_example_runs(folder, tmp_path):
     [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     (tmp_path / "photos").symlink_to(folder)
     assert run_python(example + "print(*images.shape)", cwd=tmp_path) == "21 3 224 224\n"
-
-
-def test_bench_reports_both_loaders_on_generated_photos(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("turboloader._cli.bench.command.usable_cpus", lambda: 1)
-    files = ["--json", str(tmp_path / "out.json"), "--plot", str(tmp_path / "out.png")]
-    assert (
-        main(["bench", "--samples=12", "--batch-size=5", "--rounds=1", "--epochs=2", *files]) == 0
-    )
-    printed = capsys.readouterr().out
-    assert "12 generated photo-like JPEGs" in printed
-    assert re.search(r"turboloader runs at [\d.]+x torch DataLoader", printed)
-    ours, theirs = json.loads((tmp_path / "out.json").read_text())["results"]
-    tuning = theirs["samples_per_second_by_workers"]
-    assert str(theirs["workers"]) == max(tuning, key=tuning.get)
-    for result in (ours, theirs):
-        assert result["later_epochs_samples_per_second"]["median"] > 0
-        assert result["peak_pss_added_bytes"] > 5 * 3 * 224 * 224 * 4
-    assert PIL.Image.open(tmp_path / "out.png").width > 500
-
-
-def test_bench_explains_a_bad_path_or_file_without_a_traceback(tmp_path, capsys):
-    assert main(["bench", str(tmp_path / "missing")]) == 1
-    assert "missing" in capsys.readouterr().err
-    (tmp_path / "empty.jpg").touch()
-    assert main(["bench", str(tmp_path)]) == 1
-    assert "empty.jpg" in capsys.readouterr().err

@@ -37,6 +37,7 @@ class Assembly:
         self._recipe = recipe
         self._source = recipe.source
         self._parts = plan_parts(recipe.source, recipe.transform, recipe.output)
+        self.sample_bytes = sum(part.sample_bytes for part in self._parts)
         self._in_core: list[Part] = []
         self._by_sample = not (
             recipe.batched and recipe.sample_transform is None and recipe.collate_fn is None

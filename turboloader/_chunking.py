@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,6 +62,14 @@ def cache_bytes(chunking: Chunking | None, shuffle: object, workers: int) -> int
     return min(max(least, chunks * chunking.held_bytes), _MOST_CACHE)
 
 
+def _count_reached(ends: NDArray[np.int64], start: int, places: NDArray[np.int64]) -> Any:
+    """`searchsorted(ends, places, "right")`, which is slow on random places if a division does."""
+    sizes = np.diff(ends)
+    if len(sizes) and (sizes == sizes[0]).all() and ends[0] - start <= sizes[0]:
+        return (places - (ends[0] - sizes[0])) // sizes[0]
+    return np.searchsorted(ends, places, "right")
+
+
 class ChunkShuffle:
     """The chunks, shuffled and laid end to end. A run of that line is mixed window by window."""
 
@@ -88,7 +97,7 @@ class ChunkShuffle:
             end = int(np.searchsorted(positions, stop))
             mixer = _core.Permutation(stop - start, derive(self._key, "window", start))
             places = start + mixer.take(positions[done:end] - start)
-            within = np.searchsorted(self._ends[low:high], places, "right")
+            within = _count_reached(self._ends[low:high], start, places)
             indices[done:end] = places + self._shifts[low:high][within]
             done = end
         samples = self._chunking.samples

@@ -89,7 +89,6 @@ class Loader:
         if num_workers is None:
             num_workers = default_workers()
         self._num_workers = _checks.integer("num_workers", num_workers, 0, 4096)
-        self._depth = _choose_depth(prefetch_factor, self._num_workers, batch_size or 1)
 
         output_type = _tensors.choose_output(output)
         self._recipe = Recipe(
@@ -103,7 +102,10 @@ class Loader:
             pin_memory=pin_memory and _can_pin(output_type),
             max_sample_bytes=_checks.integer("max_sample_bytes", max_sample_bytes, 1),
         )
-        Assembly(self._recipe)  # Raises now what would otherwise wait for the first pass.
+        assembly = Assembly(self._recipe)  # Raises now what would otherwise wait for a pass.
+        self._depth = _choose_depth(
+            prefetch_factor, self._num_workers, batch_size or 1, assembly.sample_bytes
+        )
 
         if output_type == "torch":
             import torch  # noqa: F401  (so that the seed is torch's, whatever the import order)
@@ -240,12 +242,16 @@ def _check_batching(
         raise ValueError("batch_sampler cannot go with batch_size, shuffle, sampler or drop_last")
 
 
-def _choose_depth(prefetch_factor: int | None, workers: int, batch_size: int) -> int:
+def _choose_depth(
+    prefetch_factor: int | None, workers: int, batch_size: int, sample_bytes: float
+) -> int:
     """How many batches are with the engine at a time."""
     if prefetch_factor is not None:
         return _checks.integer("prefetch_factor", prefetch_factor, 1, 4096)
-    # Small batches need more of them, for every worker to have a few samples ahead.
-    return max(2, math.ceil(4 * workers / batch_size))
+    # Every worker needs a few samples ahead. Batches of few bytes are made so quickly that workers
+    # would fall asleep between them, and it costs little to hold more.
+    affordable = min(2**25 // max(batch_size * sample_bytes, 1), 8 * max(workers, 1))
+    return max(2, math.ceil(4 * workers / batch_size), int(affordable))
 
 
 def _can_pin(output: str) -> bool:

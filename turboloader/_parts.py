@@ -1,6 +1,7 @@
 """The fields of a batch: which transform each gets, and how its column is made and finished."""
 
 import abc
+import math
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -22,6 +23,7 @@ TransformArgument: TypeAlias = Function | Mapping[str, Function | None] | None
 
 class Part(abc.ABC):
     name: str | None = None
+    sample_bytes: float = 0
     channels_last = False
     makes_bfloat16 = False
     stays_a_list = False  # Its samples are not to be stacked.
@@ -38,6 +40,7 @@ class Part(abc.ABC):
 
 class _ImagePart(Part):
     advice = "a transform such as Resize((h, w)) or CenterCrop"
+    sample_bytes = math.inf
 
     def __init__(
         self, feed: Feed, image: Image, steps: Sequence[Any], stream: int, output: str
@@ -69,6 +72,7 @@ class _IndexPart(Part):
 class _PlainPart(Part):
     def __init__(self, feed: Feed, field: str | Array, functions: Sequence[Function]) -> None:
         self.name = name_of(field)
+        self.sample_bytes = feed.sample_bytes
         self._feed = feed
         self._functions = functions
         self._pad: Any = field.pad if isinstance(field, Array) else None

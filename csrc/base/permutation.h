@@ -19,9 +19,14 @@ class Permutation {
 
   uint64_t size() const { return size_; }
   uint64_t operator[](uint64_t position) const;
+  // Replaces positions, which are in range, by their values. It is several times as fast.
+  void apply(uint64_t* positions, size_t count) const;
 
  private:
   static constexpr uint64_t kSmall = 1024;
+
+  template <size_t kLanes>
+  void encipher(std::array<uint64_t, kLanes>& values) const;
 
   uint64_t size_;
   std::vector<uint16_t> small_;

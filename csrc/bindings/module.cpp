@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <algorithm>
 #include <system_error>
 
 #include "base/permutation.h"
@@ -41,11 +42,12 @@ void bind_random(py::module_& module) {
           "take",
           [](const Permutation& permutation, const IndexArray& positions) {
             py::array_t<int64_t> indices(positions.size());
-            int64_t* out = indices.mutable_data();
-            for (const uint64_t position : to_vector(positions)) {
-              if (position >= permutation.size()) throw py::index_error("position out of range");
-              *out++ = static_cast<int64_t>(permutation[position]);
+            auto* out = reinterpret_cast<uint64_t*>(indices.mutable_data());
+            uint64_t* end = std::copy_n(positions.data(), positions.size(), out);
+            if (std::any_of(out, end, [&](uint64_t each) { return each >= permutation.size(); })) {
+              throw py::index_error("position out of range");
             }
+            permutation.apply(out, end - out);
             return indices;
           },
           "positions"_a);

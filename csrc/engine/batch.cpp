@@ -64,6 +64,12 @@ bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
   const size_t end = std::min(begin + run_length_, rows_.size());
   for (size_t row = begin; row < end && row < first_failure_ && !cancelled; ++row) {
     try {
+      // The CPU sees for itself what comes next when samples are read in order.
+      if (row + 1 < end && request_.indices[row + 1] != request_.indices[row] + 1) {
+        for (const ColumnSpec& column : recipe_.columns) {
+          column.field->prefetch(request_.indices[row + 1], workspace);
+        }
+      }
       fill(row, workspace, cancelled);
     } catch (...) {
       rows_[row].exception = std::current_exception();

@@ -38,7 +38,9 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     Job& job = jobs_.emplace_back(recipe_, std::move(request), run_length_);
     for (size_t run = job.batch.runs(); run > 0; --run) tickets_.push(&job);
     // A worker that saw the ring empty holds the mutex until it sleeps, and so gets the call.
-    const std::scoped_lock lock(mutex_);
+    {
+      const std::scoped_lock lock(mutex_);
+    }
     work_arrived_.notify_all();
   }
 

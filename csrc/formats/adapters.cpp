@@ -38,6 +38,11 @@ void Redirected::read(uint64_t index, const Box* part, uint8_t* out, Reading& re
   values.read(at, part, out, reading);
 }
 
+void Redirected::prefetch(uint64_t index, const Reading& reading) const {
+  const auto [values, at] = target(index);
+  values.prefetch(at, reading);
+}
+
 Chained::Chained(std::vector<ValuesPtr> parts) : parts_(std::move(parts)) {
   for (const ValuesPtr& part : parts_) partition_.add(part->size());
 }

@@ -23,6 +23,12 @@ std::shared_ptr<ChunkCache::Entry> ChunkCache::find_or_add(uint64_t key) {
   return entry;
 }
 
+std::shared_ptr<const Chunk> ChunkCache::get(const Place& place, const Decode& decode) {
+  std::shared_ptr<Entry> entry = find_or_add(key_of(place.owner, place.number));
+  if (!entry->ready) await(place, *entry, decode);
+  return entry;
+}
+
 void ChunkCache::await(const Place& place, Entry& entry, const Decode& decode) {
   std::unique_lock lock(entry.decoding, std::try_to_lock);
   uint64_t number = place.number;
@@ -70,6 +76,7 @@ void ChunkCache::admit(const Entry& entry) {
     } else {
       stripe.entries.erase(oldest.first);
       bytes_ -= oldest.second;
+      ++evictions_;
     }
   }
   queue_.emplace_back(entry.key, size);

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
+#include <vector>
 
 #include "base/bytes.h"
 
@@ -49,12 +50,55 @@ class ChunkCache {
   ChunkCache(uint64_t capacity, size_t read_ahead) : capacity_(capacity), read_ahead_(read_ahead) {}
 
   // The result stays valid after its eviction. A failure is not remembered.
-  template <class Function>
-  std::shared_ptr<const Chunk> get(const Place& place, const Function& decode) {
-    std::shared_ptr<Entry> entry = find_or_add(key_of(place.owner, place.number));
-    if (!entry->ready) await(place, *entry, decode);
-    return entry;
-  }
+  std::shared_ptr<const Chunk> get(const Place& place, const Decode& decode);
+
+  // The chunks that one thread has lately had, which it can have again without a lock or a write
+  // to shared memory. It lets go of them all once the cache has evicted any.
+  class Recent {
+   public:
+    // The result is valid until the next call.
+    template <class Function>
+    const Chunk& get(ChunkCache& cache, const Place& place, const Function& decode) {
+      if (const uint64_t now = cache.evictions_; now != evictions_) {
+        evictions_ = now;
+        for (const uint16_t used : used_) slots_[used].chunk.reset();
+        used_.clear();
+      }
+      const auto number = slot_of(place);
+      Slot& slot = slots_[number];
+      if (!slot.holds(place)) {
+        if (!slot.chunk) used_.push_back(number);
+        slot = {place.owner, place.number, cache.get(place, decode)};
+      }
+      return *slot.chunk;
+    }
+
+    const uint8_t* peek(const Place& place) const {
+      const Slot& slot = slots_[slot_of(place)];
+      return slot.holds(place) ? slot.chunk->data() : nullptr;
+    }
+
+   private:
+    static constexpr size_t kSlots = 512;
+
+    struct Slot {
+      uint64_t owner = 0;
+      uint64_t number = 0;
+      std::shared_ptr<const Chunk> chunk;
+
+      bool holds(const Place& place) const {
+        return chunk && owner == place.owner && number == place.number;
+      }
+    };
+
+    static uint16_t slot_of(const Place& place) {
+      return static_cast<uint16_t>((place.owner + place.number) % kSlots);
+    }
+
+    std::array<Slot, kSlots> slots_;
+    std::vector<uint16_t> used_;
+    uint64_t evictions_ = 0;
+  };
 
  private:
   struct Entry : Chunk {
@@ -78,6 +122,7 @@ class ChunkCache {
   std::array<Stripe, 64> stripes_;
   const uint64_t capacity_;
   const size_t read_ahead_;
+  std::atomic<uint64_t> evictions_{0};
   std::mutex mutex_;                                 // Guards what follows.
   std::deque<std::pair<uint64_t, uint64_t>> queue_;  // Keys and sizes.
   uint64_t bytes_ = 0;

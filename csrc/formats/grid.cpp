@@ -107,13 +107,35 @@ bool Grid::read_piece(const Piece& piece, Reading& reading) const {
 
 bool Grid::read_through_cache(const Piece& piece, Reading& reading) const {
   const ChunkCache::Place place{layout_.id, piece.number, count_};
-  const auto chunk = reading.chunks->get(place, [&](uint64_t number, Chunk& fresh) {
-    const auto bytes = static_cast<size_t>(layout_.chunk_bytes);
-    decode(number, [&] { return fresh.allocate(bytes); }, reading);
-  });
-  if (chunk->data() == nullptr) return false;
-  piece.copy.run(chunk->data() + piece.offset, piece.out);
+  const Chunk& chunk =
+      reading.recent_chunks.get(*reading.chunks, place, [&](uint64_t number, Chunk& fresh) {
+        const auto bytes = static_cast<size_t>(layout_.chunk_bytes);
+        decode(number, [&] { return fresh.allocate(bytes); }, reading);
+      });
+  if (chunk.data() == nullptr) return false;
+  piece.copy.run(chunk.data() + piece.offset, piece.out);
   return true;
+}
+
+const uint8_t* Grid::at_hand(uint64_t number, const Reading& reading) const {
+  return reading.recent_chunks.peek({layout_.id, number});
+}
+
+void Grid::prefetch(uint64_t row, const Reading& reading) const {
+  constexpr uint64_t kLine = 64;
+  if (count_ != counts_[0]) return;
+  const uint64_t number = row / layout_.chunk_shape[0];
+  const uint8_t* chunk = at_hand(number, reading);
+  if (chunk == nullptr) return;
+  const uint64_t start = (row - number * layout_.chunk_shape[0]) * layout_.strides[0];
+  const uint64_t end =
+      std::min(start + std::min(layout_.strides[0], 8 * kLine), layout_.chunk_bytes);
+  for (uint64_t at = start; at < end; at += kLine) __builtin_prefetch(chunk + at);
+  if (start < end) __builtin_prefetch(chunk + end - 1);
+}
+
+const uint8_t* MemoryGrid::at_hand(uint64_t /*number*/, const Reading& /*reading*/) const {
+  return data_;
 }
 
 bool MemoryGrid::read_piece(const Piece& piece, Reading& /*reading*/) const {

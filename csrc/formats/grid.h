@@ -41,6 +41,9 @@ class Grid {
   void read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
             Reading& reading) const;
 
+  // Asks the CPU for the front of a row, if that is in memory.
+  void prefetch(uint64_t row, const Reading& reading) const;
+
  protected:
   // The share of one chunk in a read.
   struct Piece {
@@ -56,6 +59,9 @@ class Grid {
   // Likewise. `room` gives memory for the whole chunk.
   virtual bool decode(uint64_t number, const std::function<uint8_t*()>& room,
                       Reading& reading) const = 0;
+
+  // Null unless it can be had at no cost.
+  virtual const uint8_t* at_hand(uint64_t number, const Reading& reading) const;
 
   const GridLayout& layout() const { return layout_; }
   Shape position_of(uint64_t number) const;
@@ -79,6 +85,7 @@ class MemoryGrid : public Grid {
   bool read_piece(const Piece& piece, Reading& reading) const override;
   bool decode(uint64_t number, const std::function<uint8_t*()>& room,
               Reading& reading) const override;
+  const uint8_t* at_hand(uint64_t number, const Reading& reading) const override;
 
   const uint8_t* data_;
   std::shared_ptr<void> owner_;

@@ -37,6 +37,7 @@ struct OpenRecord {
 struct Reading : Meter, ReadOptions {
   explicit Reading(ReadOptions options = {}) : ReadOptions(std::move(options)) {}
 
+  ChunkCache::Recent recent_chunks;
   OpenFiles files;
   FileWindow record_bytes{files, *this};
   FileWindow heap_bytes{files, *this};

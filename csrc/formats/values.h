@@ -30,6 +30,10 @@ class Values {
                     Reading& /*reading*/) const {
     throw std::logic_error("these values can only be viewed");
   }
+
+  // A hint that this sample is soon to be read. A small one that is already in memory costs less to
+  // copy than to wait for.
+  virtual void prefetch(uint64_t /*index*/, const Reading& /*reading*/) const {}
 };
 
 using ValuesPtr = std::shared_ptr<const Values>;

@@ -33,8 +33,8 @@ class Numbers : public Field {
 
 Recipe recipe_of(std::function<void(uint64_t)> before, OnError on_error = OnError::kRaise) {
   const ColumnSpec column{std::make_shared<Numbers>(std::move(before)), 0,
-                          std::make_shared<BufferPool>(4), nullptr};
-  return {{column}, 100000, Key{1}, on_error};
+                          std::make_shared<BufferPool>(4), nullptr, std::nullopt};
+  return {{column}, 100000, Key{1}, on_error, {}};
 }
 
 void all_good(uint64_t /*index*/) {}
@@ -63,7 +63,7 @@ BatchResult one_batch(Recipe recipe, size_t workers, size_t count) {
 
 bool rows_match_indices(const BatchResult& result) {
   const auto& array = std::get<Array>(result.columns.at(0));
-  bool match = array.spec.shape == std::vector<size_t>{result.indices.size(), 4};
+  bool match = array.spec.shape == Shape{result.indices.size(), 4};
   for (size_t i = 0; match && i < 4 * result.indices.size(); ++i) {
     match = array.data.get()[i] == static_cast<uint8_t>(result.indices[i / 4]);
   }

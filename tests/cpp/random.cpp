@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <vector>
 
 #include "base/permutation.h"
@@ -17,6 +18,16 @@ TEST_CASE("a permutation takes every index once") {
     std::vector<bool> seen(size);
     for (uint64_t i = 0; i < size; ++i) seen.at(permutation[i]) = true;
     CHECK(std::count(seen.begin(), seen.end(), true) == static_cast<ptrdiff_t>(size));
+  }
+}
+
+TEST_CASE("a permutation gives many values at once as it gives each") {
+  for (const uint64_t size : {1, 1024, 1025, 2049, 50001}) {
+    const Permutation permutation(size, Key{size});
+    std::vector<uint64_t> values(size);
+    std::iota(values.begin(), values.end(), 0);
+    permutation.apply(values.data(), values.size());
+    for (uint64_t i = 0; i < size; ++i) REQUIRE(values[i] == permutation[i]);
   }
 }
 

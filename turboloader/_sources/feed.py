@@ -67,6 +67,13 @@ class Feed:
             raise ValueError(f"pad={field.pad} does not fit {field.name!r}, which is {self.dtype}")
         return cast
 
+    @property
+    def sample_bytes(self) -> float:
+        """Infinite where it is not known ahead."""
+        if self.dtype is None or self.shape is None or None in self.shape:
+            return math.inf
+        return self.dtype.itemsize * math.prod(extent or 0 for extent in self.shape)
+
     def describe(self) -> str:
         if self.kind != "numbers":
             return self.kind
