@@ -103,7 +103,7 @@ class TensorStore:
             yield [each.result() for each in reads]
 
 
-def build_tf_data(job: Job, parallel_calls: int) -> Iterable[Any]:
+def build_tf_data(job: Job, calls: int) -> Iterable[Any]:
     """Batches are parsed whole, which is tf.data's fastest way. 0 calls is its own tuning."""
     import tensorflow as tf
 
@@ -118,8 +118,16 @@ def build_tf_data(job: Job, parallel_calls: int) -> Iterable[Any]:
         return tuple(parsed[name] for name in job.names)
 
     records = tf.data.TFRecordDataset(job.paths, buffer_size=2**22).shuffle(1024)
-    batches = records.batch(job.batch_size).map(parse, parallel_calls or tf.data.AUTOTUNE)
+    batches = records.batch(job.batch_size).map(parse, calls or tf.data.AUTOTUNE)
     return batches.prefetch(tf.data.AUTOTUNE)
+
+
+def reads_in_flight(cpus: int) -> list[int]:
+    return [1, 2, 4, 8]
+
+
+def parallel_calls(cpus: int) -> list[int]:
+    return [0, 1, cpus]
 
 
 PEERS = {
@@ -129,8 +137,8 @@ PEERS = {
         ),
         Contender("DALI (CPU)", Dali, ("torch", "nvidia.dali"), around_cpu_count),
     ],
-    "Zarr": [Contender("TensorStore", TensorStore, ("tensorstore",), lambda cpus: [1, 2, 4, 8])],
-    "TFRecord": [Contender("tf.data", build_tf_data, ("tensorflow",), lambda cpus: [0, 1, cpus])],
+    "Zarr": [Contender("TensorStore", TensorStore, ("tensorstore",), reads_in_flight)],
+    "TFRecord": [Contender("tf.data", build_tf_data, ("tensorflow",), parallel_calls)],
 }
 
 

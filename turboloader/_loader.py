@@ -104,7 +104,7 @@ class Loader:
         )
         assembly = Assembly(self._recipe)  # Raises now what would otherwise wait for a pass.
         self._depth = _choose_depth(
-            prefetch_factor, self._num_workers, batch_size or 1, assembly.sample_bytes
+            prefetch_factor, self._num_workers, batch_size or 1, assembly.sample_bytes, shuffle
         )
 
         if output_type == "torch":
@@ -243,14 +243,16 @@ def _check_batching(
 
 
 def _choose_depth(
-    prefetch_factor: int | None, workers: int, batch_size: int, sample_bytes: float
+    prefetch_factor: int | None, workers: int, batch_size: int, sample_bytes: float, shuffle: object
 ) -> int:
     """How many batches are with the engine at a time."""
     if prefetch_factor is not None:
         return _checks.integer("prefetch_factor", prefetch_factor, 1, 4096)
     # Every worker needs a few samples ahead. Batches of few bytes are made so quickly that workers
     # would fall asleep between them, and it costs little to hold more.
-    affordable = min(2**25 // max(batch_size * sample_bytes, 1), 8 * max(workers, 1))
+    # With "chunks" all decoding falls at the start of a window, so they should be a window ahead.
+    useful = 256 if shuffle == "chunks" else 8 * max(workers, 1)
+    affordable = min(2**25 // max(batch_size * sample_bytes, 1), useful)
     return max(2, math.ceil(4 * workers / batch_size), int(affordable))
 
 
