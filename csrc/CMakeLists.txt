@@ -80,7 +80,9 @@ add_library(turboloader_core STATIC
   formats/zarr_grid.cpp
   io/byte_source.cpp
   io/file.cpp
-  io/open_files.cpp)
+  io/open_files.cpp
+  io/small_reads.cpp
+  io/uring.cpp)
 target_link_libraries(turboloader_core
   PUBLIC turboloader_transforms Threads::Threads JPEG::JPEG PNG::PNG ZLIB::ZLIB
   PRIVATE ${TURBOLOADER_OPTIONAL_LIBRARIES})

@@ -244,7 +244,7 @@ def test_a_full_shuffle_of_chunked_rows_is_exact_and_warns_once(chunked):
     [
         (b"CDF\1" + bytes(99), "nccopy"),
         (b"hello", "no known format"),
-        (gzip.compress(b"x" * 99)[:-9], "truncated"),
+        (gzip.compress(b"x" * 99, mtime=0)[:-9], "truncated"),
     ],
 )
 def test_an_unknown_file_says_what_it_is(tmp_path, content, cause):

@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+from helpers import run_python
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from writers import (
@@ -208,3 +209,30 @@ def test_offsets_past_4_gib(tmp_path):
     assert source[1] == 7
     with pytest.raises(DataError, match="too large"):
         source[0]
+
+
+@pytest.mark.parametrize("io_uring", ["0", "1"])
+def test_small_records_are_the_same_read_together_or_alone(tmp_path, io_uring):
+    for shard in range(3):
+        numbers = range(5000 * shard, 5000 * (shard + 1))
+        sizes = (2000 if n % 97 == 0 else n % 5 + 1 for n in numbers)
+        records = (
+            example(n=n, x=[float(n)] * size) for n, size in zip(numbers, sizes, strict=True)
+        )
+        write_tfrecord(tmp_path / f"{shard}.tfrecord", records)
+    script = """
+        import os, sys
+        from turboloader import Index, Loader
+        loader = Loader(sys.argv[1], 500, True, fields=["n", Index()], output="numpy",
+                        on_error="skip", prefetch_factor=1)
+        print(sum((n == index).sum() for n, index in loader), loader.stats()["bytes_read"])
+        batches = iter(loader)
+        count = sum(len(next(batches)[0]) for _ in range(5))
+        os.truncate(sys.argv[1] + "/1.tfrecord", 0)
+        rest = list(batches)
+        count += sum((n == index).sum() for n, index in rest)
+        print(count + loader.stats()["errors"], loader.stats()["errors"] > 3000)
+    """
+    size = sum(path.stat().st_size for path in tmp_path.iterdir())
+    printed = run_python(script, tmp_path, env={"TURBOLOADER_IO_URING": io_uring})
+    assert printed == f"15000 {size}\n15000 True\n"

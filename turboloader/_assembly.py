@@ -72,7 +72,9 @@ class Assembly:
                 [
                     value
                     if part.stays_a_list
-                    else _tensors.to_output(self._stack(value, indices, [part]), recipe.output)
+                    else _tensors.batch_to_output(
+                        self._stack(value, indices, [part]), recipe.output
+                    )
                     for part, value in zip(self._parts, values, strict=True)
                 ]
             )

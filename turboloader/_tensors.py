@@ -91,6 +91,15 @@ def same_sequence(like: tuple[Any, ...] | list[Any], items: list[Any]) -> Any:
     return kind(*items) if hasattr(like, "_fields") else kind(items)
 
 
+def batch_to_output(batch: Any, output: str) -> Any:
+    """`to_output`, for what is most often an array from the core, which needs no checks."""
+    if output == "torch" and type(batch) is np.ndarray and batch.dtype.kind in "biuf":
+        import torch
+
+        return torch.from_numpy(batch)
+    return to_output(batch, output)
+
+
 def to_output(value: Any, output: str) -> Any:
     return map_leaves(to_torch, value) if output == "torch" else value
 

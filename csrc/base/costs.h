@@ -3,6 +3,7 @@
 #include <array>
 #include <chrono>
 #include <cstdint>
+#include <utility>
 
 namespace turboloader {
 
@@ -29,12 +30,29 @@ struct Meter {
   Costs costs;
   bool used_fallback = false;  // For the sample in hand.
   Clock::time_point mark = Clock::now();
+  bool is_timing = true;
+  std::array<double, kStageCount> before_sampling{};
 
   // Counts the time since the last call towards `stage`.
   void charge(Stage stage) {
+    if (!is_timing) return;
     const Clock::time_point now = Clock::now();
     costs.seconds[stage] += std::chrono::duration<double>(now - mark).count();
     mark = now;
+  }
+
+  // The time of a pause is shared among the stages as the time since `start_sampling` was.
+  void start_sampling() { before_sampling = costs.seconds; }
+  void pause() { is_timing = false; }
+  void resume() {
+    if (std::exchange(is_timing, true)) return;
+    const Clock::time_point now = Clock::now();
+    const double paused = std::chrono::duration<double>(now - std::exchange(mark, now)).count();
+    double sampled = 1e-12;
+    for (size_t i = 0; i < kStageCount; ++i) sampled += costs.seconds[i] - before_sampling[i];
+    for (size_t i = 0; i < kStageCount; ++i) {
+      costs.seconds[i] += (costs.seconds[i] - before_sampling[i]) * paused / sampled;
+    }
   }
 };
 

@@ -32,7 +32,7 @@ struct WireField {
   Bytes payload;  // As stored, without a length.
 };
 
-WireField take_field(Bytes& rest) {
+WireField take_any_field(Bytes& rest) {
   const uint64_t tag = take_varint(rest);
   const auto wire = static_cast<uint8_t>(tag & 7);
   uint64_t size = wire == kFixed32 ? 4 : 8;
@@ -49,6 +49,20 @@ WireField take_field(Bytes& rest) {
   const Bytes payload = rest.substr(0, static_cast<size_t>(size));
   rest.remove_prefix(payload.size());
   return {tag >> 3, wire, payload};
+}
+
+// Nearly all fields are messages whose tag takes one byte, and whose length takes one or two.
+inline WireField take_field(Bytes& rest) {
+  const uint8_t* front = data_of(rest);
+  if (rest.size() < 3 || (front[0] & 0x87) != kDelimited || (front[1] & front[2]) > 127) {
+    return take_any_field(rest);
+  }
+  const size_t header = front[1] < 128 ? 2 : 3;
+  const size_t size = header == 2 ? front[1] : (front[1] & 127) | front[2] << 7;
+  if (size > rest.size() - header) malformed();
+  const Bytes payload(rest.data() + header, size);
+  rest.remove_prefix(header + size);
+  return {uint64_t{front[0]} >> 3, kDelimited, payload};
 }
 
 // Goes through a message that has only nested messages, numbered up to `last`. Anything else is

@@ -10,6 +10,8 @@ namespace turboloader {
 namespace {
 
 constexpr uint64_t kMaxReplacements = 1000;
+// A longer run is of samples so small that reading the clock would slow them down.
+constexpr size_t kTimedRows = 8;
 
 }  // namespace
 
@@ -57,19 +59,26 @@ void Batch::fill(size_t row, Workspace& workspace, const std::atomic<bool>& canc
   fault->cause += "; and no good replacement was found among " + std::to_string(tries) + " samples";
 }
 
-bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
-  workspace.costs = {};
-  workspace.mark = Workspace::Clock::now();
-  const size_t begin = next_run_++ * run_length_;
-  const size_t end = std::min(begin + run_length_, rows_.size());
+void Batch::prefetch(size_t begin, size_t end, Workspace& workspace) const {
+  const std::vector<uint64_t>& indices = request_.indices;
+  workspace.is_in_order = indices[end - 1] - indices[begin] == end - 1 - begin;
+  workspace.record.owner = nullptr;
+  workspace.small_reads.clear();
+  for (size_t row = begin; row < end; ++row) {
+    for (const ColumnSpec& column : recipe_.columns)
+      column.field->prefetch(indices[row], workspace);
+  }
+  workspace.small_reads.fetch(workspace);
+  workspace.charge(kRead);
+}
+
+void Batch::fill_group(size_t begin, size_t end, Workspace& workspace,
+                       const std::atomic<bool>& cancelled) {
   for (size_t row = begin; row < end && row < first_failure_ && !cancelled; ++row) {
     try {
-      // The CPU sees for itself what comes next when samples are read in order.
-      if (row + 1 < end && request_.indices[row + 1] != request_.indices[row] + 1) {
-        for (const ColumnSpec& column : recipe_.columns) {
-          column.field->prefetch(request_.indices[row + 1], workspace);
-        }
-      }
+      if (row == begin && end - begin > 1) prefetch(begin, end, workspace);
+      if (row == begin) workspace.start_sampling();
+      if (row == begin + kTimedRows) workspace.pause();
       fill(row, workspace, cancelled);
     } catch (...) {
       rows_[row].exception = std::current_exception();
@@ -78,6 +87,17 @@ bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
       const std::scoped_lock lock(mutex_);
       first_failure_ = std::min(first_failure_.load(), row);
     }
+  }
+  workspace.resume();
+}
+
+bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
+  workspace.costs = {};
+  workspace.mark = Workspace::Clock::now();
+  const size_t begin = next_run_++ * run_length_;
+  const size_t end = std::min(begin + run_length_, rows_.size());
+  for (size_t row = begin; row < end; row += SmallReads::kMaxCount) {
+    fill_group(row, std::min(row + SmallReads::kMaxCount, end), workspace, cancelled);
   }
 
   {

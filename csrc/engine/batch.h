@@ -73,6 +73,9 @@ class Batch {
   Key sample_key(size_t row, uint64_t index) const;
   std::optional<Fault> load(size_t row, uint64_t index, Workspace& workspace);
   void fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled);
+  void prefetch(size_t begin, size_t end, Workspace& workspace) const;
+  void fill_group(size_t begin, size_t end, Workspace& workspace,
+                  const std::atomic<bool>& cancelled);
   void finish();
 
   const Recipe& recipe_;

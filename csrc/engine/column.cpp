@@ -12,6 +12,7 @@ namespace turboloader {
 void Column::load(size_t row, uint64_t index, Key sample_key, Workspace& workspace) {
   const Key key = sample_key.with(spec_.stream);
   if (spec_.callback) {
+    has_cells_ = true;
     cells_[row] = spec_.callback(spec_.field->load_alone(index, key, workspace), key);
     workspace.charge(kCallback);
   } else {
@@ -34,10 +35,11 @@ uint8_t* Column::place(size_t row, const ArraySpec& spec) {
     }
   }
   if (has_block_ && spec == block_.spec) {
-    if (cells_[row]) cells_[row].reset();
+    if (has_cells_) cells_[row].reset();
     return block_.data.get() + row * bytes;
   }
   const Array apart = Array::allocate(spec);
+  has_cells_ = true;
   cells_[row] = apart;
   return apart.data.get();
 }
@@ -52,9 +54,11 @@ void Column::move_into_block(size_t row) {
 }
 
 ColumnValues Column::finish(const std::vector<size_t>& rows) {
-  for (const size_t row : rows) move_into_block(row);
+  if (has_cells_) {
+    for (const size_t row : rows) move_into_block(row);
+  }
   const auto bytes = static_cast<size_t>(block_.spec.bytes());
-  const auto is_apart = [&](size_t row) { return cells_[row].has_value(); };
+  const auto is_apart = [&](size_t row) { return has_cells_ && cells_[row]; };
   if (!rows.empty() && std::none_of(rows.begin(), rows.end(), is_apart)) {
     uint8_t* data = block_.data.get();
     for (size_t i = 0; i < rows.size(); ++i) {

@@ -60,6 +60,7 @@ class Column {
   std::mutex mutex_;
   Array block_;  // The spec is one row's. It is fixed, and needs no lock, once `has_block_`.
   std::atomic<bool> has_block_{false};
+  std::atomic<bool> has_cells_{false};  // Until then `cells_`, which is cold, needs no look.
   size_t waiting_rows_ = 0;
   std::vector<std::optional<Cell>> cells_;  // Empty for a row that is in the block.
 };

@@ -41,7 +41,7 @@ class Field {
   virtual void load(uint64_t index, Key key, Workspace& workspace,
                     const Allocate& allocate) const = 0;
 
-  virtual void prefetch(uint64_t /*index*/, const Workspace& /*workspace*/) const {}
+  virtual void prefetch(uint64_t /*index*/, Workspace& /*workspace*/) const {}
 
   // `load`, into memory of its own.
   Array load_alone(uint64_t index, Key key, Workspace& workspace) const;
@@ -53,7 +53,7 @@ class PlainField : public Field {
   explicit PlainField(ValuesPtr values) : values_(std::move(values)) {}
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
-  void prefetch(uint64_t index, const Workspace& workspace) const override {
+  void prefetch(uint64_t index, Workspace& workspace) const override {
     values_->prefetch(index, workspace);
   }
 

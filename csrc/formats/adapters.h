@@ -33,7 +33,7 @@ class Redirected : public Values {
   ArrayView view(uint64_t index, Reading& reading) const final;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const final;
   void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const final;
-  void prefetch(uint64_t index, const Reading& reading) const final;
+  void prefetch(uint64_t index, Reading& reading) const final;
 
  private:
   virtual std::pair<const Values&, uint64_t> target(uint64_t index) const = 0;

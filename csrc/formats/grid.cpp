@@ -123,7 +123,7 @@ const uint8_t* Grid::at_hand(uint64_t number, const Reading& reading) const {
 
 void Grid::prefetch(uint64_t row, const Reading& reading) const {
   constexpr uint64_t kLine = 64;
-  if (count_ != counts_[0]) return;
+  if (reading.is_in_order || count_ != counts_[0]) return;
   const uint64_t number = row / layout_.chunk_shape[0];
   const uint8_t* chunk = at_hand(number, reading);
   if (chunk == nullptr) return;

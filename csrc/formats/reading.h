@@ -11,6 +11,7 @@
 #include "formats/chunk_cache.h"
 #include "formats/tar.h"
 #include "io/byte_source.h"
+#include "io/small_reads.h"
 
 namespace turboloader {
 
@@ -39,9 +40,11 @@ struct Reading : Meter, ReadOptions {
 
   ChunkCache::Recent recent_chunks;
   OpenFiles files;
+  SmallReads small_reads;
   FileWindow record_bytes{files, *this};
   FileWindow heap_bytes{files, *this};
   OpenRecord record;
+  bool is_in_order = false;  // The CPU then sees for itself what comes next.
 
   // In the order in which a value passes through them.
   Scratch stored;

@@ -166,10 +166,20 @@ std::vector<uint64_t> Shard::span_starts() const {
   return records;
 }
 
+void Shard::prefetch(uint64_t record, Reading& reading) const {
+  if (compression_ != Compression::kNone) return;
+  const uint64_t begin = offset(record);
+  reading.small_reads.want(reading.files, file_, begin, offset(record + 1) - begin);
+}
+
 void Shard::open(uint64_t record, Reading& reading) const {
   const uint64_t begin = offset(record);
   const uint64_t end = offset(record + 1);
   if (compression_ == Compression::kNone) {
+    if (const std::optional<Bytes> held = reading.small_reads.find(file_, begin, end - begin)) {
+      reading.record_bytes.look_at(*held, begin);
+      return;
+    }
     // A small record takes one read. Of a large one, some parts may not be wanted.
     const uint64_t read_ahead = end - begin <= kSpanBytes ? kSpanBytes : 4096;
     reading.record_bytes.look_at(file_, end, static_cast<size_t>(read_ahead));

@@ -45,6 +45,7 @@ class Shard {
   std::vector<uint64_t> span_starts() const;
   std::string take_summary() { return std::move(summary_); }
 
+  void prefetch(uint64_t record, Reading& reading) const;
   // Points `reading.record_bytes` at a record.
   void open(uint64_t record, Reading& reading) const;
 
@@ -85,6 +86,11 @@ class Records {
   explicit Records(std::vector<std::shared_ptr<const Shard>> shards);
 
   uint64_t size() const { return partition_.total(); }
+
+  void prefetch(uint64_t index, Reading& reading) const {
+    const auto [number, local] = partition_.find(index);
+    shards_.at(number)->prefetch(local, reading);
+  }
 
   // Makes this the record in hand, and has `split(span)` fill in `reading.record`, unless it is in
   // hand already.

@@ -36,6 +36,9 @@ class Payloads : public Values {
 
   uint64_t size() const override { return records_->size(); }
   ArrayView view(uint64_t index, Reading& reading) const override;
+  void prefetch(uint64_t index, Reading& reading) const override {
+    records_->prefetch(index, reading);
+  }
 
  protected:
   const OpenRecord& open(uint64_t index, bool as_example, Reading& reading) const;

@@ -70,7 +70,7 @@ void Tiling::read(uint64_t index, const Box* part, uint8_t* out, Reading& readin
   }
 }
 
-void Tiling::prefetch(uint64_t index, const Reading& reading) const {
+void Tiling::prefetch(uint64_t index, Reading& reading) const {
   if (cut_.single_rows && grids_.size() == 1) grids_[0]->prefetch(cut_.first_row + index, reading);
 }
 

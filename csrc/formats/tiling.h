@@ -26,7 +26,7 @@ class Tiling : public Values {
   ArrayView view(uint64_t index, Reading& reading) const override;
   std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const override { return spec_; }
   void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const override;
-  void prefetch(uint64_t index, const Reading& reading) const override;
+  void prefetch(uint64_t index, Reading& reading) const override;
 
  private:
   std::vector<std::shared_ptr<const Grid>> grids_;

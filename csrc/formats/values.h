@@ -31,9 +31,9 @@ class Values {
     throw std::logic_error("these values can only be viewed");
   }
 
-  // A hint that this sample is soon to be read. A small one that is already in memory costs less to
-  // copy than to wait for.
-  virtual void prefetch(uint64_t /*index*/, const Reading& /*reading*/) const {}
+  // A hint that this sample is soon to be read. Waiting for a small one, from memory or from the
+  // system, costs more than all else, and several can be waited for at once. It never fails.
+  virtual void prefetch(uint64_t /*index*/, Reading& /*reading*/) const {}
 };
 
 using ValuesPtr = std::shared_ptr<const Values>;

@@ -31,6 +31,9 @@ class MemberValues : public Values {
 
   uint64_t size() const override { return records_->size(); }
   ArrayView view(uint64_t index, Reading& reading) const override;
+  void prefetch(uint64_t index, Reading& reading) const override {
+    records_->prefetch(index, reading);
+  }
 
  private:
   std::shared_ptr<const Records> records_;

@@ -38,6 +38,7 @@ class File {
   explicit File(const std::string& path);
   static std::optional<File> open_if_present(const std::string& path);
 
+  int descriptor() const { return descriptor_.number(); }
   uint64_t size() const { return version_.size; }
   const FileVersion& version() const { return version_; }
   // The last change of any kind, which unlike `modified` no program can set back.
