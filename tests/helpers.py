@@ -66,6 +66,11 @@ def assert_same(found, expected):
         assert len(found) == len(expected)
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
+    elif isinstance(expected, dict):
+        assert_same(list(found.items()), list(expected.items()))
+    elif "bfloat16" in str(getattr(expected, "dtype", "")):
+        assert found.dtype == expected.dtype
+        assert found.equal(expected)
     else:
         np.testing.assert_array_equal(np.asarray(found), np.asarray(expected), strict=True)
 

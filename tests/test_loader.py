@@ -197,7 +197,7 @@ def test_pin_memory_without_a_gpu_says_so(folder):
     ("arguments", "error", "message"),
     [
         ({"batch_size": 0}, ValueError, "batch_size must be at least 1"),
-        ({"batch_size": 2.0}, TypeError, "batch_size must be an integer"),
+        ({"batch_size": 2.0}, ValueError, "batch_size must be an integer"),
         ({"batch_size": None, "drop_last": True}, ValueError, "drop_last"),
         ({"num_workers": -1}, ValueError, "num_workers"),
         ({"shuffle": "yes"}, ValueError, "shuffle"),
@@ -214,10 +214,10 @@ def test_pin_memory_without_a_gpu_says_so(folder):
         ({"transform": SMALL, "fields": "label"}, ValueError, "holds no images"),
         ({"transform": TRAIN, "fields": Image("image", "L")}, ValueError, "1 channel"),
         ({"transform": T.ToTensor("bfloat16"), "output": "numpy"}, ValueError, "bfloat16"),
-        ({"transform": v2.Resize(8)}, TypeError, "torchvision's Resize"),
-        ({"transform": torch.nn.Sequential(v2.Resize(8))}, TypeError, "torchvision's Resize"),
+        ({"transform": SMALL | v2.Resize(8)}, TypeError, "torchvision's Resize"),
+        ({"transform": SMALL | torch.nn.Sequential(v2.Resize(8))}, TypeError, "'s Resize"),
         ({"timeout": None}, ValueError, "timeout"),
-        ({"dataset": torch.utils.data.TensorDataset(torch.zeros(2))}, TypeError, "dataset must"),
+        ({"dataset": object()}, TypeError, "dataset must"),
     ],
 )
 def test_bad_arguments_are_refused_at_construction(folder, arguments, error, message):

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core, _tensors
+from turboloader._arguments import Function, TransformArgument
 from turboloader._collate import Ragged, collate
 from turboloader._errors import DataError
-from turboloader._parts import Function, Part, TransformArgument, plan_parts
+from turboloader._parts import Part, plan_parts
 from turboloader._seeds import derive
 from turboloader._sources.source import Source
 
@@ -23,21 +24,24 @@ class Recipe:
     transform: TransformArgument
     sample_transform: Function | None
     collate_fn: Function | None
-    batch_transform: Function | None
     output: str
     batched: bool
-    pin_memory: bool
     max_sample_bytes: int
+    stands_for: str | None  # One of torch's data sets, whose forms the batches must have.
 
 
 class Assembly:
     """Checks a recipe, describes it to the core, and finishes the core's batches."""
 
     def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+        self.recipe = recipe
         self._source = recipe.source
         self._parts = plan_parts(recipe.source, recipe.transform, recipe.output)
         self.sample_bytes = sum(part.sample_bytes for part in self._parts)
+        self.is_random = recipe.sample_transform is not None or any(
+            x.is_random for x in self._parts
+        )
+        self.unknown_step = next(filter(None, (part.unknown_step for part in self._parts)), None)
         self._in_core: list[Part] = []
         self._by_sample = not (
             recipe.batched and recipe.sample_transform is None and recipe.collate_fn is None
@@ -52,7 +56,7 @@ class Assembly:
         """The engine's columns. `pool(n)` gives the n-th part's memory."""
         columns = {
             # Samples that Python takes one by one may differ in shape, and need no batch.
-            part: part.column(None if self._by_sample else pool(n), self._recipe.max_sample_bytes)
+            part: part.column(None if self._by_sample else pool(n), self.recipe.max_sample_bytes)
             for n, part in enumerate(self._parts)
         }
         self._in_core = [part for part, column in columns.items() if column is not None]
@@ -61,8 +65,10 @@ class Assembly:
     def error(self, fault: _core.Fault) -> DataError:
         return self._source._error(fault.index, self._in_core[fault.column].name, fault.cause)
 
-    def finish(self, columns: list[Any], result: _core.BatchResult) -> Any:
-        recipe, indices = self._recipe, result.indices
+    def finish(
+        self, columns: list[Any], indices: NDArray[np.int64], result: _core.BatchResult
+    ) -> Any:
+        recipe = self.recipe
         from_core = dict(zip(self._in_core, columns, strict=True))
         values = [part.finish(from_core.get(part), indices) for part in self._parts]
         if self._by_sample:
@@ -78,14 +84,15 @@ class Assembly:
                     for part, value in zip(self._parts, values, strict=True)
                 ]
             )
-        if recipe.pin_memory:
-            batch = _tensors.pin(batch)
-        return batch if recipe.batch_transform is None else recipe.batch_transform(batch)
+        is_a_list = recipe.stands_for and recipe.collate_fn is None and type(batch) is tuple
+        return list(batch) if is_a_list else batch
 
     def _finish_by_sample(
         self, values: list[Any], indices: NDArray[np.int64], keys: list[int]
     ) -> Any:
-        recipe = self._recipe
+        recipe = self.recipe
+        if recipe.stands_for == "image folder" and isinstance(values[1], np.ndarray):
+            values = [values[0], values[1].tolist()]
         samples = [self._source._fields.pack(row) for row in zip(*values, strict=True)]
         if recipe.sample_transform is not None:
             for row, key in enumerate(keys):

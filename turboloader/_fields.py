@@ -96,6 +96,11 @@ def name_of(field: Field) -> str | None:
     return None if isinstance(field, Index) else field if isinstance(field, str) else field.name
 
 
+def as_array(field: Field) -> Array:
+    """How its values are to be taken from the source."""
+    return field if isinstance(field, Array) else Array(name_of(field) or "")
+
+
 @dataclass(frozen=True)
 class Fields:
     """A `fields=` argument, understood: a bare value, a tuple or a dict."""

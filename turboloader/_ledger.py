@@ -1,12 +1,13 @@
 """What a loader has delivered, what that cost, and what went wrong."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any
 
 import PIL.ImageFile
 
-from turboloader import _core
 from turboloader._errors import DataError, warn
+from turboloader._supply.base import Account
 
 _MAX_LISTED = 1000
 _WARNINGS_PER_PASS = 5
@@ -18,7 +19,6 @@ class Ledger:
         self._verb = "skipped" if on_error == "skip" else "replaced"
         self._stages = dict.fromkeys(["read", "decode", "transform", "python"], 0.0)
         self._totals: dict[str, Any] = {
-            "native": True,  # Every source is read by the core.
             "samples": 0,
             "errors": 0,
             "fallback_samples": 0,
@@ -33,15 +33,14 @@ class Ledger:
     def add_wait(self, seconds: float) -> None:
         self._totals["wait_seconds"] += seconds
 
-    def add_batch(self, samples: int, costs: _core.Costs, python_seconds: float) -> None:
-        self._totals["samples"] += samples
-        self._totals["bytes_read"] += costs.bytes_read
-        for stage, seconds in costs.seconds.items():
+    def add_batch(self, account: Account) -> None:
+        self._totals["samples"] += account.samples
+        self._totals["bytes_read"] += account.bytes_read
+        for stage, seconds in account.seconds.items():
             self._stages[stage] += seconds
-        self._stages["python"] += python_seconds
 
-        first = costs.fallback_samples and not self._totals["fallback_samples"]
-        self._totals["fallback_samples"] += costs.fallback_samples
+        first = account.fallback_samples and not self._totals["fallback_samples"]
+        self._totals["fallback_samples"] += account.fallback_samples
         if first:
             lenient = ". PIL.ImageFile.LOAD_TRUNCATED_IMAGES is set, so Pillow will hide damage"
             warn(
@@ -50,13 +49,19 @@ class Ledger:
                 + (lenient if PIL.ImageFile.LOAD_TRUNCATED_IMAGES else "")
             )
 
-    def add_error(self, error: DataError) -> None:
+    def add_faults(self, account: Account, numbers_in_pass: Iterator[int]) -> None:
+        for error in account.tolerated:
+            self._add_tolerated(error, next(numbers_in_pass))
+        if account.fatal is not None:
+            self._add_error(account.fatal)
+
+    def _add_error(self, error: DataError) -> None:
         self._totals["errors"] += 1
         if len(self.errors) < _MAX_LISTED:
             self.errors.append(error)
 
-    def add_tolerated(self, error: DataError, number_in_pass: int) -> None:
-        self.add_error(error)
+    def _add_tolerated(self, error: DataError, number_in_pass: int) -> None:
+        self._add_error(error)
         if number_in_pass < _WARNINGS_PER_PASS:
             warn(f"{self._verb} {error}")
         elif number_in_pass == _WARNINGS_PER_PASS:

@@ -3,27 +3,28 @@
 import abc
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _collate, _core
+from turboloader._arguments import Function, TransformArgument
 from turboloader._fields import Array, Field, Fields, Image, Index, name_of
 from turboloader._seeds import derive
 from turboloader._sources.feed import Feed, ImageFeed
 from turboloader._sources.source import Source
+from turboloader.transforms import _torchvision
 from turboloader.transforms._base import Compose, Lambda
 from turboloader.transforms._program import SHARED_STREAM, Program
-
-Function: TypeAlias = Callable[..., Any]
-TransformArgument: TypeAlias = Function | Mapping[str, Function | None] | None
 
 
 class Part(abc.ABC):
     name: str | None = None
     sample_bytes: float = 0
+    is_random = False
+    unknown_step: str | None = None  # Of torchvision's, which makes its whole transform Python's.
     channels_last = False
     makes_bfloat16 = False
     stays_a_list = False  # Its samples are not to be stacked.
@@ -43,14 +44,27 @@ class _ImagePart(Part):
     sample_bytes = math.inf
 
     def __init__(
-        self, feed: Feed, image: Image, steps: Sequence[Any], stream: int, output: str
+        self, feed: Feed, image: Image, transform: Function | None, stream: int, output: str
     ) -> None:
         self.name = image.name
         self._feed = ImageFeed(feed, image)
         self._stream = stream
-        self._program = Program(steps, output, self._feed.channels, self._feed.has_alpha)
+        self._program = Program(
+            self._steps(transform), output, self._feed.channels, self._feed.has_alpha
+        )
         self.channels_last = self._program.channels_last
         self.makes_bfloat16 = self._program.makes_bfloat16
+        self.is_random = self._program.is_random
+
+    def _steps(self, transform: Any) -> Sequence[Any]:
+        if not _torchvision.is_torchvision(transform):
+            return Compose([] if transform is None else [transform]).transforms
+        kind = _torchvision.Kind.PIL if self._feed.is_uint8 else _torchvision.Kind.OTHER
+        try:
+            return _torchvision.translate(transform, kind)[0]
+        except _torchvision.Unknown as step:
+            self.unknown_step = str(step)
+            return [Lambda(_torchvision.Unchanged(transform, kind))]
 
     def column(self, pool: _core.BufferPool | None, max_bytes: int) -> _core.Column:
         program = self._program
@@ -132,18 +146,19 @@ def plan_parts(source: Source, transform: TransformArgument, output: str) -> lis
     def plan(field: Field, own: Function | None, stream: int) -> Part:
         steps = Compose([] if own is None else [own]).transforms
         functions = [step.lambd for step in steps if isinstance(step, Lambda)]
+        is_for_images = len(functions) < len(steps) or _torchvision.is_torchvision(own)
         if isinstance(field, Index):
             if own is not None:
                 raise ValueError("Index() takes no transform; name the images first in fields")
             return _IndexPart()
         feed = source._feed(field)
         if isinstance(field, Image):
-            return _ImagePart(feed, field, steps, stream, output)
-        if own is None or (isinstance(transform, Mapping) and len(functions) == len(steps)):
+            return _ImagePart(feed, field, own, stream, output)
+        if own is None or (isinstance(transform, Mapping) and not is_for_images):
             return _PlainPart(feed, field, functions)
         if isinstance(field, Array) and field.pad is not None:
             raise ValueError(f"{field.name!r} is taken as an image, so it cannot have a pad")
-        return _ImagePart(feed, Image(name_of(field) or ""), steps, stream, output)
+        return _ImagePart(feed, Image(name_of(field) or ""), own, stream, output)
 
     matched = zip(source._fields.items, _match_transforms(source._fields, transform), strict=True)
     return [plan(field, *each) for field, each in matched]

@@ -1,39 +1,29 @@
-"""One pass over a loader: keeps the engine fed, takes its batches, and ends it."""
+"""One pass over a loader: starts its workers, takes its batches, and ends it."""
 
+import abc
 import itertools
 import os
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from turboloader import _core
-from turboloader._assembly import Assembly
-from turboloader._order import Request, Schedule
-from turboloader._sources import fallback
+from turboloader._order.schedule import Schedule
+from turboloader._supply.base import Account, Supply, Workers
 
 if TYPE_CHECKING:
     from turboloader._loader import Loader
+    from turboloader._supply.stream import Stream, StreamSupply
 
-_POLL_SECONDS = 0.05  # Python handles Ctrl-C only between calls into the core.
 _NO_BATCH = object()
 
 
-class Pass:
-    """The iterator of a `Loader`.
-
-    Workers live only while batches are being asked for. Any exception stops them, since a
-    traceback can keep this object alive indefinitely. The pass's whole position is `_spent`, so a
-    later `next` starts new workers from there and loses nothing. So does a forked child.
-    """
+class Pass(abc.ABC):
+    """The iterator of a `Loader`."""
 
     def __init__(self, loader: "Loader") -> None:
         self._loader = loader
-        self._assembly = Assembly(loader._recipe)
-        self._schedule: Schedule | None = None  # Until the epoch is claimed.
-        self._spent = 0  # Batches that were delivered, or that raised.
-        self._submitted = 0
-        self._engine: _core.Engine | None = None
         self._faults = itertools.count()
         self._closed = False
         self._lock = threading.Lock()
@@ -47,111 +37,176 @@ class Pass:
 
     def __next__(self) -> Any:
         if self._process != os.getpid():
-            self._process, self._lock, self._engine = os.getpid(), threading.Lock(), None
+            self._process, self._lock = os.getpid(), threading.Lock()
+            self._after_fork()
         with self._lock:
             try:
-                batch = self._next_batch()
+                if (batch := self._next_batch()) is not _NO_BATCH:
+                    self._spend()  # As late as can be: until here, Ctrl-C only repeats the work.
+                    return batch
             except BaseException as error:
-                self._stop_workers()
+                self._after_exception()
                 if isinstance(error, StopIteration):  # It would end the epoch early, unnoticed.
-                    raise RuntimeError("a transform or collate_fn raised StopIteration") from error
+                    raise RuntimeError("a data set or a callable raised StopIteration") from error
                 raise
-            if batch is _NO_BATCH:
-                self._stop_workers()
-                raise StopIteration
-            self._spent += 1  # As late as can be: until here, Ctrl-C only repeats the work.
-            return batch
+            self._stop_workers()
+            raise StopIteration
 
     def close(self) -> None:
         self._closed = True
         self._stop_workers()
 
+    @abc.abstractmethod
+    def _next_batch(self) -> Any: ...
+
+    @abc.abstractmethod
+    def _stop_workers(self) -> None: ...
+
+    @abc.abstractmethod
+    def _after_fork(self) -> None: ...
+
+    @abc.abstractmethod
+    def _after_exception(self) -> None: ...
+
+    @abc.abstractmethod
+    def _spend(self) -> None: ...
+
     def _check_open(self) -> None:
         if self._closed:
             raise RuntimeError("the loader was closed during this pass; call iter() for a new one")
 
-    def _stop_workers(self) -> None:
-        engine, self._engine = self._engine, None
-        if engine is not None:
-            self._finalizer()
-            fallback.close_files()
+    def _deliver(self, finish: Callable[[Any, Account], Any], makings: Any) -> Any:
+        """The user's batch, unless all of it was skipped."""
+        ledger, account = self._loader._ledger, Account()
+        try:
+            batch = finish(makings, account)
+        finally:
+            ledger.add_faults(account, self._faults)
+        if account.samples and (batch_transform := self._loader._batch_transform) is not None:
+            start = time.perf_counter()
+            batch = batch_transform(batch)
+            account.seconds["python"] += time.perf_counter() - start
+        ledger.add_batch(account)
+        return batch if account.samples else _NO_BATCH
 
-    def _start_workers(self, key: int) -> _core.Engine:
-        loader = self._loader
-        engine = _core.Engine(
-            self._assembly.columns(loader._pool),
-            len(loader.dataset),
-            key,
-            _core.OnError[loader._on_error],
-            loader._read_options(),
-            loader.num_workers,
-            loader._depth,
-        )
-        # This also runs at exit, while the workers can still take the GIL.
-        self._finalizer = weakref.finalize(self, engine.stop)
-        self._submitted = self._spent
-        self._engine = engine
-        return engine
+
+class IndexedPass(Pass):
+    """Workers live only while batches are being asked for.
+
+    Any exception stops them, since a traceback can keep this object alive indefinitely. The pass's
+    whole position is its schedule's `spent`, so a later `next` starts new workers from there and
+    loses nothing. So does a forked child.
+    """
+
+    _supply: Supply
+    _schedule: Schedule | None = None  # Until the epoch is claimed.
+    _workers: Workers | None = None
+
+    def _after_fork(self) -> None:
+        self._workers = None
+
+    def _stop_workers(self) -> None:
+        workers, self._workers = self._workers, None
+        if workers is not None:
+            self._finalizer()
+
+    def _after_exception(self) -> None:
+        self._stop_workers()
+
+    def _spend(self) -> None:
+        assert self._schedule is not None
+        self._schedule.spent += 1
+
+    def _claim(self) -> Schedule:
+        self._check_open()
+        self._supply = self._loader._data.supply(afresh=True)
+        self._schedule = self._loader._epochs.claim_schedule(self._supply.checks_indices)
+        return self._schedule
 
     def _next_batch(self) -> Any:
-        if self._schedule is None:
+        if self._schedule is not None:
+            return self._next_of(self._schedule)
+        batch = self._next_of(schedule := self._claim())
+        if batch is _NO_BATCH and schedule.rolls_over:
+            self._stop_workers()
+            return self._next_of(self._claim())
+        return batch
+
+    def _next_of(self, schedule: Schedule) -> Any:
+        while (request := schedule[schedule.spent]) is not None:
             self._check_open()
-            self._schedule = self._loader._order.claim()
-        schedule = self._schedule
-        while (request := schedule[self._spent]) is not None:
-            self._check_open()
-            schedule.forget(self._spent - 1)
-            outcome = request if isinstance(request, Exception) else self._wait(schedule)
+            schedule.forget_spent()
+            makings = None if isinstance(request, Exception) else self._wait(schedule)
             try:
-                batch = self._deliver(outcome)
+                if isinstance(request, Exception):
+                    raise request
+                batch = self._deliver(self._supply.finish, makings)
             except Exception:  # As in torch, a batch that raises is spent.
-                self._spent += 1
+                schedule.spent += 1
                 raise
             if batch is not _NO_BATCH:
                 return batch
-            self._spent += 1
+            schedule.spent += 1
         return _NO_BATCH
 
-    def _wait(self, schedule: Schedule) -> _core.BatchResult:
-        engine = self._engine or self._start_workers(schedule.key)
-
-        def submit_ahead_of(number: int) -> None:
-            while self._submitted < number + self._loader._depth:
-                request = schedule[self._submitted]
-                if not isinstance(request, Request):
-                    return
-                engine.submit(*request)
-                self._submitted += 1
-
-        submit_ahead_of(self._spent)
-        timeout = self._loader.timeout
+    def _wait(self, schedule: Schedule) -> Any:
         start = time.perf_counter()
-        while (result := engine.next(min(timeout or _POLL_SECONDS, _POLL_SECONDS))) is None:
-            self._check_open()
-            if timeout and time.perf_counter() - start >= timeout:
-                raise RuntimeError(f"Loader timed out after {timeout} seconds without a batch")
+        if (workers := self._workers) is None:
+            workers = self._supply.start(schedule)
+            # This also runs at exit, while threads can still take the GIL.
+            self._finalizer = weakref.finalize(self, workers.stop)
+            self._workers = workers
+        makings = workers.wait(self._check_open)
         self._loader._ledger.add_wait(time.perf_counter() - start)
-
-        submit_ahead_of(self._spent + 1)
-        if schedule[self._spent + 1] is None:  # The caller may never ask for the end.
+        if schedule[schedule.spent + 1] is None:  # The caller may never ask for the end.
             self._stop_workers()
-        return result
+        return makings
 
-    def _deliver(self, result: _core.BatchResult | Exception) -> Any:
-        """The user's batch, unless all of it was skipped."""
-        if isinstance(result, Exception):
-            raise result
-        ledger = self._loader._ledger
-        columns = result.take_columns()
-        if result.fatal_fault is not None:
-            # The ledger's is a twin: the one that is raised will hold the caller's frames.
-            ledger.add_error(self._assembly.error(result.fatal_fault))
-            raise self._assembly.error(result.fatal_fault)
-        for fault in result.faults:
-            ledger.add_tolerated(self._assembly.error(fault), next(self._faults))
 
-        start = time.perf_counter()
-        samples = len(result.indices)
-        batch = self._assembly.finish(columns, result) if samples else _NO_BATCH
-        ledger.add_batch(samples, result.costs, time.perf_counter() - start)
-        return batch
+class StreamPass(Pass):
+    """Of an iterable data set. Its workers hold its position, so they outlast an exception."""
+
+    _stream: "Stream | None" = None
+    _rolls_over = False
+
+    def __init__(self, loader: "Loader", supply: "StreamSupply") -> None:
+        super().__init__(loader)
+        self._supply = supply
+
+    def _after_fork(self) -> None:
+        if self._stream is not None and self._supply.num_workers:
+            self._closed = True
+
+    def _stop_workers(self) -> None:
+        if self._stream is not None:
+            self._stream.stop()
+
+    def _after_exception(self) -> None:
+        pass
+
+    def _spend(self) -> None:
+        pass
+
+    def _claim(self) -> "Stream":
+        epochs = self._loader._epochs
+        start, was_named = epochs.claim()
+        self._stream = stream = self._supply.open(start, epochs.seed)
+        weakref.finalize(self, stream.stop)
+        epochs.watch(stream)
+        # Only by going on can one tell that a state was saved after the last batch.
+        self._rolls_over = stream.is_resumed and not was_named
+        return stream
+
+    def _next_batch(self) -> Any:
+        self._check_open()
+        stream, start = self._stream or self._claim(), time.perf_counter()
+        if (parcel := stream.next()) is not None:
+            self._loader._ledger.add_wait(time.perf_counter() - start)
+            self._rolls_over = False
+            return self._deliver(stream.finish, parcel)
+        if not self._rolls_over:
+            return _NO_BATCH
+        stream.stop()
+        self._loader.set_epoch(self._loader._epochs.next_epoch)
+        self._claim()
+        return self._next_batch()

@@ -104,5 +104,9 @@ def to_output(value: Any, output: str) -> Any:
     return map_leaves(to_torch, value) if output == "torch" else value
 
 
+def from_torch(value: Any) -> Any:
+    return map_leaves(lambda leaf: leaf.numpy(force=True) if is_tensor(leaf) else leaf, value)
+
+
 def pin(batch: Any) -> Any:
     return map_leaves(lambda x: x.pin_memory() if hasattr(x, "pin_memory") else x, batch)

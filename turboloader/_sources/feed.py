@@ -74,6 +74,11 @@ class Feed:
             return math.inf
         return self.dtype.itemsize * math.prod(extent or 0 for extent in self.shape)
 
+    @property
+    def may_be_encoded(self) -> bool:
+        is_flat = self.kind == "numbers" and len(self.shape or ()) == 1
+        return self.kind == "bytes" or (is_flat and _is_byte(self.dtype))
+
     def describe(self) -> str:
         if self.kind != "numbers":
             return self.kind
@@ -103,7 +108,8 @@ class ImageFeed:
         self.channels: int | None = CHANNELS[image.mode or "RGB"]
         self.has_alpha = image.mode in MODES_WITH_ALPHA
         rank = None if feed.shape is None else len(feed.shape)
-        if feed.kind == "bytes" or (feed.kind == "numbers" and rank == 1 and _is_byte(feed.dtype)):
+        self.is_uint8 = image.mode not in ("I;16", "F")
+        if feed.may_be_encoded:
             if image.layout is not None:
                 raise ValueError(
                     f"layout describes images stored as arrays, and {image.name!r} is encoded; "
@@ -121,6 +127,7 @@ class ImageFeed:
         image = self._image
         if image.exif:
             raise ValueError(f"exif is for encoded images, and {image.name!r} holds arrays")
+        self.is_uint8 = feed.dtype == np.uint8
         layout = _choose_layout(image, feed.shape)
         self._layout = _core.Layout.planar if layout == "CHW" else _core.Layout.interleaved
         stored = 1 if layout == "HW" else feed.shape and feed.shape[layout.index("C")]

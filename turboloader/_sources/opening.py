@@ -3,6 +3,7 @@
 import builtins
 import contextlib
 import errno
+import itertools
 import os
 import pathlib
 from collections.abc import Callable, Mapping
@@ -137,17 +138,19 @@ def _unknown(path: str) -> Exception:
     return bad_file(path, f"expected {expected}, but this is {found}")
 
 
-def as_source(dataset: Any, fields: FieldsArgument | None) -> Source:
-    """The source for `Loader`'s first argument."""
-    if isinstance(dataset, Source):
-        return dataset if fields is None else dataset._with_fields(fields)
-    if is_hdf5_object(dataset) or is_zarr_object(dataset):
-        return open(dataset, fields)
-    is_torch_dataset = any(kind.__name__ == "Dataset" for kind in type(dataset).__mro__)
-    is_listing = hasattr(dataset, "__iter__") and not isinstance(dataset, Mapping)
-    if is_path(dataset) or (is_listing and not is_torch_dataset):
-        return open(dataset, fields)
-    raise TypeError(
-        "dataset must be a path, a list of paths, or a source such as turboloader.ImageFolder, "
-        f"not {type(dataset).__module__}.{type(dataset).__qualname__}"
-    )
+def can_open(dataset: Any) -> bool:
+    """Whether `Loader`'s first argument names files, rather than holds samples."""
+    if _names_a_file(dataset):
+        return True
+    is_torchs = any(kind.__name__ == "Dataset" for kind in type(dataset).__mro__)
+    if is_torchs or isinstance(dataset, Mapping | range) or not hasattr(dataset, "__iter__"):
+        return False
+    if not hasattr(dataset, "__getitem__"):  # Such as what Path.glob gives.
+        return True
+    if not (isinstance(dataset, list | tuple) or hasattr(dataset, "__array__")):
+        return False
+    return all(map(_names_a_file, itertools.islice(dataset, 1)))
+
+
+def _names_a_file(item: object) -> bool:
+    return is_path(item) or is_hdf5_object(item) or is_zarr_object(item)

@@ -12,7 +12,16 @@ from numpy.typing import NDArray
 
 from turboloader import _checks, _chunking, _core
 from turboloader._errors import DataError, printable
-from turboloader._fields import Array, Field, Fields, FieldsArgument, Image, Index, name_of
+from turboloader._fields import (
+    Array,
+    Field,
+    Fields,
+    FieldsArgument,
+    Image,
+    Index,
+    as_array,
+    name_of,
+)
 from turboloader._sources import fallback
 from turboloader._sources.feed import Feed, ImageFeed
 
@@ -96,6 +105,9 @@ class Source(abc.ABC):
     def _stored_feed(self, field: Array) -> Feed:
         """`dtype` and `shape` are left to the caller."""
 
+    def _whole_feed(self, field: Array) -> Feed:
+        return self._stored_feed(field).converted(field)
+
     def _stored_chunking(self) -> _chunking.Chunking | None:
         return None
 
@@ -152,10 +164,10 @@ class Source(abc.ABC):
         return self._once("chunking", build)
 
     def _feed(self, field: str | Image | Array) -> Feed:
-        array = field if isinstance(field, Array) else Array(name_of(field) or "")
+        array = as_array(field)
 
         def build() -> Feed:
-            feed = self._stored_feed(array).converted(array)
+            feed = self._whole_feed(array)
             if (chosen := self._selection) is None:
                 return feed
             selection = self._once("selection", lambda: core_selection(chosen))

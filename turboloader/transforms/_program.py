@@ -131,10 +131,12 @@ class Program:
         return stretch.pipeline.apply(np.require(pixels, native_order, ["C", "A"]), has_alpha, key)
 
 
-def run_alone(steps: Sequence[Step | Lambda], given: Any, seed: int | None) -> Any:
+def run_alone(
+    steps: Sequence[Step | Lambda], given: Any, seed: int | None, output: str | None = None
+) -> Any:
     """What calling a transform does."""
     call = _callables.current_call.get()
-    output = "torch" if _tensors.is_tensor(given) else "numpy"
+    output = output or ("torch" if _tensors.is_tensor(given) else "numpy")
     image = given if call and call.is_chw(given) else _callables.to_chw(given)
     if not _callables.is_image(image):
         found = f"shape {tuple(given.shape)}" if hasattr(given, "shape") else type(given).__name__

@@ -1,0 +1,186 @@
+"""Data sets that run in Python: their seeds, workers and errors."""
+
+import multiprocessing
+import os
+import pickle
+import random
+import time
+
+import numpy as np
+import pytest
+import torch
+from helpers import TRAIN, assert_same, flat, picture
+from python_datasets import Counting, Noisy
+from torch.utils import data
+
+from turboloader import Arrays, DataError, Loader
+
+
+class Calling(data.Dataset):
+    def __init__(self, function, size=8):
+        self.function, self.size = function, size
+
+    def __len__(self):
+        return self.size
+
+    def __getitem__(self, index):
+        return self.function(index)
+
+
+def columns(loader):
+    return [torch.cat(column) for column in zip(*loader, strict=True)]
+
+
+def global_states():
+    return [torch.get_rng_state(), np.random.get_state()[1:], random.getstate()]
+
+
+def test_they_get_our_order():
+    def order(dataset):
+        return flat(Loader(dataset, 4, True, seed=3, rank=1, world_size=2))
+
+    assert order(range(50)) == order(Arrays(x=np.arange(50)))
+
+
+def test_draws_follow_the_sample_whatever_the_workers_and_batch_size():
+    before = global_states()
+    loader = Loader(Noisy(100), 7, True, seed=0)
+    expected, later = columns(loader), columns(loader)
+    assert len({*expected[2].tolist(), *expected[3].tolist(), *later[2].tolist()}) == 300
+    for batch_size, workers in [(100, 0), (3, 2)]:
+        found = columns(Loader(Noisy(100), batch_size, True, num_workers=workers, seed=0))
+        assert_same(found, expected)
+    assert_same(global_states(), before)
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.normal, lambda: torch.rand(()).item()])
+def test_a_generator_that_is_seldom_used_is_seeded_all_the_same(draw):
+    always = flat(Loader(Calling(lambda _: draw(), 300), 7, seed=0))
+    before = global_states()
+    for workers in (0, 2):
+        seldom = Calling(lambda index: draw() if index % 100 == 99 else 0.0, 300)
+        assert flat(Loader(seldom, 7, num_workers=workers, seed=0))[99::100] == always[99::100]
+    assert_same(global_states(), before)
+
+
+def test_collate_fn_is_seeded_too():
+    def draws(workers):
+        loader = Loader(
+            range(80), 8, num_workers=workers, seed=0, collate_fn=lambda _: torch.rand(1)
+        )
+        return flat(loader)
+
+    assert draws(0) == draws(2)
+    assert len(set(draws(0))) == 10
+
+
+def mark_worker(number):
+    data.get_worker_info().dataset.function = lambda index: (number, os.getpid())
+
+
+@pytest.mark.parametrize("persistent", [False, True])
+def test_workers_are_torchs_and_end_with_the_loader(persistent):
+    loader = Loader(
+        Calling(None), 2, num_workers=2, worker_init_fn=mark_worker, persistent_workers=persistent
+    )
+    (numbers, first), (_, second) = columns(loader), columns(loader)
+    assert numbers.tolist() == [0, 0, 1, 1] * 2
+    assert torch.equal(first, second) == persistent
+    assert [a[0].tolist() for a, _ in zip(loader, loader, strict=True)] == [[0, 0], [1, 1]] * 2
+    for _ in loader:
+        break
+    assert len(multiprocessing.active_children()) == 2 * persistent
+    loader.close()
+    assert not multiprocessing.active_children()
+
+
+def test_workers_may_be_spawned_and_the_loader_pickled():
+    loader = Loader(Noisy(8), 4, True, num_workers=1, multiprocessing_context="spawn", seed=0)
+    expected = columns(Loader(Noisy(8), 4, True, seed=0))
+    assert_same(columns(pickle.loads(pickle.dumps(loader))), expected)
+
+
+def fail_at_three(index):
+    if index == 3:
+        raise KeyError("three")
+    return index
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_error_keeps_its_type_and_costs_only_its_batch(workers):
+    batches = iter(Loader(Calling(fail_at_three), 2, num_workers=workers))
+    assert next(batches).tolist() == [0, 1]
+    with pytest.raises(KeyError, match="three"):
+        next(batches)
+    assert flat(batches) == [4, 5, 6, 7]
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(Loader(Calling(lambda index: next(iter([]))), num_workers=workers))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_bad_samples_can_be_skipped_or_replaced(workers):
+    def build(on_error, function=fail_at_three):
+        return Loader(Calling(function), 1, num_workers=workers, on_error=on_error, seed=0)
+
+    with pytest.warns(UserWarning, match="skipped sample 3 of Calling: KeyError"):
+        assert flat(loader := build("skip")) == [0, 1, 2, 4, 5, 6, 7]
+    assert ([error.index for error in loader.errors], loader.stats()["samples"]) == ([3], 7)
+    with pytest.warns(UserWarning, match="replaced"):
+        found = flat(build("replace"))
+    assert (len(found), set(found)) == (8, {0, 1, 2, 4, 5, 6, 7})
+    with pytest.raises(DataError, match="no good replacement"):
+        list(build("replace", lambda index: 1 / 0))
+
+
+def test_a_timeout_or_a_dead_worker_raises_and_loses_nothing(tmp_path):
+    def slow_once(index):
+        if index == 2 and not (tmp_path / "slept").exists():
+            (tmp_path / "slept").touch()
+            time.sleep(3)
+        return index
+
+    batches = iter(Loader(Calling(slow_once), 2, num_workers=1, timeout=2))
+    assert next(batches).tolist() == [0, 1]
+    with pytest.raises(RuntimeError, match="timed out"):
+        next(batches)
+    assert flat(batches) == [2, 3, 4, 5, 6, 7]
+    with pytest.raises(RuntimeError, match="exited unexpectedly"):
+        list(Loader(Calling(lambda index: os._exit(1)), num_workers=1))
+
+
+def test_a_sampler_may_give_any_keys():
+    loader = Loader({"a": 1, "b": 2, (3, 4): 5}, 2, sampler=["b", (3, 4), "a"])
+    assert flat(loader) == [2, 5, 1]
+
+
+def test_our_own_arguments_apply():
+    images = Calling(lambda index: (picture(), index))
+    [(found, labels)] = Loader(images, 8, transform=TRAIN, output="numpy", seed=0)
+    assert (found.shape, len(np.unique(found, axis=0))) == ((8, 3, 32, 32), 8)
+    assert_same(labels, np.arange(8))
+
+    named = Calling(lambda index: {"text": "a" * index, "n": torch.tensor(index)})
+    loader = Loader(
+        named,
+        8,
+        transform={"text": len},
+        sample_transform=lambda sample, rng: np.add(*sample.values()),
+        batch_transform=torch.sum,
+    )
+    assert list(loader) == [56]
+    assert flat(Loader(Counting(3), 2, transform=lambda n: -n)) == [0, -1, -2]
+
+
+@pytest.mark.parametrize(
+    ("dataset", "arguments", "message"),
+    [
+        (Noisy(3), {"fields": "x"}, "fields are for data that the core reads"),
+        (Noisy(3), {"timeout": 1}, "timeout needs worker processes"),
+        (Noisy(3), {"prefetch_factor": 1}, "prefetch_factor needs worker processes"),
+        (Counting(3), {"distributed": True}, "no indices to shard by"),
+        (Counting(3), {"on_error": "skip"}, "cannot go on after an error"),
+    ],
+)
+def test_what_cannot_apply_is_refused(dataset, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        Loader(dataset, **arguments)

@@ -1,0 +1,43 @@
+"""Goes through a user's iterable, which may keep a state of its own."""
+
+import collections
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+
+def keeps_state(thing: object) -> bool:
+    return hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict")
+
+
+class Cursor:
+    """The state is the iterable's or, as with torchdata's samplers, its iterator's.
+
+    A state taken after the last item may mean either the end of this pass or the start of the next.
+    So the end is recorded as a state from a little before it, which is loaded and then drained.
+    """
+
+    def __init__(self, iterable: Iterable[Any], saved: Any = None) -> None:
+        self._keeper: Any = iterable if keeps_state(iterable) else None
+        if self._keeper is not None:
+            self._load(saved)
+        self.items: Iterator[Any] = iter(iterable)
+        if self._keeper is None and keeps_state(self.items):
+            self._keeper = self.items
+            self._load(saved)
+        self.keeps_state = self._keeper is not None
+        if saved is not None and not self.keeps_state:
+            raise ValueError(
+                f"this state holds that of a sampler or data set, but {type(iterable).__name__} "
+                "has no load_state_dict"
+            )
+
+    def _load(self, saved: Any) -> None:
+        if saved is not None:
+            self._keeper.load_state_dict(copy.deepcopy(saved))
+
+    def state(self) -> Any:
+        return copy.deepcopy(self._keeper.state_dict()) if self.keeps_state else None
+
+    def drain(self) -> None:
+        collections.deque(self.items, maxlen=0)

@@ -1,0 +1,54 @@
+"""What a pass needs of whatever makes its batches."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from turboloader._chunking import Chunking
+from turboloader._errors import DataError
+from turboloader._order.schedule import Schedule
+
+
+@dataclasses.dataclass
+class Account:
+    """Of one batch. It is filled in as the batch is made, and holds even if that fails."""
+
+    samples: int = 0  # With none, there is no batch.
+    tolerated: list[DataError] = dataclasses.field(default_factory=list)
+    fatal: DataError | None = None
+    bytes_read: int = 0
+    fallback_samples: int = 0
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+
+
+class Workers(abc.ABC):
+    """They make a schedule's batches in order, from the first that is not spent."""
+
+    @abc.abstractmethod
+    def wait(self, check_open: Callable[[], None]) -> Any:
+        """The makings of the next batch. If this raises, the batch is still to come."""
+
+    @abc.abstractmethod
+    def stop(self) -> None: ...
+
+
+class Supply(abc.ABC):
+    is_native = False
+    is_random = False  # As far as we can see.
+    checks_indices = False
+    num_workers: int
+
+    def chunking(self) -> Chunking | None:
+        return None
+
+    @abc.abstractmethod
+    def start(self, schedule: Schedule) -> Workers: ...
+
+    @abc.abstractmethod
+    def finish(self, makings: Any, account: Account) -> Any:
+        """The batch, up to `batch_transform`. If this raises, the batch is spent."""
+
+    @abc.abstractmethod
+    def close(self) -> None:
+        """Lets go of what is kept between passes."""

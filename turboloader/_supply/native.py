@@ -1,0 +1,143 @@
+"""Batches from the core's threads."""
+
+import math
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+from turboloader import _chunking, _core, _tensors
+from turboloader._arguments import Arguments
+from turboloader._assembly import Assembly, Recipe
+from turboloader._cpus import default_workers
+from turboloader._order.schedule import Request, Schedule
+from turboloader._sources import fallback
+from turboloader._supply.base import Account, Supply, Workers
+
+_POLL_SECONDS = 0.05  # Python handles Ctrl-C only between calls into the core.
+
+
+class NativeSupply(Supply):
+    is_native = True
+    checks_indices = True
+
+    def __init__(self, recipe: Recipe, arguments: Arguments) -> None:
+        self._recipe = recipe
+        self._arguments = arguments
+        self._pools: dict[int, _core.BufferPool] = {}
+        self.assembly = Assembly(recipe)
+        self.is_random = self.assembly.is_random
+        workers = arguments.num_workers
+        self.num_workers = default_workers() if workers is None else workers
+        self._depth = arguments.prefetch_factor or self._choose_depth()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NativeSupply, (self._recipe, self._arguments)
+
+    def chunking(self) -> _chunking.Chunking | None:
+        return self._recipe.source._chunking()
+
+    def start(self, schedule: Schedule) -> Workers:
+        return _Threads(self.engine(schedule.key), schedule, self._depth, self._arguments.timeout)
+
+    def engine(self, key: int) -> _core.Engine:
+        arguments, workers = self._arguments, self.num_workers
+        access = arguments.shuffle or arguments.has_sampler  # A sampler may go anywhere.
+        reading = _core.ReadOptions(
+            arguments.max_sample_bytes,
+            _chunking.cache_bytes(self.chunking(), access, workers),
+            read_ahead=0 if access else workers,
+        )
+        columns, size = self.assembly.columns(self._pool), len(self._recipe.source)
+        on_error = _core.OnError[arguments.on_error]
+        return _core.Engine(columns, size, key, on_error, reading, workers, self._depth)
+
+    def finish(self, makings: _core.BatchResult, account: Account) -> Any:
+        columns = makings.take_columns()
+        if (fault := makings.fatal_fault) is not None:
+            # The account's is a twin: the one that is raised will hold the caller's frames.
+            account.fatal = self.assembly.error(fault)
+            raise self.assembly.error(fault)
+        account.tolerated += map(self.assembly.error, makings.faults)
+
+        start, indices, costs = time.perf_counter(), makings.indices, makings.costs
+        batch = self.assembly.finish(columns, indices, makings) if len(indices) else None
+        if self._arguments.pin_memory:
+            batch = _tensors.pin(batch)
+        account.samples, account.seconds = len(indices), costs.seconds
+        account.bytes_read, account.fallback_samples = costs.bytes_read, costs.fallback_samples
+        account.seconds["python"] += time.perf_counter() - start
+        return batch
+
+    def close(self) -> None:
+        self._pools.clear()
+
+    def _pool(self, column: int) -> _core.BufferPool:
+        if column not in self._pools:
+            # Enough for the batches ahead, the one in the user's hands, and the one before it.
+            self._pools[column] = _core.BufferPool(max_idle=self._depth + 2)
+        return self._pools[column]
+
+    def _choose_depth(self) -> int:
+        """How many batches are with the engine at a time."""
+        workers, batch_size = self.num_workers, self._arguments.batch_size or 1
+        # Every worker needs a few samples ahead. Batches of few bytes are made so quickly that
+        # workers would fall asleep between them, and it costs little to hold more. With "chunks"
+        # all decoding falls at the start of a window, so workers should be a window ahead.
+        useful = 256 if self._arguments.shuffle == "chunks" else 8 * max(workers, 1)
+        affordable = min(2**25 // max(batch_size * self.assembly.sample_bytes, 1), useful)
+        return max(2, math.ceil(4 * workers / batch_size), int(affordable))
+
+
+class _Threads(Workers):
+    def __init__(
+        self, engine: _core.Engine, schedule: Schedule, depth: int, timeout: float
+    ) -> None:
+        self._engine = engine
+        self._schedule = schedule
+        self._depth = depth
+        self._timeout = timeout
+        self._submitted = schedule.spent
+
+    def wait(self, check_open: Callable[[], None]) -> _core.BatchResult:
+        self._submit_ahead_of(self._schedule.spent)
+        timeout, start = self._timeout, time.perf_counter()
+        while (result := self._engine.next(min(timeout or _POLL_SECONDS, _POLL_SECONDS))) is None:
+            check_open()
+            if timeout and time.perf_counter() - start >= timeout:
+                raise RuntimeError(f"Loader timed out after {timeout} seconds without a batch")
+        self._submit_ahead_of(self._schedule.spent + 1)
+        return result
+
+    def stop(self) -> None:
+        self._engine.stop()
+        fallback.close_files()
+
+    def _submit_ahead_of(self, number: int) -> None:
+        while self._submitted < number + self._depth:
+            request = self._schedule[self._submitted]
+            if not isinstance(request, Request):
+                return
+            self._engine.submit(*request)
+            self._submitted += 1
+
+
+class NativeJob:
+    """Makes a batch on the calling thread, for a transform that needs a process to itself."""
+
+    def __init__(self, supply: NativeSupply) -> None:
+        self._supply = supply
+        self._engine: tuple[object, _core.Engine] | None = None  # With its key and process.
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NativeJob, (self._supply,)
+
+    def __call__(self, request: Request, key: int, account: Account) -> Any:
+        held, self._engine = self._engine, None  # An interrupted engine would be a batch behind.
+        own = (key, os.getpid())
+        engine = held[1] if held is not None and held[0] == own else self._supply.engine(key)
+        engine.submit(*request)
+        while (result := engine.next(_POLL_SECONDS)) is None:
+            pass
+        self._engine = (own, engine)
+        return self._supply.finish(result, account)

@@ -1,0 +1,147 @@
+"""Worker processes, for work that is Python's.
+
+torch's `DataLoader` does what it is good at: it starts, feeds, watches and ends the processes, and
+brings tensors back through shared memory. To it, a whole batch of ours is one sample.
+"""
+
+import dataclasses
+import os
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.utils.data
+from torch._utils import ExceptionWrapper
+from torch.utils.data._utils import pin_memory
+
+from turboloader import _tensors
+from turboloader._arguments import Arguments
+from turboloader._errors import DataError
+from turboloader._order import ranks
+from turboloader._seeds import derive
+from turboloader._supply.base import Account
+
+
+def _pinned(batch: Any) -> Any:
+    return pin_memory.pin_memory(batch)  # type: ignore[no-untyped-call]
+
+
+@dataclasses.dataclass
+class Parcel:
+    """From a worker: a batch, or the error in its place."""
+
+    batch: Any
+    account: Account
+    error: Exception | ExceptionWrapper | None = None
+
+    @classmethod
+    def of(cls, make: Callable[[Account], Any]) -> "Parcel":
+        batch, account = None, Account()
+        error: Exception | ExceptionWrapper | None = None
+        try:
+            batch = make(account)
+        except Exception as raised:
+            worker = torch.utils.data.get_worker_info()
+            if worker is None or type(raised) is DataError:
+                error = raised
+            else:  # It may not pickle, and its traceback will not.
+                error = ExceptionWrapper(where=f"in Loader worker process {worker.id}")  # type: ignore[no-untyped-call]
+        return cls(batch, account, error)
+
+    def open(self, account: Account) -> Any:
+        vars(account).update(vars(self.account))
+        if isinstance(self.error, ExceptionWrapper):
+            self.error.reraise()  # type: ignore[no-untyped-call]
+        if self.error is not None:
+            raise vars(self).pop("error")  # Its traceback is going to hold this parcel.
+        return self.batch
+
+    def pin_memory(self) -> "Parcel":
+        """torch calls this on its pinning thread."""
+        self.batch = _pinned(self.batch)
+        return self
+
+
+def _as_it_is(parcel: Parcel) -> Parcel:
+    return parcel
+
+
+@dataclasses.dataclass
+class _StartWorker:
+    user_function: Callable[[int], None] | None
+
+    def __call__(self, number: int) -> None:
+        # Code that asks for the worker's data set means the user's, and not ours around it.
+        info: Any = torch.utils.data.get_worker_info()
+        object.__setattr__(info, "dataset", info.dataset.dataset)
+        if self.user_function is not None:
+            self.user_function(number)
+
+
+class Crew:
+    """Worker processes, which may persist from pass to pass. `work.dataset` is the user's."""
+
+    def __init__(self, work: Any, arguments: Arguments, sampler: Any = None) -> None:
+        self._process = os.getpid()
+        self._generator = torch.Generator()
+        self.parcels: Any = None
+        self._loader = torch.utils.data.DataLoader(
+            work,
+            batch_size=None,
+            sampler=sampler,
+            num_workers=arguments.num_workers or 0,
+            collate_fn=_as_it_is,  # type: ignore[arg-type]
+            pin_memory=arguments.pin_memory,
+            timeout=arguments.timeout,
+            worker_init_fn=_StartWorker(arguments.worker_init_fn),
+            multiprocessing_context=arguments.multiprocessing_context,
+            generator=self._generator,
+            prefetch_factor=arguments.prefetch_factor,
+            persistent_workers=arguments.persistent_workers,
+        )
+
+    @property
+    def is_ours(self) -> bool:
+        """And not that of the process that we were forked from."""
+        return self._process == os.getpid()
+
+    def start(self, key: int) -> None:
+        self._generator.manual_seed(derive(key, "workers", ranks.of_process().number))
+        self.parcels = iter(self._loader)
+
+    def dismiss(self) -> None:
+        """At once: a traceback may keep torch's iterator alive for long."""
+        parcels, self.parcels = self.parcels, None
+        if self.is_ours and hasattr(parcels, "_shutdown_workers"):
+            parcels._shutdown_workers()
+
+
+class Reserve:
+    """Holds a persistent crew between passes. Two live passes cannot share one."""
+
+    def __init__(self, arguments: Arguments) -> None:
+        self._is_open = arguments.persistent_workers
+        self._resting: list[Any] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_resting": []}
+
+    def take(self) -> Any:
+        crew = self._resting.pop() if self._resting else None
+        return crew if crew is not None and crew.is_ours else None
+
+    def give(self, crew: Crew, is_sound: bool) -> None:
+        if is_sound and self._is_open and not self._resting:
+            self._resting.append(crew)
+        else:
+            crew.dismiss()
+
+    def clear(self) -> None:
+        while self._resting:
+            self._resting.pop().dismiss()
+
+
+def in_output_type(batch: Any, arguments: Arguments) -> Any:
+    if arguments.output == "numpy":
+        return _tensors.from_torch(batch)
+    return _pinned(batch) if arguments.pin_memory and not arguments.num_workers else batch

@@ -1,0 +1,228 @@
+"""Iterable data sets. They have their own order, and only their own state can resume them."""
+
+import dataclasses
+import itertools
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import torch.utils.data
+
+from turboloader._arguments import Arguments
+from turboloader._errors import warn
+from turboloader._order import ranks
+from turboloader._order.cursor import Cursor
+from turboloader._order.share import Stage
+from turboloader._order.state import Bookmark, damaged
+from turboloader._seeds import derive
+from turboloader._supply.base import Account
+from turboloader._supply.processes import Crew, Parcel, Reserve, in_output_type
+from turboloader._supply.samples import Finisher
+
+
+@dataclasses.dataclass
+class Place:
+    """Of one worker, in its own copy of the data set."""
+
+    state: Any = None
+    samples: int = 0
+    ended: bool = False  # Then `state` is from before its last batch: see Cursor.
+
+
+def _read_places(saved: list[Any]) -> list[Place]:
+    try:
+        return [Place(**place) for place in saved]
+    except TypeError:
+        raise damaged(f"its 'workers' is {saved!r:.80}") from None
+
+
+@dataclasses.dataclass
+class _Delivery:
+    worker: int
+    place: Place
+    parcel: Parcel | None  # None only passes the turn.
+    keeps_state: bool
+
+    def pin_memory(self) -> "_Delivery":
+        if self.parcel is not None:
+            self.parcel.pin_memory()
+        return self
+
+
+class _Batches:
+    """One worker's. It is no generator, since an error would end that."""
+
+    def __init__(self, work: "_Work") -> None:
+        worker = torch.utils.data.get_worker_info()
+        self._number = 0 if worker is None or not work.arguments.num_workers else worker.id
+        self._arguments = work.arguments
+        self._finisher = Finisher(work.arguments)
+        self._place = work.places[self._number] if work.places else Place()
+        self._passes_turn = self._number < work.turn
+        self._key = derive(work.key.item(), self._number)
+        self._cursor = Cursor(work.dataset, self._place.state)
+        if self._place.ended and self._place.state is not None:
+            self._cursor.drain()
+
+    def __iter__(self) -> "_Batches":
+        return self
+
+    def __next__(self) -> _Delivery:
+        if self._place.ended:
+            raise StopIteration
+        parcel = None if self._passes_turn else Parcel.of(self._make)
+        if parcel is not None and parcel.error is None and not parcel.account.samples:
+            raise StopIteration
+        self._passes_turn = False
+        return _Delivery(self._number, self._place, parcel, self._cursor.keeps_state)
+
+    def _make(self, account: Account) -> Any:
+        start, before, size = time.perf_counter(), self._place, self._arguments.batch_size or 1
+        samples = list(itertools.islice(self._cursor.items, size))
+        ended = len(samples) < size
+        state = before.state if ended else self._cursor.state()
+        self._place = Place(state, before.samples + len(samples), ended)
+        if not samples or (ended and self._arguments.drop_last):
+            return None
+        if self._finisher.transforms:
+            keys = (derive(self._key, number) for number in itertools.count(before.samples))
+            samples = list(map(self._finisher.transform, samples, keys))
+        batch = self._finisher.collate(samples)
+        account.samples, account.seconds["python"] = len(samples), time.perf_counter() - start
+        return batch
+
+
+@dataclasses.dataclass(eq=False)
+class _Work(torch.utils.data.IterableDataset[_Delivery]):
+    dataset: Any
+    arguments: Arguments
+    key: Any  # A tensor in shared memory, through which persistent workers learn each epoch's.
+    places: list[Place]
+    turn: int  # Workers take turns from the first, so those before this one must pass.
+
+    def __iter__(self) -> Iterator[_Delivery]:
+        return _Batches(self)
+
+
+class _StreamCrew(Crew):
+    def __init__(self, work: _Work) -> None:
+        self.key = work.key.share_memory_()
+        super().__init__(work, work.arguments)
+
+
+class StreamSupply:
+    is_native = False
+    is_random = False
+
+    def __init__(self, dataset: Any, arguments: Arguments) -> None:
+        self.dataset = dataset
+        self.arguments = arguments
+        self.num_workers = arguments.num_workers or 0
+        self.reserve = Reserve(arguments)
+
+    def __len__(self) -> int:
+        whole, rest = divmod(len(self.dataset), self.arguments.batch_size or 1)
+        return whole + bool(rest and not self.arguments.drop_last)
+
+    def places(self, bookmark: Bookmark) -> list[Place]:
+        """Raises unless the pass can go on from there."""
+        if bookmark.finished or not bookmark.delivered:
+            return []
+        if (saved := bookmark.note("workers", list)) is None:
+            raise ValueError(
+                f"this state is from the middle of an epoch, and {type(self.dataset).__name__} is "
+                "iterable, so it can resume only through its own state_dict and load_state_dict"
+            )
+        if len(saved) != max(self.num_workers, 1):
+            raise ValueError(
+                f"this state holds that of an iterable data set in {len(saved)} worker(s), so it "
+                f"cannot resume with num_workers={self.num_workers}"
+            )
+        return _read_places(saved)
+
+    def open(self, start: Bookmark, seed: int) -> "Stream":
+        return Stream(self, start, seed)
+
+    def restore(self, bookmark: Bookmark) -> None:
+        if self.places(bookmark) and bookmark.note("rank", int) != ranks.of_process().number:
+            warn(
+                "this state is another rank's, and an iterable data set keeps its own; unless that "
+                "is the same on all ranks, save and load a state for each"
+            )
+        saved = _read_places(bookmark.note("workers", list, []))
+        if bookmark.finished and not self.num_workers and len(saved) == 1:
+            Cursor(self.dataset, saved[0].state).drain()  # It may count its own epochs.
+
+    def close(self) -> None:
+        self.reserve.clear()
+
+
+class Stream:
+    """One pass, and how far it has come."""
+
+    def __init__(self, supply: StreamSupply, start: Bookmark, seed: int) -> None:
+        self._supply = supply
+        self._start = start
+        self._key = derive(seed, start.epoch, "draws", ranks.of_process().number) >> 1
+        self._places = supply.places(start)
+        self.is_resumed = bool(self._places)
+        self._places = self._places or [Place() for _ in range(max(supply.num_workers, 1))]
+        self._turn = start.note("turn", int, 0)
+        self._keeps_state = self.is_resumed
+        self.batches = 0
+        self._is_sound = True  # The last wait did not fail.
+        self._finished = start.finished
+        self._crew: _StreamCrew | None = None
+        self._deliveries: Iterator[Any] | None = None
+
+    def bookmark(self) -> Bookmark:
+        supply, samples = self._supply, sum(place.samples for place in self._places)
+        if self._start.finished:
+            return self._start
+        finished = self._finished
+        if not self._keeps_state and hasattr(supply.dataset, "__len__"):  # It may be left there.
+            finished = finished or 0 < len(supply) == self.batches
+        notes: dict[str, Any] = {}
+        if self._keeps_state:
+            workers = [vars(place) for place in self._places]
+            notes = {"rank": ranks.of_process().number, "turn": self._turn, "workers": workers}
+        return Bookmark(self._start.epoch, finished, (Stage(1, samples),), notes)
+
+    def next(self) -> Parcel | None:
+        while not self._finished:
+            if self._deliveries is None:
+                self._deliveries = self._begin()
+            self._is_sound = False
+            delivery = next(self._deliveries, None)
+            self._is_sound = True
+            if delivery is None:
+                self._finished = True
+            elif delivery.parcel is not None:
+                self._places[delivery.worker] = delivery.place
+                self._turn = (delivery.worker + 1) % len(self._places)
+                self._keeps_state = delivery.keeps_state
+                self.batches += 1
+                parcel: Parcel = delivery.parcel
+                return parcel
+        return None
+
+    def finish(self, parcel: Parcel, account: Account) -> Any:
+        return in_output_type(parcel.open(account), self._supply.arguments)
+
+    def stop(self) -> None:
+        crew, self._crew = self._crew, None
+        if crew is not None:
+            self._supply.reserve.give(crew, self._is_sound and not self.is_resumed)
+
+    def _begin(self) -> Iterator[Any]:
+        supply, places = self._supply, list(self._places) if self.is_resumed else []
+        key = torch.tensor(self._key, device="cpu")
+        work = _Work(supply.dataset, supply.arguments, key, places, self._turn)
+        if not supply.num_workers:
+            return iter(work)
+        crew = (None if self.is_resumed else supply.reserve.take()) or _StreamCrew(work)
+        crew.key.fill_(self._key)
+        self._crew = crew
+        crew.start(self._key)
+        deliveries: Iterator[Any] = crew.parcels
+        return deliveries

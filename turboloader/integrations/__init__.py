@@ -1,0 +1,20 @@
+"""Adapters for frameworks that cannot take a `Loader` as it is. Each is imported when first used."""
+
+from typing import TYPE_CHECKING, Any
+
+from turboloader._errors import require
+
+if TYPE_CHECKING:
+    from turboloader.integrations._transformers import Trainer
+
+__all__ = ["Trainer"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Trainer":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    for package in ("transformers", "accelerate"):
+        require(package, "Hugging Face's Trainer")
+    from turboloader.integrations._transformers import Trainer
+
+    return Trainer
