@@ -6,6 +6,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from turboloader import Loader, TFRecord
 from turboloader import transforms as T
@@ -15,7 +16,7 @@ from turboloader._cli.bench.job import MEAN, STD
 TRAIN = T.RandomResizedCrop(224) | T.RandomHorizontalFlip() | T.ToTensor() | T.Normalize(MEAN, STD)
 
 
-def race(loaders: dict[str, Loader], rounds: int) -> None:
+def race(loaders: dict[str, Any], rounds: int) -> None:
     """Epochs take turns. The first round only warms the page cache."""
     rates: dict[str, list[float]] = {name: [] for name in loaders}
     for number in range(rounds + 1):
@@ -26,7 +27,7 @@ def race(loaders: dict[str, Loader], rounds: int) -> None:
     first = next(iter(rates.values()))[1:]
     for name, (_, *own) in rates.items():
         share = statistics.median(a / b for a, b in zip(own, first, strict=True))
-        print(f"{name:40}{statistics.median(own):12,.0f} samples/s{share:8.1%}")
+        print(f"{name:44}{statistics.median(own):12,.0f} samples/s{share:8.1%}")
 
 
 def opening(records: Path) -> None:

@@ -53,12 +53,11 @@ def main() -> None:
         max_epochs=args.epochs,
         logger=False,
         enable_progress_bar=False,
-        callbacks=ModelCheckpoint(
-            args.checkpoints,
-            "last",
-            every_n_train_steps=args.save_every,
-            enable_version_counter=False,
-        ),
+        # Also at each epoch's end: Lightning miscounts after resuming from an epoch's last step.
+        callbacks=[
+            ModelCheckpoint(args.checkpoints, "last", enable_version_counter=False, **when)
+            for when in ({"every_n_train_steps": args.save_every}, {"every_n_epochs": 1})
+        ],
     )
     path = Path(args.checkpoints, "last.ckpt")
     trainer.fit(model, train, ckpt_path=path if path.exists() else None)

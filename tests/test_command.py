@@ -116,3 +116,15 @@ def test_bench_explains_a_bad_path_or_file_without_a_traceback(tmp_path, capsys)
     (tmp_path / "empty.jpg").touch()
     assert main(["bench", str(tmp_path)]) == 1
     assert "empty.jpg" in capsys.readouterr().err
+
+
+def test_inspect_sees_numbered_groups_and_stray_members(tmp_path, capsys):
+    demos = {f"data/demo_{n}/x": np.arange(n + 1) for n in range(3)}
+    members = [("README.md", b""), ("0.cls", b"0"), ("1.cls", b"1")]
+    for path, samples, option in [
+        (write_hdf5(tmp_path / "a.h5", **demos), 6, "groups='data/demo_*'"),
+        (write_tar(tmp_path / "a.tar", members), 2, "missing='drop'"),
+    ]:
+        assert main(["inspect", str(path), "--json"]) == 0
+        report = json.loads(capsys.readouterr().out)
+        assert (report["samples"], option in report["code"]) == (samples, True)

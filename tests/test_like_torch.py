@@ -84,7 +84,7 @@ def seeded():
 
 
 TABLE = [
-    lambda: {},
+    dict,
     lambda: {"batch_size": 4},
     lambda: {"batch_size": 4, "drop_last": True},
     lambda: {"batch_size": 99, "drop_last": True},

@@ -381,7 +381,7 @@ def test_a_damaged_state_is_refused_and_changes_nothing():
     for each in [*damaged, {**state, "epoch": -1}, {**state, "seed": 2**64}]:
         with pytest.raises(ValueError, match="damaged"):
             loader.load_state_dict(each)
-    with pytest.raises(ValueError, match="version 2.*upgrade"):
+    with pytest.raises(ValueError, match=r"version 2.*upgrade"):
         loader.load_state_dict({**state, "version": 2})
     with pytest.raises(TypeError, match="not NoneType"):
         loader.load_state_dict(None)

@@ -39,7 +39,9 @@ SHARDING = """
 
     source = WebDataset(sys.argv[1], fields="cls")  # All ranks index it at once.
     loaders = {
-        f"{size} {tail}": Loader(source.subset(range(size)), 5, True, distributed=True, tail=tail, seed=0)
+        f"{size} {tail}": Loader(
+            source.subset(range(size)), 5, True, distributed=True, tail=tail, seed=0
+        )
         for size in (21, 1) for tail in ("pad", "drop", "exact")
     }
     loaders["python"] = Loader(range(21), 5, True, num_workers=1, distributed=True, seed=0)

@@ -91,8 +91,8 @@ class Assembly:
         self, values: list[Any], indices: NDArray[np.int64], keys: list[int]
     ) -> Any:
         recipe = self.recipe
-        if recipe.stands_for == "image folder" and isinstance(values[1], np.ndarray):
-            values = [values[0], values[1].tolist()]
+        if recipe.stands_for == "image folder":
+            values = [values[0], [int(x) if isinstance(x, np.integer) else x for x in values[1]]]
         samples = [self._source._fields.pack(row) for row in zip(*values, strict=True)]
         if recipe.sample_transform is not None:
             for row, key in enumerate(keys):

@@ -145,7 +145,7 @@ void bind_webdataset(py::module_& module) {
         const MemberSummary all(stored);
         py::list lists;
         for (const std::string& list : all.lists) lists.append(py::bytes(list));
-        return py::make_tuple(to_numpy(all.list_of_sample), lists);
+        return py::make_tuple(to_numpy(all.list_of_sample), lists, all.hole);
       },
       "summary"_a);
   py::class_<MemberRequest>(module, "MemberRequest")

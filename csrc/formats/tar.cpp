@@ -89,17 +89,29 @@ bool is_tar(Bytes front) {
          (front.find_first_not_of('\0') == Bytes::npos || checksum_matches(front));
 }
 
+// An archive ends in two blocks of zeros, which most writers pad to a record of twenty.
+void TarReader::check_zeros() {
+  if (zeros_ == 0) return;
+  const uint64_t end = offset_ - zeros_ + 2 * kBlock - archive_start_;
+  const bool is_usual =
+      zeros_ == 2 * kBlock || offset_ - archive_start_ == round_up(end, 20 * kBlock);
+  if (!is_usual && !hole_) hole_ = offset_ - zeros_;
+  archive_start_ = offset_;
+}
+
 std::optional<TarMember> TarReader::next() {
   const auto place = [&] { return "the tar header at byte " + std::to_string(offset_); };
   return at_place(place, [&]() -> std::optional<TarMember> {
     Overrides overrides;
     for (uint64_t first_header = offset_; !source_.fetch(offset_, 1).empty();) {
       const Bytes header = source_.fetch_all(offset_, kBlock);
-      after_zeros_ = header.find_first_not_of('\0') == Bytes::npos;
-      if (after_zeros_) {
+      if (header.find_first_not_of('\0') == Bytes::npos) {
+        zeros_ += kBlock;
         first_header = offset_ += kBlock;
         continue;
       }
+      check_zeros();
+      zeros_ = 0;
       if (!checksum_matches(header)) throw DataError("its checksum does not match");
       const char type = header[156];
       const std::optional<uint64_t> size = numeric_field(header.substr(124, 12));
@@ -124,6 +136,7 @@ std::optional<TarMember> TarReader::next() {
       overrides = {};
       first_header = offset_;
     }
+    check_zeros();
     return std::nullopt;
   });
 }

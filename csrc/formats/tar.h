@@ -26,12 +26,18 @@ class TarReader {
   std::optional<TarMember> next();
 
   uint64_t offset() const { return offset_; }
-  bool saw_end_marker() const { return after_zeros_; }
+  bool saw_end_marker() const { return zeros_ > 0; }
+  // Where zeros first stood that were not the usual end of an archive: members may be lost there.
+  std::optional<uint64_t> hole() const { return hole_; }
 
  private:
+  void check_zeros();
+
   ByteSource& source_;
   uint64_t offset_;
-  bool after_zeros_ = false;
+  uint64_t archive_start_ = 0;
+  uint64_t zeros_ = 0;  // Just before `offset_`.
+  std::optional<uint64_t> hole_;
 };
 
 }  // namespace turboloader

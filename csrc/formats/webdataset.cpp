@@ -65,6 +65,7 @@ void scan(ByteSource& source, std::vector<uint64_t>& starts, Writer& summary) {
   }
   end_sample();
   starts.push_back(end);
+  summary.put(reader.hole().value_or(UINT64_MAX));
   summary.put_vector(list_of_sample);
   for (const Bytes each : lists) summary.put_bytes(each);
 }
@@ -93,10 +94,11 @@ ArrayView decode(const TarMember& member, const MemberRequest& request, Reading&
 
 }  // namespace
 
-const RecordFormat kWebDataset{"webdataset 1", is_tar, scan, size_t{8} << 10};
+const RecordFormat kWebDataset{"webdataset 2", is_tar, scan, size_t{8} << 10};
 
 MemberSummary::MemberSummary(Bytes stored) {
   Reader reader(stored);
+  if (const auto offset = reader.get<uint64_t>(); offset != UINT64_MAX) hole = offset;
   list_of_sample = reader.get_vector<uint32_t>();
   while (!reader.at_end()) lists.emplace_back(reader.get_bytes());
 }

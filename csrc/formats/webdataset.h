@@ -11,6 +11,7 @@ extern const RecordFormat kWebDataset;
 struct MemberSummary {
   explicit MemberSummary(Bytes stored);
 
+  std::optional<uint64_t> hole;  // See TarReader.
   std::vector<uint32_t> list_of_sample;
   std::vector<std::string> lists;  // Each suffix is ended by a slash.
 };

@@ -1,8 +1,11 @@
 """What a data set holds, and a good way to load it, without being told its fields."""
 
+import contextlib
 import dataclasses
 import io
 import math
+import re
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -71,6 +74,13 @@ def _columns(source: Source) -> list[Column]:
     ]
 
 
+def _group_pattern(names: Iterable[str]) -> str | None:
+    """Such as data/demo_*, if all the arrays are in numbered groups."""
+    found = [re.match(r"(.*?)[0-9]+/", name) for name in names]
+    starts = {match and match[1] for match in found}
+    return f"{starts.pop()}*" if len(starts) == 1 and None not in starts else None
+
+
 def survey(path: Any, fields: list[str] | None, groups: str | None) -> Survey:
     options: dict[str, Any] = {} if groups is None else {"groups": groups}
     try:
@@ -86,10 +96,19 @@ def survey(path: Any, fields: list[str] | None, groups: str | None) -> Survey:
             by_length.setdefault(length, []).append(name)
         sources = [turboloader.open(path, names, **options) for names in by_length.values()]
 
+    names = [name for source in sources for name in source._fields.names]
+    is_hierarchy = isinstance(sources[0], turboloader.HDF5 | turboloader.Zarr)
+    if is_hierarchy and not (fields or groups) and (pattern := _group_pattern(names)):
+        with contextlib.suppress(ValueError):
+            return survey(path, fields, pattern)
+
     found = [(source, _columns(source)) for source in sources]
     source, chosen = max(found, key=lambda each: sum(x.bytes * x.samples for x in each[1]))
     if isinstance(source, turboloader.WebDataset) and fields is None:
         chosen = _complete_columns(source, chosen)
+        if any(column.samples < len(source) for column in chosen):
+            options["missing"] = "drop"
+            source = turboloader.open(path, [each.field for each in chosen], **options)
     chosen = sorted(chosen, key=lambda column: not column.is_image)
     columns = [column for _, each in found for column in each]
     return Survey(source._with_fields([each.field for each in chosen]), options, columns, chosen)
@@ -105,4 +124,5 @@ def _complete_columns(source: turboloader.WebDataset, columns: list[Column]) -> 
     either = ";".join(column.name for column in partial)
     if partial and source._having([either]).all():
         complete.append(dataclasses.replace(partial[0], name=either, samples=len(source)))
-    return complete or columns[:1]
+    usual = [column for column in members if 2 * column.samples > len(source)]
+    return complete or usual or columns[:1]

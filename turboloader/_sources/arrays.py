@@ -1,5 +1,6 @@
 """Arrays in memory, in .npy files, and in files of bare numbers."""
 
+import contextlib
 import dataclasses
 import math
 import mmap
@@ -96,6 +97,16 @@ def _from_npy(location: Location) -> StoredArray:
         return _in_file(location, file.tell(), shape, dtype, fortran)
 
 
+def _is_of_another_file(address: int, path: str) -> bool:
+    """Whether the file that is mapped there has since been replaced or moved."""
+    with contextlib.suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as maps:
+        for line in maps:
+            start, end = (int(each, 16) for each in line.partition(" ")[0].split("-"))
+            if start <= address < end:
+                return not line.rstrip("\n").endswith(f" {path}")
+    return False
+
+
 def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
     """Reads its file instead: a map crashes the process if the file shrinks, and pickles whole."""
     root: Any = array
@@ -106,6 +117,8 @@ def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
     if root.mode == "c" or not (root.filename and os.path.isfile(root.filename) and array.size):
         return None
     path = os.path.realpath(root.filename)
+    if _is_of_another_file(root.ctypes.data, path):
+        return None
     offset = root.offset + array.ctypes.data - root.ctypes.data
     size = span_bytes(array.shape, array.strides, array.itemsize)
     storage = InFile.whole(path, version_of(path) if root.mode == "r" else None, offset, size)

@@ -54,6 +54,10 @@ class Concat(Source):
                 self._feed(field)  # type: ignore[arg-type]
         return first
 
+    def _check_unchanged(self) -> None:
+        for part in self._parts:
+            part._check_unchanged()
+
     def _count(self) -> int:
         return self._starts[-1]
 

@@ -23,11 +23,9 @@ def _opened(opener: "Reopen") -> Any:
 
 def close_files() -> None:
     """So that the user can write to them again. If another pass is reading, it will do this."""
-    if _lock.acquire(blocking=False):
-        try:
+    if _opened.cache_info().currsize and not _lock.locked():
+        with _lock:  # Ctrl-C just after a bare `acquire` would leave it locked, and hang a fork.
             _opened.cache_clear()
-        finally:
-            _lock.release()
 
 
 def _after_fork() -> None:

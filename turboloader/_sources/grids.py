@@ -100,7 +100,9 @@ def _length(table: Table, names: list[str]) -> int:
     lengths = {name: table.arrays[name].shape[0] for name in names}
     if len(set(lengths.values())) > 1:
         found = listed([f"{name} has {length}" for name, length in lengths.items()])
-        advice = "name some of equal length with fields=[...]"
+        advice = "name some of equal length with fields=[...] where the source is opened"
+        if any("/" in name for name in names):
+            advice += ", or take each group as a file with groups="
         cause = f"the fields must have the same length, but {found}; {advice}"
         error = UnequalLengths(printable(f"{table.place}: {cause}"), table.place.path)
         error.lengths = lengths

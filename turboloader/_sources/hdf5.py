@@ -79,15 +79,27 @@ class HDF5(HierarchySource):
         *,
         fields: FieldsArgument | None = None,
     ) -> None:
-        super().__init__(locations(paths, is_hdf5_object), groups, sample, fields)
+        roots = locations(paths, is_hdf5_object)
+        super().__init__(roots, groups, sample, fields)
+        # For when an open object has been closed.
+        self._locations = [
+            Location(x.file.filename, os.path.realpath(x.file.filename), x.name or "")
+            if is_hdf5_object(x)
+            else x
+            for x in roots
+        ]
+
+    def _check_unchanged(self) -> None:
+        self._roots = [
+            root if is_hdf5_object(root) and root.id.valid else location
+            for root, location in zip(self._roots, self._locations, strict=True)
+        ]
+        for root in filter(is_hdf5_object, self._roots):
+            root.file.flush()
+        super()._check_unchanged()
 
     def __getstate__(self) -> dict[str, Any]:
-        roots = [
-            Location.of(root.file.filename, root.name) if is_hdf5_object(root) else root
-            for root in self._roots
-            if isinstance(root, Location) or root.id.valid
-        ]
-        return {**super().__getstate__(), "_roots": roots if len(roots) == len(self._roots) else []}
+        return {**super().__getstate__(), "_roots": self._locations}
 
     @staticmethod
     @contextlib.contextmanager

@@ -3,6 +3,8 @@
 import abc
 import contextlib
 import fnmatch
+import itertools
+import os
 import re
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from typing import Any
@@ -11,7 +13,7 @@ from turboloader._errors import bad_file, listed, no_such_field, printable, warn
 from turboloader._fields import FieldsArgument
 from turboloader._sources.grids import GridSource, Table
 from turboloader._sources.source import Place
-from turboloader._sources.stored import StoredArray, Unfit
+from turboloader._sources.stored import StoredArray, Unfit, version_of
 
 
 class Node(abc.ABC):
@@ -111,6 +113,11 @@ def survey(root: Node, sample: str) -> tuple[dict[str, StoredArray], dict[str, s
     return arrays, unfit
 
 
+def _stamps(tables: Sequence[Table]) -> list[object]:
+    paths = (array.described_by for table in tables for array in table.arrays.values())
+    return [os.path.exists(path) and version_of(path) for path in paths if path is not None]
+
+
 class HierarchySource(GridSource):
     def __init__(
         self,
@@ -158,7 +165,22 @@ class HierarchySource(GridSource):
                 tables.append(Table(place, arrays))
         if not tables:
             raise ValueError("groups is empty; name at least one, or pass None")
+        self._stamps = _stamps(tables)
         return tables
+
+    def _check_unchanged(self) -> None:
+        if _stamps(self._tables) == self._stamps:
+            return
+        try:
+            tables = self._twin()._read_tables(list(self._tables[0].arrays))
+        except (OSError, ValueError):
+            tables = []
+        for before, now in itertools.zip_longest(self._tables, tables[: len(self._tables)]):
+            for name, array in before.arrays.items():
+                if now is None or now.arrays[name].layout() != array.layout():
+                    cause = f"{name!r} has changed since the data set was opened; open it again"
+                    raise bad_file(before.place.path, cause, name)
+        self._stamps = _stamps(self._tables)
 
     def _all_arrays(self, place: Place, node: Node) -> dict[str, StoredArray]:
         arrays, unfit = survey(node, self._sample)

@@ -6,11 +6,12 @@ import errno
 import itertools
 import os
 import pathlib
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from turboloader import _core, _pillow
-from turboloader._errors import bad_file
+from turboloader._errors import bad_file, warn
 from turboloader._fields import FieldsArgument
 from turboloader._sources.arrays import NPY_SIGNATURE, Arrays
 from turboloader._sources.hdf5 import HDF5, is_hdf5_file, is_hdf5_object
@@ -28,6 +29,7 @@ _BY_SUFFIX: dict[str, Callable[..., Source]] = {
     **dict.fromkeys([".h5", ".hdf5"], HDF5),
     ".zarr": Zarr,
 }
+_UNKNOWN = "in no known format; for bare numbers, use Arrays(x=Raw(path, dtype))"
 _ADVICE = {
     b"CDF": "NetCDF-3; convert it with nccopy -k nc4",
     b"MATLAB 5": "a MATLAB 5 file; save it with -v7.3",
@@ -96,7 +98,9 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
         raise TypeError("labels= goes with a list of files; a folder's labels are its classes")
     try:
         if not options:
-            return ImageFolder(root, fields=fields)
+            if not _outweigh(root, images := ImageFolder(root)):
+                return images if fields is None else images._with_fields(fields)
+            warn(f"{root} is taken as a folder of shards; its {len(images)} image(s) are left out")
     except FileNotFoundError:
         if not _shards_in(root):
             raise
@@ -109,15 +113,31 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
     return source(paths, fields=fields, **options)
 
 
+def _marks(path: str) -> list[str]:
+    """Its suffix, and its name but for the numbers, as in train-00001-of-00128."""
+    name = re.sub(r"[0-9]+", "0", os.path.basename(path))
+    return [mark for mark in (os.path.splitext(path)[1], name) if mark]
+
+
+def _outweigh(root: str, images: ImageFolder) -> bool:
+    """Whether a few loose images are only strays among shards."""
+    if images.classes or len(images) > 16:
+        return False
+    shards = [path for paths in _shards_in(root).values() for path in paths]
+    image_bytes = sum(os.path.getsize(images.locate(index)) for index in range(len(images)))
+    return len(shards) >= len(images) and (
+        any(map(os.path.isdir, shards)) or sum(map(os.path.getsize, shards)) > image_bytes
+    )
+
+
 def _shards_in(root: str) -> dict[Callable[..., Source], list[str]]:
-    """A file in no known format goes with those that have its suffix: it may be a damaged one."""
+    """A file in no known format goes with those that are named like it: it may be damaged."""
     names = [name for name in sorted(os.listdir(root)) if not is_litter_file(name)]
     sources = {path: _by_content(path) for path in (os.path.join(root, name) for name in names)}
-    by_suffix = {os.path.splitext(path)[1]: source for path, source in sources.items() if source}
+    by_mark = {mark: source for path, source in sources.items() if source for mark in _marks(path)}
     shards: dict[Callable[..., Source], list[str]] = {}
     for path, source in sources.items():
-        suffix = os.path.splitext(path)[1]
-        source = source or (by_suffix.get(suffix) if suffix else None)
+        source = source or next((by_mark[mark] for mark in _marks(path) if mark in by_mark), None)
         if source not in (None, ImageFiles):
             shards.setdefault(source, []).append(path)
     return shards
@@ -126,7 +146,7 @@ def _shards_in(root: str) -> dict[Callable[..., Source], list[str]]:
 def _unknown(path: str) -> Exception:
     if not os.path.exists(path):
         return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-    found = "one of several folders" if os.path.isdir(path) else "in no known format"
+    found = "one of several folders" if os.path.isdir(path) else _UNKNOWN
     if os.path.isfile(path):
         front = _front(path)
         found = next((text for start, text in _ADVICE.items() if front.startswith(start)), found)

@@ -10,11 +10,17 @@ from typing import Any, NamedTuple, TypeAlias
 Path: TypeAlias = str | bytes | os.PathLike[Any]
 Paths: TypeAlias = Path | Iterable[Path]
 
+ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
+
+
+def is_zarr_folder(path: str) -> bool:
+    return any(os.path.exists(os.path.join(path, name)) for name in ZARR_METADATA)
 
 
 def is_litter_folder(name: str) -> bool:
@@ -47,7 +53,7 @@ def _expand_braces(pattern: str) -> list[str]:
 
 
 def _glob(pattern: str) -> list[str]:
-    """The files that match, or else the folders. Litter counts only where the pattern names it."""
+    """The files and stores that match, or else the folders. Litter counts only if it is named."""
     named = {*pattern.split(os.sep), ""}
 
     def wanted(path: str) -> bool:
@@ -55,7 +61,7 @@ def _glob(pattern: str) -> list[str]:
         return not is_litter_file(name) and not any(map(is_litter_folder, set(folders) - named))
 
     matches = sorted(filter(wanted, glob.glob(pattern, recursive=True)))
-    return [path for path in matches if not os.path.isdir(path)] or matches
+    return [path for path in matches if not os.path.isdir(path) or is_zarr_folder(path)] or matches
 
 
 def _expand_pattern(pattern: str) -> list[str]:

@@ -76,8 +76,10 @@ class Source(abc.ABC):
         """Where a sample lives: its file, and its place in that."""
         return str(self._place(self._stored_index(self._checked(index))))
 
-    def subset(self: S, indices: Iterable[int]) -> S:
+    def subset(self: S, indices: Iterable[int] | slice) -> S:
         """A source of these samples, in this order."""
+        if isinstance(indices, slice):
+            indices = range(len(self))[indices]
         run = indices if isinstance(indices, range) and indices.step == 1 else None
         if run is not None and 0 <= run.start <= run.stop <= len(self):
             return self._select(run)  # It may be too long for a table.
@@ -110,6 +112,9 @@ class Source(abc.ABC):
 
     def _stored_chunking(self) -> _chunking.Chunking | None:
         return None
+
+    def _check_unchanged(self) -> None:  # noqa: B027
+        """Before a pass, for changes that reading would not notice."""
 
     def _holds_images(self, name: str) -> bool:
         """Whether the bare name means `Image(name)`."""

@@ -152,6 +152,22 @@ class StoredArray:
             return str if element is str else bytes
         return element if isinstance(element, np.dtype) and _tensors.is_numeric(element) else None
 
+    @property
+    def described_by(self) -> str | None:
+        """The file of its metadata, if that can change without a read noticing."""
+        storage = self.storage.file if isinstance(self.storage, InHeap) else self.storage
+        if isinstance(storage, InFolder):
+            return os.fsdecode(storage.keys[3])
+        return storage.path if isinstance(storage, InFile) and storage.version is None else None
+
+    def layout(self) -> object:
+        """What reading it depends on, for comparison."""
+        storage: object = self.storage.file if isinstance(self.storage, InHeap) else self.storage
+        if isinstance(storage, InFile):
+            storage = (storage.table.tobytes(), storage.codecs)
+        place = storage if isinstance(storage, tuple | InFolder) else None
+        return self.shape, self.dtype, self.chunks, self.strides, self.fill, place
+
     def members(self) -> dict[str, "StoredArray"]:
         names = self.value_type.names or ()
         return {name: dataclasses.replace(self, member=(*self.member, name)) for name in names}

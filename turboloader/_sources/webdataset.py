@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _checks, _chunking, _core, _pillow
-from turboloader._errors import no_such_field
+from turboloader._errors import listed, no_such_field, warn
 from turboloader._fields import Array, Fields, FieldsArgument
 from turboloader._sources.feed import Feed
 from turboloader._sources.paths import Paths
@@ -63,14 +63,23 @@ class WebDataset(RecordSource):
         self._drops = _checks.one_of("missing", missing, ["raise", "drop"]) == "drop"
         numbers: dict[tuple[str, ...], int] = {}
         by_shard = []
+        holes: dict[int, int] = {}
 
         def add_summary(file: int, summary: bytes) -> None:
-            list_of_sample, lists = _core.read_members(summary)
+            list_of_sample, lists, hole = _core.read_members(summary)
+            if hole is not None:
+                holes[file] = hole
             suffixes = (tuple(decoded(each).split("/")[:-1]) for each in lists)
             own = [numbers.setdefault(each, len(numbers)) for each in suffixes]
             by_shard.append(np.array(own, np.min_scalar_type(len(numbers)))[list_of_sample])
 
         self._shards = Shards(paths, "tar", add_summary)
+        if holes:
+            where = [f"{self._shards.files[n].given} at byte {at}" for n, at in holes.items()]
+            warn(
+                "samples may be missing, as after a broken download: there are more zeros than "
+                f"usually end a tar in {listed(where, 5)}"
+            )
         self._lists = list(numbers)  # Of suffixes. Most samples have the same.
         self._list_of_sample = np.concatenate(by_shard)
         super().__init__(fields)

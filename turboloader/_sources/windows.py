@@ -81,6 +81,9 @@ class Windows(GridSource):
             raise ValueError(f"no window of {self._window} fits: the longest array has {longest}")
         return fields
 
+    def _check_unchanged(self) -> None:
+        self._source._check_unchanged()
+
     def _leading_shape(self, table: Table, names: list[str]) -> tuple[int, ...]:
         rank = len(self._window)
         shapes = {name: table.arrays[name].shape for name in names}

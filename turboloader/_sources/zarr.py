@@ -12,10 +12,8 @@ from turboloader._errors import bad_file
 from turboloader._fields import FieldsArgument
 from turboloader._sources import fallback, zarr_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
-from turboloader._sources.paths import Location, locations
+from turboloader._sources.paths import ZARR_METADATA, Location, is_zarr_folder, locations
 from turboloader._sources.stored import StoredArray
-
-_METADATA = ("zarr.json", ".zarray", ".zgroup")  # In zarr's order of preference.
 
 
 def is_zarr_object(value: object) -> bool:
@@ -25,9 +23,9 @@ def is_zarr_object(value: object) -> bool:
 
 def is_zarr_store(path: str) -> bool:
     if os.path.isdir(path):
-        return any(os.path.exists(os.path.join(path, name)) for name in _METADATA)
+        return is_zarr_folder(path)
     with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return any(name.rpartition("/")[2] in _METADATA for name in archive.namelist())
+        return any(name.rpartition("/")[2] in ZARR_METADATA for name in archive.namelist())
     return False
 
 
@@ -56,7 +54,7 @@ class _Zip(_Folder):
         self._folders: dict[str, set[str]] = {}
         for name in archive.namelist():
             steps = name.split("/")
-            for depth in range(len(steps) if steps[-1] in _METADATA else 0):
+            for depth in range(len(steps) if steps[-1] in ZARR_METADATA else 0):
                 self._folders.setdefault("/".join(steps[:depth]), set()).add(steps[depth])
 
     def read(self, key: str) -> bytes | None:

@@ -142,7 +142,11 @@ def _cf_attributes(metadata: dict[str, Any], dtype: np.dtype[Any]) -> dict[str, 
     # In version 2, xarray keeps it as the array's fill value. Zero there is only zarr's default.
     fill = metadata.get("fill_value")
     is_xarrays = metadata["zarr_format"] == 2 and "_ARRAY_DIMENSIONS" in given
-    if is_xarrays and fill is not None and (fill != 0 or "scale_factor" in given):
+    if (
+        is_xarrays
+        and fill is not None
+        and (fill != 0 or {"scale_factor", "add_offset"} & set(given))
+    ):
         attributes.setdefault("_FillValue", _number(fill, dtype))
     return attributes
 

@@ -41,6 +41,7 @@ class NativeSupply(Supply):
         return _Threads(self.engine(schedule.key), schedule, self._depth, self._arguments.timeout)
 
     def engine(self, key: int) -> _core.Engine:
+        self._recipe.source._check_unchanged()
         arguments, workers = self._arguments, self.num_workers
         access = arguments.shuffle or arguments.has_sampler  # A sampler may go anywhere.
         reading = _core.ReadOptions(

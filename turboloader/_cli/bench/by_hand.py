@@ -24,6 +24,8 @@ def _finisher(job: Job) -> Callable[[list[Any]], tuple[Any, ...]]:
     transform = job.steps(transforms, [transforms.ToTensor()])
 
     def finish(value: Any, is_image: bool) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.hasobject and not value.shape:
+            value = value.item()
         if is_image:
             return transform(PIL.Image.open(io.BytesIO(value)).convert("RGB"))
         is_swapped = isinstance(value, np.ndarray) and not value.dtype.isnative
@@ -85,6 +87,9 @@ class Records(torch.utils.data.IterableDataset[Any]):
         source: Any = self.job.source()
         self._finish = _finisher(self.job)
         self._compression = source._shards.compression or None
+        features = [source._features[name] for name in self.job.names]
+        self._names = [each.name for each in features if not each.is_sequence]
+        self._lists = [each.name for each in features if each.is_sequence] or None
         self._folder = tempfile.TemporaryDirectory(prefix="turboloader-bench-")
         for number, path in enumerate(() if self._compression else self.job.paths):
             create_index(path, f"{self._folder.name}/{number}")
@@ -95,20 +100,21 @@ class Records(torch.utils.data.IterableDataset[Any]):
         worker = torch.utils.data.get_worker_info()
         share = (worker.id, worker.num_workers) if worker else (0, 1)
         for number, path in enumerate(self.job.paths):
-            if not self._compression:
-                yield from tfrecord_loader(
-                    path, f"{self._folder.name}/{number}", self.job.names, share
-                )
-            elif number % share[1] == share[0]:
-                yield from tfrecord_loader(
-                    path, None, self.job.names, compression_type=self._compression
-                )
+            if self._compression and number % share[1] != share[0]:
+                continue
+            index, own = (
+                (None, None) if self._compression else (f"{self._folder.name}/{number}", share)
+            )
+            for found in tfrecord_loader(
+                path, index, self._names, own, self._lists, self._compression
+            ):
+                yield {**found[0], **found[1]} if self._lists else found
 
     def __iter__(self) -> Iterator[Any]:
         from tfrecord.iterator_utils import shuffle_iterator
 
         for example in shuffle_iterator(self._examples(), _SHUFFLE_BUFFER):
-            yield self._finish([example[name] for name in self.job.names])
+            yield self._finish([example[name.removeprefix("sequence/")] for name in self.job.names])
 
 
 def _web_dataset(job: Job) -> Any:

@@ -1,0 +1,88 @@
+"""Data that is damaged, mixed with strays, or changed under us never gives a wrong epoch."""
+
+import gzip
+import os
+
+import h5py
+import numpy as np
+import pytest
+import zarr
+from helpers import write_image
+from writers import example, flip_byte, read_all, tar_bytes, write_hdf5, write_tfrecord
+
+import turboloader
+from turboloader import Arrays, DataError, Loader, WebDataset, Windows, Zarr
+
+
+@pytest.mark.parametrize("name", ["train-0000{}-of-00003", "a.tfrecord-0000{}-of-00003"])
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_a_damaged_shard_in_a_folder_is_not_passed_over(tmp_path, name, compress):
+    for shard in range(3):
+        write_tfrecord(tmp_path / name.format(shard), [example(n=shard)], compress)
+    (tmp_path / "README").write_text("Three shards.")
+    assert len(turboloader.open(tmp_path)) == 3
+    flip_byte(tmp_path / name.format(1), 0)
+    with pytest.raises(DataError, match="00001-of"):
+        turboloader.open(tmp_path)
+
+
+def test_a_stray_image_does_not_hide_the_shards(tmp_path):
+    write_hdf5(tmp_path / "a.h5", x=np.arange(1000))
+    write_image(tmp_path / "preview.jpg")
+    with pytest.warns(UserWarning, match="1 image"):
+        assert len(turboloader.open(tmp_path, "x")) == 1000
+    write_image(tmp_path / "other.jpg")
+    assert len(turboloader.open(tmp_path)) == 2
+
+
+def test_a_glob_keeps_stores_that_are_folders_beside_those_that_are_files(tmp_path):
+    zarr.save_group(str(tmp_path / "0.zarr"), x=np.arange(3))
+    with zarr.storage.ZipStore(tmp_path / "1.zarr.zip", mode="w") as store:
+        zarr.save_group(store, x=np.arange(4))
+    assert len(Zarr(f"{tmp_path}/*.zarr*")) == 7
+
+
+def test_zeros_in_the_place_of_members_give_a_warning(tmp_path):
+    whole, path = tar_bytes([(f"{n}.txt", b"a" * 900) for n in range(20)]), tmp_path / "a.tar"
+    path.write_bytes(whole + whole)
+    assert len(WebDataset(path)) == 40
+    for start, end in [(3072, len(whole)), (3072, 6144)]:
+        path.write_bytes(whole[:start] + bytes(end - start) + whole[end:])
+        with pytest.warns(UserWarning, match=r"may be missing.*a\.tar at byte 3072"):
+            WebDataset(path)
+
+
+@pytest.mark.parametrize("change", [{"dtype": "f4"}, {"chunks": (4, 2)}])
+def test_a_zarr_array_that_is_written_anew_is_noticed(tmp_path, change):
+    path, rows = tmp_path / "a.zarr", np.arange(32).reshape(8, 4)
+    arguments = {"shape": (8, 4), "dtype": "i4", "chunks": (2, 4), "overwrite": True}
+    array = zarr.create_array(path, **arguments)
+    sources = [Zarr(path), Windows(Zarr(path), 1)]
+    array[:], array.attrs["note"] = rows, "Neither of these matters."
+    assert read_all(sources[0]).tolist() == rows.tolist()
+    zarr.create_array(path, **arguments | change)[:] = rows
+    for source in sources:
+        with pytest.raises(DataError, match=r"a\.zarr.*has changed"):
+            list(Loader(source))
+
+
+def test_an_h5py_file_that_is_still_being_written_is_noticed(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("x", (10,), "i8", chunks=(5,))
+        dataset[:5] = 1
+        early = turboloader.open(dataset)
+        dataset[:5], file["unrelated"] = 2, [0]
+        assert read_all(early).sum() == 10
+        dataset[5:] = 7
+        with pytest.raises(DataError, match="has changed"):
+            read_all(early)
+        late = turboloader.open(dataset)
+    assert read_all(late).sum() == 45
+
+
+def test_a_memory_map_whose_file_was_replaced_gives_what_is_mapped(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(4))
+    np.save(tmp_path / "b.npy", -np.arange(4))
+    mapped = np.load(tmp_path / "a.npy", mmap_mode="r")
+    os.replace(tmp_path / "b.npy", tmp_path / "a.npy")
+    assert read_all(Arrays(x=mapped).subset(slice(1, None))).tolist() == [1, 2, 3]
