@@ -1,4 +1,4 @@
-"""As a stand-in for torch's DataLoader: the one-word change, Python data sets, a billion samples."""
+"""In place of torch's DataLoader: the one-word change, Python data sets, a billion samples."""
 
 import argparse
 import multiprocessing
@@ -9,6 +9,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import PIL.Image
 import torch
 from formats import TRAIN, race
 from torch.utils.data import DataLoader, Dataset
@@ -33,6 +34,21 @@ class Rows(Dataset[Any]):
     def __getitem__(self, index: int) -> Any:
         row = torch.from_numpy(self._rows[index])
         return (row + torch.randn(64) if self._noisy else row), index
+
+
+class Thumbnails(Dataset[Any]):
+    """As CIFAR-10 is loaded."""
+
+    def __init__(self) -> None:
+        t = transforms
+        self._images = np.random.default_rng(0).integers(0, 256, (10_000, 32, 32, 3), np.uint8)
+        self._transform = t.Compose([t.RandomCrop(32, 4), t.RandomHorizontalFlip(), t.ToTensor()])
+
+    def __len__(self) -> int:
+        return len(self._images)
+
+    def __getitem__(self, index: int) -> Any:
+        return self._transform(PIL.Image.fromarray(self._images[index])), index
 
 
 def image_folder(photos: str, *more: Any) -> datasets.ImageFolder:
@@ -93,6 +109,7 @@ def main() -> None:
     some = torch.utils.data.Subset(image_folder(photos, unknown), range(1600))
     against_torch("photos with a Lambda", some, 64, cpus, rounds)
     for workers in (0, cpus):
+        against_torch("thumbnails", Thumbnails(), 128, workers, rounds)
         against_torch("rows", Rows(noisy=False), 256, workers, rounds)
         against_torch("rows with noise", Rows(noisy=True), 256, workers, rounds)
 

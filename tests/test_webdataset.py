@@ -171,7 +171,7 @@ def test_members_past_8_gib_and_unwanted_ones_are_not_read(tmp_path, tar_format)
     with open(tmp_path / "a", "wb") as file:  # It is sparse.
         file.write(huge.tobuf(tar_format))
         file.seek(huge.size, os.SEEK_CUR)
-        file.write(tar_bytes([("0.cls", b"4"), ("1.cls", b"5")]))
+        file.write(tar_bytes([("0.cls", b"4"), ("1.cls", b"5")])[:3072])
     assert read_all(tmp_path / "a", fields="cls").tolist() == [4, 5]
     with pytest.raises(DataError, match="too large"):
         read_all(tmp_path / "a", fields="bin")

@@ -122,6 +122,8 @@ def test_a_store_that_vanishes_does_not_turn_into_fill_values(tmp_path):
     source = Zarr(tmp_path / "a")
     shutil.rmtree(tmp_path / "a")
     with pytest.raises(DataError, match="vanished"):
+        source[0]
+    with pytest.raises(DataError, match="has changed"):
         read_all(source)
 
 

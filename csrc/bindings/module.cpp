@@ -34,6 +34,19 @@ void bind_random(py::module_& module) {
         return std::visit([&](const auto& each) { return Key{key}.with(each).value; }, word);
       },
       "key"_a, "word"_a);
+  module.def(
+      "sample_keys",
+      [](uint64_t key, const std::vector<uint64_t>& positions,
+         const std::vector<int64_t>& indices) {
+        std::vector<uint64_t> keys;
+        keys.reserve(positions.size());
+        for (const uint64_t position : positions) {
+          keys.push_back(
+              Key{key}.with(position).with(static_cast<uint64_t>(indices.at(keys.size()))).value);
+        }
+        return keys;
+      },
+      "key"_a, "positions"_a, "indices"_a);
 
   py::class_<Permutation>(module, "Permutation")
       .def(py::init([](uint64_t size, uint64_t key) { return Permutation(size, {key}); }), "size"_a,

@@ -3,11 +3,11 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from turboloader._chunking import Chunking
 from turboloader._errors import DataError
-from turboloader._order.schedule import Schedule
+from turboloader._order.schedule import Request, Schedule
 
 
 @dataclasses.dataclass
@@ -20,6 +20,23 @@ class Account:
     bytes_read: int = 0
     fallback_samples: int = 0
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+
+
+class Ticket(NamedTuple):
+    """A request as Python's workers get it, which is quick to pickle."""
+
+    key: int  # Of the epoch.
+    positions: range
+    indices: list[Any]
+
+    @classmethod
+    def of(cls, schedule: Schedule, number: int) -> "Ticket | None":
+        if not isinstance(request := schedule[number], Request):
+            return None
+        indices, (first, *second) = request.indices, request.positions[:2].tolist()
+        step = second[0] - first if second else 1
+        positions = range(first, first + step * len(indices), step)
+        return cls(schedule.key, positions, indices if type(indices) is list else indices.tolist())
 
 
 class Workers(abc.ABC):

@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from turboloader import _chunking, _core, _tensors
 from turboloader._arguments import Arguments
 from turboloader._assembly import Assembly, Recipe
 from turboloader._cpus import default_workers
 from turboloader._order.schedule import Request, Schedule
 from turboloader._sources import fallback
-from turboloader._supply.base import Account, Supply, Workers
+from turboloader._supply.base import Account, Supply, Ticket, Workers
 
 _POLL_SECONDS = 0.05  # Python handles Ctrl-C only between calls into the core.
 
@@ -133,11 +135,11 @@ class NativeJob:
     def __reduce__(self) -> tuple[Any, ...]:
         return NativeJob, (self._supply,)
 
-    def __call__(self, request: Request, key: int, account: Account) -> Any:
+    def __call__(self, ticket: Ticket, account: Account) -> Any:
         held, self._engine = self._engine, None  # An interrupted engine would be a batch behind.
-        own = (key, os.getpid())
-        engine = held[1] if held is not None and held[0] == own else self._supply.engine(key)
-        engine.submit(*request)
+        own = (ticket.key, os.getpid())
+        engine = held[1] if held is not None and held[0] == own else self._supply.engine(ticket.key)
+        engine.submit(np.array(ticket.indices), np.array(ticket.positions))
         while (result := engine.next(_POLL_SECONDS)) is None:
             pass
         self._engine = (own, engine)

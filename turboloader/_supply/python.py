@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 
 from turboloader._arguments import Arguments
 from turboloader._chunking import Chunking
-from turboloader._order.schedule import Request, Schedule
-from turboloader._supply.base import Account, Supply, Workers
+from turboloader._order.schedule import Schedule
+from turboloader._supply.base import Account, Supply, Ticket, Workers
 from turboloader._supply.processes import Crew, Parcel, Reserve, in_output_type
 
-Job: TypeAlias = Callable[[Request, int, Account], Any]  # Given the epoch's key, it makes a batch.
+Job: TypeAlias = Callable[[Ticket, Account], Any]  # It makes a batch.
 
 
 class _Work:
@@ -18,19 +18,19 @@ class _Work:
         self.dataset = dataset
         self._job = job
 
-    def __getitem__(self, ticket: tuple[Request, int]) -> Parcel:
-        return Parcel.of(lambda account: self._job(*ticket, account))
+    def __getitem__(self, ticket: Ticket) -> Parcel:
+        return Parcel.of(lambda account: self._job(ticket, account))
 
 
 class _Tickets:
     schedule: Schedule
 
-    def __iter__(self) -> Iterator[tuple[Request, int]]:
+    def __iter__(self) -> Iterator[Ticket]:
         schedule = self.schedule
         for number in itertools.count(schedule.spent):
-            if not isinstance(request := schedule[number], Request):
+            if (ticket := Ticket.of(schedule, number)) is None:
                 return
-            yield request, schedule.key
+            yield ticket
 
 
 class _MapCrew(Crew):
@@ -66,9 +66,9 @@ class _InThisThread(Workers):
         self._schedule = schedule
 
     def wait(self, check_open: Callable[[], None]) -> Parcel:
-        request = self._schedule[self._schedule.spent]
-        assert isinstance(request, Request)
-        return Parcel.of(lambda account: self._job(request, self._schedule.key, account))
+        ticket = Ticket.of(self._schedule, self._schedule.spent)
+        assert ticket is not None
+        return Parcel.of(lambda account: self._job(ticket, account))
 
     def stop(self) -> None:
         pass

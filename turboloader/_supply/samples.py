@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,8 @@ from turboloader import _core, _tensors
 from turboloader._arguments import Arguments
 from turboloader._errors import DataError, printable
 from turboloader._generators import Seeder
-from turboloader._order.schedule import Request
 from turboloader._seeds import derive
-from turboloader._supply.base import Account
+from turboloader._supply.base import Account, Ticket
 from turboloader.transforms._base import Compose, Step, Transform
 from turboloader.transforms._program import run_alone
 
@@ -78,12 +77,12 @@ def _takes_batches(dataset: Any) -> bool:
     return callable(getattr(dataset, "__getitems__", None))
 
 
-def _sample_key(position_key: int, index: Any) -> int:
-    return _core.derive(position_key, int(index) % 2**64 if _is_integer(index) else 0)
-
-
-def _is_integer(index: Any) -> bool:
-    return isinstance(index, int | np.integer)
+def _sample_keys(key: int, positions: Sequence[int], indices: Sequence[Any]) -> list[int]:
+    """Those of the core. An index that is no integer counts as 0."""
+    try:
+        return _core.sample_keys(key, positions, indices)
+    except TypeError:
+        return _core.sample_keys(key, positions, [0] * len(indices))
 
 
 class MapJob:
@@ -97,69 +96,75 @@ class MapJob:
             _takes_batches(dataset) and arguments.is_batched and arguments.on_error == "raise"
         )
 
-    def __call__(self, request: Request, key: int, account: Account) -> Any:
+    def __call__(self, ticket: Ticket, account: Account) -> Any:
         start = time.perf_counter()
-        indices = request.indices
-        indices = indices.tolist() if isinstance(indices, np.ndarray) else indices
-        positions = request.positions.tolist()
-        batch = self._seeder.run(lambda: self._make(indices, positions, key, account))
+        batch = self._seeder.run(lambda: self._make(ticket, account))
         account.seconds["python"] = time.perf_counter() - start
         return batch
 
-    def _make(self, indices: list[Any], positions: list[int], key: int, account: Account) -> Any:
-        dataset, finisher, seeder = self._dataset, self._finisher, self._seeder
+    def _make(self, ticket: Ticket, account: Account) -> Any:
+        finisher, seeder = self._finisher, self._seeder
+        key, positions, indices = ticket
         account.tolerated.clear()
-        keys = (_core.derive(key, position) for position in positions)
-        if self._by_batch:
+        if self._on_error != "raise":
+            found = (
+                self._load(key, *each, account) for each in zip(positions, indices, strict=True)
+            )
+            samples = [sample for each in found for sample in each]
+            if not samples:
+                return None
+        elif self._by_batch:
             seeder.seed(derive(key, positions[0], "batch"))
-            samples = dataset.__getitems__(indices)
+            samples = self._dataset.__getitems__(indices)
             if finisher.transforms:
-                samples = list(map(finisher.transform, samples, map(_sample_key, keys, indices)))
-        elif seeder.is_needed or finisher.transforms or self._on_error != "raise":
-            samples = []
-            for index, position_key in zip(indices, keys, strict=True):
-                samples += self._load(index, position_key, account)
+                samples = list(map(finisher.transform, samples, _sample_keys(*ticket)))
         else:
-            samples = [dataset[index] for index in indices]
-        count = len(indices) if self._by_batch else len(samples)
-        if not count:
-            return None
+            samples = self._load_all(ticket)
         if seeder.is_needed:
             seeder.seed(derive(key, positions[0], "collate"))
         batch = finisher.collate(samples)
-        account.samples = count
+        account.samples = len(indices if self._by_batch else samples)
         return batch
 
-    def _load(self, index: Any, position_key: int, account: Account) -> list[Any]:
-        """One sample, or none."""
-        self._seeder.seed(key := _sample_key(position_key, index))
-        try:
-            sample = self._dataset[index]
-        except Exception as error:
-            if self._on_error == "raise" or isinstance(error, MemoryError):
-                raise
-            cause = f"sample {index!r} of {type(self._dataset).__name__}: {error!r}"
-            fault = DataError(printable(cause), index=index if _is_integer(index) else None)
-            found = self._replace(fault, key, position_key) if self._on_error == "replace" else []
-            if self._on_error == "replace" and not found:
-                account.fatal = fault
-                fault.args = (f"{fault}; and no good replacement was found",)
-                raise copy.copy(fault) from error
-            account.tolerated.append(fault)
-            return found
-        return [self._finisher.transform(sample, key) if self._finisher.transforms else sample]
+    def _load_all(self, ticket: Ticket) -> list[Any]:
+        dataset, transforms = self._dataset, self._finisher.transforms
+        if not (self._seeder.is_needed or transforms):
+            return [dataset[index] for index in ticket.indices]
+        seed, samples = self._seeder.quickest_seed(), []
+        for index, key in zip(ticket.indices, _sample_keys(*ticket), strict=True):
+            seed(key)
+            sample = dataset[index]
+            samples.append(self._finisher.transform(sample, key) if transforms else sample)
+        return samples
 
-    def _replace(self, fault: DataError, key: int, position_key: int) -> list[Any]:
-        """The candidates are those that the core would try."""
-        size = len(self._dataset)
-        candidates = _core.Permutation(size, derive(key, "replace"))
-        for index in candidates.take(np.arange(min(size, _MAX_REPLACEMENTS))).tolist():
-            if index == fault.index:
-                continue
-            self._seeder.seed(own := _sample_key(position_key, index))
+    def _load(self, epoch_key: int, position: int, index: Any, account: Account) -> list[Any]:
+        """One sample, another in its place, or none."""
+        fault = None
+        for candidate in self._candidates(epoch_key, position, index):
+            [key] = _sample_keys(epoch_key, [position], [candidate])
+            self._seeder.seed(key)
             try:
-                sample = self._dataset[index]
-            except Exception:  # It is reported when its own turn comes.
-                continue
-            return [self._finisher.transform(sample, own)]
+                sample = self._dataset[candidate]
+            except MemoryError:
+                raise
+            except Exception as error:  # A bad replacement is reported when its own turn comes.
+                cause = f"sample {index!r} of {type(self._dataset).__name__}: {error!r}"
+                fault = fault or DataError(printable(cause), index=index)
+            else:
+                account.tolerated += [fault] if fault else []
+                return [self._finisher.transform(sample, key)]
+        assert fault is not None
+        if self._on_error == "replace":
+            account.fatal = DataError(f"{fault}; and no good replacement was found", index=index)
+            raise copy.copy(account.fatal)
+        account.tolerated.append(fault)
         return []
+
+    def _candidates(self, epoch_key: int, position: int, index: Any) -> Iterator[Any]:
+        """The replacements are those that the core would try."""
+        yield index
+        if self._on_error == "replace":
+            [key], size = _sample_keys(epoch_key, [position], [index]), len(self._dataset)
+            order = _core.Permutation(size, derive(key, "replace"))
+            others = order.take(np.arange(min(size, _MAX_REPLACEMENTS))).tolist()
+            yield from (other for other in others if other != index)
