@@ -104,7 +104,7 @@ class TensorStore:
 
 
 def build_tf_data(job: Job, calls: int) -> Iterable[Any]:
-    """Batches are parsed whole, which is tf.data's fastest way. 0 calls is its own tuning."""
+    """Batches are parsed whole, which is tf.data's fastest way."""
     import tensorflow as tf
 
     sample = job.source()[0]
@@ -118,8 +118,10 @@ def build_tf_data(job: Job, calls: int) -> Iterable[Any]:
         return tuple(parsed[name] for name in job.names)
 
     records = tf.data.TFRecordDataset(job.paths, buffer_size=2**22).shuffle(1024)
-    batches = records.batch(job.batch_size).map(parse, calls or tf.data.AUTOTUNE)
-    return batches.prefetch(tf.data.AUTOTUNE)
+    batches = records.batch(job.batch_size).map(parse, calls)
+    options = tf.data.Options()
+    options.autotune.enabled = False  # An epoch cannot end while its thread sleeps.
+    return batches.prefetch(8).with_options(options)
 
 
 def reads_in_flight(cpus: int) -> list[int]:
@@ -127,7 +129,7 @@ def reads_in_flight(cpus: int) -> list[int]:
 
 
 def parallel_calls(cpus: int) -> list[int]:
-    return [0, 1, cpus]
+    return sorted({1, cpus, 2 * cpus})
 
 
 PEERS = {

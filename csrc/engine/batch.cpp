@@ -68,7 +68,7 @@ void Batch::prefetch(size_t begin, size_t end, Workspace& workspace) const {
     for (const ColumnSpec& column : recipe_.columns)
       column.field->prefetch(indices[row], workspace);
   }
-  workspace.small_reads.fetch(workspace);
+  workspace.small_reads.fetch(workspace.files, workspace);
   workspace.charge(kRead);
 }
 

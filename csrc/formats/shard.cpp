@@ -167,9 +167,7 @@ std::vector<uint64_t> Shard::span_starts() const {
 }
 
 void Shard::prefetch(uint64_t record, Reading& reading) const {
-  if (compression_ != Compression::kNone) return;
-  const uint64_t begin = offset(record);
-  reading.small_reads.want(reading.files, file_, begin, offset(record + 1) - begin);
+  if (compression_ == Compression::kNone) reading.small_reads.want(file_, &starts_.at(record));
 }
 
 void Shard::open(uint64_t record, Reading& reading) const {

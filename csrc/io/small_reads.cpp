@@ -2,18 +2,26 @@
 
 namespace turboloader {
 
-void SmallReads::want(const OpenFiles& files, const FileRef& file, uint64_t offset, uint64_t size) {
-  const bool is_repeat = count_ > 0 && is_at(count_ - 1, file, offset);
-  if (!is_possible_ || size > kMaxBytes || count_ == kMaxCount || is_repeat) return;
-  const File* open = files.find(file.id);
-  if (open == nullptr) return;
-  uint8_t* out = count_ == 0 ? memory_.reserve(kMaxCount * kMaxBytes)
-                             : reads_[count_ - 1].out + reads_[count_ - 1].size;
-  files_[count_] = file.id;
-  reads_[count_++] = {open->descriptor(), offset, static_cast<uint32_t>(size), out, false};
+void SmallReads::want(const FileRef& file, const uint64_t* bounds) {
+  const bool is_repeat = count_ > 0 && wishes_[count_ - 1].bounds == bounds;
+  if (!is_possible_ || count_ == kMaxCount || is_repeat) return;
+  __builtin_prefetch(bounds);
+  wishes_[count_++] = {file.id, bounds};
 }
 
-void SmallReads::fetch(Meter& meter) {
+void SmallReads::fetch(const OpenFiles& files, Meter& meter) {
+  const size_t wished = std::exchange(count_, 0);
+  uint8_t* out = wished == 0 ? nullptr : memory_.reserve(kMaxCount * kMaxBytes);
+  for (size_t i = 0; i < wished; ++i) {
+    const Wish wish = wishes_[i];
+    const uint64_t size = wish.bounds[1] - wish.bounds[0];
+    const File* file = files.find(wish.file);  // To open one could close another.
+    if (file == nullptr || size > kMaxBytes) continue;
+    wishes_[count_] = wish;
+    reads_[count_++] = {file->descriptor(), wish.bounds[0], static_cast<uint32_t>(size), out,
+                        false};
+    out += size;
+  }
   if (count_ < 2) return;
   if (!ring_) ring_ = Uring::create();
   is_possible_ = ring_ && ring_->read(reads_.data(), count_);
@@ -24,7 +32,8 @@ void SmallReads::fetch(Meter& meter) {
 std::optional<Bytes> SmallReads::find(const FileRef& file, uint64_t offset, uint64_t size) {
   for (size_t number = next_; number < count_; ++number) {
     const Uring::Read& read = reads_[number];
-    if (is_at(number, file, offset) && read.size == size && read.is_done) {
+    if (wishes_[number].file == file.id && read.offset == offset && read.size == size &&
+        read.is_done) {
       next_ = number;
       return as_bytes(read.out, read.size);
     }

@@ -18,9 +18,10 @@ class SmallReads {
   static constexpr size_t kMaxCount = Uring::kMaxReads;
 
   void clear() { count_ = next_ = 0; }
-  // No file may be opened between this and `fetch`, since that can close another.
-  void want(const OpenFiles& files, const FileRef& file, uint64_t offset, uint64_t size);
-  void fetch(Meter& meter);
+  // `bounds` are the range's first byte and its end. They lie at a random place in a large table,
+  // so they are not looked at until `fetch`.
+  void want(const FileRef& file, const uint64_t* bounds);
+  void fetch(const OpenFiles& files, Meter& meter);
 
   // Ranges are to be asked for in the order in which they were wanted. Valid until `clear`.
   std::optional<Bytes> find(const FileRef& file, uint64_t offset, uint64_t size);
@@ -28,15 +29,16 @@ class SmallReads {
  private:
   static constexpr size_t kMaxBytes = 4096;
 
-  bool is_at(size_t number, const FileRef& file, uint64_t offset) const {
-    return files_[number] == file.id && reads_[number].offset == offset;
-  }
+  struct Wish {
+    uint64_t file;
+    const uint64_t* bounds;
+  };
 
   std::unique_ptr<Uring> ring_;
   bool is_possible_ = true;
   Scratch memory_;
   std::array<Uring::Read, kMaxCount> reads_{};
-  std::array<uint64_t, kMaxCount> files_{};
+  std::array<Wish, kMaxCount> wishes_{};  // After `fetch`, those of the reads.
   size_t count_ = 0;
   size_t next_ = 0;
 };
