@@ -105,5 +105,9 @@ if(SKBUILD)
     bindings/values.cpp)
   target_link_libraries(_core PRIVATE turboloader_core)
   target_compile_definitions(_core PRIVATE TURBOLOADER_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")  # Hidden visibility alone leaves the standard templates.
+    target_link_options(_core PRIVATE
+      LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map)
+  endif()
   install(TARGETS _core LIBRARY DESTINATION turboloader)
 endif()

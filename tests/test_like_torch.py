@@ -163,3 +163,24 @@ def test_what_cannot_be_shuffled_is_refused():
     for dataset, kind in itertools.product([Stream(), range(0)], [Loader, data.DataLoader]):
         with pytest.raises(ValueError, match=r"shuffle|num_samples"):
             kind(dataset, shuffle=True)
+
+
+@pytest.mark.parametrize("kind", [Loader, data.DataLoader])
+def test_attributes_can_be_read_and_changed_between_passes(kind):
+    batches = data.BatchSampler(range(21), 2, False)
+    loader = kind[int](tensors(), batch_sampler=batches, timeout=0)
+    assert (loader.pin_memory, loader.persistent_workers, loader.in_order) == (False, False, True)
+    assert loader.prefetch_factor is loader.worker_init_fn is loader.generator is None
+    assert len(list(loader)) == 11
+    batches.batch_size, loader.collate_fn, loader.num_workers = 10, len, 0
+    assert list(loader) == [10, 10, 1]
+    with pytest.raises((AttributeError, ValueError), match="batch_size"):
+        loader.batch_size = 3
+
+
+def test_a_subset_with_odd_indices_runs_in_python():
+    subset = data.Subset(tensors(), torch.tensor([[3], [5]]))
+    with pytest.warns(UserWarning, match="not plain integers"):
+        loader = Loader(subset, 2)
+    assert_same(list(loader), list(data.DataLoader(subset, 2)))
+    assert loader.state_dict()["finished"]

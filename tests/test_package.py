@@ -1,6 +1,7 @@
 """The package as it is installed."""
 
 import ast
+import importlib
 import re
 import subprocess
 import sys
@@ -32,6 +33,20 @@ def test_the_stub_declares_what_the_core_has():
     assert declared == {name for name in dir(turboloader._core) if not name.startswith("_")}
 
 
+@pytest.mark.parametrize(
+    "name", ["turboloader", "turboloader.transforms", "turboloader.integrations"]
+)
+def test_the_reference_lists_what_is_public(name):
+    module = importlib.import_module(name)
+    sections = (ROOT / "docs/reference.md").read_text().split("\n## ")
+    [section] = [each for each in sections if each.startswith(f"`{name}`\n")]
+    rows = re.findall(r"^\| (`.*`) \| \[.*\]\((\w[\w-]*\.md)", section, re.MULTILINE)
+    pages = {each: page for names, page in rows for each in re.findall(r"`(\w+)`", names)}
+    assert sorted(pages) == sorted(module.__all__)
+    for each, page in pages.items():
+        assert re.search(rf"\b{each}\b", (ROOT / "docs" / page).read_text()), each
+
+
 def test_everything_works_without_torch(folder):
     script = """
         import sys
@@ -47,10 +62,17 @@ def test_everything_works_without_torch(folder):
     assert run_python(script, folder) == "ndarray (2, 3, 8, 8)\ntorch\n"
 
 
-def test_a_plain_install_runs_from_any_folder_even_the_clone(tmp_path, folder):
+def test_a_plain_install_of_the_sdist_with_three_libraries_runs_from_any_folder_even_the_clone(
+    tmp_path, folder
+):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)
     python = tmp_path / "venv/bin/python"
-    subprocess.run([python, "-m", "pip", "install", "-q", ROOT], check=True)
+    subprocess.run([sys.executable, "-m", "build", "-sn", "-o", tmp_path, ROOT], check=True)
+    [sdist] = tmp_path.glob("*.tar.gz")
+    optional = ["WEBP", "LIBDEFLATE", "ZSTD", "LZ4", "BLOSC"]
+    options = [f"-Ccmake.define.TURBOLOADER_WITH_{name}=OFF" for name in optional]
+    options += ["-Ccmake.build-type=None"]  # Only to save time.
+    subprocess.run([python, "-m", "pip", "install", "-q", sdist, *options], check=True)
     script = f"""if True:
         import turboloader
         print(len(list(turboloader.Loader({str(folder)!r}))), turboloader._core.__file__)

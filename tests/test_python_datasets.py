@@ -128,6 +128,8 @@ def test_bad_samples_can_be_skipped_or_replaced(workers):
     with pytest.warns(UserWarning, match="replaced"):
         found = flat(build("replace"))
     assert (len(found), set(found)) == (8, {0, 1, 2, 4, 5, 6, 7})
+    with pytest.raises(IndexError):
+        list(Loader([1, 2], sampler=[2], num_workers=workers, on_error="skip"))
     with pytest.raises(DataError, match="no good replacement"):
         list(build("replace", lambda index: 1 / 0))
 

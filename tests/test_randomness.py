@@ -183,7 +183,8 @@ def test_a_samplers_epoch_and_the_rank_key_the_draws(folder, monkeypatch):
     sampler = torch.utils.data.DistributedSampler(range(21), 1, 0, shuffle=False)
     loader = Loader(folder, 21, sampler=sampler, transform=TRAIN, fields="image")
     [first] = loader
-    assert torch.equal(next(iter(loader)), first)
+    with pytest.warns(UserWarning, match="repeats the last one's augmentation"):
+        assert torch.equal(next(iter(loader)), first)
     loader.set_epoch(1)
     assert sampler.epoch == 1
     assert not torch.equal(next(iter(loader)), first)

@@ -181,6 +181,50 @@ def test_a_sampler_that_draws_from_the_global_generator_resumes_its_epoch():
     assert torch.equal(torch.get_rng_state(), before)
 
 
+def test_a_random_collate_fn_resumes_on_the_native_path():
+    before = torch.get_rng_state()
+    check_resumes_from_every_step(
+        lambda: Loader(Arrays(x=ROWS), 6, seed=0, collate_fn=lambda _: torch.rand(1))
+    )
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_samplers_generator_outlasts_dropped_passes_and_may_be_another_ranks(monkeypatch):
+    def build(seed=3):
+        sampler = data.SubsetRandomSampler(range(21), torch.Generator().manual_seed(seed))
+        return index_loader(Arrays(x=ROWS), sampler=sampler)
+
+    loader = build()
+    list(loader), next(iter(loader))
+    dropped = saved(loader)
+    monkeypatch.setenv("RANK", "1")
+    twin = restored(build, dropped)
+    twin.set_epoch(2)
+    assert flat(twin) == flat(loader)
+    loader.set_epoch(7)
+    assert flat(restored(build, saved(loader))) == flat(loader)
+    with pytest.warns(UserWarning, match="another rank's"):
+        restored(lambda: build(seed=4), dropped)
+
+
+def test_an_iterable_data_sets_own_epoch_is_restored_and_never_invented():
+    class Dated(Counting):
+        epoch = 0
+
+        def set_epoch(self, epoch):
+            self.epoch = epoch
+
+        def _numbers(self):
+            return range(100 * self.epoch, 100 * self.epoch + self.size)
+
+    check_resumes_from_every_step(lambda: Loader(Dated(6), 2))
+    check_resumes_from_every_step(lambda: Loader(Dated(6), 2), name_epochs=True)
+    loader = Loader(Dated(4), 2)
+    loader.dataset.set_epoch(3)
+    next(iter(loader))
+    assert flat(restored(lambda: Loader(Dated(4), 2), saved(loader))) == [302, 303]
+
+
 def test_a_sampler_that_cannot_be_replayed_says_so():
     def build():
         return index_loader(Arrays(x=ROWS), sampler=np.random.default_rng().permutation(21))
@@ -360,7 +404,7 @@ def test_a_foreign_state_is_refused(tmp_path):
     state = saved(Loader(HDF5(path).subset(range(10)), 2, True))
     for dataset, shuffle, message in [
         (path, True, "that had 10 samples, and this has 21"),
-        (HDF5(path).subset(range(10, 20)), True, "other files or another split"),
+        (HDF5(path).subset(range(10, 20)), True, "other files, another split"),
         (write_hdf5(tmp_path / "b.h5", x=ROWS[:10]), True, "other files"),
         (range(10), True, "another data set"),
         (HDF5(path).subset(range(10)), False, "shuffle=True, and this one has shuffle=False"),

@@ -5,6 +5,8 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 VENV=${TURBOLOADER_VENV:-$ROOT/.venv}
 PYTHON=${PYTHON:-python3}
+LIBRARIES=(libjpeg-dev libpng-dev zlib1g-dev libwebp-dev libdeflate-dev libzstd-dev liblz4-dev
+  libblosc-dev)
 
 step() { printf '\n== %s\n' "$*" >&2; }
 
@@ -35,11 +37,23 @@ need_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >&2
 }
 
-# Sets up for `bench` or `test`: the first argument. The rest are further system packages.
-set_up() {
+# Installs packages from conda-forge into build/conda/$1.
+need_conda() {
+  local prefix=$ROOT/build/conda/$1
+  [[ ! -d $prefix/bin ]] || return 0
+  if ! command -v micromamba >/dev/null; then
+    echo "This needs micromamba, to install from conda-forge: ${*:2}" >&2
+    return 1
+  fi
+  step "Installing ${*:2}"
+  micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "${@:2}" >&2
+}
+
+# Installs the tools for `bench`, `test` or `wheel`: the first argument. The rest are further system
+# packages.
+install_tools() {
   local requirements=$ROOT/tools/requirements-$1.txt stamp=$VENV/.installed-$1
-  local packages=(g++ libjpeg-dev libpng-dev zlib1g-dev libwebp-dev libdeflate-dev libzstd-dev
-    liblz4-dev libblosc-dev "${@:2}")
+  local packages=(g++ "${LIBRARIES[@]}" "${@:2}")
   "$PYTHON" -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
   "$PYTHON" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
     2>/dev/null || packages+=(python3-dev)
@@ -48,11 +62,15 @@ set_up() {
   [[ -x $VENV/bin/pip ]] || "$PYTHON" -m venv "$VENV"
   export PATH=$VENV/bin:$PATH
   if ! cat "$ROOT"/tools/requirements-*.txt | cmp -s - "$stamp"; then
-    step "Installing Python packages into $VENV (torch is large: this takes a few minutes)"
+    step "Installing Python packages into $VENV (with torch, this takes a few minutes)"
     pip install --quiet -r "$requirements" >&2
     cat "$ROOT"/tools/requirements-*.txt >"$stamp"
   fi
+}
 
+# The same, and then builds turboloader into that environment.
+set_up() {
+  install_tools "$@"
   step "Building turboloader"
   pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable "$ROOT" >&2
 }

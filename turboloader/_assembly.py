@@ -101,7 +101,14 @@ class Assembly:
         if recipe.batched and recipe.collate_fn is None:
             return _tensors.to_output(self._stack(samples, indices, self._parts), recipe.output)
         converted = _tensors.to_output(samples if recipe.batched else samples[0], recipe.output)
-        return converted if recipe.collate_fn is None else recipe.collate_fn(converted)
+        if recipe.collate_fn is None:
+            return converted
+        if recipe.output != "torch":
+            return recipe.collate_fn(converted)
+        from turboloader._generators import seeded
+
+        with seeded(derive(keys[0], "collate")):  # As it would be in a worker process.
+            return recipe.collate_fn(converted)
 
     def _stack(self, values: Any, indices: NDArray[np.int64], parts: list[Part]) -> Any:
         """`values` has an item for each sample, which holds the given parts."""

@@ -1,8 +1,10 @@
 """The loader: takes its arguments, and holds what outlives a pass."""
 
+import dataclasses
+import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from turboloader import _checks, _seeds, _tensors
 from turboloader._arguments import Arguments, TransformArgument, checked_batch_size
@@ -16,6 +18,26 @@ from turboloader._order.samplers import BatchSampler, Sampler
 from turboloader._pass import IndexedPass, Pass, StreamPass
 from turboloader._sources.source import MAX_SAMPLE_BYTES
 from turboloader._supply.data import Data
+
+V = TypeVar("V")
+
+
+@dataclasses.dataclass
+class _Argument(Generic[V]):
+    """An argument as an attribute. As in torch, some may be set between passes."""
+
+    is_fixed: bool = False
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, loader: "Loader | None", owner: type | None = None) -> V:
+        return cast(V, self if loader is None else getattr(loader._data.arguments, self._name))
+
+    def __set__(self, loader: "Loader", value: V) -> None:
+        if self.is_fixed:
+            raise AttributeError(f"{self._name} cannot be changed; build another Loader")
+        loader._data.change(**{self._name: value})
 
 
 class Loader:
@@ -55,6 +77,17 @@ class Loader:
     """
 
     __module__ = "turboloader"
+    __class_getitem__: Any = classmethod(types.GenericAlias)  # As in DataLoader[Batch].
+
+    batch_size = _Argument[int | None](is_fixed=True)
+    drop_last = _Argument[bool](is_fixed=True)
+    persistent_workers = _Argument[bool](is_fixed=True)
+    collate_fn = _Argument[Callable[[Any], Any] | None]()
+    pin_memory = _Argument[bool]()
+    timeout = _Argument[float]()
+    prefetch_factor = _Argument[int | None]()
+    worker_init_fn = _Argument[Callable[[int], None] | None]()
+    multiprocessing_context = _Argument[Any]()
 
     def __init__(
         self,
@@ -141,6 +174,8 @@ class Loader:
         self._batches: Any = batch_sampler
         if size is not None:
             self._batches = BatchSampler(self._sampler, size, arguments.drop_last)
+        self._generator = generator
+        self.pin_memory_device, self.in_order = pin_memory_device, in_order
         self._ledger = Ledger(on_error)
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
 
@@ -150,16 +185,12 @@ class Loader:
         return self._data.dataset
 
     @property
-    def batch_size(self) -> int | None:
-        return self._data.arguments.batch_size
-
-    @property
-    def drop_last(self) -> bool:
-        return self._data.arguments.drop_last
-
-    @property
     def num_workers(self) -> int:
         return self._data.maker().num_workers
+
+    @num_workers.setter
+    def num_workers(self, count: int | None) -> None:
+        self._data.change(num_workers=count)
 
     @property
     def sampler(self) -> Any:
@@ -171,16 +202,9 @@ class Loader:
         return self._batches if self._data.arguments.is_batched else None
 
     @property
-    def collate_fn(self) -> Callable[[Any], Any] | None:
-        return self._data.arguments.collate_fn
-
-    @property
-    def timeout(self) -> float:
-        return self._data.arguments.timeout
-
-    @timeout.setter
-    def timeout(self, seconds: float) -> None:
-        self._data.arguments.timeout = seconds
+    def generator(self) -> Any:
+        """Only the seed was taken from it."""
+        return self._generator
 
     @property
     def seed(self) -> int:

@@ -207,6 +207,5 @@ class StreamPass(Pass):
         if not self._rolls_over:
             return _NO_BATCH
         stream.stop()
-        self._loader.set_epoch(self._loader._epochs.next_epoch)
         self._claim()
         return self._next_batch()

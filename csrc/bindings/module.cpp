@@ -80,7 +80,7 @@ void bind_facts(py::module_& module) {
 }  // namespace
 }  // namespace turboloader::bindings
 
-PYBIND11_MODULE(_core, module) {
+PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   using namespace turboloader::bindings;
   bind_errors(module);
   bind_random(module);

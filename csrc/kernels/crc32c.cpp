@@ -2,13 +2,13 @@
 
 #include <array>
 
+#include "base/cpu.h"
 #include "kernels/kernels.h"
 
 #ifdef __x86_64__
 #include <nmmintrin.h>
 #define TURBOLOADER_CRC_TARGET gnu::target("sse4.2")
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
+#elif defined(__aarch64__)
 #define TURBOLOADER_CRC_TARGET
 #endif
 
@@ -48,7 +48,7 @@ bool has_instruction() { return __builtin_cpu_supports("sse4.2") != 0; }
   return static_cast<uint32_t>(_mm_crc32_u64(crc, load<uint64_t>(data)));
 }
 #else
-bool has_instruction() { return (getauxval(AT_HWCAP) & HWCAP_CRC32) != 0; }
+bool has_instruction() { return cpu::has_arm_crc(); }
 
 // GCC and Clang disagree on how to enable the intrinsic for one function.
 uint32_t add_word(uint32_t crc, const uint8_t* data) {

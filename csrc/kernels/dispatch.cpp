@@ -2,25 +2,11 @@
 #include <stdexcept>
 #include <string>
 
+#include "base/cpu.h"
 #include "kernels/kernels.h"
-
-#if defined(TURBOLOADER_NEON) && defined(__arm__)
-#include <asm/hwcap.h>
-#include <sys/auxv.h>
-#endif
 
 namespace turboloader {
 namespace {
-
-#ifdef TURBOLOADER_NEON
-bool has_neon() {
-#ifdef __arm__
-  return (getauxval(AT_HWCAP) & HWCAP_NEON) != 0;
-#else
-  return true;
-#endif
-}
-#endif
 
 Kernels choose_kernels() {
   const std::vector<Kernels> supported = supported_kernels();
@@ -48,7 +34,7 @@ std::vector<Kernels> supported_kernels() {
   }
 #endif
 #ifdef TURBOLOADER_NEON
-  if (has_neon()) {
+  if (cpu::has_neon()) {
     all.push_back({"neon", neon::to_strip, neon::from_strip, neon::blend, neon::normalize});
   }
 #endif

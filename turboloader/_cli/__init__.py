@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from turboloader import __version__
-from turboloader._cli import inspect
+from turboloader._cli import info, inspect
 from turboloader._cli.bench import command as bench_command
 from turboloader._errors import printable
 
@@ -18,6 +18,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     inspect.configure(commands.add_parser("inspect", help=summary, description=summary))
     summary = "time turboloader beside torch's DataLoader"
     bench_command.configure(commands.add_parser("bench", help=summary, description=summary))
+    summary = "show the version, kernels, codecs, usable CPUs and cache folder"
+    info.configure(commands.add_parser("info", help=summary, description=summary))
     return run(parser, argv)
 
 

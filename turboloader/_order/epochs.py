@@ -31,6 +31,7 @@ class Epochs:
         self._sharding = sharding
         self._followed = followed
         self._was_named = False  # The next epoch, by set_epoch.
+        self._last_followed: int | None = None
         self._restored: Bookmark | None = None  # Until the next pass starts.
         self._latest: Progress | Bookmark | None = None
 
@@ -41,8 +42,8 @@ class Epochs:
         self.next_epoch, self._was_named = _checks.integer("epoch", epoch), True
         if self._followed is not None:
             self._followed.set_epoch(epoch)
-        elif self._data.is_stream and hasattr(self._data.dataset, "set_epoch"):
-            self._data.dataset.set_epoch(epoch)
+        elif self._data.stream is not None:
+            self._data.stream.set_epoch(epoch)
 
     def share_size(self) -> int:
         return share_size(len(self._data.dataset), self._sharding.rank, self._sharding.tail)
@@ -67,6 +68,8 @@ class Epochs:
         schedule: Schedule
         if self._followed is None:
             self._sharding.warn_if_forgotten()
+            if self._data.arguments.shuffle:
+                self._sharding.warn_if_seeds_differ(self.seed, self._data.digest)
             world_size, arguments = self._sharding.rank.world_size, self._data.arguments
             start, was_named = self.claim()
             start = start.continued_on(world_size)
@@ -79,7 +82,10 @@ class Epochs:
             )
             schedule.rolls_over = start.delivered > 0 and world_size == 1 and not was_named
         else:
-            start, _ = self.claim()
+            start, was_named = self.claim()
+            if start.epoch == self._last_followed and not (was_named or start.delivered):
+                self._data.say_if_repeating(start.epoch)
+            self._last_followed = start.epoch
             key = derive(self.seed, start.epoch % 2**64, "draws", ranks.of_process().number)
             size = len(self._data.dataset) if checks_indices else None
             schedule = FollowedSchedule(start, key, self._followed, size)
@@ -94,7 +100,9 @@ class Epochs:
             is_past = coming not in (bookmark.epoch, bookmark.epoch + bookmark.finished)
         else:
             is_past = bookmark.finished and self._was_named and coming != bookmark.epoch + 1
-        bookmark = Bookmark(coming) if bookmark is None or is_past else bookmark
+        if bookmark is None or is_past:
+            notes = self._followed.between_passes() if self._followed and bookmark else {}
+            bookmark = Bookmark(coming, notes=notes)
         return state.write(self._subject(), self.seed, bookmark)
 
     def read(self, saved: Any) -> tuple[int, Bookmark]:
@@ -104,9 +112,8 @@ class Epochs:
         if self._followed is not None:
             self._followed.restore(bookmark)
         self.next_epoch = bookmark.epoch + bookmark.finished
-        if self._data.is_stream:
-            self.set_epoch(self.next_epoch)
         self.seed, self._restored, self._was_named = seed, bookmark, False
+        self._last_followed = None
 
     def _coming_epoch(self) -> int:
         own = None if self._followed is None else self._followed.epoch

@@ -6,6 +6,7 @@ import itertools
 import sys
 import zlib
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,11 +41,23 @@ class Followed:
     """A `sampler`, with how to cut it; or a `batch_sampler`, for which `batch_size` is None."""
 
     def __init__(self, sampler: Any, batch_size: int | None, drop_last: bool) -> None:
+        self._cutter: Any = SimpleNamespace(
+            sampler=sampler, batch_size=batch_size, drop_last=drop_last
+        )
         if batch_size is None and _is_torchs(sampler, "BatchSampler"):
-            sampler, batch_size, drop_last = sampler.sampler, sampler.batch_size, sampler.drop_last
-        self.sampler = sampler
-        self.batch_size = batch_size
-        self.drop_last = drop_last
+            self._cutter = sampler  # The user may change it between passes.
+
+    @property
+    def sampler(self) -> Any:
+        return self._cutter.sampler
+
+    @property
+    def batch_size(self) -> Any:
+        return self._cutter.batch_size
+
+    @property
+    def drop_last(self) -> Any:
+        return self._cutter.drop_last
 
     def _layers(self) -> list[Any]:
         inner = getattr(self.sampler, "sampler", None)
@@ -80,22 +93,39 @@ class Followed:
 
     def restore(self, bookmark: Bookmark) -> None:
         """Gets ready for the pass that follows the bookmark. Its place is found when it starts."""
-        for name, kind in (("rank", int), ("count", int), ("digest", int), ("generator", str)):
+        for name, kind in (("rank", int), ("count", int), ("crc", int), ("generator", str)):
             bookmark.note(name, kind)
         self._go_to(bookmark.epoch)
-        if not bookmark.finished:
-            return
-        if "sampler" in bookmark.notes:
+        if bookmark.finished and "sampler" in bookmark.notes:
             Cursor(self.sampler, bookmark.notes["sampler"]).drain()
-        if self.own_generator is not None and (packed := self.saved_generator(bookmark)):
-            _set_state(self.own_generator, packed)
-        if self.epoch in (None, bookmark.epoch):
+        packed, own = self.saved_generator(bookmark), self.own_generator
+        if packed is None and "generator" in bookmark.notes:
+            warn(
+                "this state is another rank's, whose sampler drew from another generator; to "
+                "resume exactly, save a state for each rank, or seed the sampler by epoch"
+            )
+        if packed is not None and own is not None:
+            _set_state(own, packed)
+            is_torchs = type(self.sampler).__module__.startswith("torch.utils.data")
+            if is_torchs and bookmark.delivered and not bookmark.finished:
+                next(iter(self.sampler), None)  # Its draws are spent, even if the pass is dropped.
+        if bookmark.finished and self.epoch in (None, bookmark.epoch):
             self._go_to(bookmark.epoch + 1)
 
+    def between_passes(self) -> dict[str, Any]:
+        """The notes that tell where the next pass will draw from."""
+        own = self.own_generator
+        return {} if own is None else {"rank": self.rank, "generator": _packed(own.get_state())}
+
     def saved_generator(self, bookmark: Bookmark) -> str | None:
-        """Another rank's would make all ranks draw alike."""
-        is_ours = bookmark.note("rank", int) == self.rank
-        return bookmark.note("generator", str) if is_ours else None
+        """Another rank's would make all ranks draw alike, which is right only if they did."""
+        packed: str | None = bookmark.note("generator", str)
+        if packed is None or bookmark.note("rank", int) == self.rank:
+            return packed
+        if (own := self.own_generator) is None:
+            return None
+        _set_state(theirs := type(own)(own.device), packed)
+        return packed if theirs.initial_seed() == own.initial_seed() else None
 
     def _go_to(self, epoch: int) -> None:
         self.set_epoch(epoch)
@@ -109,14 +139,14 @@ class _Mark(NamedTuple):
 
     items: int = 0  # Of the sampler: indices, or lists of them.
     indices: int = 0
-    digest: int = 0  # Of those indices.
+    crc: int = 0  # Of those indices.
     state: Any = None
 
     def after(self, items: int, indices: list[Any]) -> "_Mark":
-        digest = self.digest
+        crc = self.crc
         with contextlib.suppress(TypeError, ValueError, OverflowError):  # Keys of other kinds.
-            digest = zlib.crc32(np.array(indices, "<i8").tobytes(), digest)
-        return _Mark(self.items + items, self.indices + len(indices), digest)
+            crc = zlib.crc32(np.array(indices, "<i8").tobytes(), crc)
+        return _Mark(self.items + items, self.indices + len(indices), crc)
 
 
 class FollowedSchedule(Schedule):
@@ -145,14 +175,11 @@ class FollowedSchedule(Schedule):
         if mark is None:
             return self._start
         finished = self._made.get(self.spent, False) is None
-        notes = {"rank": followed.rank, "count": mark.indices, "digest": mark.digest}
+        notes = {"rank": followed.rank, "count": mark.indices, "crc": mark.crc}
         state = self._marks.get(self.spent - 1, mark).state if finished else mark.state
-        generator = self._generator_state
-        if finished:  # Where the next pass will draw from.
-            own = followed.own_generator
-            generator = None if own is None else _packed(own.get_state())
-        more = {"sampler": state, "generator": generator}
+        more = {"sampler": state, "generator": None if finished else self._generator_state}
         notes |= {name: value for name, value in more.items() if value is not None}
+        notes |= followed.between_passes() if finished else {}
         return Bookmark(self.epoch, finished, (Stage(followed.world_size, mark.items),), notes)
 
     def _make(self, number: int) -> Request | Exception | None:
@@ -194,7 +221,7 @@ class FollowedSchedule(Schedule):
         saved = start.notes.get("sampler")
         self._cursor = Cursor(followed.sampler, saved)
         skip, rest = divmod(start.delivered, followed.world_size)
-        expected = _Mark(skip, start.note("count", int, 0), start.note("digest", int, 0), saved)
+        expected = _Mark(skip, start.note("count", int, 0), start.note("crc", int, 0), saved)
         if saved is not None:
             return expected
         mark = _Mark()
@@ -204,27 +231,24 @@ class FollowedSchedule(Schedule):
                 break
             mark = mark.after(items, indices)
 
-        if not start.delivered:
-            pass
-        elif start.stages[-1].world_size != followed.world_size:
-            if rest or not _is_torchs(followed.sampler, "DistributedSampler"):
+        if start.delivered:
+            self._warn_if_inexact(is_same=mark[:3] == expected[:3], divides=not rest)
+        return mark._replace(state=self._cursor.state())
+
+    def _warn_if_inexact(self, is_same: bool, divides: bool) -> None:
+        start, followed = self._start, self._followed
+        if start.stages[-1].world_size != followed.world_size:
+            if not (divides and _is_torchs(followed.sampler, "DistributedSampler")):
                 warn(
                     "the world size has changed, so this sampler may repeat or miss samples in the "
                     "rest of the epoch; distributed=True in its place resumes exactly"
                 )
-        elif start.note("rank", int) == followed.rank:
-            if mark[:3] != expected[:3]:
-                warn(
-                    "the sampler gave other indices than before the state was saved, so the rest "
-                    "of the epoch may repeat or miss samples; seed it by epoch, or give it "
-                    "state_dict and load_state_dict"
-                )
-        elif "generator" in start.notes and followed.own_generator is None:
+        elif start.note("rank", int) == followed.rank and not is_same:
             warn(
-                "this state is another rank's, and the sampler draws from the global generator; "
-                "to resume exactly, save each rank's state, or seed the sampler by epoch"
+                "the sampler gave other indices than before the state was saved, so the rest of "
+                "the epoch may repeat or miss samples; seed it by epoch, or give it state_dict "
+                "and load_state_dict"
             )
-        return mark._replace(state=self._cursor.state())
 
     def _pull(self, most: int) -> tuple[int, list[Any]]:
         """Up to `most` indices, or else one batch; and how many items of the sampler that was."""

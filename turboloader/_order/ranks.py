@@ -1,7 +1,9 @@
 """Which rank this process is, and of how many."""
 
+import collections
 import os
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from turboloader import _checks
@@ -14,6 +16,8 @@ class Rank(NamedTuple):
 
 
 ALONE = Rank(0, 1)
+
+_loaders_of: collections.Counter[str] = collections.Counter()  # Each data set, in this process.
 
 
 def _checked(number: Any, world_size: Any, names: tuple[str, str]) -> Rank:
@@ -71,6 +75,7 @@ class Sharding:
         self._given = None if rank is None else _checked(rank, world_size, ("rank", "world_size"))
         self.is_on = bool(distributed) or rank is not None
         self._may_warn = distributed is None and not self.is_on
+        self._has_compared = False
         self._found: tuple[int, Rank] | None = None  # With the process that found it.
 
     def __getstate__(self) -> dict[str, Any]:
@@ -86,6 +91,25 @@ class Sharding:
                 return ALONE
             self._found = (os.getpid(), found)
         return self._found[1]
+
+    def warn_if_seeds_differ(self, seed: int, name_data: Callable[[], str]) -> None:
+        """Through the process group's store, for which no rank has to wait for another."""
+        if self._has_compared or self._given or not self.is_on or _of_group() is None:
+            return
+        self._has_compared, name = True, name_data()
+        _loaders_of[name] += 1
+        run = os.environ.get("TORCHELASTIC_RESTART_COUNT")  # The store can outlive a restart.
+        key = f"turboloader/{run}/{name}/{_loaders_of[name]}"
+        try:
+            store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
+            first = store.compare_set(key, "", str(seed))
+        except (AttributeError, RuntimeError):
+            return
+        if first.decode() != str(seed):
+            warn(
+                f"this rank's loader has the seed {seed} and another's has {first.decode()}, so "
+                "they will repeat some samples and miss others; give all ranks the same seed"
+            )
 
     def warn_if_forgotten(self) -> None:
         if self._may_warn and (ranks := (_of_group() or ALONE).world_size) > 1:

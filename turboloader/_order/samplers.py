@@ -1,5 +1,6 @@
 """A loader's `sampler` and `batch_sampler`, for code that expects torch's."""
 
+import dataclasses
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -29,13 +30,13 @@ class Sampler:
             yield from share.take(start, min(start + 4096, share.length))[0].tolist()
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
 class BatchSampler:
     """Cuts any sampler into lists of indices."""
 
-    def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
-        self.sampler = sampler
-        self.batch_size = batch_size
-        self.drop_last = drop_last
+    sampler: Any
+    batch_size: int
+    drop_last: bool
 
     def __len__(self) -> int:
         whole, rest = divmod(len(self.sampler), self.batch_size)

@@ -106,8 +106,8 @@ def _check_subject(state: Mapping[str, Any], own: Subject) -> None:
         )
     if digest not in (None, own.digest):
         raise ValueError(
-            "this state is from another data set of the same size, with other files or another "
-            "split; if they were only renamed, set state['dataset']['digest'] to None"
+            "this state is from another data set of the same size, with other files, another split "
+            "or another class; if it was only renamed, set state['dataset']['digest'] to None"
         )
     if order != own.order:
         raise ValueError(

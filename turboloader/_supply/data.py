@@ -72,6 +72,14 @@ class Data:
                 self._chosen = (now, self._choose())
         return self._chosen[1]
 
+    def change(self, **arguments: Any) -> None:
+        """A live pass keeps its supply, so it gets only a new timeout."""
+        changed = dataclasses.replace(self.arguments, **arguments)
+        self.arguments.timeout = changed.timeout
+        self.close()
+        self.arguments, self._chosen = changed, None
+        self.stream = self._stream_supply() if self.is_stream else None
+
     def close(self) -> None:
         if self._chosen is not None:
             self._chosen[1].close()
@@ -126,6 +134,13 @@ class Data:
             arguments.max_sample_bytes,
             found.stands_for if arguments.fields is None else None,
         )
+
+    def say_if_repeating(self, epoch: int) -> None:
+        if self.supply().is_random:
+            self._say_once(
+                f"the sampler's epoch is still {epoch}, so this pass repeats the last one's "
+                "augmentation; call set_epoch before each"
+            )
 
     def _say_once(self, message: str) -> None:
         if message not in self._said:

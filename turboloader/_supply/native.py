@@ -87,7 +87,9 @@ class NativeSupply(Supply):
         # Every worker needs a few samples ahead. Batches of few bytes are made so quickly that
         # workers would fall asleep between them, and it costs little to hold more. With "chunks"
         # all decoding falls at the start of a window, so workers should be a window ahead.
-        useful = 256 if self._arguments.shuffle == "chunks" else 8 * max(workers, 1)
+        useful = 256 if self._arguments.shuffle == "chunks" else 8 * workers
+        if self._arguments.has_sampler:  # What is read ahead of it is lost at a `break`.
+            useful = 0
         affordable = min(2**25 // max(batch_size * self.assembly.sample_bytes, 1), useful)
         return max(2, math.ceil(4 * workers / batch_size), int(affordable))
 

@@ -45,7 +45,10 @@ def _is_folder(dataset: object) -> bool:
 def recognise(dataset: Any, fields: FieldsArgument | None = None) -> Found:
     if _is(dataset, "Subset"):
         whole = recognise(dataset.dataset, fields)
-        return dataclasses.replace(whole, source=whole.source.subset(dataset.indices))
+        try:
+            return dataclasses.replace(whole, source=whole.source.subset(dataset.indices))
+        except TypeError:
+            raise NotNative("the Subset's indices are not plain integers") from None
     if _is(dataset, "ConcatDataset"):
         return _concatenated([recognise(part, fields) for part in dataset.datasets])
     found = _innermost(dataset)
@@ -140,9 +143,13 @@ def snapshot(dataset: Any) -> Any:
     return id(dataset)
 
 
+def _is_integer(index: Any) -> bool:
+    return hasattr(index, "__index__") and np.ndim(index) == 0
+
+
 def name_sample(dataset: Any, index: int) -> str:
     """Without reading it, and alike wherever the data is moved. Saved states depend on this."""
-    if _is(dataset, "Subset") and hasattr(dataset.indices[index], "__index__"):
+    if _is(dataset, "Subset") and _is_integer(dataset.indices[index]):
         return name_sample(dataset.dataset, int(dataset.indices[index]))
     if _is(dataset, "ConcatDataset"):
         index %= len(dataset)
@@ -152,8 +159,10 @@ def name_sample(dataset: Any, index: int) -> str:
     if isinstance(dataset, Source):
         index = dataset._stored_index(index % len(dataset))
         name = os.path.basename(dataset._place(index).path.rstrip("/"))
-    elif _is(dataset, "ImageFolder", "torchvision.datasets"):
-        name = os.path.basename(os.fsdecode(dataset.samples[index][0]))
+    elif _is_folder(dataset) and len(dataset.samples) == len(dataset):
+        name = os.path.basename(str(dataset.samples[index][0]))
+    elif _is(dataset, "TensorDataset"):
+        name = str([list(tensor.shape[1:]) for tensor in dataset.tensors])
     else:
         name = type(dataset).__name__
     return f"{name}:{index}"

@@ -148,6 +148,8 @@ class MapJob:
             except MemoryError:
                 raise
             except Exception as error:  # A bad replacement is reported when its own turn comes.
+                if isinstance(error, IndexError) and self._is_out_of_range(index):
+                    raise
                 cause = f"sample {index!r} of {type(self._dataset).__name__}: {error!r}"
                 fault = fault or DataError(printable(cause), index=index)
             else:
@@ -159,6 +161,10 @@ class MapJob:
             raise copy.copy(account.fatal)
         account.tolerated.append(fault)
         return []
+
+    def _is_out_of_range(self, index: Any) -> bool:
+        is_sized = isinstance(index, int | np.integer) and hasattr(self._dataset, "__len__")
+        return is_sized and not -len(self._dataset) <= index < len(self._dataset)
 
     def _candidates(self, epoch_key: int, position: int, index: Any) -> Iterator[Any]:
         """The replacements are those that the core would try."""

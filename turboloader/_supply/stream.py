@@ -119,6 +119,18 @@ class StreamSupply:
         self.arguments = arguments
         self.num_workers = arguments.num_workers or 0
         self.reserve = Reserve(arguments)
+        self._named_epoch: int | None = None
+
+    @property
+    def own_epoch(self) -> int | None:
+        """What the data set was last told, by us or by the user."""
+        own = getattr(self.dataset, "epoch", None)
+        return own if type(own) is int else self._named_epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        if hasattr(self.dataset, "set_epoch"):
+            self.dataset.set_epoch(epoch)
+            self._named_epoch = epoch
 
     def __len__(self) -> int:
         whole, rest = divmod(len(self.dataset), self.arguments.batch_size or 1)
@@ -141,7 +153,8 @@ class StreamSupply:
         return _read_places(saved)
 
     def open(self, start: Bookmark, seed: int) -> "Stream":
-        return Stream(self, start, seed)
+        is_same = start.note("epoch", int, self.own_epoch) == self.own_epoch
+        return Stream(self, start if is_same else Bookmark(start.epoch), seed)
 
     def restore(self, bookmark: Bookmark) -> None:
         if self.places(bookmark) and bookmark.note("rank", int) != ranks.of_process().number:
@@ -149,6 +162,8 @@ class StreamSupply:
                 "this state is another rank's, and an iterable data set keeps its own; unless that "
                 "is the same on all ranks, save and load a state for each"
             )
+        if (epoch := bookmark.note("epoch", int)) is not None:
+            self.set_epoch(epoch)
         saved = _read_places(bookmark.note("workers", list, []))
         if bookmark.finished and not self.num_workers and len(saved) == 1:
             Cursor(self.dataset, saved[0].state).drain()  # It may count its own epochs.
@@ -163,6 +178,7 @@ class Stream:
     def __init__(self, supply: StreamSupply, start: Bookmark, seed: int) -> None:
         self._supply = supply
         self._start = start
+        self._own_epoch = supply.own_epoch if hasattr(supply.dataset, "set_epoch") else None
         self._key = derive(seed, start.epoch, "draws", ranks.of_process().number) >> 1
         self._places = supply.places(start)
         self.is_resumed = bool(self._places)
@@ -186,6 +202,8 @@ class Stream:
         if self._keeps_state:
             workers = [vars(place) for place in self._places]
             notes = {"rank": ranks.of_process().number, "turn": self._turn, "workers": workers}
+        if self._own_epoch is not None:
+            notes["epoch"] = self._own_epoch
         return Bookmark(self._start.epoch, finished, (Stage(1, samples),), notes)
 
     def next(self) -> Parcel | None:

@@ -93,7 +93,7 @@ def _translated(step: Any, kind: Kind) -> tuple[list[Step], Kind] | None:
         ours = _geometry_step(step, name, is_v2, kind)
         return None if ours is None else ([ours], kind)
     if name == "ToTensor" and kind is Kind.PIL:
-        return [_values.ToTensor()], Kind.FLOATS
+        return [_values.ToTensor(sys.modules["torch"].get_default_dtype())], Kind.FLOATS
     if name in ("ToImage", "PILToTensor") and kind is Kind.PIL:
         return [], Kind.BYTES
     if name in ("ToImage", "ToPureTensor", "Identity"):
