@@ -34,7 +34,7 @@ auto* context() {
 
 #ifdef TURBOLOADER_LIBDEFLATE
 
-std::string deflate_version() { return "libdeflate " LIBDEFLATE_VERSION_STRING; }
+std::string deflate_version() { return std::string("libdeflate ") + LIBDEFLATE_VERSION_STRING; }
 
 // Takes one stream off the front of `in`.
 size_t inflate_stream(Bytes& in, Room room, bool gzip) {
@@ -83,6 +83,8 @@ Bytes decode_gzip(Bytes in, Room room, size_t /*item_bytes*/) {
 }
 
 #ifdef TURBOLOADER_ZSTD
+std::string zstd_version() { return std::string("zstd ") + ZSTD_versionString(); }
+
 Bytes decode_zstd(Bytes in, Room room, size_t /*item_bytes*/) {
   const size_t made = ZSTD_decompressDCtx(context<ZSTD_createDCtx, ZSTD_freeDCtx>(), room.data,
                                           room.size, in.data(), in.size());
@@ -146,6 +148,8 @@ Bytes decode_blosc(Bytes in, Room room, size_t /*item_bytes*/) {
   }
   return room.first(size);
 }
+
+std::string blosc_version() { return std::string("c-blosc ") + blosc_get_version_string(); }
 #endif
 
 }  // namespace
@@ -153,16 +157,14 @@ Bytes decode_blosc(Bytes in, Room room, size_t /*item_bytes*/) {
 const ByteCodec kZlibCodec{"zlib", decode_zlib, deflate_version};
 const ByteCodec kGzipCodec{"gzip", decode_gzip, deflate_version};
 #ifdef TURBOLOADER_ZSTD
-const ByteCodec kZstdCodec{"zstd", decode_zstd,
-                           [] { return std::string("zstd ") + ZSTD_versionString(); }};
+const ByteCodec kZstdCodec{"zstd", decode_zstd, zstd_version};
 #endif
 #ifdef TURBOLOADER_LZ4
 const ByteCodec kLz4Codec{"lz4", decode_lz4, lz4_version};
 const ByteCodec kHdf5Lz4Codec{"hdf5-lz4", decode_hdf5_lz4, lz4_version};
 #endif
 #ifdef TURBOLOADER_BLOSC
-const ByteCodec kBloscCodec{"blosc", decode_blosc,
-                            [] { return std::string("c-blosc ") + blosc_get_version_string(); }};
+const ByteCodec kBloscCodec{"blosc", decode_blosc, blosc_version};
 #endif
 
 }  // namespace turboloader

@@ -131,11 +131,9 @@ void cast(DType from, const uint8_t* in, size_t count, DType to, uint8_t* out) {
       std::memmove(out + 2 * i * half, out + i * half, half);
       std::memset(out + (2 * i + 1) * half, 0, half);
     }
-  } else if (from == DType::kInt64) {
-    convert_through<int64_t>(from, in, count, to, out, as_is);
   } else if (from == DType::kUint64) {
     convert_through<uint64_t>(from, in, count, to, out, as_is);
-  } else if (kind != 'f' && !is_float(to)) {  // Integers wrap around.
+  } else if (from == DType::kInt64 || (kind != 'f' && !is_float(to))) {  // Integers wrap around.
     convert_through<int64_t>(from, in, count, to, out, as_is);
   } else {
     convert_through<double>(from, in, count, to, out, as_is);

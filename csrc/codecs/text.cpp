@@ -71,8 +71,9 @@ class JsonChecker {
 
   bool escape() {
     if (!take("u")) return take_one_of("\"\\/bfnrt");
-    const auto hex = [&] { return take_one_of("0123456789abcdefABCDEF"); };
-    return hex() && hex() && hex() && hex();
+    int digits = 0;
+    while (digits < 4 && take_one_of("0123456789abcdefABCDEF")) ++digits;
+    return digits == 4;
   }
 
   bool string() {

@@ -100,7 +100,7 @@ std::optional<Array> Column::padded(const std::vector<Cell>& cells, const Array&
   shape.insert(shape.begin(), cells.size());
   if (longest.bytes() > PTRDIFF_MAX) throw std::bad_alloc();
 
-  const Array batch{longest, spec_.pool->acquire(static_cast<size_t>(longest.bytes()))};
+  Array batch{longest, spec_.pool->acquire(static_cast<size_t>(longest.bytes()))};
   std::array<uint8_t, 16> filler{};
   cast(pad.spec.dtype, pad.data.get(), 1, longest.dtype, filler.data());
   uint8_t* out = batch.data.get();

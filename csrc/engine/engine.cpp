@@ -97,7 +97,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     constexpr double kRunSeconds = 100e-6;
     const auto& stages = result.costs.seconds;
     const double seconds = std::accumulate(stages.begin(), stages.end(), 1e-9);
-    const double samples = static_cast<double>(result.indices.size());
+    const auto samples = static_cast<double>(result.indices.size());
     run_length_ = static_cast<size_t>(std::clamp(kRunSeconds * samples / seconds, 1.0, 1024.0));
   }
 

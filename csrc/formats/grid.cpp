@@ -88,7 +88,8 @@ void Grid::read_stored(const uint64_t* start, const uint64_t* extent, Reuse reus
 
     for (axis = rank; axis > 0; --axis) {
       const size_t i = axis - 1;
-      if ((corner[i] += sides[i]) < start[i] + extent[i]) break;
+      corner[i] += sides[i];
+      if (corner[i] < start[i] + extent[i]) break;
       corner[i] = start[i];
     }
   }

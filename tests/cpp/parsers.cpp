@@ -79,7 +79,8 @@ TEST_CASE("a damaged .npy file is refused or read within bounds") {
       "\x93NUMPY\x01\x00"s + static_cast<char>(header.size()) + '\0' + header + "aabbccddeeff";
   check_survives_damage(file, [](Bytes bytes) {
     Scratch buffer;
-    CHECK(std::string(decode_npy(bytes, buffer).bytes()).size() <= 12);
+    const std::string values(decode_npy(bytes, buffer).bytes());
+    CHECK(values.size() <= 12);
   });
 }
 
