@@ -28,12 +28,13 @@ choose_target() {
 need_sysroot() {
   local packages=(libc6-dev "${LIBRARIES[@]}" "python$VERSION" "libpython$VERSION-dev"
     python3-{numpy,pil,rich,h5py,zarr,pytest})
+  need_packages "g++-${TRIPLE/_/-}"
   packages+=("libstdc++-$("$TRIPLE-g++" -dumpversion)-dev")
   [[ $(cat "$SYSROOT/.packages" 2>/dev/null) != "${packages[*]}" ]] || return 0
 
   step "Unpacking a system for $ARCH"
-  local apt=$SYSROOT/.apt file
-  rm -rf "$SYSROOT"
+  local apt=$SYSROOT.apt file
+  rm -rf "$apt"
   mkdir -p "$apt"/{lists,archives}/partial
   touch "$apt/status"
   local options=(-qq -o "APT::Architecture=$DEBIAN" -o "APT::Architectures=$DEBIAN"
@@ -45,6 +46,8 @@ need_sysroot() {
     echo "Cross builds need PYTHON to have the version that this Debian has for $ARCH." >&2
     exit 1
   fi
+  rm -rf "$SYSROOT"
+  mkdir "$SYSROOT"
   printf '%s\0' "$apt"/archives/*.deb | xargs -0 -P "$(nproc)" -I{} dpkg --extract {} "$SYSROOT"
   rm -r "$apt"
   # No package's scripts have run, and its links point out of the sysroot.

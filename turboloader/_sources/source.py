@@ -4,6 +4,7 @@ import abc
 import dataclasses
 import operator
 import os
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeVar
 
@@ -62,7 +63,11 @@ class Source(abc.ABC):
                 self._feed(field)
 
     def __len__(self) -> int:
-        return self._count() if self._selection is None else len(self._selection)
+        if (size := self._size()) > sys.maxsize:
+            raise OverflowError(
+                f"this Python cannot count {size:,} samples; take them in Windows, or fewer files"
+            )
+        return size
 
     def __getitem__(self, index: int) -> Any:
         """One untransformed sample, in the form of `fields`. Images are H,W,C."""
@@ -88,7 +93,7 @@ class Source(abc.ABC):
         return self._select(range(table[0], table[-1] + 1) if is_run else table)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {len(self)} samples of {', '.join(self._fields.names)}>"
+        return f"<{type(self).__name__}: {self._size()} samples of {', '.join(self._fields.names)}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_built": {}}
@@ -119,6 +124,9 @@ class Source(abc.ABC):
     def _holds_images(self, name: str) -> bool:
         """Whether the bare name means `Image(name)`."""
         return False
+
+    def _size(self) -> int:
+        return self._count() if self._selection is None else len(self._selection)
 
     def _once(self, key: object, build: Callable[[], T]) -> T:
         if key not in self._built:
