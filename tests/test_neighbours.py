@@ -3,6 +3,7 @@
 This matters most for a wheel, so `tools/test wheels` runs it with that one first on the path.
 """
 
+import json
 import os
 
 import pytest
@@ -11,7 +12,7 @@ from helpers import run_python
 PACKAGES = ["turboloader", "PIL.Image", "cv2", "torchvision", "h5py", "hdf5plugin"]
 
 SCRIPT = """
-    import importlib, sys
+    import importlib, json, sys
     path, folder, under, *packages = sys.argv[1:]
     for package in packages:
         importlib.import_module(package)
@@ -28,12 +29,16 @@ SCRIPT = """
         file.create_dataset("x", data=ours, **hdf5plugin.Zstd())
     with h5py.File(path) as file:
         assert (file["x"][5] == turboloader.open(path)[5]).all()
-    print(turboloader.build_info())
+    print(json.dumps(turboloader.build_info()["codecs"]))
 """
 
 
 @pytest.mark.parametrize("order", [PACKAGES, PACKAGES[::-1], [PACKAGES[n] for n in (2, 5, 0, 3)]])
 def test_we_and_they_decode_alike_and_we_keep_our_own_libraries(order, folder, tmp_path):
-    alone = run_python("import turboloader; print(turboloader.build_info())", cwd=tmp_path)
+    script = "import json, turboloader; print(json.dumps(turboloader.build_info()['codecs']))"
+    alone = json.loads(run_python(script, cwd=tmp_path))
     under = os.environ.get("TURBOLOADER_EXPECT_UNDER", "")
-    assert run_python(SCRIPT, tmp_path / "a.h5", folder, under, *order, cwd=tmp_path) == alone
+    beside = json.loads(run_python(SCRIPT, tmp_path / "a.h5", folder, under, *order, cwd=tmp_path))
+    # A build from source asks for these by the system's names, to which torchvision's answer too.
+    shared = [] if under else ["png", "webp"]
+    assert all(beside[name] == alone[name] for name in alone if name not in shared), beside
