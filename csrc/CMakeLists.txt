@@ -1,24 +1,34 @@
 # Arithmetic on pixels, which needs no outside library.
 add_library(turboloader_transforms STATIC
   base/permutation.cpp
+  base/portable_math.cpp
   base/random.cpp
   base/strided_copy.cpp
+  kernels/color_scalar.cpp
   kernels/crc32c.cpp
   kernels/dispatch.cpp
+  kernels/noise_scalar.cpp
   kernels/normalize_scalar.cpp
   kernels/resample_scalar.cpp
+  kernels/warp_scalar.cpp
   transforms/byte_pass.cpp
+  transforms/color_steps.cpp
+  transforms/noise.cpp
   transforms/pipeline.cpp
   transforms/planner.cpp
+  transforms/recolor.cpp
   transforms/runner.cpp
   transforms/steps.cpp
   transforms/taps.cpp
+  transforms/warp_steps.cpp
+  transforms/warper.cpp
   transforms/wide_pass.cpp)
 target_include_directories(turboloader_transforms PUBLIC .)
 
 # Only an instruction set's own files get its flags; dispatch.cpp chooses at run time.
 function(add_kernels name)
-  set(files kernels/normalize_${name}.cpp kernels/resample_${name}.cpp)
+  set(files kernels/normalize_${name}.cpp kernels/resample_${name}.cpp
+    kernels/color_simd.cpp kernels/noise_simd.cpp kernels/warp_simd.cpp)
   string(TOUPPER ${name} upper)
   target_sources(turboloader_transforms PRIVATE ${files})
   target_compile_definitions(turboloader_transforms PRIVATE TURBOLOADER_${upper})
@@ -66,6 +76,7 @@ add_library(turboloader_core STATIC
   engine/field.cpp
   engine/image_field.cpp
   engine/platform.cpp
+  engine/views.cpp
   formats/adapters.cpp
   formats/chunk_cache.cpp
   formats/file_grid.cpp

@@ -30,7 +30,9 @@ def test_the_stub_declares_what_the_core_has():
     stub = ast.parse((ROOT / "turboloader/_core.pyi").read_text())
     declared = {node.name for node in stub.body if hasattr(node, "name")}
     declared |= {node.target.id for node in stub.body if isinstance(node, ast.AnnAssign)}
-    assert declared == {name for name in dir(turboloader._core) if not name.startswith("_")}
+    assert declared - {"_Pair"} == {
+        name for name in dir(turboloader._core) if not name.startswith("_")
+    }
 
 
 @pytest.mark.parametrize(

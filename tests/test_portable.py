@@ -126,6 +126,29 @@ PINNED = {
     "RandomVerticalFlip": (T.RandomVerticalFlip(), "8cf76f6fb136"),
     "Pad": (T.Pad((1, 2, 3, 4), fill=(9, 8, 7)), "a6840eaf1209"),
     "Lambda": (T.RandomCrop(50) | T.Lambda(np.invert) | T.RandomCrop(40), "cd3af59c2ec8"),
+    "lanczos": (T.Resize((50, 130), "lanczos"), "?"),
+    "RandomResize": (T.RandomResize(50, 90) | T.CenterCrop(50), "?"),
+    "RandomRotation": (T.RandomRotation(180, "bicubic"), "?"),
+    "RandomAffine": (T.RandomAffine(30, (0.1, 0.2), (0.5, 2), (0, 9, 0, 9)), "?"),
+    "RandomPerspective": (T.RandomPerspective(), "?"),
+    "ColorJitter": (T.ColorJitter(0.5, 0.5, 0.5, 0.3), "?"),
+    "Grayscale": (T.Grayscale(), "?"),
+    "RandomGrayscale": (T.RandomGrayscale(0.5), "?"),
+    "RandomInvert": (T.RandomInvert(), "?"),
+    "RandomSolarize": (T.RandomSolarize(99), "?"),
+    "RandomPosterize": (T.RandomPosterize(3), "?"),
+    "RandomAutocontrast": (T.RandomPosterize(3) | T.RandomAutocontrast(), "?"),
+    "RandomEqualize": (T.RandomEqualize(), "?"),
+    "RandomAdjustSharpness": (T.RandomAdjustSharpness(3), "?"),
+    "GaussianBlur": (T.GaussianBlur(9), "?"),
+    "GaussianNoise": (T.GaussianNoise(), "?"),
+    "RandomErasing": (T.RandomErasing(value="random"), "?"),
+    "RandAugment": (T.RandAugment(5, interpolation="bilinear"), "?"),
+    "TrivialAugmentWide": (T.TrivialAugmentWide(), "?"),
+    "AutoAugment": (T.AutoAugment(), "?"),
+    "RandomApply": (T.RandomApply([T.ColorJitter(1), np.invert]), "?"),
+    "RandomChoice": (T.RandomChoice([T.RandomInvert(), T.Grayscale(3)], [2, 1]), "?"),
+    "Views": (T.RandomCrop(60) | T.Views(T.RandomCrop(9), T.RandomCrop(9)), "?"),
     "Compose": (
         T.Compose([T.Resize(90), T.RandomResizedCrop(32), T.RandomHorizontalFlip()]),
         "81442525a779",
@@ -136,13 +159,36 @@ PINNED = {
 @pytest.mark.parametrize("name", PINNED)
 def test_order_draws_and_pixels_never_change(images, name):
     pipeline, expected = PINNED[name]
-    assert (
-        digest(read(images, shuffle=True, seed=1, fields="image", transform=pipeline)) == expected
+    [batch] = Loader(images, 10, True, seed=1, fields="image", transform=pipeline, output="numpy")
+    assert digest(batch) == expected
+
+
+def test_mixing_never_changes():
+    mix = T.RandomChoice([T.MixUp(alpha=0.2, num_classes=10), T.CutMix(num_classes=10)])
+    source = Arrays(x=ROWS.reshape(10, 1, 4, 6), y=np.arange(10))
+    batches = list(Loader(source, 2, seed=1, batch_transform=mix, output="numpy"))
+    assert [digest([batch[name] for batch in batches]) for name in "xy"] == "?"
+
+
+def test_masks_follow_their_images(tmp_path):
+    PIL.Image.fromarray(pixels(0)[..., 0]).convert("P").save(path := tmp_path / "a.png")
+    turn = T.RandomRotation(90) | T.RandomResizedCrop(30, interpolation="nearest")
+    [(found, masks)] = Loader(
+        ImageFiles([path] * 4, masks=[path] * 4), 4, transform=turn, output="numpy"
     )
+    np.testing.assert_array_equal(masks, found[:, 0])
 
 
 def test_every_transform_is_tested_here():
-    others = {"ToTensor", "Normalize", "Transform", "InterpolationMode"}
+    others = {
+        "ToTensor",
+        "Normalize",
+        "Transform",
+        "InterpolationMode",
+        "AutoAugmentPolicy",
+        "MixUp",
+        "CutMix",
+    }
     assert set(T.__all__) <= {*PINNED, *others}
 
 

@@ -74,7 +74,7 @@ class Cropper(v2.CenterCrop):
     ("steps", "culprit"),
     [
         ([v2.CenterCrop(9), v1.Lambda(lambda image: image.rotate(90)), v1.ToTensor()], "Lambda"),
-        ([v2.CenterCrop(9), v1.Grayscale(), v1.ToTensor()], "Grayscale"),
+        ([v2.CenterCrop(9), v1.ToTensor(), v1.Grayscale()], "Grayscale.* on floats"),
         ([Cropper(9), v1.ToTensor()], "Cropper"),
         ([v2.CenterCrop(9), v2.ToImage(), v2.ToDtype(torch.float32)], "ToDtype"),
         ([v2.ToImage(), v2.Resize((9, 9), antialias=False)], "Resize.*antialias=False"),
@@ -94,7 +94,7 @@ def test_an_unknown_step_runs_unchanged_and_is_named_once(folder, steps, culprit
 
 @pytest.mark.filterwarnings("ignore:this loader runs in Python")
 def test_an_unknown_random_step_follows_the_seed_and_bad_files_are_still_named(folder, tmp_path):
-    transform = v2.Compose([v2.CenterCrop(9), v2.ColorJitter(0.9), v2.ToImage()])
+    transform = v2.Compose([v2.CenterCrop(9), v2.RandomPhotometricDistort(), v2.ToImage()])
 
     def batches(source, **arguments):
         return list(Loader(source, 4, True, transform=transform, seed=0, **arguments))

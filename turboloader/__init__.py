@@ -9,7 +9,7 @@ if _importlib_util.find_spec(f"{__name__}._core") is None:
 
 from turboloader import _core, transforms
 from turboloader._errors import DataError
-from turboloader._fields import Array, Image, Index
+from turboloader._fields import Array, Image, Index, Mask
 from turboloader._loader import Loader
 from turboloader._sources.arrays import Arrays, Raw
 from turboloader._sources.hdf5 import HDF5
@@ -30,6 +30,7 @@ __all__ = [
     "ImageFolder",
     "Index",
     "Loader",
+    "Mask",
     "Raw",
     "TFRecord",
     "WebDataset",

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from turboloader import _checks, _core
 from turboloader._errors import warn
 from turboloader._fields import FieldsArgument
+from turboloader.transforms._base import Transform
 
 Function: TypeAlias = Callable[..., Any]
 TransformArgument: TypeAlias = Function | Mapping[str, Function | None] | None
@@ -49,6 +50,10 @@ class Arguments:
             self.transform = dict(self.transform)
         else:
             _checks.callable_or_none("transform", self.transform)
+        given = self.transform.values() if isinstance(self.transform, dict) else [self.transform]
+        for step in (x for x in given if isinstance(x, Transform)):
+            if mix := next((leaf for leaf in step._leaves() if leaf._takes_batches), None):
+                raise ValueError(f"{mix!r} mixes whole batches; give it as batch_transform=")
         self.pin_memory = self.pin_memory and _can_pin(self.output)
 
     def check_no_processes_needed(self) -> None:

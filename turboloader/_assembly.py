@@ -1,6 +1,6 @@
 """What the core is to make of each sample, and how its results become the user's batch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from turboloader import _core, _tensors
 from turboloader._arguments import Function, TransformArgument
 from turboloader._collate import Ragged, collate
 from turboloader._errors import DataError
-from turboloader._parts import Part, plan_parts
+from turboloader._parts import Part, flat, plan_parts
 from turboloader._seeds import derive
 from turboloader._sources.source import Source
 
@@ -36,7 +36,9 @@ class Assembly:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self._source = recipe.source
-        self._parts = plan_parts(recipe.source, recipe.transform, recipe.output)
+        self.by_field = plan_parts(recipe.source, recipe.transform, recipe.output)
+        self._parts = flat(self.by_field)
+        self._has_views = any(isinstance(each, tuple) for each in self.by_field)
         self.sample_bytes = sum(part.sample_bytes for part in self._parts)
         self.is_random = recipe.sample_transform is not None or any(
             x.is_random for x in self._parts
@@ -74,7 +76,7 @@ class Assembly:
         if self._by_sample:
             batch = self._finish_by_sample(values, indices, result.keys)
         else:
-            batch = self._source._fields.pack(
+            batch = self._pack(
                 [
                     value
                     if part.stays_a_list
@@ -87,13 +89,26 @@ class Assembly:
         is_a_list = recipe.stands_for and recipe.collate_fn is None and type(batch) is tuple
         return list(batch) if is_a_list else batch
 
+    def _pack(self, values: Sequence[Any]) -> Any:
+        """From a value for each part to the form of `fields`."""
+        if self._has_views:
+            left = iter(values)
+            values = [
+                tuple(next(left) for _ in each) if isinstance(each, tuple) else next(left)
+                for each in self.by_field
+            ]
+        return self._source._fields.pack(values)
+
     def _finish_by_sample(
         self, values: list[Any], indices: NDArray[np.int64], keys: list[int]
     ) -> Any:
         recipe = self.recipe
         if recipe.stands_for == "image folder":
-            values = [values[0], [int(x) if isinstance(x, np.integer) else x for x in values[1]]]
-        samples = [self._source._fields.pack(row) for row in zip(*values, strict=True)]
+            values = [
+                *values[:-1],
+                [int(x) if isinstance(x, np.integer) else x for x in values[-1]],
+            ]
+        samples = [self._pack(row) for row in zip(*values, strict=True)]
         if recipe.sample_transform is not None:
             for row, key in enumerate(keys):
                 rng = np.random.default_rng(derive(key, "sample_transform"))

@@ -23,7 +23,7 @@ CHANNELS = {
 MODES_WITH_ALPHA = ("RGBA", "LA")
 
 
-def _check_name(field: "Image | Array") -> None:
+def _check_name(field: "Image | Mask | Array") -> None:
     if not isinstance(field.name, str):
         kind = type(field).__name__
         raise TypeError(f"{kind} takes the name of a field, such as 'image', not {field.name!r}")
@@ -50,6 +50,20 @@ class Image:
         _check_name(self)
         _checks.one_of("mode", self.mode, [None, *CHANNELS])
         _checks.one_of("layout", self.layout, [None, "HWC", "CHW", "HW"])
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A field of class numbers, one for each pixel: encoded images, or arrays of shape (H, W).
+
+    It follows the image's geometry with nearest sampling, skips all other steps and callables,
+    and comes as N,H,W in its stored type. A palette image gives its indices.
+    """
+
+    name: str
+
+    def __post_init__(self) -> None:
+        _check_name(self)
 
 
 @dataclass(frozen=True)
@@ -88,7 +102,7 @@ class Index:
     """A field that holds each sample's index in the data set that `Loader` was given."""
 
 
-Field: TypeAlias = str | Image | Array | Index
+Field: TypeAlias = str | Image | Mask | Array | Index
 FieldsArgument: TypeAlias = Field | Sequence[Field] | Mapping[str, Field]
 
 
@@ -115,7 +129,7 @@ class Fields:
         def checked(field: object) -> Field:
             if not isinstance(field, Field):
                 raise TypeError(
-                    f"a field is a name, Image(...), Array(...) or Index(), not {field!r}"
+                    f"a field is a name, or an Image, Mask, Array or Index, not {field!r}"
                 )
             return field
 

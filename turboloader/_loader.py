@@ -1,12 +1,16 @@
 """The loader: takes its arguments, and holds what outlives a pass."""
 
 import dataclasses
+import functools
+import os
 import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic, Literal, TypeVar, cast
 
-from turboloader import _checks, _seeds, _tensors
+import PIL.Image
+
+from turboloader import _mixing_checks, _seeds, _tensors
 from turboloader._arguments import Arguments, TransformArgument, checked_batch_size
 from turboloader._errors import DataError
 from turboloader._fields import FieldsArgument
@@ -18,6 +22,7 @@ from turboloader._order.samplers import BatchSampler, Sampler
 from turboloader._pass import IndexedPass, Pass, StreamPass
 from turboloader._sources.source import MAX_SAMPLE_BYTES
 from turboloader._supply.data import Data
+from turboloader.transforms import _batches
 
 V = TypeVar("V")
 
@@ -58,9 +63,9 @@ class Loader:
         pin_memory: Copy each batch into pinned memory, where there is a GPU.
         drop_last: Leave out a last batch that is short.
         fields: The form of a batch: one field, a list for a tuple, or a dict.
-        transform: A pipeline for all image fields, or `{field: pipeline or callable}`.
+        transform: A pipeline for all image and mask fields, or `{field: pipeline or callable}`.
         sample_transform: `fn(sample, rng)` on NumPy values, after `transform`.
-        batch_transform: `fn(batch)`, last of all.
+        batch_transform: `fn(batch)`, last of all, such as `T.MixUp(num_classes=1000)`.
         seed: Decides order and augmentation. None draws one from `generator`, or from torch.
         distributed: True: shard among the ranks of torch.distributed, or RANK and WORLD_SIZE.
         rank, world_size: Shard explicitly.
@@ -144,7 +149,7 @@ class Loader:
             multiprocessing_context=multiprocessing_context,
             persistent_workers=persistent_workers,
         )
-        self._batch_transform = _checks.callable_or_none("batch_transform", batch_transform)
+        self._batch_transform = _batches.prepare(batch_transform)
         sharding = Sharding(distributed, rank, world_size, tail)
         if followed is not None and (sharding.is_on or tail != "pad"):
             raise ValueError(
@@ -159,7 +164,8 @@ class Loader:
                 "an iterable data set has no indices to shard by; have it split itself among the "
                 "ranks, and leave out distributed"
             )
-        is_random = data.maker().is_random or bool(shuffle) or on_error == "replace"
+        mixes = _mixing_checks.check(self._batch_transform, data)
+        is_random = data.maker().is_random or mixes or bool(shuffle) or on_error == "replace"
         if seed is None and sharding.is_on:
             seed = _seeds.agreed_seed(generator, is_random)
 
@@ -191,6 +197,16 @@ class Loader:
     @num_workers.setter
     def num_workers(self, count: int | None) -> None:
         self._data.change(num_workers=count)
+
+    @property
+    def transform(self) -> TransformArgument:
+        """It can be set, as for progressive resizing. A pass under way keeps its own."""
+        return self._data.arguments.transform
+
+    @transform.setter
+    def transform(self, transform: TransformArgument) -> None:
+        check = functools.partial(_mixing_checks.check, self._batch_transform, self._data)
+        self._data.change_checked(check, transform=transform)
 
     @property
     def sampler(self) -> Any:
@@ -244,6 +260,17 @@ class Loader:
     def stats(self) -> dict[str, Any]:
         """Counts and times of all the batches delivered so far."""
         return {"native": self._data.maker().is_native, **self._ledger.snapshot()}
+
+    def preview(
+        self, path: str | os.PathLike[str] | None = None, *, count: int = 16
+    ) -> "PIL.Image.Image":
+        """A labelled grid of `count` augmented samples, which is also saved if there is a `path`.
+
+        Normalisation is undone and masks are overlaid. It leaves the epoch and `stats()` alone.
+        """
+        from turboloader._preview import preview
+
+        return preview(self, path, count)
 
     def close(self) -> None:
         """Ends the passes under way and frees what is pooled. Delivered batches stay valid."""

@@ -1,9 +1,10 @@
 """The fields of a batch: which transform each gets, and how its column is made and finished."""
 
 import abc
+import functools
 import math
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,21 @@ from numpy.typing import NDArray
 
 from turboloader import _collate, _core
 from turboloader._arguments import Function, TransformArgument
-from turboloader._fields import Array, Field, Fields, Image, Index, name_of
+from turboloader._errors import warn
+from turboloader._fields import Array, Fields, Image, Index, Mask, name_of
 from turboloader._seeds import derive
-from turboloader._sources.feed import Feed, ImageFeed
+from turboloader._sources.feed import Feed, ImageFeed, MaskFeed, Shape, pixel_feed
 from turboloader._sources.source import Source
 from turboloader.transforms import _torchvision
-from turboloader.transforms._base import Compose, Lambda
+from turboloader.transforms._base import Compose, Lambda, has_callables
+from turboloader.transforms._containers import split_views
+from turboloader.transforms._form import Form
 from turboloader.transforms._program import SHARED_STREAM, Program
 
 
 class Part(abc.ABC):
     name: str | None = None
+    shape: Shape | None = None  # Of a sample, where that is sure.
     sample_bytes: float = 0
     is_random = False
     unknown_step: str | None = None  # Of torchvision's, which makes its whole transform Python's.
@@ -39,43 +44,76 @@ class Part(abc.ABC):
         """An array or a list, with an item for each sample."""
 
 
-class _ImagePart(Part):
+class ImagePart(Part):
+    """An image or a mask, or one view of it."""
+
     advice = "a transform such as Resize((h, w)) or CenterCrop"
     sample_bytes = math.inf
 
     def __init__(
-        self, feed: Feed, image: Image, transform: Function | None, stream: int, output: str
+        self,
+        name: str,
+        program: Program,
+        field: Callable[[int], _core.Field],
+        stream: int,
+        is_aligned: bool,
     ) -> None:
-        self.name = image.name
-        self._feed = ImageFeed(feed, image)
+        self.name = name
+        self.form = program.result
+        self.channels_last = program.channels_last
+        self.makes_bfloat16 = program.makes_bfloat16
+        self.is_random = program.is_random
+        self._program = program
+        self._field = field
         self._stream = stream
-        self._program = Program(
-            self._steps(transform), output, self._feed.channels, self._feed.has_alpha
-        )
-        self.channels_last = self._program.channels_last
-        self.makes_bfloat16 = self._program.makes_bfloat16
-        self.is_random = self._program.is_random
-
-    def _steps(self, transform: Any) -> Sequence[Any]:
-        if not _torchvision.is_torchvision(transform):
-            return Compose([] if transform is None else [transform]).transforms
-        kind = _torchvision.Kind.PIL if self._feed.is_uint8 else _torchvision.Kind.OTHER
-        try:
-            return _torchvision.translate(transform, kind)[0]
-        except _torchvision.Unknown as step:
-            self.unknown_step = str(step)
-            return [Lambda(_torchvision.Unchanged(transform, kind))]
+        self._is_aligned = is_aligned
 
     def column(self, pool: _core.BufferPool | None, max_bytes: int) -> _core.Column:
         program = self._program
         # The collector cannot see the core's references, so they must not close a cycle.
         callback = weakref.proxy(program) if program.needs_python else None
         return _core.Column(
-            self._feed.field(program.head, max_bytes), self._stream, pool, callback, None
+            self._field(max_bytes), self._stream, pool, callback, None, self._is_aligned
         )
 
     def finish(self, column: Any, indices: NDArray[np.int64]) -> Any:
         return self._program.arrange(column)
+
+
+def _as_ours(transform: Any, form: Form, has_masks: bool) -> tuple[Compose, str | None]:
+    """With the step of torchvision's, if any, that keeps all of its transform in Python."""
+    if not _torchvision.is_torchvision(transform):
+        return Compose([] if transform is None else [transform]), None
+    kind = _torchvision.Kind.PIL if form.dtype == "uint8" else _torchvision.Kind.OTHER
+    try:
+        return Compose(_torchvision.translate(transform, kind)[0]), None
+    except _torchvision.Unknown as step:
+        if has_masks:
+            raise ValueError(
+                f"a mask can follow only native steps, and none is exactly {step}; "
+                "use sample_transform, which gets both the image and the mask"
+            ) from None
+        return Compose([_torchvision.Unchanged(transform, kind)]), str(step)
+
+
+def _image_parts(
+    name: str,
+    feed: ImageFeed | MaskFeed,
+    pipeline: Compose,
+    stream: int,
+    output: str,
+    is_aligned: bool,
+) -> Part | tuple[Part, ...]:
+    views = split_views(pipeline)
+    first, *later = programs = [
+        Program(each, output, feed.form, is_aligned) for each in views or [pipeline]
+    ]
+    decode = functools.partial(feed.field, [program.head for program in programs])
+    parts = (
+        ImagePart(name, first, decode, stream, is_aligned),
+        *(ImagePart(name, each, lambda _: _core.NextViewField(), stream, False) for each in later),
+    )
+    return parts if views else parts[0]
 
 
 class _IndexPart(Part):
@@ -86,6 +124,7 @@ class _IndexPart(Part):
 class _PlainPart(Part):
     def __init__(self, feed: Feed, field: str | Array, functions: Sequence[Function]) -> None:
         self.name = name_of(field)
+        self.shape = None if functions or feed.is_guess else feed.shape
         self.sample_bytes = feed.sample_bytes
         self._feed = feed
         self._functions = functions
@@ -130,7 +169,10 @@ def _match_transforms(fields: Fields, transform: TransformArgument) -> list[tupl
                     "pass fields=[...] with that one first"
                 )
             takes[0] = True
-        return [(transform if each else None, SHARED_STREAM) for each in takes]
+        return [
+            (transform if each or isinstance(field, Mask) else None, SHARED_STREAM)
+            for each, field in zip(takes, fields.items, strict=True)
+        ]
 
     # A field answers to its key in the batch first, and to its name in the source second.
     keys: Sequence[str | None] = fields.keys or [None] * len(fields.items)
@@ -142,23 +184,66 @@ def _match_transforms(fields: Fields, transform: TransformArgument) -> list[tupl
     return [(transform[n], derive(0, "field", n)) if n else (None, SHARED_STREAM) for n in chosen]
 
 
-def plan_parts(source: Source, transform: TransformArgument, output: str) -> list[Part]:
-    def plan(field: Field, own: Function | None, stream: int) -> Part:
+def _warn_if_apart(fields: Fields, parts: list[Part | tuple[Part, ...]], transform: Any) -> None:
+    is_random = any(part.is_random for part in flat(parts))
+    if (
+        isinstance(transform, Mapping)
+        and is_random
+        and any(isinstance(x, Mask) for x in fields.items)
+    ):
+        warn(
+            "transforms in a dict draw apart, so masks will not follow their images; to keep them "
+            "together, give transform= one pipeline"
+        )
+
+
+def flat(parts: Sequence[Part | tuple[Part, ...]]) -> list[Part]:
+    return [part for each in parts for part in (each if isinstance(each, tuple) else [each])]
+
+
+def plan_parts(
+    source: Source, transform: TransformArgument, output: str
+) -> list[Part | tuple[Part, ...]]:
+    """For each field its part, or a tuple with one for each view."""
+    fields = source._fields
+    matched = list(zip(fields.items, _match_transforms(fields, transform), strict=True))
+    is_shared = transform is not None and not isinstance(transform, Mapping)
+    is_aligned = is_shared and any(isinstance(field, Mask) for field in fields.items)
+    feeds: dict[int, ImageFeed | MaskFeed] = {}
+    parts: dict[int, Part | tuple[Part, ...]] = {}
+
+    for number, (field, (own, _)) in enumerate(matched):
         steps = Compose([] if own is None else [own]).transforms
         functions = [step.lambd for step in steps if isinstance(step, Lambda)]
         is_for_images = len(functions) < len(steps) or _torchvision.is_torchvision(own)
         if isinstance(field, Index):
             if own is not None:
                 raise ValueError("Index() takes no transform; name the images first in fields")
-            return _IndexPart()
-        feed = source._feed(field)
-        if isinstance(field, Image):
-            return _ImagePart(feed, field, own, stream, output)
-        if own is None or (isinstance(transform, Mapping) and not is_for_images):
-            return _PlainPart(feed, field, functions)
-        if isinstance(field, Array) and field.pad is not None:
+            parts[number] = _IndexPart()
+        elif isinstance(field, Image | Mask):
+            feeds[number] = pixel_feed(source._feed(field), field)
+        elif own is None or not (is_shared or is_for_images):
+            parts[number] = _PlainPart(source._feed(field), field, functions)
+        elif isinstance(field, Array) and field.pad is not None:
             raise ValueError(f"{field.name!r} is taken as an image, so it cannot have a pad")
-        return _ImagePart(feed, Image(name_of(field) or ""), own, stream, output)
+        else:
+            feeds[number] = ImageFeed(source._feed(field), Image(name_of(field) or ""))
 
-    matched = zip(source._fields.items, _match_transforms(source._fields, transform), strict=True)
-    return [plan(field, *each) for field, each in matched]
+    # For a mask, torchvision's steps are read as they are for its image.
+    image = next((x.form for x in feeds.values() if not x.form.is_mask), Form(dtype="uint8"))
+    for number, feed in feeds.items():
+        field, (own, stream) = matched[number]
+        is_mask = feed.form.is_mask
+        pipeline, unknown = _as_ours(own, image if is_mask else feed.form, is_aligned or is_mask)
+        if is_mask and not is_shared and has_callables(pipeline):
+            raise ValueError(
+                f"masks skip callables, so those in transform[{name_of(field)!r}] would never run; "
+                "use sample_transform or batch_transform"
+            )
+        parts[number] = _image_parts(
+            name_of(field) or "", feed, pipeline, stream, output, is_aligned
+        )
+        flat([parts[number]])[0].unknown_step = unknown
+    planned = [parts[number] for number in range(len(matched))]
+    _warn_if_apart(fields, planned, transform)
+    return planned

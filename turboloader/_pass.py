@@ -9,8 +9,10 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from turboloader._order.schedule import Schedule
+from turboloader._order.schedule import Request, Schedule
+from turboloader._seeds import derive
 from turboloader._supply.base import Account, Supply, Workers
+from turboloader.transforms import _batches
 
 if TYPE_CHECKING:
     from turboloader._loader import Loader
@@ -71,6 +73,10 @@ class Pass(abc.ABC):
     @abc.abstractmethod
     def _spend(self) -> None: ...
 
+    @abc.abstractmethod
+    def _batch_key(self) -> int:
+        """Of the batch being delivered. It depends on where that stands in the epoch."""
+
     def _check_open(self) -> None:
         if self._closed:
             raise RuntimeError("the loader was closed during this pass; call iter() for a new one")
@@ -84,7 +90,9 @@ class Pass(abc.ABC):
             ledger.add_faults(account, self._faults)
         if account.samples and (batch_transform := self._loader._batch_transform) is not None:
             start = time.perf_counter()
-            batch = batch_transform(batch)
+            arguments = self._loader._data.arguments
+            is_ours = arguments.is_batched and arguments.collate_fn is None
+            batch = _batches.run(batch_transform, batch, self._batch_key(), in_place=is_ours)
             account.seconds["python"] += time.perf_counter() - start
         ledger.add_batch(account)
         return batch if account.samples else _NO_BATCH
@@ -116,6 +124,13 @@ class IndexedPass(Pass):
     def _spend(self) -> None:
         assert self._schedule is not None
         self._schedule.spent += 1
+
+    def _batch_key(self) -> int:
+        schedule = self._schedule
+        assert schedule is not None
+        request = schedule[schedule.spent]
+        assert isinstance(request, Request)
+        return derive(schedule.key, int(request.positions[0]), "batch_transform")
 
     def _claim(self) -> Schedule:
         self._check_open()
@@ -186,6 +201,10 @@ class StreamPass(Pass):
 
     def _spend(self) -> None:
         pass
+
+    def _batch_key(self) -> int:
+        assert self._stream is not None
+        return derive(self._stream.key, self._stream.samples, "batch_transform")
 
     def _claim(self) -> "Stream":
         epochs = self._loader._epochs

@@ -67,6 +67,17 @@ def to_array(image: PIL.Image.Image) -> NDArray[Any]:
     return pixels.reshape(image.height, image.width, -1)
 
 
+def _classes(image: PIL.Image.Image) -> NDArray[Any] | str:
+    pixels = to_array(image)
+    colours = pixels[..., : 3 if pixels.shape[2] >= 3 else 1]
+    if (colours != colours[..., :1]).any():
+        return (
+            f"expected a mask with a class number for each pixel, but found {image.mode} colours; "
+            "save it as a palette or grey PNG"
+        )
+    return np.uint8(1) * (pixels != 0) if image.mode == "1" else pixels[..., :1].copy()
+
+
 def _convert(image: PIL.Image.Image, file_format: str | None, mode: str) -> PIL.Image.Image:
     # Old releases of Pillow open 16-bit PNG as "I", and all of them 16-bit PGM.
     if image.mode.startswith("I;16") or (image.mode == "I" and file_format in ("PNG", "PPM")):
@@ -83,7 +94,7 @@ def _convert(image: PIL.Image.Image, file_format: str | None, mode: str) -> PIL.
 def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] | str:
     try:
         image: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=_formats())
-        pixel_bytes = CHANNELS[mode] * {"I;16": 2, "F": 4}.get(mode, 1)
+        pixel_bytes = CHANNELS.get(mode, 1) * {"I;16": 2, "F": 4}.get(mode, 1)
         if image.width * image.height * pixel_bytes > max_bytes:
             return (
                 f"the image is too large: {image.width}x{image.height} pixels would take more "
@@ -93,6 +104,8 @@ def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] 
         if PIL.ImageFile.LOAD_TRUNCATED_IMAGES and image.format == "PNG" and b"IEND" not in data:
             return "the PNG is truncated"
         image.load()
+        if mode == "classes":
+            return _classes(image)
         upright = PIL.ImageOps.exif_transpose(image) if exif else image
         return to_array(_convert(upright, image.format, mode))
     except PIL.UnidentifiedImageError:
@@ -106,5 +119,8 @@ def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] 
 
 
 def decoder(mode: str, exif: bool, max_bytes: int) -> "functools.partial[NDArray[Any] | str]":
-    """The core's callback: from bytes to H,W,C pixels, or to the reason why there are none."""
+    """The core's callback: from bytes to H,W,C pixels, or to the reason why there are none.
+
+    `mode` is one of Pillow's, or "classes" for a mask.
+    """
     return functools.partial(_decode, mode=mode, exif=exif, max_bytes=max_bytes)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "base/dtype.h"
 
@@ -15,6 +16,10 @@ struct Size {
     return width == other.width && height == other.height;
   }
 };
+
+inline std::string to_string(Size size) {
+  return std::to_string(size.width) + "x" + std::to_string(size.height);
+}
 
 struct Rect {
   int left = 0;
@@ -33,26 +38,36 @@ struct ImageInfo {
   DType dtype = DType::kUint8;
   bool has_alpha = false;  // The last channel is opacity, and not just one more band.
 
+  size_t pixels() const { return static_cast<size_t>(size.width) * size.height; }
   size_t pixel_bytes() const { return channels * size_of(dtype); }
   size_t row_bytes() const { return size.width * pixel_bytes(); }
   size_t bytes() const { return size.height * row_bytes(); }
 };
 
-// Borrowed H,W,C pixels.
+// Borrowed pixels: H,W,C, unless they are planes.
 struct ImageView : ImageInfo {
   const uint8_t* data = nullptr;
-  ptrdiff_t stride = 0;  // Bytes from one row to the next.
+  ptrdiff_t stride = 0;        // Bytes from one row to the next.
+  ptrdiff_t plane_stride = 0;  // Bytes from one channel's plane to the next; 0 if interleaved.
 
   static ImageView packed(const ImageInfo& info, const uint8_t* data) {
     return {info, data, static_cast<ptrdiff_t>(info.row_bytes())};
   }
 
+  static ImageView planar(const ImageInfo& info, const uint8_t* data) {
+    const auto row = static_cast<ptrdiff_t>(info.size.width * size_of(info.dtype));
+    return {info, data, row, info.channels > 1 ? row * info.size.height : 0};
+  }
+
+  bool is_planar() const { return plane_stride != 0; }
+  size_t pixel_step() const { return is_planar() ? size_of(dtype) : pixel_bytes(); }
+  size_t channel_step() const { return is_planar() ? plane_stride : size_of(dtype); }
   const uint8_t* row(int y) const { return data + y * stride; }
 
   ImageView crop(const Rect& rect) const {
     ImageView view = *this;
     view.size = rect.size();
-    view.data = row(rect.top) + rect.left * pixel_bytes();
+    view.data = row(rect.top) + rect.left * pixel_step();
     return view;
   }
 };
@@ -61,6 +76,17 @@ struct ImageView : ImageInfo {
 constexpr uint8_t multiply_levels(unsigned a, unsigned b) {
   const unsigned product = a * b + 128;
   return static_cast<uint8_t>((product + (product >> 8)) >> 8);
+}
+
+// The level whose product with `alpha` is `weighted`, as Pillow finds it.
+constexpr uint8_t divide_levels(unsigned weighted, unsigned alpha) {
+  const unsigned level = alpha == 0 || alpha == 255 ? weighted : 255 * weighted / alpha;
+  return static_cast<uint8_t>(level < 255 ? level : 255);
+}
+
+// ITU-R 601 luma, in 16-bit fixed point.
+constexpr uint8_t luma_of(unsigned red, unsigned green, unsigned blue) {
+  return static_cast<uint8_t>((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16);
 }
 
 }  // namespace turboloader

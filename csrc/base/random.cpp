@@ -2,28 +2,36 @@
 
 #include <cmath>
 
+#include "base/portable_math.h"
+
 namespace turboloader {
 namespace {
 
-// The C library's log and exp differ between platforms in the last bit, which could move a crop
-// by a pixel. These series do not.
-constexpr double kLn2 = 0.6931471805599453;
-
-double portable_log(double x) {
-  int exponent = 0;
-  const double fraction = std::frexp(x, &exponent);
-  const double z = (fraction - 1) / (fraction + 1);  // log(fraction) = 2 atanh(z), |z| <= 1/3
-  double sum = 0;
-  for (int odd = 31; odd > 0; odd -= 2) sum = sum * z * z + 1.0 / odd;
-  return exponent * kLn2 + 2 * z * sum;
+// Marsaglia's polar method.
+double normal(Draws& draws) {
+  while (true) {
+    const double x = draws.uniform(-1, 1);
+    const double y = draws.uniform(-1, 1);
+    const double square = x * x + y * y;
+    if (square > 0 && square < 1) return x * std::sqrt(-2 * portable::log(square) / square);
+  }
 }
 
-double portable_exp(double x) {
-  const double exponent = std::floor(x / kLn2 + 0.5);
-  const double rest = x - exponent * kLn2;
-  double sum = 1;
-  for (int term = 13; term > 0; --term) sum = 1 + sum * rest / term;
-  return std::ldexp(sum, static_cast<int>(exponent));
+double log_of_uniform(Draws& draws) { return portable::log(1 - draws.uniform()); }
+
+// The logarithm of a gamma variate, which for a small shape would itself underflow. It is drawn
+// for shape + 1 by Marsaglia and Tsang's method, and then scaled down.
+double log_of_gamma(double shape, Draws& draws) {
+  const double d = shape + 2.0 / 3;
+  while (true) {
+    const double z = normal(draws);
+    const double root = 1 + z / std::sqrt(9 * d);
+    if (root <= 0) continue;
+    const double cube = root * root * root;
+    if (log_of_uniform(draws) < z * z / 2 + d * (1 - cube + portable::log(cube))) {
+      return portable::log(d * cube) + log_of_uniform(draws) / shape;
+    }
+  }
 }
 
 }  // namespace
@@ -40,7 +48,12 @@ double Draws::uniform(double low, double high) {
 }
 
 double Draws::log_uniform(double low, double high) {
-  return portable_exp(uniform(portable_log(low), portable_log(high)));
+  return portable::exp(uniform(portable::log(low), portable::log(high)));
+}
+
+double Draws::beta(double alpha) {
+  const double first = log_of_gamma(alpha, *this);
+  return 1 / (1 + portable::exp(log_of_gamma(alpha, *this) - first));
 }
 
 }  // namespace turboloader

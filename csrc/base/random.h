@@ -44,6 +44,8 @@ class Draws {
   double uniform(double low = 0, double high = 1);
   // With a logarithm that is uniform; both bounds are positive.
   double log_uniform(double low, double high);
+  // Beta(alpha, alpha), for a positive alpha.
+  double beta(double alpha);
 
  private:
   uint64_t counter_;

@@ -43,11 +43,13 @@ py::array to_numpy(Array array) {
   return {numpy_type(array.spec.dtype), array.spec.shape, owner.release()->get(), base};
 }
 
-ImageView view_of(const py::array& image, bool has_alpha) {
+ImageView view_of(const py::array& image, bool has_alpha, bool is_mask) {
   if (image.ndim() == 3 && (image.flags() & py::array::c_style) != 0 && image.size() > 0 &&
       image.size() <= INT_MAX) {
     const Size size{static_cast<int>(image.shape(1)), static_cast<int>(image.shape(0))};
-    for (const DType type : {DType::kUint8, DType::kUint16, DType::kInt16, DType::kFloat32}) {
+    for (const DType type :
+         {DType::kUint8, DType::kUint16, DType::kInt16, DType::kFloat32, DType::kInt32}) {
+      if (type == DType::kInt32 && !is_mask) continue;
       if (!image.dtype().equal(numpy_type(type))) continue;
       return ImageView::packed({size, static_cast<int>(image.shape(2)), type, has_alpha},
                                static_cast<const uint8_t*>(image.data()));

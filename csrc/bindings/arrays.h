@@ -23,7 +23,7 @@ py::array to_numpy(Array array);
 ArrayView view_of_value(const py::handle& value);
 
 // Of a contiguous H,W,C array, which must outlive the view.
-ImageView view_of(const py::array& image, bool has_alpha);
+ImageView view_of(const py::array& image, bool has_alpha, bool is_mask = false);
 
 template <class T>
 py::array_t<T> to_numpy(const std::vector<T>& values) {

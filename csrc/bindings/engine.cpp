@@ -22,9 +22,9 @@ struct StopWithoutGil {
 using EngineHolder = std::unique_ptr<Engine, StopWithoutGil>;
 
 ColumnSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
-                       std::shared_ptr<BufferPool> pool, py::object callback,
-                       const py::object& pad) {
-  ColumnSpec spec{std::move(field), stream, std::move(pool), nullptr, std::nullopt};
+                       std::shared_ptr<BufferPool> pool, py::object callback, const py::object& pad,
+                       bool is_aligned) {
+  ColumnSpec spec{std::move(field), stream, std::move(pool), nullptr, std::nullopt, is_aligned};
   if (!pad.is_none()) {
     const ArrayView number = view_of_value(pad);
     spec.pad = Array::allocate(number.spec);
@@ -100,7 +100,8 @@ void bind_engine(py::module_& module) {
       .def(py::init([](size_t max_idle) { return std::make_shared<BufferPool>(max_idle); }),
            "max_idle"_a);
   py::class_<ColumnSpec>(module, "Column")
-      .def(py::init(&make_column), "field"_a, "stream"_a, "pool"_a, "callback"_a, "pad"_a);
+      .def(py::init(&make_column), "field"_a, "stream"_a, "pool"_a, "callback"_a, "pad"_a,
+           "is_aligned"_a = false);
 
   py::class_<Engine, EngineHolder>(module, "Engine")
       .def(py::init([](std::vector<ColumnSpec> columns, uint64_t dataset_size, uint64_t key,

@@ -1,4 +1,5 @@
 #include <pybind11/native_enum.h>
+#include <pybind11/stl.h>
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
@@ -10,11 +11,11 @@ namespace {
 using namespace py::literals;
 
 // `decode(bytes)` gives an H,W,C array, or a string that says why it cannot.
-ForeignImage decode_in_python(const Object& decode, Bytes bytes, bool has_alpha) {
+ForeignImage decode_in_python(const Object& decode, Bytes bytes, bool has_alpha, bool is_mask) {
   const WithGil gil;
   const py::object result = call(decode, py::make_tuple(py::bytes(bytes)));
   if (py::isinstance<py::str>(result)) throw DataError(result.cast<std::string>());
-  return {view_of(result, has_alpha), hold(result)};
+  return {view_of(result, has_alpha, is_mask), hold(result)};
 }
 
 py::object load(const Field& field, uint64_t index, const ReadOptions& options) {
@@ -35,6 +36,7 @@ void bind_fields(py::module_& module) {
       .value("L", ColorMode::kGrey)
       .value("RGB", ColorMode::kRgb)
       .value("RGBA", ColorMode::kRgba)
+      .value("classes", ColorMode::kClasses)
       .finalize();
 
   py::class_<ReadOptions>(module, "ReadOptions")
@@ -45,19 +47,21 @@ void bind_fields(py::module_& module) {
 
   py::classh<Field>(module, "Field").def("load", load, "index"_a, "options"_a);
   py::classh<PlainField, Field>(module, "PlainField").def(py::init<ValuesPtr>(), "values"_a);
+  py::classh<NextViewField, Field>(module, "NextViewField").def(py::init());
   py::classh<ArrayImageField, Field>(module, "ArrayImageField")
-      .def(py::init<ValuesPtr, Layout, ColorMode, Pipeline>(), "values"_a, "layout"_a, "mode"_a,
-           "pipeline"_a);
+      .def(py::init<ValuesPtr, Layout, ColorMode, Pipelines>(), "values"_a, "layout"_a, "mode"_a,
+           "pipelines"_a);
   py::classh<ImageField, Field>(module, "ImageField")
-      .def(py::init([](ValuesPtr values, Pipeline pipeline, ColorMode mode, bool has_alpha,
+      .def(py::init([](ValuesPtr values, Pipelines pipelines, ColorMode mode, bool has_alpha,
                        bool exif, uint64_t max_bytes, py::object fallback) {
-             const auto in_python = [decode = hold(std::move(fallback)), has_alpha](Bytes bytes) {
-               return decode_in_python(decode, bytes, has_alpha);
+             const auto in_python = [decode = hold(std::move(fallback)), has_alpha,
+                                     mode](Bytes bytes) {
+               return decode_in_python(decode, bytes, has_alpha, mode == ColorMode::kClasses);
              };
              return ImageField(std::move(values), {mode, exif, max_bytes, in_python},
-                               std::move(pipeline));
+                               std::move(pipelines));
            }),
-           "values"_a, "pipeline"_a, "mode"_a, "has_alpha"_a, "exif"_a, "max_bytes"_a,
+           "values"_a, "pipelines"_a, "mode"_a, "has_alpha"_a, "exif"_a, "max_bytes"_a,
            "fallback"_a);
 }
 

@@ -48,6 +48,14 @@ void bind_random(py::module_& module) {
       },
       "key"_a, "positions"_a, "indices"_a);
 
+  py::class_<Draws>(module, "Draws")
+      .def(py::init([](uint64_t key) { return Draws({key}); }), "key"_a)
+      .def(
+          "below",
+          [](Draws& draws, uint64_t count) { return draws.below(std::max<uint64_t>(count, 1)); },
+          "count"_a)
+      .def("beta", &Draws::beta, "alpha"_a);
+
   py::class_<Permutation>(module, "Permutation")
       .def(py::init([](uint64_t size, uint64_t key) { return Permutation(size, {key}); }), "size"_a,
            "key"_a)

@@ -24,6 +24,19 @@ void bind_enums(py::module_& module) {
       .value("nearest", Interpolation::kNearest)
       .value("bilinear", Interpolation::kBilinear)
       .value("bicubic", Interpolation::kBicubic)
+      .value("lanczos", Interpolation::kLanczos)
+      .finalize();
+  using steps::Adjustment;
+  py::native_enum<Adjustment>(module, "Adjustment", "enum.Enum")
+      .value("brightness", Adjustment::kBrightness)
+      .value("contrast", Adjustment::kContrast)
+      .value("saturation", Adjustment::kSaturation)
+      .value("sharpness", Adjustment::kSharpness)
+      .value("hue", Adjustment::kHue)
+      .value("solarize", Adjustment::kSolarize)
+      .value("posterize", Adjustment::kPosterize)
+      .value("autocontrast", Adjustment::kAutocontrast)
+      .value("equalize", Adjustment::kEqualize)
       .finalize();
   py::native_enum<PadMode>(module, "PadMode", "enum.Enum")
       .value("constant", PadMode::kConstant)
@@ -41,11 +54,11 @@ void bind_struct(py::module_& module, const char* name) {
 
 void bind_steps(py::module_& module) {
   using namespace steps;
-  using Range = std::pair<double, double>;
+  using Center = std::optional<Point>;
   bind_struct<Size, int, int>(module, "Size");
   bind_struct<Margins, int, int, int, int>(module, "Margins");
   bind_struct<PerChannel, std::vector<float>>(module, "PerChannel");
-  bind_struct<Border, PadMode, PerChannel>(module, "Border");
+  bind_struct<Border, PadMode, PerChannel, double>(module, "Border");
   bind_struct<Normalization, PerChannel, PerChannel>(module, "Normalization");
 
   bind_struct<Resize, Size, Interpolation>(module, "Resize");
@@ -55,8 +68,47 @@ void bind_steps(py::module_& module) {
   bind_struct<RandomResizedCrop, Size, Range, Range, Interpolation>(module, "RandomResizedCrop");
   bind_struct<RandomFlip, bool, double>(module, "RandomFlip");
   bind_struct<Pad, Margins, Border>(module, "Pad");
+  bind_struct<RandomResize, int, int, Interpolation>(module, "RandomResize");
+
+  bind_struct<RandomRotation, Range, bool, Center, Interpolation, Border>(module, "RandomRotation");
+  bind_struct<RandomAffine, Range, Point, Range, Range, Range, Center, Interpolation, Border>(
+      module, "RandomAffine");
+  bind_struct<RandomPerspective, double, Interpolation, Border>(module, "RandomPerspective");
+  bind_struct<Shear, Point, Interpolation, Border>(module, "Shear");
+  bind_struct<Shift, Point, bool, Border>(module, "Shift");
+
+  bind_struct<Adjust, Adjustment, Range>(module, "Adjust");
+  bind_struct<Grayscale, int>(module, "Grayscale");
+  bind_struct<GaussianBlur, Size, Range>(module, "GaussianBlur");
+  bind_struct<GaussianNoise, float, float, bool>(module, "GaussianNoise");
+  bind_struct<RandomErase, Range, Range, std::optional<PerChannel>>(module, "RandomErase");
   bind_struct<ToTensor>(module, "ToTensor");
   bind_struct<steps::Normalize, Normalization>(module, "Normalize");
+}
+
+void bind_containers(py::module_& module) {
+  using namespace steps;
+  using Each = std::vector<std::vector<Step>>;
+  const auto share = [](Each each) {
+    return std::make_shared<Branches>(Branches{std::move(each)});
+  };
+  py::class_<Choice>(module, "Choice")
+      .def(py::init([=](Each branches, std::vector<double> weights) {
+        if (branches.empty() || branches.size() != weights.size()) {
+          throw py::value_error("expected a weight for each of one or more branches");
+        }
+        return Choice{share(std::move(branches)), std::move(weights)};
+      }))
+      .def("pick", [](const Choice& choice, uint64_t key) {
+        const auto [branch, inner] = choice.pick(Draws({key}));
+        return std::pair{branch, inner.value};
+      });
+  py::class_<Shuffle>(module, "Shuffle").def(py::init([=](Each branches) {
+    return Shuffle{share(std::move(branches))};
+  }));
+  py::class_<BeginView>(module, "BeginView")
+      .def(py::init<uint64_t>())
+      .def("own", [](const BeginView& view, uint64_t key) { return view.own({key}).value; });
 }
 
 py::array apply(const Pipeline& pipeline, const py::array& image, bool has_alpha, uint64_t key) {
@@ -77,9 +129,10 @@ py::array apply(const Pipeline& pipeline, const py::array& image, bool has_alpha
 void bind_transforms(py::module_& module) {
   bind_enums(module);
   bind_steps(module);
+  bind_containers(module);
   py::class_<Pipeline>(module, "Pipeline")
-      .def(py::init<std::vector<Step>, DType, Layout, uint64_t>(), "steps"_a, "float_type"_a,
-           "layout"_a, "first_random_step"_a)
+      .def(py::init<std::vector<Step>, DType, Layout, uint64_t, bool>(), "steps"_a, "float_type"_a,
+           "layout"_a, "first_random_step"_a, "is_for_masks"_a = false)
       .def_property_readonly("random_steps", &Pipeline::random_steps)
       .def("apply", apply, "image"_a, "has_alpha"_a, "key"_a);
 }

@@ -6,8 +6,8 @@ namespace {
 template <int kFrom, int kTo>
 void convert_row(const uint8_t* in, int width, uint8_t* out) {
   for (int x = 0; x < width; ++x, in += kFrom, out += kTo) {
-    if constexpr (kTo == 1 && kFrom > 1) {  // ITU-R 601 luma, in 16-bit fixed point.
-      out[0] = static_cast<uint8_t>((in[0] * 19595 + in[1] * 38470 + in[2] * 7471 + 0x8000) >> 16);
+    if constexpr (kTo == 1 && kFrom > 1) {
+      out[0] = luma_of(in[0], in[1], in[2]);
     } else {
       for (int c = 0; c < kTo; ++c) out[c] = c == 3 ? 255 : in[kFrom == 1 ? 0 : c];
     }

@@ -10,8 +10,13 @@
 
 namespace turboloader {
 
-// The colour modes that we make natively, by their number of channels.
-enum class ColorMode : uint8_t { kOther = 0, kGrey = 1, kRgb = 3, kRgba = 4 };
+// The colour modes that we make natively, by their number of channels; and kClasses, which is a
+// mask's one channel as it is stored: palette indices, or grey levels of 8 or 16 bits.
+enum class ColorMode : uint8_t { kOther = 0, kGrey = 1, kRgb = 3, kRgba = 4, kClasses = 5 };
+
+constexpr bool is_color(ColorMode mode) {
+  return mode != ColorMode::kOther && mode != ColorMode::kClasses;
+}
 
 // A native decoder gives up: the file is damaged or uses a rare feature. Pillow then has the last
 // word, so that an image is bad exactly when Pillow refuses it. A plain DataError is final.
@@ -26,6 +31,9 @@ class ImageDecoder {
   virtual ~ImageDecoder() = default;
 
   virtual Size size() const = 0;
+
+  // The type of its class numbers. If this returns, `decode` gives those for kClasses.
+  virtual DType class_type() const { throw Undecodable("only Pillow reads it as a mask"); }
 
   // The EXIF orientation; anything but 2 to 8 means upright.
   virtual int orientation() const = 0;

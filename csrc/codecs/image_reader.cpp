@@ -49,21 +49,24 @@ ImageView ImageReader::read(Bytes bytes, const ImageOptions& options, const Choo
 
 ImageView ImageReader::read_natively(const ImageOptions& options, const ChooseRegion& choose) {
   const Size stored = decoder_->size();
-  const int channels = static_cast<int>(options.mode);
-  check_image_bytes(stored.width, stored.height, channels, options.max_bytes);
+  const bool is_mask = options.mode == ColorMode::kClasses;
+  ImageInfo image{stored, is_mask ? 1 : static_cast<int>(options.mode),
+                  is_mask ? decoder_->class_type() : DType::kUint8,
+                  options.mode == ColorMode::kRgba};
+  check_image_bytes(stored.width, stored.height, static_cast<int64_t>(image.pixel_bytes()),
+                    options.max_bytes);
   // Pillow refuses more by default, and it is where users lift that limit. A few forged bytes in a
   // header could otherwise cost seconds and gigabytes, for an image that is all grey.
   constexpr int64_t kMaxPixels = 178'956'970;
   if (int64_t{stored.width} * stored.height > kMaxPixels) {
-    throw Undecodable("the header claims " + std::to_string(stored.width) + "x" +
-                      std::to_string(stored.height) + " pixels");
+    throw Undecodable("the header claims " + to_string(stored) + " pixels");
   }
 
   const Orientation orientation(options.exif ? decoder_->orientation() : 1);
-  const Rect region = choose(
-      {orientation.upright(stored), channels, DType::kUint8, options.mode == ColorMode::kRgba});
+  image.size = orientation.upright(stored);
   const ImageView pixels =
-      decoder_->decode(orientation.stored(region, stored), options.mode, decoded_);
+      decoder_->decode(orientation.stored(choose(image), stored), options.mode, decoded_);
+  if (is_mask) return pixels;
   return orientation.apply(convert_color(pixels, options.mode, converted_), oriented_);
 }
 

@@ -70,12 +70,21 @@ class PngDecoder : public ImageDecoder {
       png_read_info(png, info);
       size_ = {static_cast<int>(png_get_image_width(png, info)),
                static_cast<int>(png_get_image_height(png, info))};
-      has_color_key_ = png_get_valid(png, info, PNG_INFO_tRNS) != 0 &&
-                       png_get_color_type(png, info) != PNG_COLOR_TYPE_PALETTE;
+      color_type_ = png_get_color_type(png, info);
+      bits_ = png_get_bit_depth(png, info);
+      has_color_key_ =
+          png_get_valid(png, info, PNG_INFO_tRNS) != 0 && color_type_ != PNG_COLOR_TYPE_PALETTE;
     });
   }
 
   Size size() const override { return size_; }
+
+  DType class_type() const override {
+    if (color_type_ != PNG_COLOR_TYPE_PALETTE && color_type_ != PNG_COLOR_TYPE_GRAY) {
+      throw Undecodable("it has several channels");
+    }
+    return bits_ == 16 ? DType::kUint16 : DType::kUint8;
+  }
 
   // An orientation is rare in PNG and has three homes, all of which Pillow knows.
   int orientation() const override {
@@ -92,13 +101,20 @@ class PngDecoder : public ImageDecoder {
 
   ImageView decode(const Rect& region, ColorMode mode, Scratch& buffer) override {
     if (mode == ColorMode::kRgba && has_color_key_) throw Undecodable("it has a colour key");
-    ImageInfo image{size_};
+    ImageInfo image{size_, 0, mode == ColorMode::kClasses ? class_type() : DType::kUint8};
     int passes = 1;
     reader_.call([&](png_structp png, png_infop info) {
-      png_set_expand(png);
-      png_set_strip_16(png);
-      if (mode != ColorMode::kGrey) png_set_gray_to_rgb(png);
-      if (mode != ColorMode::kRgba) png_set_strip_alpha(png);
+      if (mode != ColorMode::kClasses) {
+        png_set_expand(png);
+        png_set_strip_16(png);
+        if (mode != ColorMode::kGrey) png_set_gray_to_rgb(png);
+        if (mode != ColorMode::kRgba) png_set_strip_alpha(png);
+      } else if (color_type_ == PNG_COLOR_TYPE_GRAY && (bits_ == 2 || bits_ == 4)) {
+        png_set_expand_gray_1_2_4_to_8(png);  // Pillow scales these, but not one bit.
+      } else {
+        png_set_packing(png);
+        png_set_swap(png);
+      }
       passes = png_set_interlace_handling(png);
       png_read_update_info(png, info);
       image.channels = png_get_channels(png, info);
@@ -123,6 +139,8 @@ class PngDecoder : public ImageDecoder {
   Bytes bytes_;
   Reader reader_;
   Size size_;
+  int color_type_ = 0;
+  int bits_ = 0;
   bool has_color_key_ = false;
 };
 

@@ -13,6 +13,15 @@ constexpr uint64_t kMaxReplacements = 1000;
 // A longer run is of samples so small that reading the clock would slow them down.
 constexpr size_t kTimedRows = 8;
 
+void check_size(Size size, std::optional<Size>& expected) {
+  if (expected && !(size == *expected)) {
+    throw DataError("it has " + to_string(size) + " pixels, but the field before it has " +
+                    to_string(*expected) +
+                    "; an image and its mask need one size to share a transform");
+  }
+  expected = size;
+}
+
 }  // namespace
 
 Batch::Batch(const Recipe& recipe, Request request, size_t run_length)
@@ -30,9 +39,11 @@ Key Batch::sample_key(size_t row, uint64_t index) const {
 std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspace) {
   workspace.used_fallback = false;
   const Key key = sample_key(row, index);
+  std::optional<Size> aligned;
   for (size_t column = 0; column < columns_.size(); ++column) {
     try {
       columns_[column].load(row, index, key, workspace);
+      if (recipe_.columns[column].is_aligned) check_size(workspace.views.image_size(), aligned);
     } catch (const DataError& error) {
       workspace.charge(kDecode);
       return Fault{index, column, error.what()};

@@ -30,6 +30,7 @@ struct ColumnSpec {
   // Runs on the worker, after the field: the part of a pipeline that is not native.
   std::function<Object(Array, Key)> callback;
   std::optional<Array> pad;  // A number that fills short samples up to the batch's longest.
+  bool is_aligned = false;   // It holds images or masks, of one size with the other such columns'.
 };
 
 // Gathers one field of one batch, from many threads.

@@ -6,8 +6,8 @@
 
 #include "base/random.h"
 #include "codecs/image_reader.h"
+#include "engine/views.h"
 #include "formats/values.h"
-#include "transforms/runner.h"
 
 namespace turboloader {
 
@@ -26,7 +26,7 @@ struct Workspace : Reading {
   ImageReader images;
   Scratch planes;
   Scratch pixels;
-  Runner runner;
+  Views views;
 };
 
 // One named part of every sample, and how to make it. Immutable, and shared by all threads.

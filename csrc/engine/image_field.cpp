@@ -22,26 +22,27 @@ Shape shape_of(int height, int width, int channels) {
           static_cast<uint64_t>(channels)};
 }
 
+void make_view(Workspace& workspace, const Field::Allocate& allocate) {
+  workspace.charge(kDecode);
+  workspace.views.make_next(allocate);
+  workspace.charge(kTransform);
+}
+
 }  // namespace
 
-ArraySpec output_spec(const Plan& plan) {
-  const ImageInfo& image = plan.output();
-  const Shape hwc = shape_of(image.size.height, image.size.width, image.channels);
-  return {image.dtype, as_stored(hwc, 3, plan.layout)};
+void NextViewField::load(uint64_t /*index*/, Key /*key*/, Workspace& workspace,
+                         const Allocate& allocate) const {
+  make_view(workspace, allocate);
 }
 
 void ImageField::load(uint64_t index, Key key, Workspace& workspace,
                       const Allocate& allocate) const {
   const Bytes bytes = values_->view(index, workspace).bytes();
-  Runner& runner = workspace.runner;
-  const ImageView region = workspace.images.read(bytes, options_, [&](const ImageInfo& image) {
-    return runner.prepare(pipeline_.plan(image, key, workspace.max_stored_bytes()));
-  });
+  workspace.views.take(workspace.images.read(bytes, options_, [&](const ImageInfo& image) {
+    return workspace.views.plan(pipelines_, image, key, workspace.max_stored_bytes());
+  }));
   workspace.used_fallback |= workspace.images.used_fallback();
-  workspace.charge(kDecode);
-
-  runner.run(region, allocate(output_spec(runner.plan())));
-  workspace.charge(kTransform);
+  make_view(workspace, allocate);
 }
 
 ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
@@ -51,12 +52,16 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
   if (hwc.size() == 2) hwc.push_back(1);
   const auto is_unfit = [](uint64_t extent) { return extent == 0 || extent > INT_MAX / 8; };
   constexpr std::array kTypes{DType::kUint8, DType::kUint16, DType::kInt16, DType::kFloat32};
-  if (hwc.size() != 3 || std::any_of(hwc.begin(), hwc.end(), is_unfit) ||
-      std::find(kTypes.begin(), kTypes.end(), spec.dtype) == kTypes.end()) {
-    throw DataError(std::string("expected an image, found ") + info_of(spec.dtype).name +
-                    " of shape " + to_string(spec.shape));
+  const bool is_mask = mode_ == ColorMode::kClasses;
+  const bool has_type = is_mask
+                            ? spec.dtype < DType::kComplex64
+                            : std::find(kTypes.begin(), kTypes.end(), spec.dtype) != kTypes.end();
+  if (hwc.size() != 3 || std::any_of(hwc.begin(), hwc.end(), is_unfit) || !has_type ||
+      (is_mask && hwc[2] != 1)) {
+    throw DataError(std::string("expected ") + (is_mask ? "a mask" : "an image") + ", found " +
+                    info_of(spec.dtype).name + " of shape " + to_string(spec.shape));
   }
-  if (mode_ != ColorMode::kOther && (spec.dtype != DType::kUint8 || hwc[2] == 2 || hwc[2] > 4)) {
+  if (is_color(mode_) && (spec.dtype != DType::kUint8 || hwc[2] == 2 || hwc[2] > 4)) {
     throw DataError("a mode needs uint8 and 1, 3 or 4 channels, but the shape is " +
                     to_string(spec.shape));
   }
@@ -71,10 +76,9 @@ void ArrayImageField::load(uint64_t index, Key key, Workspace& workspace,
       ahead ? ArrayView{std::move(*ahead), nullptr} : values_->view(index, workspace);
   ImageInfo info = stored_info(stored.spec);
   ImageInfo converted = info;
-  if (mode_ != ColorMode::kOther) converted.channels = static_cast<int>(mode_);
+  if (is_color(mode_)) converted.channels = static_cast<int>(mode_);
   converted.has_alpha = mode_ == ColorMode::kRgba;
-  Runner& runner = workspace.runner;
-  const Rect rect = runner.prepare(pipeline_.plan(converted, key, workspace.max_stored_bytes()));
+  const Rect rect = workspace.views.plan(pipelines_, converted, key, workspace.max_stored_bytes());
 
   const size_t rank = stored.spec.shape.size();
   const size_t item = size_of(info.dtype);
@@ -101,11 +105,9 @@ void ArrayImageField::load(uint64_t index, Key key, Workspace& workspace,
   }
   info.size = rect.size();
   ImageView region = ImageView::packed(info, pixels);
-  if (mode_ != ColorMode::kOther) region = convert_color(region, mode_, workspace.planes);
-  workspace.charge(kDecode);
-
-  runner.run(region, allocate(output_spec(runner.plan())));
-  workspace.charge(kTransform);
+  if (is_color(mode_)) region = convert_color(region, mode_, workspace.planes);
+  workspace.views.take(region);
+  make_view(workspace, allocate);
 }
 
 }  // namespace turboloader

@@ -25,17 +25,19 @@ Kernels choose_kernels() {
 
 }  // namespace
 
+#define SCALAR(Type, name) scalar::name,
+#define SIMD(Type, name) simd::name,
+
 std::vector<Kernels> supported_kernels() {
-  std::vector<Kernels> all{
-      {"scalar", scalar::to_strip, scalar::from_strip, scalar::blend, scalar::normalize}};
+  std::vector<Kernels> all{{"scalar", TURBOLOADER_KERNELS(SCALAR)}};
 #ifdef TURBOLOADER_AVX2
   if (__builtin_cpu_supports("avx2")) {  // Every CPU with AVX2 has F16C too.
-    all.push_back({"avx2", avx2::to_strip, avx2::from_strip, avx2::blend, avx2::normalize});
+    all.push_back({"avx2", TURBOLOADER_KERNELS(SIMD)});
   }
 #endif
 #ifdef TURBOLOADER_NEON
   if (cpu::has_neon()) {
-    all.push_back({"neon", neon::to_strip, neon::from_strip, neon::blend, neon::normalize});
+    all.push_back({"neon", TURBOLOADER_KERNELS(SIMD)});
   }
 #endif
   return all;

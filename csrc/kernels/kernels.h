@@ -15,9 +15,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 #include <vector>
 
 #include "base/dtype.h"
+#include "kernels/color.h"
+#include "kernels/noise.h"
+#include "kernels/warp.h"
 
 namespace turboloader {
 
@@ -38,10 +42,10 @@ struct Filter {
   const int16_t* weights;  // Fixed point, with kWeightBits after the point.
 };
 
-// strip[x * 32 + y] = rows[y * stride + x], for y < height <= 32 and x < width.
+// strip[x * pitch + y] = rows[y * stride + x], for y < height <= 32 and x < width.
 // The strip's bytes for y >= height are unspecified.
 using ToStrip = void(const uint8_t* rows, ptrdiff_t stride, int height, size_t width,
-                     uint8_t* strip);
+                     uint8_t* strip, ptrdiff_t pitch);
 
 // rows[y * stride + x] = strip[x * pitch + y], for y < 32 and x < width, a multiple of 16.
 using FromStrip = void(const uint8_t* strip, ptrdiff_t pitch, size_t width, uint8_t* rows,
@@ -61,12 +65,31 @@ using Normalize = void(const uint8_t* levels, const float* mean, const float* de
 constexpr float kLevelHigh = 0x1.01p-8F;
 constexpr float kLevelLow = 0x1.010102p-24F;
 
+// Every kernel, by its type and its name.
+#define TURBOLOADER_KERNELS(X) \
+  X(ToStrip, to_strip)         \
+  X(FromStrip, from_strip)     \
+  X(Blend, blend)              \
+  X(Normalize, normalize)      \
+  X(SplitRgb, split_rgb)       \
+  X(LookUp, look_up)           \
+  X(Summarize, summarize)      \
+  X(Luma, luma)                \
+  X(Enhance, enhance)          \
+  X(Smooth, smooth)            \
+  X(ShiftHue, shift_hue)       \
+  X(Locate, locate)            \
+  X(Sample, sample)            \
+  X(Pack, pack)                \
+  X(Unpack, unpack)            \
+  X(Normals, normals)
+
+#define TURBOLOADER_POINTER(Type, name) std::add_pointer_t<Type> name;
+#define TURBOLOADER_FUNCTION(Type, name) Type name;
+
 struct Kernels {
   const char* name;
-  ToStrip* to_strip;
-  FromStrip* from_strip;
-  Blend* blend;
-  Normalize* normalize;
+  TURBOLOADER_KERNELS(TURBOLOADER_POINTER)
 };
 
 // What this CPU can run, from the reference to the fastest.
@@ -76,24 +99,11 @@ std::vector<Kernels> supported_kernels();
 const Kernels& active_kernels();
 
 namespace scalar {
-ToStrip to_strip;
-FromStrip from_strip;
-Blend blend;
-Normalize normalize;
-}  // namespace scalar
+TURBOLOADER_KERNELS(TURBOLOADER_FUNCTION)
+}
 
-namespace avx2 {
-ToStrip to_strip;
-FromStrip from_strip;
-Blend blend;
-Normalize normalize;
-}  // namespace avx2
-
-namespace neon {
-ToStrip to_strip;
-FromStrip from_strip;
-Blend blend;
-Normalize normalize;
-}  // namespace neon
+namespace simd {  // AVX2 or NEON, whichever this build is for.
+TURBOLOADER_KERNELS(TURBOLOADER_FUNCTION)
+}
 
 }  // namespace turboloader

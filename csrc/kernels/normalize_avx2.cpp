@@ -2,7 +2,7 @@
 
 #include "kernels/kernels.h"
 
-namespace turboloader::avx2 {
+namespace turboloader::simd {
 namespace {
 
 constexpr size_t kLanes = 8;
@@ -49,4 +49,4 @@ void normalize(const uint8_t* levels, const float* mean, const float* deviation,
   }
 }
 
-}  // namespace turboloader::avx2
+}  // namespace turboloader::simd

@@ -2,7 +2,7 @@
 
 #include "kernels/kernels.h"
 
-namespace turboloader::neon {
+namespace turboloader::simd {
 namespace {
 
 constexpr size_t kLanes = 8;
@@ -65,4 +65,4 @@ void normalize(const uint8_t* levels, const float* mean, const float* deviation,
   }
 }
 
-}  // namespace turboloader::neon
+}  // namespace turboloader::simd

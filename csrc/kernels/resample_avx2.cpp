@@ -4,7 +4,7 @@
 
 #include "kernels/kernels.h"
 
-namespace turboloader::avx2 {
+namespace turboloader::simd {
 namespace {
 
 __m256i load(const uint8_t* from) {
@@ -93,9 +93,10 @@ class Sums {
 
 }  // namespace
 
-void to_strip(const uint8_t* rows, ptrdiff_t stride, int height, size_t width, uint8_t* strip) {
+void to_strip(const uint8_t* rows, ptrdiff_t stride, int height, size_t width, uint8_t* strip,
+              ptrdiff_t pitch) {
   if (width < kStripColumns) {
-    scalar::to_strip(rows, stride, height, width, strip);
+    scalar::to_strip(rows, stride, height, width, strip, pitch);
     return;
   }
   const uint8_t* row[kStripRows];
@@ -107,7 +108,7 @@ void to_strip(const uint8_t* rows, ptrdiff_t stride, int height, size_t width, u
           return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(row[y + 16] + x),
                                      reinterpret_cast<const __m128i*>(row[y] + x));
         },
-        [&](int i, __m256i column) { store(strip + (x + i) * kStripRows, column); });
+        [&](int i, __m256i column) { store(strip + (x + i) * pitch, column); });
   }
 }
 
@@ -142,4 +143,4 @@ void blend(const uint8_t* lines, ptrdiff_t stride, size_t width, const Filter& f
   }
 }
 
-}  // namespace turboloader::avx2
+}  // namespace turboloader::simd

@@ -2,7 +2,7 @@
 
 #include "kernels/kernels.h"
 
-namespace turboloader::neon {
+namespace turboloader::simd {
 namespace {
 
 // A perfect shuffle of the bytes in eight vectors. It rotates the bits of a byte's address
@@ -66,9 +66,10 @@ class Sums {
 
 }  // namespace
 
-void to_strip(const uint8_t* rows, ptrdiff_t stride, int height, size_t width, uint8_t* strip) {
+void to_strip(const uint8_t* rows, ptrdiff_t stride, int height, size_t width, uint8_t* strip,
+              ptrdiff_t pitch) {
   if (width < kStripColumns) {
-    scalar::to_strip(rows, stride, height, width, strip);
+    scalar::to_strip(rows, stride, height, width, strip, pitch);
     return;
   }
   for (int y = 0; y < height; y += 8) {
@@ -77,7 +78,7 @@ void to_strip(const uint8_t* rows, ptrdiff_t stride, int height, size_t width, u
     for (size_t next = 0; next < width; next += kStripColumns) {
       const size_t x =
           next + kStripColumns <= width ? next : width - kStripColumns;  // May overlap.
-      transpose([&](int i) { return row[i] + x; }, strip + x * kStripRows + y, kStripRows);
+      transpose([&](int i) { return row[i] + x; }, strip + x * pitch + y, pitch);
     }
   }
 }
@@ -111,4 +112,4 @@ void blend(const uint8_t* lines, ptrdiff_t stride, size_t width, const Filter& f
   }
 }
 
-}  // namespace turboloader::neon
+}  // namespace turboloader::simd

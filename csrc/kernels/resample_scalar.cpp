@@ -5,9 +5,10 @@
 
 namespace turboloader::scalar {
 
-void to_strip(const uint8_t* rows, ptrdiff_t stride, int height, size_t width, uint8_t* strip) {
+void to_strip(const uint8_t* rows, ptrdiff_t stride, int height, size_t width, uint8_t* strip,
+              ptrdiff_t pitch) {
   for (int y = 0; y < height; ++y, rows += stride) {
-    for (size_t x = 0; x < width; ++x) strip[x * kStripRows + y] = rows[x];
+    for (size_t x = 0; x < width; ++x) strip[x * pitch + y] = rows[x];
   }
 }
 

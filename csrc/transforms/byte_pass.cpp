@@ -51,7 +51,7 @@ struct BytePass::Line {
       if (alpha == 0 || alpha == 255) continue;
       for (size_t channel = 0; channel + 1 < channels; ++channel) {
         uint8_t& value = values[at(x, channel)];
-        value = static_cast<uint8_t>(std::min(255U * value / alpha, 255U));
+        value = divide_levels(value, alpha);
       }
     }
   }
@@ -62,11 +62,13 @@ ImageView BytePass::premultiply(const ImageView& source) {
   uint8_t* const pixels = premultiplied_.reserve(source.bytes());
   uint8_t* out = pixels;
   const int last = source.channels - 1;
+  const size_t step = source.channel_step();
   for (int y = 0; y < source.size.height; ++y) {
     const uint8_t* pixel = source.row(y);
-    for (int x = 0; x < source.size.width; ++x, pixel += source.channels) {
-      for (int c = 0; c < last; ++c) *out++ = multiply_levels(pixel[c], pixel[last]);
-      *out++ = pixel[last];
+    for (int x = 0; x < source.size.width; ++x, pixel += source.pixel_step()) {
+      const uint8_t alpha = pixel[last * step];
+      for (int c = 0; c < last; ++c) *out++ = multiply_levels(pixel[c * step], alpha);
+      *out++ = alpha;
     }
   }
   return ImageView::packed(source, pixels);
@@ -79,12 +81,17 @@ const uint8_t* BytePass::filter_rows(const ImageView& source, const Taps& x, con
   uint8_t* const filtered = filtered_strip_.reserve((line.width + kStripColumns) * column);
   uint8_t* const rows = rows_.reserve(round_up(source.size.height, kStripRows) * line.pitch);
 
+  const int planes = source.is_planar() ? source.channels : 1;
   const bool mirrored = x.reach().mirrored;
   const uint8_t* first_column = mirrored ? strip + (source.size.width - 1) * column : strip;
   const ptrdiff_t column_stride = static_cast<ptrdiff_t>(column) * (mirrored ? -1 : 1);
   for (int top = 0; top < source.size.height; top += kStripRows) {
-    kernels_.to_strip(source.row(top), source.stride,
-                      std::min(source.size.height - top, kStripRows), source.row_bytes(), strip);
+    const int height = std::min(source.size.height - top, kStripRows);
+    for (int plane = 0; plane < planes; ++plane) {
+      kernels_.to_strip(source.row(top) + plane * source.plane_stride, source.stride, height,
+                        source.row_bytes() / planes, strip + plane * kStripRows,
+                        planes * kStripRows);
+    }
     kernels_.blend(first_column, column_stride, column, x.filter(0, x.size()), filtered);
     for (size_t run = 0; run < line.runs; ++run) {
       kernels_.from_strip(filtered + run * kStripRows,
@@ -104,20 +111,34 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
     line.spread(mean_, [&](size_t c) { return pass.normalization.mean[c]; });
     line.spread(deviation_, [&](size_t c) { return pass.normalization.deviation[c]; });
   }
-  const auto store = [&](size_t row, const uint8_t* values) {
-    for (size_t run = 0; run < line.runs; ++run) {
+  // `values` has the row's runs, `apart` bytes from each other.
+  const auto store = [&](size_t row, const uint8_t* values, size_t apart) {
+    for (size_t run = 0; run < line.runs; ++run, values += apart) {
       uint8_t* to = out + (run * y.size() + row) * line.run_length * size_of(type);
       const size_t at = run * line.run_pitch;
       if (type == DType::kUint8) {
-        std::memcpy(to, values + at, line.run_length);
+        std::memcpy(to, values, line.run_length);
       } else {
-        kernels_.normalize(values + at, &mean_[at], &deviation_[at], line.run_length, type, to);
+        kernels_.normalize(values, &mean_[at], &deviation_[at], line.run_length, type, to);
       }
     }
   };
+  uint8_t* const values = line_.reserve(line.pitch);
 
-  if (pass.kind == Pass::Kind::kCopy && line.runs == 1 && !pass.x.window.mirrored) {
-    for (size_t row = 0; row < y.size(); ++row) store(row, source.row(y[row].first));
+  // Rows that need at most to have their channels split can do without strips.
+  const bool keeps_layout = source.is_planar() == (line.runs > 1);
+  if (pass.kind == Pass::Kind::kCopy && !pass.x.window.mirrored &&
+      (keeps_layout || line.runs == 3)) {
+    for (size_t row = 0; row < y.size(); ++row) {
+      const uint8_t* pixels = source.row(y[row].first);
+      if (keeps_layout) {
+        store(row, pixels, source.plane_stride);
+      } else {
+        kernels_.split_rgb(pixels, line.width,
+                           {values, values + line.run_pitch, values + 2 * line.run_pitch});
+        store(row, values, line.run_pitch);
+      }
+    }
     return;
   }
 
@@ -140,7 +161,6 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
     while (inner_begin < inner_end && x[inner_end - 1].count == 0) --inner_end;
   }
 
-  uint8_t* const values = line_.reserve(line.pitch);
   for (size_t row = 0; row < y.size(); ++row) {
     kernels_.blend(rows, stride, line.pitch, y.filter(row, 1), values);
     if (weigh_by_alpha) line.unpremultiply(values);
@@ -148,7 +168,7 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
       line.copy_pixels(fill_.data(), 0, y[row].count == 0 ? inner_end : inner_begin, values);
       line.copy_pixels(fill_.data(), inner_end, line.width, values);
     }
-    store(row, values);
+    store(row, values, line.run_pitch);
   }
 }
 

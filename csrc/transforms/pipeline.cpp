@@ -1,8 +1,8 @@
 #include "transforms/pipeline.h"
 
 #include <algorithm>
+#include <numeric>
 #include <type_traits>
-#include <utility>
 
 namespace turboloader {
 namespace {
@@ -14,7 +14,43 @@ template <class S>
 constexpr bool kIsRandom<S, std::void_t<decltype(std::declval<S>().plan(
                                 std::declval<Planner&>(), std::declval<Draws>()))>> = true;
 
+void plan_steps(const std::vector<Step>& steps, Planner& planner, Key key, uint64_t number = 0) {
+  const auto add = [&](const auto& step) {
+    if constexpr (std::is_same_v<decltype(step), const steps::BeginView&>) {
+      key = step.own(key);
+    } else if constexpr (kIsRandom<decltype(step)>) {
+      step.plan(planner, Draws(key.with(number++)));
+    } else {
+      step.plan(planner);
+    }
+  };
+  for (const Step& step : steps) std::visit(add, step);
+}
+
 }  // namespace
+
+std::pair<size_t, Key> steps::Choice::pick(Draws draws) const {
+  double left = draws.uniform() * std::accumulate(weights.begin(), weights.end(), 0.0);
+  size_t picked = 0;
+  for (size_t n = 0; n < weights.size() && left >= 0; left -= weights[n++]) {
+    if (weights[n] > 0) picked = n;
+  }
+  return {picked, {draws.bits()}};
+}
+
+void steps::Choice::plan(Planner& planner, Draws draws) const {
+  const auto [picked, key] = pick(draws);
+  plan_steps(branches->each[picked], planner, key);
+}
+
+void steps::Shuffle::plan(Planner& planner, Draws draws) const {
+  std::vector<size_t> left(branches->each.size());
+  std::iota(left.begin(), left.end(), 0);
+  for (; !left.empty(); left.pop_back()) {
+    std::swap(left[draws.below(left.size())], left.back());
+    plan_steps(branches->each[left.back()], planner, {draws.bits()});
+  }
+}
 
 uint64_t Pipeline::random_steps() const {
   return std::count_if(steps.begin(), steps.end(), [](const Step& any) {
@@ -23,16 +59,8 @@ uint64_t Pipeline::random_steps() const {
 }
 
 Plan Pipeline::plan(const ImageInfo& input, Key key, uint64_t max_bytes) const {
-  Planner planner(input);
-  uint64_t number = first_random_step;
-  const auto add = [&](const auto& step) {
-    if constexpr (kIsRandom<decltype(step)>) {
-      step.plan(planner, Draws(key.with(number++)));
-    } else {
-      step.plan(planner);
-    }
-  };
-  for (const Step& step : steps) std::visit(add, step);
+  Planner planner(input, is_for_masks);
+  plan_steps(steps, planner, key, first_random_step);
   return std::move(planner).finish(float_type, layout, max_bytes);
 }
 

@@ -1,11 +1,58 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
+#include <utility>
+#include <variant>
 #include <vector>
 
-#include "transforms/steps.h"
+#include "transforms/color_steps.h"
+#include "transforms/warp_steps.h"
 
 namespace turboloader {
+
+struct Branches;
+
+namespace steps {
+
+// One of the branches, with a chance in proportion to its weight. Policies, and every step that
+// applies with some probability, are trees of these.
+struct Choice {
+  std::shared_ptr<const Branches> branches;
+  std::vector<double> weights;
+
+  // The branch, and the key of the draws within it.
+  std::pair<size_t, Key> pick(Draws draws) const;
+  void plan(Planner& planner, Draws draws) const;
+};
+
+// All the branches, in a random order.
+struct Shuffle {
+  std::shared_ptr<const Branches> branches;
+
+  void plan(Planner& planner, Draws draws) const;
+};
+
+// The steps that follow belong to one of several views, and draw apart from the other views'.
+struct BeginView {
+  uint64_t number;
+
+  Key own(Key shared) const { return shared.with("view").with(number); }
+};
+
+}  // namespace steps
+
+using Step =
+    std::variant<steps::Resize, steps::ResizeKeepingRatio, steps::RandomResize, steps::CenterCrop,
+                 steps::RandomCrop, steps::RandomResizedCrop, steps::RandomFlip, steps::Pad,
+                 steps::RandomRotation, steps::RandomAffine, steps::RandomPerspective, steps::Shear,
+                 steps::Shift, steps::Adjust, steps::Grayscale, steps::GaussianBlur,
+                 steps::GaussianNoise, steps::RandomErase, steps::ToTensor, steps::Normalize,
+                 steps::Choice, steps::Shuffle, steps::BeginView>;
+
+struct Branches {
+  std::vector<std::vector<Step>> each;
+};
 
 // A run of native steps, and the form in which its result is wanted.
 struct Pipeline {
@@ -15,6 +62,7 @@ struct Pipeline {
   // A random step's draws are keyed by its number among the random steps, so that adding a fixed
   // step changes no draw. This is the number of the first; a Python callable may have split a pipe.
   uint64_t first_random_step = 0;
+  bool is_for_masks = false;
 
   uint64_t random_steps() const;
 

@@ -3,27 +3,20 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
-#include "base/image.h"
+#include "transforms/effects.h"
 
 namespace turboloader {
 
-enum class Interpolation : uint8_t { kNearest, kBilinear, kBicubic };
 enum class PadMode : uint8_t { kConstant, kEdge, kReflect, kSymmetric };
 enum class Layout : uint8_t { kPlanar, kInterleaved };  // C,H,W and H,W,C
-
-// One value for each channel, or one for all.
-struct PerChannel {
-  std::vector<float> values{0};
-
-  bool fits(size_t channels) const { return values.size() == 1 || values.size() == channels; }
-  float operator[](size_t channel) const { return values[values.size() == 1 ? 0 : channel]; }
-};
 
 struct Border {
   PadMode mode = PadMode::kConstant;
   PerChannel fill;
+  double mask_fill = 0;
 };
 
 struct Normalization {
@@ -47,29 +40,44 @@ struct Span {
 struct Axis {
   Span source;
   int extent = 0;
-  int pad_before = 0;
+  int margin = 0;  // What a pad puts before the source, or how far a blur reaches.
   Span window;
 
   static Axis identity(Span source) { return {source, source.length, 0, {0, source.length}}; }
 };
 
-// One trip over the pixels: crop and flip, resize or pad, crop and flip, convert, normalise.
+struct Erasure {
+  Rect rect;
+  PerChannel value;
+  std::optional<Key> noise;  // Normal noise, in place of the value.
+};
+
+// One trip over the pixels: crop and flip; resize, pad or blur; crop and flip; convert; normalise.
+// Then come its erasures, and then its effects.
 struct Pass {
-  enum class Kind : uint8_t { kCopy, kResize, kPad };
+  enum class Kind : uint8_t { kCopy, kResize, kPad, kBlur };
 
   Kind kind = Kind::kCopy;
   Axis x;
   Axis y;
   Interpolation interpolation = Interpolation::kNearest;  // For kResize.
   Border border;                                          // For kPad.
+  double sigma = 0;                                       // For kBlur.
   bool normalizes = false;
   Normalization normalization;
   ImageInfo output;  // uint8 that becomes a float type is divided by 255.
+  std::vector<Erasure> erasures;
+  std::vector<Effect> effects;  // None in the last pass.
 };
+
+inline ImageInfo as_bytes(const ImageInfo& mask) {
+  return {mask.size, static_cast<int>(size_of(mask.dtype))};
+}
 
 struct Plan {
   std::vector<Pass> passes;  // At least one.
   Layout layout = Layout::kInterleaved;
+  std::optional<DType> mask_type;  // Of a mask, which the passes see `as_bytes`.
 
   const ImageInfo& output() const { return passes.back().output; }
 };

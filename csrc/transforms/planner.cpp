@@ -1,10 +1,13 @@
 #include "transforms/planner.h"
 
 #include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <string>
 #include <utility>
 
 #include "base/error.h"
+#include "base/half.h"
 
 namespace turboloader {
 namespace {
@@ -13,57 +16,97 @@ constexpr int64_t kMaxExtent = int64_t{1} << 28;  // Leaves room to add and mult
 
 void check_size(Size from, int64_t width, int64_t height) {
   if (std::min(width, height) < 1 || std::max(width, height) > kMaxExtent) {
-    throw DataError("the transform would turn a " + std::to_string(from.width) + "x" +
-                    std::to_string(from.height) + " image into one of " + std::to_string(width) +
-                    "x" + std::to_string(height) + " pixels");
+    throw DataError("the transform would turn a " + to_string(from) + " image into one of " +
+                    std::to_string(width) + "x" + std::to_string(height) + " pixels");
+  }
+}
+
+// The bytes of `value` as a `type`.
+PerChannel spell(double value, DType type) {
+  const DTypeInfo& info = info_of(type);
+  uint64_t bits = 0;
+  if (type == DType::kFloat64) {
+    std::memcpy(&bits, &value, sizeof value);
+  } else if (is_float(type)) {
+    const auto single = static_cast<float>(value);
+    bits = type == DType::kFloat32 ? bits_of(single) : to_float16(single);
+  } else {
+    const double span = std::ldexp(1, info.kind == 'b' ? 1 : 8 * std::min<int>(info.size, 7));
+    const double least = info.kind == 'i' ? -span / 2 : 0;
+    if (!(value >= least && value < least + span)) {
+      throw DataError("the fill " + std::to_string(std::llround(value)) +
+                      " does not fit a mask of " + info.name +
+                      "; give one that does, as in fill={'mask': 255}");
+    }
+    bits = static_cast<uint64_t>(static_cast<int64_t>(value));
+  }
+  PerChannel bytes{{}};
+  for (size_t i = 0; i < info.size; ++i)
+    bytes.values.push_back(static_cast<float>(bits >> 8 * i & 255));
+  return bytes;
+}
+
+// Pillow walks a slanted line in 16.16 fixed point when it takes the nearest pixel.
+void round_as_pillow(effects::Warp& warp) {
+  Ray& top = warp.top;
+  for (double* value : {&top.x, &top.dx, &top.y, &top.dy, &warp.down[0], &warp.down[1]}) {
+    *value = std::floor(*value * 65536 + 0.5) / 65536;
   }
 }
 
 }  // namespace
 
-Planner::Planner(const ImageInfo& input) {
+Planner::Planner(const ImageInfo& input, bool is_mask) : image_(is_mask ? as_bytes(input) : input) {
   check_size(input.size, input.size.width, input.size.height);
-  add_pass(input);
+  if (is_mask) plan_.mask_type = input.dtype;
+  add_pass();
 }
 
-void Planner::add_pass(ImageInfo input) {
+void Planner::add_pass() {
   Pass& pass = plan_.passes.emplace_back();
-  pass.x = Axis::identity({0, input.size.width});
-  pass.y = Axis::identity({0, input.size.height});
-  pass.output = input;
+  pass.x = Axis::identity({0, size().width});
+  pass.y = Axis::identity({0, size().height});
+  pass.output = image_;
   converted_ = false;
+}
+
+// The last pass, unless something already comes after its store.
+Pass& Planner::open_pass() {
+  if (!last().erasures.empty() || !last().effects.empty()) add_pass();
+  return last();
 }
 
 // Crops and flips only choose among pixels, so they join any pass.
 void Planner::crop(const Rect& rect) {
   check_size(size(), rect.width, rect.height);
-  Pass& pass = current();
+  Pass& pass = open_pass();
   pass.x.window = pass.x.window.part(rect.left, rect.width);
   pass.y.window = pass.y.window.part(rect.top, rect.height);
-  pass.output.size = rect.size();
+  pass.output.size = image_.size = rect.size();
 }
 
-void Planner::flip_horizontally() { current().x.window.mirrored = !current().x.window.mirrored; }
+void Planner::flip_horizontally() { open_pass().x.window.mirrored ^= true; }
 
-void Planner::flip_vertically() { current().y.window.mirrored = !current().y.window.mirrored; }
+void Planner::flip_vertically() { open_pass().y.window.mirrored ^= true; }
 
-// A pass has room for one resize or pad, ahead of its conversion. What it had cropped and flipped
-// until now becomes the source, and so filter taps stop at the crop's edge.
+// A pass has room for one resize, pad or blur, ahead of its conversion. What it had cropped and
+// flipped until now becomes the source, and so filter taps stop at the crop's edge.
 Pass& Planner::reshape(Pass::Kind kind, int64_t width, int64_t height) {
   check_size(size(), width, height);
-  if (current().kind != Pass::Kind::kCopy || converted_) add_pass(plan_.output());
-  Pass& pass = current();
+  if (open_pass().kind != Pass::Kind::kCopy || converted_) add_pass();
+  Pass& pass = last();
   const Size extent{static_cast<int>(width), static_cast<int>(height)};
   pass.kind = kind;
   pass.x = {pass.x.window, extent.width, 0, {0, extent.width}};
   pass.y = {pass.y.window, extent.height, 0, {0, extent.height}};
-  pass.output.size = extent;
+  pass.output.size = image_.size = extent;
   return pass;
 }
 
 void Planner::resize(int64_t width, int64_t height, Interpolation interpolation) {
   if (width == size().width && height == size().height) return;
-  reshape(Pass::Kind::kResize, width, height).interpolation = interpolation;
+  reshape(Pass::Kind::kResize, width, height).interpolation =
+      is_mask() ? Interpolation::kNearest : interpolation;
 }
 
 void Planner::pad(const Margins& margins, const Border& border) {
@@ -71,53 +114,144 @@ void Planner::pad(const Margins& margins, const Border& border) {
   const auto add = [](int margin) { return int64_t{std::max(margin, 0)}; };
   crop({cut(margins.left), cut(margins.top), size().width - cut(margins.left) - cut(margins.right),
         size().height - cut(margins.top) - cut(margins.bottom)});
+  PerChannel fill = fill_of(border);  // A bad one is bad whether or not this image needs it.
   if (std::max({margins.left, margins.top, margins.right, margins.bottom}) <= 0) return;
 
-  check_channels(border.fill, "fill");
   Pass& pass = reshape(Pass::Kind::kPad, size().width + add(margins.left) + add(margins.right),
                        size().height + add(margins.top) + add(margins.bottom));
-  pass.x.pad_before = static_cast<int>(add(margins.left));
-  pass.y.pad_before = static_cast<int>(add(margins.top));
-  pass.border = border;
+  pass.x.margin = static_cast<int>(add(margins.left));
+  pass.y.margin = static_cast<int>(add(margins.top));
+  pass.border = {border.mode, std::move(fill)};
+}
+
+void Planner::warp(const Homography& m, double width, double height, Interpolation interpolation,
+                   const Border& border) {
+  const auto extent = [](double value) { return static_cast<int64_t>(std::min(value, 1e18)); };
+  check_size(size(), extent(width), extent(height));
+  // Texels are found by 32-bit numbers.
+  checked_size("image to warp", (size().width + uint64_t{8}) * (size().height + 8), INT32_MAX);
+  effects::Warp warp{{static_cast<int>(width), static_cast<int>(height)},
+                     {m[2] + m[0] * 0.5 + m[1] * 0.5, m[0], m[5] + m[3] * 0.5 + m[4] * 0.5, m[3],
+                      1 + m[6] * 0.5 + m[7] * 0.5, m[6]},
+                     {m[1], m[4], m[7]},
+                     is_mask() ? Interpolation::kNearest : interpolation,
+                     fill_of(border)};
+  if (warp.size == size() && m == Homography{1, 0, 0, 0, 1, 0, 0, 0}) return;
+
+  const bool is_slanted = (m[1] != 0 || m[3] != 0) && m[6] == 0 && m[7] == 0;
+  if (is_slanted && warp.interpolation == Interpolation::kNearest &&
+      std::max(width, height) < 32768) {
+    round_as_pillow(warp);
+  }
+  add_effect(std::move(warp));
+}
+
+void Planner::blur(Size kernel, double sigma) {
+  if (is_mask()) return;
+  // Beyond so many deviations, all the weights together are too light to show in the type.
+  const double reach = sigma * (image_.dtype == DType::kUint8 ? 4 : 6);
+  const auto radius = [&](int length) {
+    return static_cast<int>(std::min((length - 1) / 2.0, reach));
+  };
+  if (radius(kernel.width) == 0 && radius(kernel.height) == 0) return;
+  Pass& pass = reshape(Pass::Kind::kBlur, size().width, size().height);
+  pass.x.margin = radius(kernel.width);
+  pass.y.margin = radius(kernel.height);
+  pass.sigma = sigma;
+}
+
+void Planner::add_effect(Effect effect) {
+  image_ = after(effect, image_);
+  last().effects.push_back(std::move(effect));
+}
+
+// Two tables in a row are one table.
+void Planner::look_up(const LevelTable& table) {
+  std::vector<Effect>& effects = last().effects;
+  auto* before = effects.empty() ? nullptr : std::get_if<effects::Retone>(&effects.back());
+  if (before == nullptr) {
+    recolor(effects::Retone{effects::Retone::Fit::kNone, 1, table});
+  } else {
+    for (uint8_t& level : before->table) level = table[level];
+  }
+}
+
+void Planner::recolor(Effect effect) {
+  if (is_mask()) return;
+  if (image_.dtype != DType::kUint8 || image_.channels > 4) {
+    throw DataError("a colour step needs uint8 and at most 4 channels, but the image has " +
+                    std::to_string(image_.channels) + " of " + info_of(image_.dtype).name);
+  }
+  const bool needs_color = std::holds_alternative<effects::Saturate>(effect) ||
+                           std::holds_alternative<effects::TurnHue>(effect);
+  if (!needs_color || color_channels(image_) == 3) add_effect(std::move(effect));
+}
+
+void Planner::add_noise(const effects::AddNoise& noise) {
+  if (is_mask()) return;
+  if (image_.dtype != DType::kUint8 && !is_float(image_.dtype)) {
+    throw DataError(std::string("GaussianNoise needs uint8 or floats, but the image is ") +
+                    info_of(image_.dtype).name + "; put ToTensor() before it");
+  }
+  add_effect(noise);
+}
+
+void Planner::erase(const Erasure& erasure) {
+  if (is_mask()) return;
+  check_channels(erasure.value, "RandomErasing's value");
+  if (!last().effects.empty()) add_pass();
+  last().erasures.push_back(erasure);
 }
 
 void Planner::to_float() {
-  ImageInfo& output = current().output;
-  if (is_float(output.dtype)) return;
-  output.dtype = DType::kFloat32;
-  output.has_alpha = false;  // As in torchvision, a tensor's channels are all alike.
+  if (is_mask() || is_float(image_.dtype)) return;
+  Pass& pass = open_pass();
+  image_.dtype = DType::kFloat32;
+  image_.has_alpha = false;  // As in torchvision, a tensor's channels are all alike.
+  pass.output = image_;
   converted_ = true;
 }
 
 void Planner::normalize(const Normalization& normalization) {
+  if (is_mask()) return;
   check_channels(normalization.mean, "Normalize's mean");
   check_channels(normalization.deviation, "Normalize's std");
   to_float();
-  if (current().normalizes) add_pass(plan_.output());
-  current().normalizes = true;
-  current().normalization = normalization;
+  if (open_pass().normalizes) add_pass();
+  last().normalizes = true;
+  last().normalization = normalization;
   converted_ = true;
 }
 
+PerChannel Planner::fill_of(const Border& border) const {
+  if (plan_.mask_type) return spell(border.mask_fill, *plan_.mask_type);
+  check_channels(border.fill, "fill");
+  return border.fill;
+}
+
 void Planner::check_channels(const PerChannel& values, const char* what) const {
-  const int channels = plan_.output().channels;
-  if (values.fits(channels)) return;
+  if (values.fits(image_.channels)) return;
   throw DataError(std::string(what) + " has " + std::to_string(values.values.size()) +
-                  " values, but the image has " + std::to_string(channels) +
+                  " values, but the image has " + std::to_string(image_.channels) +
                   " channel(s); give one value, or one for each channel");
 }
 
 Plan Planner::finish(DType float_type, Layout layout, uint64_t max_bytes) && {
-  if (is_float(plan_.output().dtype)) current().output.dtype = float_type;
-  plan_.layout = layout;
+  if (!last().effects.empty()) add_pass();
+  if (is_float(image_.dtype)) last().output.dtype = float_type;
+  plan_.layout = is_mask() ? Layout::kInterleaved : layout;
+  const auto check = [=](const ImageInfo& image) {
+    const auto pixel_bytes = static_cast<int64_t>(image.pixel_bytes());
+    check_image_bytes(image.size.width, image.size.height, pixel_bytes, max_bytes);
+  };
   for (const Pass& pass : plan_.passes) {
-    const Size size = pass.output.size;
-    const auto pixel_bytes = static_cast<int64_t>(pass.output.pixel_bytes());
-    check_image_bytes(size.width, size.height, pixel_bytes, max_bytes);
+    ImageInfo image = pass.output;
+    check(image);
     if (pass.kind == Pass::Kind::kResize) {  // The image between the two directions.
-      const int64_t rows = int64_t{size.height} * pass.y.source.length / pass.y.extent;
-      check_image_bytes(size.width, rows, pass.output.channels, max_bytes);
+      const int64_t rows = int64_t{image.size.height} * pass.y.source.length / pass.y.extent;
+      check_image_bytes(image.size.width, rows, image.channels, max_bytes);
     }
+    for (const Effect& effect : pass.effects) check(image = after(effect, image));
   }
   return std::move(plan_);
 }

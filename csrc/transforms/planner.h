@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "transforms/plan.h"
@@ -13,20 +14,36 @@ struct Margins {
   int bottom = 0;
 };
 
+// From a place in the output to one in the source: (x, y) goes to
+// (m0 x + m1 y + m2, m3 x + m4 y + m5) / (m6 x + m7 y + 1).
+using Homography = std::array<double, 8>;
+
 // Takes operations in the user's order and fuses them into as few passes as give the same bits.
 // An operation that cannot apply to the image throws DataError.
+//
+// A mask takes the same operations, and ignores those that change values. Since its pixels are
+// then only moved, a value of any type can travel as that many channels of uint8.
 class Planner {
  public:
-  explicit Planner(const ImageInfo& input);
+  Planner(const ImageInfo& input, bool is_mask);
 
-  // The size after the operations so far.
-  Size size() const { return plan_.output().size; }
+  // The image after the operations so far.
+  const ImageInfo& image() const { return image_; }
+  Size size() const { return image_.size; }
 
   void crop(const Rect& rect);
   void flip_horizontally();
   void flip_vertically();
   void resize(int64_t width, int64_t height, Interpolation interpolation);
   void pad(const Margins& margins, const Border& border);  // A negative margin crops.
+  void warp(const Homography& m, double width, double height, Interpolation interpolation,
+            const Border& border);
+
+  void blur(Size kernel, double sigma);
+  void look_up(const LevelTable& table);
+  void recolor(Effect effect);
+  void add_noise(const effects::AddNoise& noise);
+  void erase(const Erasure& erasure);
   void to_float();
   void normalize(const Normalization& normalization);
 
@@ -34,13 +51,18 @@ class Planner {
   Plan finish(DType float_type, Layout layout, uint64_t max_bytes) &&;
 
  private:
-  Pass& current() { return plan_.passes.back(); }
-  void add_pass(ImageInfo input);
+  bool is_mask() const { return plan_.mask_type.has_value(); }
+  Pass& last() { return plan_.passes.back(); }
+  void add_pass();
+  Pass& open_pass();
   Pass& reshape(Pass::Kind kind, int64_t width, int64_t height);
+  void add_effect(Effect effect);
+  PerChannel fill_of(const Border& border) const;
   void check_channels(const PerChannel& values, const char* what) const;
 
   Plan plan_;
-  bool converted_ = false;  // The current pass has changed the values, and not only moved them.
+  ImageInfo image_;
+  bool converted_ = false;  // The last pass has changed the values, and not only moved them.
 };
 
 }  // namespace turboloader

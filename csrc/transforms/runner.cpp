@@ -2,7 +2,20 @@
 
 #include <utility>
 
+#include "transforms/noise.h"
+#include "transforms/recolor.h"
+
 namespace turboloader {
+namespace {
+
+template <class... Cases>
+struct Overloaded : Cases... {
+  using Cases::operator()...;
+};
+template <class... Cases>
+Overloaded(Cases...) -> Overloaded<Cases...>;
+
+}  // namespace
 
 Rect Runner::build_taps(const Pass& pass) {
   x_.build(pass, pass.x);
@@ -15,21 +28,48 @@ Rect Runner::prepare(Plan plan) {
   return build_taps(plan_.passes.front());
 }
 
+void Runner::run_pass(const Pass& pass, const ImageView& source, Layout layout, uint8_t* out) {
+  if (source.dtype == DType::kUint8) {
+    byte_pass_.run(pass, x_, y_, source, layout, out);
+  } else {
+    wide_pass_.run(pass, x_, y_, source, layout, out);
+  }
+  for (const Erasure& erasure : pass.erasures) erase(erasure, pass.output, layout, out, kernels_);
+}
+
+Planes Runner::apply(const Effect& effect, const Planes& image) {
+  using namespace effects;
+  Planes result = image;
+  std::visit(
+      Overloaded{
+          [&](const Retone& each) { retone(each, image, kernels_); },
+          [&](const Saturate& each) { saturate(each, image, kernels_); },
+          [&](const Sharpen& each) { sharpen(each, image, smoothed_, kernels_); },
+          [&](const TurnHue& each) { kernels_.shift_hue(each.shift, image.pixels(), image.rgb()); },
+          [&](const AddNoise& each) { add_noise(each, image, kernels_); },
+          [&](const Gray& each) {
+            result = canvas_.next(after(each, image));
+            gray(image, result, kernels_);
+          },
+          [&](const Warp& each) {
+            result = canvas_.next(after(each, image));
+            warper_.run(each, image, result);
+          },
+      },
+      effect);
+  return result;
+}
+
 void Runner::run(ImageView region, uint8_t* out) {
-  const auto run_pass = [&](const Pass& pass, Layout layout, uint8_t* to) {
-    if (region.dtype == DType::kUint8) {
-      byte_pass_.run(pass, x_, y_, region, layout, to);
-    } else {
-      wide_pass_.run(pass, x_, y_, region, layout, to);
-    }
-  };
+  if (plan_.mask_type) static_cast<ImageInfo&>(region) = as_bytes(region);
   for (size_t i = 0; i + 1 < plan_.passes.size(); ++i) {
     const Pass& pass = plan_.passes[i];
-    uint8_t* pixels = between_passes_[i % 2].reserve(pass.output.bytes());
-    run_pass(pass, Layout::kInterleaved, pixels);
-    region = ImageView::packed(pass.output, pixels).crop(build_taps(plan_.passes[i + 1]));
+    Planes image = canvas_.next(pass.output);
+    run_pass(pass, region, Layout::kPlanar, image.data);
+    for (const Effect& effect : pass.effects) image = apply(effect, image);
+    region = ImageView::planar(image, image.data).crop(build_taps(plan_.passes[i + 1]));
   }
-  run_pass(plan_.passes.back(), plan_.layout, out);
+  run_pass(plan_.passes.back(), region, plan_.layout, out);
 }
 
 }  // namespace turboloader

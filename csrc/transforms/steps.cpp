@@ -12,13 +12,19 @@ namespace {
 // Python's round(): halves go to the even neighbour.
 int round_to_even(double value) { return static_cast<int>(std::nearbyint(std::min(value, 1e9))); }
 
-Rect place_randomly(Size crop, Size image, Draws& draws) {
-  const auto top = static_cast<int>(draws.below(image.height - crop.height + 1));
-  const auto left = static_cast<int>(draws.below(image.width - crop.width + 1));
-  return {left, top, crop.width, crop.height};
+}  // namespace
+
+Size draw_shape(Size image, Range share, Range ratio, Draws& draws) {
+  const double area = static_cast<double>(image.width) * image.height * uniform(share, draws);
+  const double aspect = draws.log_uniform(ratio.first, ratio.second);
+  return {round_to_even(std::sqrt(area * aspect)), round_to_even(std::sqrt(area / aspect))};
 }
 
-}  // namespace
+Rect place_randomly(Size shape, Size image, Draws& draws) {
+  const auto top = static_cast<int>(draws.below(image.height - shape.height + 1));
+  const auto left = static_cast<int>(draws.below(image.width - shape.width + 1));
+  return {left, top, shape.width, shape.height};
+}
 
 void Resize::plan(Planner& planner) const {
   planner.resize(size.width, size.height, interpolation);
@@ -41,6 +47,11 @@ void ResizeKeepingRatio::plan(Planner& planner) const {
   } else {
     planner.resize(long_side, short_side, interpolation);
   }
+}
+
+void RandomResize::plan(Planner& planner, Draws draws) const {
+  const int shorter = shortest + static_cast<int>(draws.below(limit - shortest));
+  ResizeKeepingRatio{shorter, 0, interpolation}.plan(planner);
 }
 
 void CenterCrop::plan(Planner& planner) const {
@@ -70,21 +81,15 @@ void RandomCrop::plan(Planner& planner, Draws draws) const {
 
   const Size image = planner.size();
   if (image.width < size.width || image.height < size.height) {
-    throw DataError("RandomCrop needs at least " + std::to_string(size.width) + "x" +
-                    std::to_string(size.height) + " pixels, but the image has " +
-                    std::to_string(image.width) + "x" + std::to_string(image.height) +
-                    "; resize it first, or pass pad_if_needed=True");
+    throw DataError("RandomCrop needs at least " + to_string(size) + " pixels, but the image has " +
+                    to_string(image) + "; resize it first, or pass pad_if_needed=True");
   }
   planner.crop(place_randomly(size, image, draws));
 }
 
 Rect RandomResizedCrop::choose(Size image, Draws draws) const {
-  const double area = static_cast<double>(image.width) * image.height;
   for (int attempt = 0; attempt < 10; ++attempt) {
-    const double target = area * draws.uniform(scale.first, scale.second);
-    const double aspect = draws.log_uniform(ratio.first, ratio.second);
-    const Size crop{round_to_even(std::sqrt(target * aspect)),
-                    round_to_even(std::sqrt(target / aspect))};
+    const Size crop = draw_shape(image, scale, ratio, draws);
     if (crop.width > 0 && crop.width <= image.width && crop.height > 0 &&
         crop.height <= image.height) {
       return place_randomly(crop, image, draws);

@@ -1,16 +1,25 @@
-// The steps of turboloader.transforms. Python has checked their arguments.
+// The steps that crop, resize, flip and pad.
+//
+// A step tells the planner what it does to this image. A random one takes its draws as well.
+// Python has checked their arguments.
 #pragma once
 
 #include <utility>
-#include <variant>
 
 #include "base/random.h"
 #include "transforms/planner.h"
 
-namespace turboloader {
+namespace turboloader::steps {
 
-// A step tells the planner what it does to this image. A random one takes its draws as well.
-namespace steps {
+using Range = std::pair<double, double>;
+
+inline double uniform(Range range, Draws& draws) {
+  return draws.uniform(range.first, range.second);
+}
+
+// A rectangle with a share of the image's area, and a ratio of width to height. It may not fit.
+Size draw_shape(Size image, Range share, Range ratio, Draws& draws);
+Rect place_randomly(Size shape, Size image, Draws& draws);
 
 struct Resize {
   Size size;
@@ -25,6 +34,14 @@ struct ResizeKeepingRatio {
   Interpolation interpolation;
 
   void plan(Planner& planner) const;
+};
+
+struct RandomResize {
+  int shortest;  // The shorter side is at least this,
+  int limit;     // and less than this.
+  Interpolation interpolation;
+
+  void plan(Planner& planner, Draws draws) const;
 };
 
 struct CenterCrop {
@@ -44,8 +61,8 @@ struct RandomCrop {
 
 struct RandomResizedCrop {
   Size size;
-  std::pair<double, double> scale;
-  std::pair<double, double> ratio;
+  Range scale;
+  Range ratio;
   Interpolation interpolation;
 
   Rect choose(Size image, Draws draws) const;
@@ -66,20 +83,4 @@ struct Pad {
   void plan(Planner& planner) const { planner.pad(padding, border); }
 };
 
-struct ToTensor {
-  static void plan(Planner& planner) { planner.to_float(); }
-};
-
-struct Normalize {
-  Normalization normalization;
-
-  void plan(Planner& planner) const { planner.normalize(normalization); }
-};
-
-}  // namespace steps
-
-using Step = std::variant<steps::Resize, steps::ResizeKeepingRatio, steps::CenterCrop,
-                          steps::RandomCrop, steps::RandomResizedCrop, steps::RandomFlip,
-                          steps::Pad, steps::ToTensor, steps::Normalize>;
-
-}  // namespace turboloader
+}  // namespace turboloader::steps

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+
+#include "base/portable_math.h"
 
 namespace turboloader {
 namespace {
@@ -16,16 +19,31 @@ constexpr auto kCubic = [](double x) {
   return x < 2 ? ((2.5 - 0.5 * x) * x - 4) * x + 2 : 0;
 };
 
+// sinc(x) sinc(x / 3), from one sine.
+constexpr auto kLanczos = [](double x) {
+  if (x < 1e-9 || x >= 3) return x < 3 ? 1.0 : 0.0;
+  const double third = portable::sin_pi(x / 3);
+  return (3 - 4 * third * third) * third * third * 0.3039635509270133 / (x * x);  // 3 / pi^2
+};
+
 int modulo(int value, int period) { return (value % period + period) % period; }
+
+// Into [0, length), by mirrors that stand on the first and the last pixel.
+int reflect(int at, int length) {
+  if (length == 1) return 0;
+  const int folded = modulo(at, 2 * length - 2);
+  return std::min(folded, 2 * length - 2 - folded);
+}
 
 }  // namespace
 
 void Taps::build(const Pass& pass, const Axis& axis) {
   taps_.clear();
-  weights_.assign(1, 1);  // Shared by all single taps.
-  fixed_weights_.assign(1, kOne);
+  used_weights_ = 1;
 
-  if (axis.extent == axis.source.length) {
+  if (pass.kind == Pass::Kind::kBlur && axis.margin > 0) {
+    add_blurred(axis, pass.sigma);
+  } else if (axis.extent == axis.source.length) {
     for (int i = 0; i < axis.window.length; ++i) add_single(axis.window.begin + i);
   } else if (pass.kind == Pass::Kind::kPad) {
     add_padded(axis, pass.border.mode);
@@ -33,8 +51,10 @@ void Taps::build(const Pass& pass, const Axis& axis) {
     add_nearest(axis);
   } else if (pass.interpolation == Interpolation::kBilinear) {
     add_filtered(axis, 1, kTriangle);
-  } else {
+  } else if (pass.interpolation == Interpolation::kBicubic) {
     add_filtered(axis, 2, kCubic);
+  } else {
+    add_filtered(axis, 3, kLanczos);
   }
   if (axis.window.mirrored) std::reverse(taps_.begin(), taps_.end());
 
@@ -64,20 +84,43 @@ void Taps::add_nearest(const Axis& axis) {
 void Taps::add_padded(const Axis& axis, PadMode mode) {
   const int length = axis.source.length;
   for (int i = 0; i < axis.window.length; ++i) {
-    const int at = axis.window.begin + i - axis.pad_before;
+    const int at = axis.window.begin + i - axis.margin;
     if (at >= 0 && at < length) {
       add_single(at);
     } else if (mode == PadMode::kConstant) {
       taps_.push_back({0, 0, 0});
-    } else if (mode == PadMode::kEdge || length == 1) {
+    } else if (mode == PadMode::kEdge) {
       add_single(at < 0 ? 0 : length - 1);
     } else if (mode == PadMode::kReflect) {
-      const int folded = modulo(at, 2 * length - 2);
-      add_single(std::min(folded, 2 * length - 2 - folded));
+      add_single(reflect(at, length));
     } else {
       const int folded = modulo(at, 2 * length);
       add_single(std::min(folded, 2 * length - 1 - folded));
     }
+  }
+}
+
+// Rounding the running sum, not each weight, makes them add up to exactly one however many there
+// are, so that a flat image stays flat. The sum is offset to keep it positive.
+inline void Taps::add_weighted(int first, int count) {
+  const size_t used = used_weights_;
+  if (used + count > weights_.size()) {
+    weights_.resize(2 * (used + count));
+    fixed_weights_.resize(weights_.size());
+  }
+  taps_.push_back({first, count, static_cast<int32_t>(used)});
+  used_weights_ += count;
+
+  const double share = 1 / std::accumulate(unscaled_.begin(), unscaled_.begin() + count, 0.0);
+  double running = 1;
+  int given = kOne;
+  for (int k = 0; k < count; ++k) {
+    const double weight = unscaled_[k] * share;
+    running += weight;
+    const int owed = (static_cast<int>(running * (2 * kOne)) + 1) / 2;
+    weights_[used + k] = static_cast<float>(weight);
+    fixed_weights_[used + k] = static_cast<int16_t>(owed - given);
+    given = owed;
   }
 }
 
@@ -88,12 +131,7 @@ void Taps::add_filtered(const Axis& axis, double radius, Curve curve) {
   const double stretch = std::max(scale, 1.0);
   const double squeeze = 1 / stretch;
   const double support = radius * stretch;
-  const size_t widest =
-      std::min(static_cast<int64_t>(2 * support) + 2, int64_t{axis.source.length});
-  size_t used = weights_.size();
-  unscaled_.resize(widest);
-  weights_.resize(used + widest * axis.window.length);
-  fixed_weights_.resize(weights_.size());
+  unscaled_.resize(std::min(static_cast<int64_t>(2 * support) + 2, int64_t{axis.source.length}));
 
   for (int i = 0; i < axis.window.length; ++i) {
     const double centre = (axis.window.begin + i + 0.5) * scale;
@@ -102,26 +140,34 @@ void Taps::add_filtered(const Axis& axis, double radius, Curve curve) {
     const double high = centre + support + 0.5;
     const int first = std::max(static_cast<int>(low), 0);
     const int count = std::min(static_cast<int>(high), axis.source.length) - first;
-    double total = 0;
     for (int k = 0; k < count; ++k) {
       unscaled_[k] = curve(std::abs(first + k + 0.5 - centre) * squeeze);
-      total += unscaled_[k];
     }
-    taps_.push_back({first, count, static_cast<int32_t>(used)});
+    add_weighted(first, count);
+  }
+}
 
-    // Rounding the running sum, not each weight, makes them add up to exactly one however many
-    // there are, so that a flat image stays flat. The sum is offset to keep it positive.
-    const double share = 1 / total;
-    double running = 1;
-    int given = kOne;
-    for (int k = 0; k < count; ++k, ++used) {
-      const double weight = unscaled_[k] * share;
-      running += weight;
-      const int owed = (static_cast<int>(running * (2 * kOne)) + 1) / 2;
-      weights_[used] = static_cast<float>(weight);
-      fixed_weights_[used] = static_cast<int16_t>(owed - given);
-      given = owed;
+// Near an edge, the weight of a reflected input is added to that of the input itself.
+void Taps::add_blurred(const Axis& axis, double sigma) {
+  const int radius = axis.margin;
+  const int length = axis.source.length;
+  std::vector<double> bell(radius + 1);
+  for (int k = 0; k <= radius; ++k) bell[k] = portable::exp(-(k / sigma) * (k / sigma) / 2);
+
+  for (int at = axis.window.begin; at < axis.window.begin + axis.window.length; ++at) {
+    if (at > std::max(radius, axis.window.begin) && at + radius < length) {
+      Tap moved = taps_.back();
+      ++moved.first;
+      taps_.push_back(moved);
+      continue;
     }
+    const int first = std::max(at - radius, 0);
+    const int count = std::min(at + radius + 1, length) - first;
+    unscaled_.assign(count, 0);
+    for (int k = -radius; k <= radius; ++k) {
+      unscaled_[reflect(at + k, length) - first] += bell[std::abs(k)];
+    }
+    add_weighted(first, count);
   }
 }
 

@@ -7,8 +7,8 @@
 
 namespace turboloader {
 
-// For one axis of a pass, the inputs and weights of each output. Copies, flips, pads and resizes
-// all come down to this.
+// For one axis of a pass, the inputs and weights of each output. Copies, flips, pads, resizes and
+// blurs all come down to this.
 class Taps {
  public:
   void build(const Pass& pass, const Axis& axis);
@@ -30,10 +30,13 @@ class Taps {
   void add_padded(const Axis& axis, PadMode mode);
   template <class Curve>
   void add_filtered(const Axis& axis, double radius, Curve curve);
+  void add_blurred(const Axis& axis, double sigma);
+  void add_weighted(int first, int count);  // By `unscaled_`.
 
   std::vector<Tap> taps_;
-  std::vector<float> weights_;
-  std::vector<int16_t> fixed_weights_;
+  std::vector<float> weights_{1};  // The first is shared by all single taps.
+  std::vector<int16_t> fixed_weights_{1 << kWeightBits};
+  size_t used_weights_ = 1;
   std::vector<double> unscaled_;
   Span reach_;
 };

@@ -25,21 +25,38 @@ int input_of(const Taps& taps, const Tap& tap, int k) {
   return taps.reach().mirrored ? taps.reach().length - 1 - tap.first - k : tap.first + k;
 }
 
-// Normalises a row of interleaved values into its place in the output.
+// Normalises one channel of a row into its place in the output.
 template <class T, class Convert>
-void store_row(const float* values, const Pass& pass, Layout layout, size_t row, T* out,
-               Convert convert) {
+void store_row(const float* values, const Pass& pass, Layout layout, size_t channel, size_t row,
+               T* out, Convert convert) {
   const size_t width = pass.output.size.width;
-  const size_t channels = pass.output.channels;
-  const bool planar = layout == Layout::kPlanar;
-  const size_t step = planar ? 1 : channels;
-  for (size_t c = 0; c < channels; ++c) {
-    const float mean = pass.normalization.mean[c];
-    const float deviation = pass.normalization.deviation[c];
-    T* to = out + row * width * step + c * (planar ? width * pass.output.size.height : 1);
-    for (size_t x = 0; x < width; ++x) {
-      to[x * step] = convert((values[x * channels + c] - mean) / deviation);
+  const float mean = pass.normalization.mean[channel];
+  const float deviation = pass.normalization.deviation[channel];
+  const auto store = [=](T* to, auto step) {
+    for (size_t x = 0; x < width; ++x) to[x * step] = convert((values[x] - mean) / deviation);
+  };
+  if (layout == Layout::kPlanar) {
+    store(out + channel * pass.output.pixels() + row * width, std::integral_constant<size_t, 1>());
+  } else {
+    store(out + row * width * pass.output.channels + channel, pass.output.channels);
+  }
+}
+
+// One channel of one row, filtered along it.
+template <class T>
+void filter_row(const T* pixels, size_t step, const Pass& pass, const Taps& x, float fill,
+                float* out) {
+  if (pass.kind == Pass::Kind::kCopy && !pass.x.window.mirrored) {
+    for (size_t column = 0; column < x.size(); ++column) out[column] = pixels[column * step];
+    return;
+  }
+  for (size_t column = 0; column < x.size(); ++column) {
+    const Tap& tap = x[column];
+    float sum = tap.count == 0 ? fill : 0;
+    for (int k = 0; k < tap.count; ++k) {
+      sum += x.weights(tap)[k] * static_cast<float>(pixels[input_of(x, tap, k) * step]);
     }
+    out[column] = representable<T>(sum);
   }
 }
 
@@ -47,31 +64,19 @@ void store_row(const float* values, const Pass& pass, Layout layout, size_t row,
 
 template <class T>
 void WidePass::run_as(const Pass& pass, const Taps& x, const Taps& y, const ImageView& source,
-                      Layout layout, uint8_t* out) {
-  const size_t channels = source.channels;
-  const size_t length = x.size() * channels;
+                      Layout layout, int channel, uint8_t* out) {
+  const size_t length = x.size();
+  const float fill = pass.border.fill[channel];
   auto* const rows = rows_.reserve<float>(length * source.size.height);
   auto* const line = line_.reserve<float>(length);
-
-  float* next = rows;
   for (int row = 0; row < source.size.height; ++row) {
-    const auto* pixels = reinterpret_cast<const T*>(source.row(row));
-    for (size_t column = 0; column < x.size(); ++column) {
-      const Tap& tap = x[column];
-      for (size_t c = 0; c < channels; ++c) {
-        float sum = tap.count == 0 ? pass.border.fill[c] : 0;
-        for (int k = 0; k < tap.count; ++k) {
-          sum += x.weights(tap)[k] * static_cast<float>(pixels[input_of(x, tap, k) * channels + c]);
-        }
-        *next++ = representable<T>(sum);
-      }
-    }
+    filter_row(reinterpret_cast<const T*>(source.row(row) + channel * source.channel_step()),
+               source.pixel_step() / sizeof(T), pass, x, fill, rows + row * length);
   }
 
   for (size_t row = 0; row < y.size(); ++row) {
     const Tap& tap = y[row];
-    std::fill_n(line, length, 0);
-    for (size_t i = 0; tap.count == 0 && i < length; ++i) line[i] = pass.border.fill[i % channels];
+    std::fill_n(line, length, tap.count == 0 ? fill : 0);
     for (int k = 0; k < tap.count; ++k) {
       const float weight = y.weights(tap)[k];
       const float* input = rows + input_of(y, tap, k) * length;
@@ -80,7 +85,8 @@ void WidePass::run_as(const Pass& pass, const Taps& x, const Taps& y, const Imag
     std::transform(line, line + length, line, representable<T>);
 
     const auto store = [&](auto convert) {
-      store_row(line, pass, layout, row, reinterpret_cast<decltype(convert(0.0F))*>(out), convert);
+      store_row(line, pass, layout, channel, row, reinterpret_cast<decltype(convert(0.0F))*>(out),
+                convert);
     };
     if (pass.output.dtype == DType::kFloat16) {
       store(to_float16);
@@ -96,13 +102,11 @@ void WidePass::run_as(const Pass& pass, const Taps& x, const Taps& y, const Imag
 
 void WidePass::run(const Pass& pass, const Taps& x, const Taps& y, const ImageView& source,
                    Layout layout, uint8_t* out) {
-  if (source.dtype == DType::kUint16) {
-    run_as<uint16_t>(pass, x, y, source, layout, out);
-  } else if (source.dtype == DType::kInt16) {
-    run_as<int16_t>(pass, x, y, source, layout, out);
-  } else {
-    run_as<float>(pass, x, y, source, layout, out);
-  }
+  const auto run_channel = source.dtype == DType::kUint16  ? &WidePass::run_as<uint16_t>
+                           : source.dtype == DType::kInt16 ? &WidePass::run_as<int16_t>
+                                                           : &WidePass::run_as<float>;
+  for (int c = 0; c < source.channels; ++c)
+    (this->*run_channel)(pass, x, y, source, layout, c, out);
 }
 
 }  // namespace turboloader

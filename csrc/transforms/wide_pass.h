@@ -16,7 +16,7 @@ class WidePass {
  private:
   template <class T>
   void run_as(const Pass& pass, const Taps& x, const Taps& y, const ImageView& source,
-              Layout layout, uint8_t* out);
+              Layout layout, int channel, uint8_t* out);
 
   Scratch rows_;
   Scratch line_;

@@ -13,7 +13,7 @@ function(add_test_program name library)
 endfunction()
 
 add_test_program(test_transforms turboloader_transforms
-  crc32c.cpp kernels.cpp random.cpp transforms.cpp)
+  color_kernels.cpp crc32c.cpp kernels.cpp random.cpp transforms.cpp)
 if(NOT TURBOLOADER_KERNELS_ONLY)
   add_test_program(test_codecs turboloader_core codecs.cpp parsers.cpp)
   add_test_program(test_engine turboloader_core chunk_cache.cpp engine.cpp)

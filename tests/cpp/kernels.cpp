@@ -27,7 +27,7 @@ TEST_CASE("a strip holds its rows on their side") {
       const ptrdiff_t stride = static_cast<ptrdiff_t>(width) + dice.between(0, 5);
       const auto rows = dice.bytes((height - 1) * stride + width);
       std::vector<uint8_t> strip(width * kStripRows);
-      kernels.to_strip(rows.data(), stride, height, width, strip.data());
+      kernels.to_strip(rows.data(), stride, height, width, strip.data(), kStripRows);
       int wrong = 0;
       for (int y = 0; y < height; ++y) {
         for (size_t x = 0; x < width; ++x) {

@@ -39,7 +39,7 @@ Step any_step(Dice& dice) {
   const Size size{dice.between(1, 70), dice.between(1, 70)};
   switch (dice.between(0, 3)) {
     case 0:
-      return steps::Resize{size, static_cast<Interpolation>(dice.between(0, 2))};
+      return steps::Resize{size, static_cast<Interpolation>(dice.between(0, 3))};
     case 1:
       return steps::CenterCrop{size};
     case 2:
@@ -51,8 +51,35 @@ Step any_step(Dice& dice) {
   }
 }
 
+// It draws nothing that matters, so it does the same wherever it stands in a pipeline.
+Step any_effect(Dice& dice) {
+  using namespace steps;
+  const auto fixed = [](double value) { return Range{value, value}; };
+  const double share = dice.between(0, 100) / 100.0;
+  const auto interpolation = static_cast<Interpolation>(dice.between(0, 2));
+  const Border border{PadMode::kConstant, {{200}}};
+  switch (dice.between(0, 7)) {
+    case 0:
+      return RandomRotation{fixed(share * 360), dice.coin(), {}, interpolation, border};
+    case 1:
+      return RandomAffine{fixed(9), {}, fixed(0.01 + 3 * share), fixed(share * 90),
+                          {},       {}, interpolation,           border};
+    case 2:
+      return Shift{{dice.between(-99, 99), dice.between(-9, 9)}, false, border};
+    case 3:
+      return GaussianBlur{{dice.between(0, 9) * 2 + 1, 5}, fixed(0.1 + 4 * share)};
+    case 4:
+      return Grayscale{std::array{0, 1, 3}[dice.between(0, 2)]};
+    default:
+      const auto what = static_cast<Adjustment>(dice.between(0, 8));
+      constexpr std::array<double, 9> kLargest{2, 2, 2, 2, 0.5, 255, 8};
+      return Adjust{what, fixed(share * kLargest[static_cast<size_t>(what)])};
+  }
+}
+
 Picture any_picture(Dice& dice, DType type) {
-  ImageInfo info{{dice.between(1, 90), dice.between(1, 90)}, dice.between(1, 5), type};
+  const int longest = dice.between(0, 5) == 0 ? 2 : 90;
+  ImageInfo info{{dice.between(1, longest), dice.between(1, longest)}, dice.between(1, 5), type};
   info.has_alpha = info.channels == 4 && type == DType::kUint8;
   return {info, dice.bytes(info.bytes())};
 }
@@ -64,17 +91,51 @@ TEST_CASE("fused steps give the bits of the same steps one by one, with any kern
   for (const Kernels& kernels : supported_kernels()) {
     Runner runner(kernels);
     Dice dice(5);
-    for (int round = 0; round < 400; ++round) {
+    for (int round = 0; round < 700; ++round) {
       const Picture input = any_picture(dice, DType::kUint8);
       std::vector<Step> steps;
       Picture expected = input;
       for (int count = dice.between(1, 5); count > 0; --count) {
-        expected = run({steps.emplace_back(any_step(dice))}, expected, reference);
+        const bool has_color = input.info.channels <= 4;
+        steps.push_back(has_color && dice.between(0, 2) > 0 ? any_effect(dice) : any_step(dice));
+        expected = run({steps.back()}, expected, reference);
       }
       REQUIRE_MESSAGE(run(steps, input, runner).pixels == expected.pixels,
                       std::string(kernels.name), " in round ", round);
     }
   }
+}
+
+TEST_CASE("random steps give the reference's bits, on any type") {
+  using namespace steps;
+  Runner reference(supported_kernels().front());
+  Runner runner;
+  Dice dice(7);
+  for (int round = 0; round < 200; ++round) {
+    const Picture input = any_picture(dice, round % 4 != 0 ? DType::kUint8 : DType::kUint16);
+    std::vector<Step> steps(dice.between(0, 99), RandomFlip{false, 0});  // To vary the draws.
+    steps.emplace_back(RandomPerspective{1, static_cast<Interpolation>(round % 3), {}});
+    steps.emplace_back(RandomErase{{0, 1}, {0.3, 3}, {}});
+    if (round % 2 == 0) steps.emplace_back(ToTensor{});
+    steps.emplace_back(GaussianNoise{0.1, 0.3, dice.coin()});
+    steps.emplace_back(RandomErase{{0, 1}, {0.3, 3}, PerChannel{{3}}});
+    const auto layout = static_cast<Layout>(dice.between(0, 1));
+    REQUIRE(run(steps, input, runner, layout).pixels ==
+            run(steps, input, reference, layout).pixels);
+  }
+}
+
+TEST_CASE("neighbouring tables become one, unless the second must see the image") {
+  using steps::Adjustment;
+  const auto effects = [](const std::vector<Adjustment>& adjustments) {
+    std::vector<Step> steps;
+    steps.reserve(adjustments.size());
+    for (const Adjustment what : adjustments) steps.emplace_back(steps::Adjust{what, {2, 2}});
+    return plan_of(steps, {{9, 9}, 3}).passes.front().effects.size();
+  };
+  CHECK(effects({Adjustment::kEqualize, Adjustment::kBrightness, Adjustment::kSolarize,
+                 Adjustment::kPosterize}) == 1);
+  CHECK(effects({Adjustment::kBrightness, Adjustment::kContrast}) == 2);
 }
 
 TEST_CASE("planar output holds the values of interleaved output") {

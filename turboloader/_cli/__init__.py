@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from turboloader import __version__
-from turboloader._cli import info, inspect
+from turboloader._cli import info, inspect, preview
 from turboloader._cli.bench import command as bench_command
 from turboloader._errors import printable
 
@@ -16,6 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     summary = "show what a data set holds, and a line that loads it"
     inspect.configure(commands.add_parser("inspect", help=summary, description=summary))
+    summary = "draw a grid of augmented samples"
+    preview.configure(commands.add_parser("preview", help=summary, description=summary))
     summary = "time turboloader beside torch's DataLoader"
     bench_command.configure(commands.add_parser("bench", help=summary, description=summary))
     summary = "show the version, kernels, codecs, usable CPUs and cache folder"

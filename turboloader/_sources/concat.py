@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from turboloader import _chunking, _core
-from turboloader._fields import Array, Field, Fields, Image, as_array, name_of
+from turboloader._fields import Array, Field, Fields, Image, Mask, as_array, name_of
 from turboloader._sources.feed import Feed
 from turboloader._sources.source import Place, Source
 
@@ -21,7 +21,7 @@ class Unlike(Exception):
 
 def _form(field: Field) -> object:
     """All but its name, and how it is converted, which its own part sees to."""
-    if isinstance(field, Image):
+    if isinstance(field, Image | Mask):
         return dataclasses.replace(field, name="")
     return field.pad if isinstance(field, Array) else None if isinstance(field, str) else field
 
@@ -78,7 +78,7 @@ class Concat(Source):
         feeds = [part._feed(each) for part, each in zip(self._parts, fields, strict=True)]
         first = feeds[0]
         values = _core.Chained([feed.values for feed in feeds])
-        if isinstance(fields[0], Image) and all(feed.may_be_encoded for feed in feeds):
+        if isinstance(fields[0], Image | Mask) and all(feed.may_be_encoded for feed in feeds):
             return Feed(values, "bytes")
         natures = [(x.kind, x.dtype, len(x.shape or ()), _comparable(x.finish)) for x in feeds]
         if any(nature != natures[0] for nature in natures) or any(feed.make for feed in feeds):

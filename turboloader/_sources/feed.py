@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core, _pillow
-from turboloader._fields import CHANNELS, MODES_WITH_ALPHA, Array, Image
+from turboloader._fields import CHANNELS, MODES_WITH_ALPHA, Array, Image, Mask
+from turboloader.transforms._form import Form
 
 Shape: TypeAlias = tuple[int | None, ...]  # None where samples differ.
 Kind: TypeAlias = Literal["numbers", "bytes", "text", "objects"]
@@ -105,10 +106,9 @@ class ImageFeed:
         self._image = image
         self._values = feed.values
         self._layout: _core.Layout | None = None  # For arrays.
-        self.channels: int | None = CHANNELS[image.mode or "RGB"]
-        self.has_alpha = image.mode in MODES_WITH_ALPHA
+        dtype = {"I;16": "uint16", "F": "float32"}.get(image.mode or "", "uint8")
+        self.form = Form(CHANNELS[image.mode or "RGB"], dtype, image.mode)
         rank = None if feed.shape is None else len(feed.shape)
-        self.is_uint8 = image.mode not in ("I;16", "F")
         if feed.may_be_encoded:
             if image.layout is not None:
                 raise ValueError(
@@ -127,12 +127,15 @@ class ImageFeed:
         image = self._image
         if image.exif:
             raise ValueError(f"exif is for encoded images, and {image.name!r} holds arrays")
-        self.is_uint8 = feed.dtype == np.uint8
+        dtype = feed.dtype if feed.dtype is None or feed.dtype in PIXEL_TYPES else np.dtype("f4")
+        self.form = dataclasses.replace(self.form, dtype=None if dtype is None else dtype.name)
         layout = _choose_layout(image, feed.shape)
         self._layout = _core.Layout.planar if layout == "CHW" else _core.Layout.interleaved
         stored = 1 if layout == "HW" else feed.shape and feed.shape[layout.index("C")]
         if image.mode is None:
-            self.channels = None if feed.is_guess else stored or None
+            self.form = dataclasses.replace(
+                self.form, channels=None if feed.is_guess else stored or None
+            )
         elif not (
             image.mode in _core.ColorMode.__members__
             and feed.dtype in (None, np.uint8)
@@ -145,20 +148,53 @@ class ImageFeed:
         if feed.dtype is not None and feed.dtype not in PIXEL_TYPES:
             self._values = _core.Converted(feed.values, "float32", False, None)
 
-    def field(self, pipeline: _core.Pipeline, max_bytes: int) -> _core.Field:
+    def field(self, pipelines: list[_core.Pipeline], max_bytes: int) -> _core.Field:
         image, modes = self._image, _core.ColorMode.__members__
         if self._layout is not None:
             mode = modes[image.mode or "other"]
-            return _core.ArrayImageField(self._values, self._layout, mode, pipeline)
+            return _core.ArrayImageField(self._values, self._layout, mode, pipelines)
         return _core.ImageField(
             self._values,
-            pipeline,
+            pipelines,
             mode=modes.get(image.mode or "RGB", _core.ColorMode.other),
-            has_alpha=self.has_alpha,
+            has_alpha=image.mode in MODES_WITH_ALPHA,
             exif=bool(image.exif),
             max_bytes=max_bytes,
             fallback=_pillow.decoder(image.mode or "RGB", image.exif, max_bytes),
         )
+
+
+class MaskFeed:
+    """A feed, taken as masks."""
+
+    def __init__(self, feed: Feed, mask: Mask) -> None:
+        self._values = feed.values
+        self._layout: _core.Layout | None = None  # For arrays.
+        self.form = Form(1, is_mask=True)
+        if feed.may_be_encoded:
+            return
+        shape = feed.shape or (None, None)
+        is_flat = len(shape) == 2 or (len(shape) == 3 and 1 in (shape[0], shape[2]))
+        if feed.kind != "numbers" or not is_flat or _is_complex(feed.dtype):
+            raise ValueError(
+                f"the field {mask.name!r} holds no masks: it is {feed.describe()}, and a mask is "
+                "an encoded image, or numbers of shape (H, W)"
+            )
+        is_planar = len(shape) == 3 and shape[2] != 1
+        self._layout = _core.Layout.planar if is_planar else _core.Layout.interleaved
+        if feed.dtype is not None:
+            self.form = Form(1, feed.dtype.name, is_mask=True)
+
+    def field(self, pipelines: list[_core.Pipeline], max_bytes: int) -> _core.Field:
+        mode = _core.ColorMode.classes
+        if self._layout is not None:
+            return _core.ArrayImageField(self._values, self._layout, mode, pipelines)
+        fallback = _pillow.decoder("classes", False, max_bytes)
+        return _core.ImageField(self._values, pipelines, mode, False, False, max_bytes, fallback)
+
+
+def pixel_feed(feed: Feed, field: Image | Mask) -> ImageFeed | MaskFeed:
+    return ImageFeed(feed, field) if isinstance(field, Image) else MaskFeed(feed, field)
 
 
 def _is_byte(dtype: np.dtype[Any] | None) -> bool:

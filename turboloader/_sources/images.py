@@ -10,33 +10,46 @@ from numpy.typing import NDArray
 
 from turboloader import _core
 from turboloader._errors import no_such_field
-from turboloader._fields import Array, Fields, FieldsArgument
+from turboloader._fields import Array, Field, Fields, FieldsArgument, Mask
 from turboloader._sources.arrays import feed_of_rows
 from turboloader._sources.feed import Feed
+from turboloader._sources.pairing import files_in, pair_masks
 from turboloader._sources.paths import Path, Paths, base_for, expand
 from turboloader._sources.scan import scan_folder
 from turboloader._sources.source import Place, Source
 
 S = TypeVar("S", bound="_ImageSource")
 
+_HINTS = {
+    "label": "; labels come from class folders, or from labels=",
+    "mask": "; masks come from ImageFiles(paths, masks=...)",
+}
+
 
 class _ImageSource(Source):
     _format = "images"
 
     def __init__(
-        self, files: _core.FileList, labels: NDArray[Any] | None, fields: FieldsArgument | None
+        self,
+        files: _core.FileList,
+        labels: NDArray[Any] | None,
+        fields: FieldsArgument | None,
+        masks: _core.FileList | None = None,
     ) -> None:
         self._files = files
         self._labels = labels
+        self._masks = masks
         super().__init__(fields)
 
     def _open(self, fields: Fields | None) -> Fields:
+        held = {"image": self._files, "label": self._labels, "mask": self._masks}
+        names = [name for name, values in held.items() if values is not None]
         if fields is None:
-            fields = Fields.parse("image" if self._labels is None else ["image", "label"])
-        names = ["image", "path"] if self._labels is None else ["image", "label", "path"]
+            fields = Fields.parse(names if len(names) > 1 else "image")
+        names.append("path")
         for name in fields.names:
             if name not in names:
-                hint = "; labels come from class folders, or from labels=" * (name == "label")
+                hint = _HINTS.get(name, "")
                 raise ValueError(f"{no_such_field(name, names)}{hint}")
         return fields
 
@@ -44,7 +57,13 @@ class _ImageSource(Source):
         return len(self._files)
 
     def _place(self, index: int, field: str | None = None) -> Place:
-        return Place(os.fsdecode(self._files.path(index)))
+        return Place(os.fsdecode(self._files_of(field).path(index)))
+
+    def _files_of(self, field: str | None) -> _core.FileList:
+        return self._masks if field == "mask" and self._masks is not None else self._files
+
+    def _meaning(self, name: str) -> Field:
+        return Mask(name) if name == "mask" else super()._meaning(name)
 
     def _holds_images(self, name: str) -> bool:
         return name == "image"
@@ -54,12 +73,15 @@ class _ImageSource(Source):
             return feed_of_rows(self._labels)
         if field.name == "path":
             return Feed(_core.FilePaths(self._files), "text", finish=os.fsdecode)
-        return Feed(self._files, "bytes")
+        return Feed(self._files_of(field.name), "bytes")
 
     def _select(self: S, indices: range | NDArray[np.int64]) -> S:
         twin = self._twin()
         vars(twin).pop("targets", None)
         twin._files = self._files.select(np.asarray(indices, np.int64))
+        twin._masks = (
+            None if self._masks is None else self._masks.select(np.asarray(indices, np.int64))
+        )
         twin._labels = None if self._labels is None else self._labels[indices]
         return twin
 
@@ -96,25 +118,40 @@ class ImageFiles(_ImageSource):
     """A list of image files, or those that a glob or brace range names.
 
     `labels` is any numeric array with a row for each path, and keeps its type. pandas objects are
-    read by position. The fields are "image", "label" and "path".
+    read by position. `masks` is a list with a file for each path; or a folder or a glob, in which
+    each image finds the file with its own name. With masks, `paths` may be a folder too.
+    The fields are "image", "label", "mask" and "path".
     """
 
     __module__ = "turboloader"
 
     def __init__(
-        self, paths: Paths, labels: Any = None, *, fields: FieldsArgument | None = None
+        self,
+        paths: Paths,
+        labels: Any = None,
+        masks: Paths | None = None,
+        *,
+        fields: FieldsArgument | None = None,
     ) -> None:
-        names = expand(paths)
+        names = expand(paths) if masks is None else files_in(paths)
         if os.path.isdir(names[0]):
             raise ValueError(f"expected files, but {names[0]!r} is a folder; use ImageFolder")
-        blob = os.fsencode("\0".join([*names, ""]))
-        if blob.count(0) != len(names):
-            raise ValueError("a path holds a NUL character")
-        files = _core.FileList(base_for(names), b"", blob)
-        super().__init__(files, None if labels is None else _own_labels(labels, len(names)), fields)
+        super().__init__(
+            _file_list(names),
+            None if labels is None else _own_labels(labels, len(names)),
+            fields,
+            None if masks is None else _file_list(pair_masks(names, masks)),
+        )
 
     def __repr__(self) -> str:
         return f"<ImageFiles: {len(self)} images>"
+
+
+def _file_list(names: list[str]) -> _core.FileList:
+    blob = os.fsencode("\0".join([*names, ""]))
+    if blob.count(0) != len(names):
+        raise ValueError("a path holds a NUL character")
+    return _core.FileList(base_for(names), b"", blob)
 
 
 def _own_labels(labels: Iterable[Any], count: int) -> NDArray[Any]:

@@ -77,6 +77,14 @@ class _Scanner:
                 yield from self.walk(os.path.join(folder, name), above | {identity})
 
 
+def images_under(root: str) -> list[str]:
+    """At any depth, whatever the folders mean."""
+    names = b"".join(names for _, names in sorted(_Scanner(root).walk("", set())))
+    if not names:
+        raise FileNotFoundError(errno.ENOENT, "Expected images, found none in", root)
+    return [os.path.join(root, name) for name in os.fsdecode(names).split("\0")[:-1]]
+
+
 def scan_folder(root: str) -> Found:
     if os.path.isfile(root):
         raise ValueError(f"expected a folder, but {root!r} is a file; use ImageFiles for files")

@@ -20,15 +20,14 @@ from turboloader._fields import (
     FieldsArgument,
     Image,
     Index,
+    Mask,
     as_array,
     name_of,
 )
 from turboloader._sources import fallback
-from turboloader._sources.feed import Feed, ImageFeed
+from turboloader._sources.feed import Feed, pixel_feed
 
 MAX_SAMPLE_BYTES = 2**30
-
-_AS_DECODED = _core.Pipeline([], _core.FloatType.float32, _core.Layout.interleaved, 0)
 
 S = TypeVar("S", bound="Source")
 T = TypeVar("T")
@@ -52,13 +51,12 @@ class Source(abc.ABC):
         self._built: dict[object, Any] = {}  # The core's objects, which do not pickle.
         opened = self._open(None if fields is None else Fields.parse(fields))
         items = [
-            Image(field) if isinstance(field, str) and self._holds_images(field) else field
-            for field in opened.items
+            self._meaning(field) if isinstance(field, str) else field for field in opened.items
         ]
         self._fields = dataclasses.replace(opened, items=tuple(items))
         for field in items:  # Refuses now what does not fit.
-            if isinstance(field, Image):
-                ImageFeed(self._feed(field), field)
+            if isinstance(field, Image | Mask):
+                pixel_feed(self._feed(field), field)
             elif isinstance(field, Array):
                 self._feed(field)
 
@@ -70,7 +68,7 @@ class Source(abc.ABC):
         return size
 
     def __getitem__(self, index: int) -> Any:
-        """One untransformed sample, in the form of `fields`. Images are H,W,C."""
+        """One untransformed sample, in the form of `fields`. Images are H,W,C and masks H,W."""
         index = self._checked(index)
         try:
             return self._fields.pack([self._load(field, index) for field in self._fields.items])
@@ -125,6 +123,9 @@ class Source(abc.ABC):
         """Whether the bare name means `Image(name)`."""
         return False
 
+    def _meaning(self, name: str) -> Field:
+        return Image(name) if self._holds_images(name) else name
+
     def _size(self) -> int:
         return self._count() if self._selection is None else len(self._selection)
 
@@ -176,7 +177,7 @@ class Source(abc.ABC):
 
         return self._once("chunking", build)
 
-    def _feed(self, field: str | Image | Array) -> Feed:
+    def _feed(self, field: str | Image | Mask | Array) -> Feed:
         array = as_array(field)
 
         def build() -> Feed:
@@ -202,8 +203,15 @@ class Source(abc.ABC):
             return np.int64(index)
         feed = self._feed(field)
         try:
-            if isinstance(field, Image):
-                image = ImageFeed(feed, field).field(_AS_DECODED, MAX_SAMPLE_BYTES)
+            if isinstance(field, Image | Mask):
+                as_decoded = _core.Pipeline(
+                    [],
+                    _core.FloatType.float32,
+                    _core.Layout.interleaved,
+                    0,
+                    isinstance(field, Mask),
+                )
+                image = pixel_feed(feed, field).field([as_decoded], MAX_SAMPLE_BYTES)
                 return image.load(index, self._read_options())
             value = _core.PlainField(feed.values).load(index, self._read_options())
             if feed.make is not None:

@@ -3,7 +3,7 @@
 import dataclasses
 import hashlib
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from turboloader._arguments import Arguments
@@ -79,6 +79,17 @@ class Data:
         self.close()
         self.arguments, self._chosen = changed, None
         self.stream = self._stream_supply() if self.is_stream else None
+
+    def change_checked(self, check: Callable[[], object], **arguments: Any) -> None:
+        """As `change`, but is undone if the result is refused."""
+        before = {name: getattr(self.arguments, name) for name in arguments}
+        try:
+            self.change(**arguments)
+            self.maker()
+            check()
+        except Exception:
+            self.change(**before)
+            raise
 
     def close(self) -> None:
         if self._chosen is not None:

@@ -14,8 +14,8 @@ from turboloader._errors import DataError, printable
 from turboloader._generators import Seeder
 from turboloader._seeds import derive
 from turboloader._supply.base import Account, Ticket
+from turboloader.transforms._alone import run_on_image
 from turboloader.transforms._base import Compose, Step, Transform
-from turboloader.transforms._program import run_alone
 
 _MAX_REPLACEMENTS = 1000
 
@@ -62,9 +62,9 @@ class Finisher:
 
 def _apply(function: Any, value: Any, key: int) -> Any:
     if isinstance(function, Transform):
-        steps = Compose([function]).transforms
+        steps = (function if isinstance(function, Compose) else Compose([function])).transforms
         if any(isinstance(step, Step) for step in steps):
-            return run_alone(steps, value, key, "torch")
+            return run_on_image(function, value, key, "torch")
         for step in steps:
             value = step.lambd(value)  # type: ignore[union-attr]
         return value

@@ -179,7 +179,7 @@ class Stream:
         self._supply = supply
         self._start = start
         self._own_epoch = supply.own_epoch if hasattr(supply.dataset, "set_epoch") else None
-        self._key = derive(seed, start.epoch, "draws", ranks.of_process().number) >> 1
+        self.key = derive(seed, start.epoch, "draws", ranks.of_process().number) >> 1
         self._places = supply.places(start)
         self.is_resumed = bool(self._places)
         self._places = self._places or [Place() for _ in range(max(supply.num_workers, 1))]
@@ -191,8 +191,13 @@ class Stream:
         self._crew: _StreamCrew | None = None
         self._deliveries: Iterator[Any] | None = None
 
+    @property
+    def samples(self) -> int:
+        """Delivered in this epoch."""
+        return sum(place.samples for place in self._places)
+
     def bookmark(self) -> Bookmark:
-        supply, samples = self._supply, sum(place.samples for place in self._places)
+        supply = self._supply
         if self._start.finished:
             return self._start
         finished = self._finished
@@ -204,7 +209,7 @@ class Stream:
             notes = {"rank": ranks.of_process().number, "turn": self._turn, "workers": workers}
         if self._own_epoch is not None:
             notes["epoch"] = self._own_epoch
-        return Bookmark(self._start.epoch, finished, (Stage(1, samples),), notes)
+        return Bookmark(self._start.epoch, finished, (Stage(1, self.samples),), notes)
 
     def next(self) -> Parcel | None:
         while not self._finished:
@@ -234,13 +239,13 @@ class Stream:
 
     def _begin(self) -> Iterator[Any]:
         supply, places = self._supply, list(self._places) if self.is_resumed else []
-        key = torch.tensor(self._key, device="cpu")
+        key = torch.tensor(self.key, device="cpu")
         work = _Work(supply.dataset, supply.arguments, key, places, self._turn)
         if not supply.num_workers:
             return iter(work)
         crew = (None if self.is_resumed else supply.reserve.take()) or _StreamCrew(work)
-        crew.key.fill_(self._key)
+        crew.key.fill_(self.key)
         self._crew = crew
-        crew.start(self._key)
+        crew.start(self.key)
         deliveries: Iterator[Any] = crew.parcels
         return deliveries

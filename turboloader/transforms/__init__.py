@@ -2,29 +2,76 @@
 
 from turboloader.transforms._arguments import InterpolationMode
 from turboloader.transforms._base import Compose, Lambda, Transform
+from turboloader.transforms._color import (
+    ColorJitter,
+    Grayscale,
+    RandomAdjustSharpness,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from turboloader.transforms._containers import RandomApply, RandomChoice, Views
+from turboloader.transforms._degrade import GaussianBlur, GaussianNoise, RandomErasing
 from turboloader.transforms._geometry import (
     CenterCrop,
     Pad,
     RandomCrop,
     RandomHorizontalFlip,
+    RandomResize,
     RandomResizedCrop,
     RandomVerticalFlip,
     Resize,
 )
+from turboloader.transforms._mixing import CutMix, MixUp
+from turboloader.transforms._policies import (
+    AutoAugment,
+    AutoAugmentPolicy,
+    RandAugment,
+    TrivialAugmentWide,
+)
 from turboloader.transforms._values import Normalize, ToTensor
+from turboloader.transforms._warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "CenterCrop",
+    "ColorJitter",
     "Compose",
+    "CutMix",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
     "InterpolationMode",
     "Lambda",
+    "MixUp",
     "Normalize",
     "Pad",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
+    "RandomAutocontrast",
+    "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomPerspective",
+    "RandomPosterize",
+    "RandomResize",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "Resize",
     "ToTensor",
     "Transform",
+    "TrivialAugmentWide",
+    "Views",
 ]

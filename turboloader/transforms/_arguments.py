@@ -2,8 +2,9 @@
 
 import enum
 import math
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from turboloader import _checks, _core
 from turboloader._errors import warn
 
 _MAX_PIXELS = 2**24  # Along one side.
+
+Fill: TypeAlias = float | Sequence[float] | Mapping[Any, float | Sequence[float] | None] | None
 
 
 class InterpolationMode(str, enum.Enum):
@@ -20,6 +23,18 @@ class InterpolationMode(str, enum.Enum):
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
+    LANCZOS = "lanczos"
+
+
+@dataclass(frozen=True)
+class Fills:
+    """A `fill` that was given as a dict."""
+
+    image: Any
+    mask: Any
+
+    def __repr__(self) -> str:
+        return repr(vars(self))
 
 
 def plain(value: Any) -> Any:
@@ -31,7 +46,18 @@ def plain(value: Any) -> Any:
     return value
 
 
-def _as_tuple(name: str, value: Any, lengths: tuple[int, ...]) -> tuple[Any, ...]:
+def plain_fill(fill: Any) -> Any:
+    """A dict's keys are names or types: ours, torchvision's or Pillow's."""
+    if not isinstance(fill, Mapping):
+        return plain(fill)
+    by_name = {str(getattr(key, "__name__", key)).lower(): plain(x) for key, x in fill.items()}
+    for name in by_name:
+        _checks.one_of("each key of fill", name, ["image", "mask", "others", "tensor"])
+    others = by_name.get("others")
+    return Fills(by_name.get("image", by_name.get("tensor", others)), by_name.get("mask", others))
+
+
+def as_tuple(name: str, value: Any, lengths: tuple[int, ...]) -> tuple[Any, ...]:
     values = value if isinstance(value, tuple) else (value,)
     if len(values) not in lengths:
         raise ValueError(f"{name} must hold {' or '.join(map(str, lengths))} values, not {value!r}")
@@ -44,9 +70,9 @@ def length(name: str, value: Any) -> int:
     return _checks.integer(name, value, 1, _MAX_PIXELS)
 
 
-def sides(size: Any) -> list[int]:
+def sides(size: Any, name: str = "size") -> list[int]:
     """One side, or height and width."""
-    return [length("size", side) for side in _as_tuple("size", size, (1, 2))]
+    return [length(name, side) for side in as_tuple(name, size, (1, 2))]
 
 
 def size(value: Any) -> _core.Size:
@@ -55,7 +81,7 @@ def size(value: Any) -> _core.Size:
 
 
 def margins(padding: Any) -> _core.Margins:
-    values = _as_tuple("padding", padding, (1, 2, 4))
+    values = as_tuple("padding", padding, (1, 2, 4))
     checked = [_checks.integer("padding", value, -_MAX_PIXELS, _MAX_PIXELS) for value in values]
     return _core.Margins(*(checked * 4)[:4])
 
@@ -69,25 +95,83 @@ def numbers(name: str, value: Any) -> list[float]:
     return [float(each) for each in values]
 
 
+def number(name: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+    if not isinstance(value, int | float):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not least <= value <= most:
+        limits = f"between {least:g} and {most:g}" if most < math.inf else f"at least {least:g}"
+        raise ValueError(f"{name} must be {limits}, not {value!r}")
+    return numbers(name, value)[0]
+
+
+def probability(p: Any) -> float:
+    return number("p", p, 0, 1)
+
+
+def pair(
+    name: str, value: Any, least: float = -math.inf, most: float = math.inf
+) -> tuple[float, float]:
+    first, second = (number(name, each, least, most) for each in as_tuple(name, value, (2,)))
+    return first, second
+
+
+def interval(
+    name: str, value: Any, least: float = -math.inf, most: float = math.inf
+) -> tuple[float, float]:
+    low, high = pair(name, value, least, most)
+    if low > high:
+        raise ValueError(f"{name} must be (low, high), in order, not {value!r}")
+    return low, high
+
+
 def bounds(name: str, value: Any, positive: bool) -> tuple[float, float]:
-    low, high = numbers(name, _as_tuple(name, value, (2,)))
+    low, high = numbers(name, as_tuple(name, value, (2,)))
     if not (math.ulp(0) if positive else 0) <= low <= high or high == 0:
         raise ValueError(f"{name} must be (low, high), positive and in order, not {value!r}")
     return low, high
 
 
-def border(fill: Any, padding_mode: str) -> _core.Border:
+def _mask_fill(fill: Any) -> list[float]:
+    """A colour has none, unless it is a grey."""
+    own = fill.mask if isinstance(fill, Fills) else fill
+    return list({0.0} if own is None else set(numbers("fill", own)))
+
+
+def border(fill: Any, padding_mode: str = "constant") -> _core.Border:
     mode = _core.PadMode[_checks.one_of("padding_mode", padding_mode, _core.PadMode.__members__)]
-    constant = fill is not None and mode is _core.PadMode.constant
-    return _core.Border(mode, _core.PerChannel(numbers("fill", fill) if constant else [0]))
+    fill = fill if mode is _core.PadMode.constant else None
+    own = fill.image if isinstance(fill, Fills) else fill
+    colour = _core.PerChannel([0] if own is None else numbers("fill", own))
+    return _core.Border(mode, colour, _mask_fill(fill)[0])
+
+
+def check_mask_fill(fill: Any, dtype: str | None) -> None:
+    value, *more = _mask_fill(fill)
+    fits = dtype is None or np.dtype(dtype).kind == "f"
+    if not fits:
+        with np.errstate(all="ignore"):
+            fits = np.array(value).astype(dtype) == value
+    if more or not fits:
+        raise ValueError(
+            f"fill={fill!r} does not fit a mask{f' of {dtype}' * bool(dtype)}; give the mask its "
+            "own, as in fill={'image': 0, 'mask': 255}"
+        )
 
 
 def interpolation(value: Any) -> _core.Interpolation:
     name = getattr(value, "value", value)
     if isinstance(name, int):
-        name = {0: "nearest", 2: "bilinear", 3: "bicubic"}.get(name, value)
+        name = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}.get(name, value)
     _checks.one_of("interpolation", name, [mode.value for mode in InterpolationMode])
     return _core.Interpolation[name.removesuffix("-exact")]  # Pillow has only the exact kind.
+
+
+def warp_interpolation(value: Any) -> _core.Interpolation:
+    if (found := interpolation(value)) is _core.Interpolation.lanczos:
+        raise ValueError(
+            "lanczos is for resizing; interpolation here is nearest, bilinear or bicubic"
+        )
+    return found
 
 
 def check_antialias(antialias: bool | None) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from turboloader.transforms._arguments import plain
+from turboloader.transforms import _arguments as parse
+from turboloader.transforms._form import Form
 
 
 class Transform:
@@ -17,34 +18,73 @@ class Transform:
     def __ror__(self, other: Callable[..., Any]) -> "Compose":
         return Compose([other, self])
 
-    def __call__(self, image: Any, seed: int | None = None) -> Any:
-        """Transforms one image.
+    def __call__(self, image: Any, seed: Any = None) -> Any:
+        """Transforms one image; or, if it holds MixUp or CutMix, one batch.
 
         A PIL image or an H,W,C array gives a C,H,W array, and a C,H,W tensor gives a tensor.
         Without a seed, random steps draw one as `Loader` does; or, when called from a callable in
         another pipeline, take it from the sample in hand.
         """
-        from turboloader.transforms._program import run_alone
+        from turboloader.transforms import _alone
 
-        return run_alone(Compose([self]).transforms, image, seed)
+        if not any(step._takes_batches for step in self._leaves()):
+            return _alone.run_on_image(self, image, seed)
+        if getattr(seed, "ndim", 0):  # torchvision's spelling: mix(images, labels).
+            image, seed = (image, seed), None
+        return _alone.run_on_batch(self, image, seed)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_programs"}
+
+    _takes_batches = False
+
+    def _leaves(self) -> Iterable["Transform"]:
+        """The steps and callables in it, however deep."""
+        return [self]
+
+    def _follow(self, form: Form) -> Form:
+        """What it makes of such images. Raises if it cannot take them."""
+        return form
 
 
 @dataclass(frozen=True, repr=False)
 class Step(Transform):
-    """A transform that the core runs. Its dataclass fields are its arguments."""
+    """A transform of our own. Its dataclass fields are its arguments."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
-            object.__setattr__(self, field.name, plain(getattr(self, field.name)))
+            convert = parse.plain_fill if field.name == "fill" else parse.plain
+            object.__setattr__(self, field.name, convert(getattr(self, field.name)))
         self._native()
 
     def _native(self) -> Any:
-        """The core's form of the step. Raises if an argument is wrong."""
+        """The core's form of the step, if it has one. Raises if an argument is wrong."""
         raise NotImplementedError
 
     def _per_channel(self) -> dict[str, Any]:
         """The arguments that may hold a value for each channel."""
-        return {}
+        fill = self._fill()
+        return {"fill": fill.image if isinstance(fill, parse.Fills) else fill}
+
+    def _fill(self) -> Any:
+        is_used = getattr(self, "padding_mode", "constant") == "constant"
+        return getattr(self, "fill", None) if is_used else None
+
+    def _follow(self, form: Form) -> Form:
+        if form.is_mask:
+            parse.check_mask_fill(self._fill(), form.dtype)
+            return form
+        for name, values in self._per_channel().items():
+            if (
+                isinstance(values, tuple)
+                and form.channels
+                and len(values) not in (1, form.channels)
+            ):
+                raise ValueError(
+                    f"{name} has {len(values)} values in {self!r}, but the image has "
+                    f"{form.channels} channel(s); give one value, or one for each channel"
+                )
+        return form
 
     def __repr__(self) -> str:
         shown = []
@@ -76,6 +116,10 @@ class Lambda(Transform):
             raise ValueError(f"Lambda is given only images, so it would never apply to {types}")
         object.__setattr__(self, "lambd", lambd)
 
+    def _follow(self, form: Form) -> Form:
+        unknown = dataclasses.replace(form, channels=None, dtype=None, mode=None)
+        return form if form.is_mask else unknown
+
     def __repr__(self) -> str:
         return f"Lambda({getattr(self.lambd, '__name__', None) or repr(self.lambd)})"
 
@@ -98,6 +142,35 @@ class Compose(Transform):
             else:
                 steps.append(Lambda(each))
         object.__setattr__(self, "transforms", tuple(steps))
+        check_one_kind(self)
+        self._follow(Form())
+
+    def _leaves(self) -> Iterable[Transform]:
+        return [leaf for step in self.transforms for leaf in step._leaves()]
+
+    def _follow(self, form: Form) -> Form:
+        for step in self.transforms:
+            form = step._follow(form)
+        return form
 
     def __repr__(self) -> str:
         return " | ".join(map(repr, self.transforms)) or "Compose([])"
+
+
+def check_one_kind(transform: Transform) -> None:
+    by_kind = {step._takes_batches: step for step in transform._leaves() if isinstance(step, Step)}
+    if len(by_kind) > 1:
+        raise ValueError(
+            f"{by_kind[True]!r} takes batches and {by_kind[False]!r} takes one image, so they "
+            "cannot be joined; give the first as batch_transform= and the second as transform="
+        )
+
+
+def has_callables(transform: Transform) -> bool:
+    return any(isinstance(leaf, Lambda) for leaf in transform._leaves())
+
+
+def natives(steps: Iterable[Step | Lambda]) -> list[Any]:
+    """The core's forms of those that have one."""
+    found = (step._native() for step in steps if isinstance(step, Step))
+    return [native for native in found if native is not None]

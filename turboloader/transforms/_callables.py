@@ -3,7 +3,9 @@
 On our side of a callable an image is a C,H,W NumPy array, perhaps a view of H,W,C memory.
 """
 
-from collections.abc import Callable
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -60,15 +62,20 @@ class Call:
 current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
 
 
+@contextlib.contextmanager
+def calling(key: int) -> Iterator[Call]:
+    token = current_call.set(this := Call(key))
+    try:
+        yield this
+    finally:
+        current_call.reset(token)
+
+
 def call(function: Callable[[Any], Any], image: Any, key: int, output: str | None) -> Any:
     """`output` is the type that the function gets after ToTensor, and None before it."""
     given = _tensors.to_output(image, output) if output else _tensors.map_leaves(_to_hwc, image)
-    this = Call(key)
-    token = current_call.set(this)
-    try:
+    with calling(key) as this:
         result = function(given)
-    finally:
-        current_call.reset(token)
     if result is None:
         raise TypeError(f"{function!r} returned None; it must return the image")
 
@@ -83,13 +90,20 @@ def call(function: Callable[[Any], Any], image: Any, key: int, output: str | Non
     return _tensors.map_leaves(take, result)
 
 
+def torchvision_part(thing: Any) -> Any:
+    """The transform of torchvision's that it is, or that it holds as a module; or else None."""
+    torch = sys.modules.get("torch")
+    is_module = torch is not None and isinstance(thing, torch.nn.Module)
+    for part in thing.modules() if is_module else [thing]:
+        if any(kind.__module__.startswith("torchvision.transforms") for kind in type(part).__mro__):
+            return part
+    return None
+
+
 def check_takes_numpy(function: Any) -> None:
     """Given a NumPy array, torchvision's v2 steps return it untouched and say nothing."""
-    kinds = type(function).__mro__
-    is_module = any(kind.__module__ == "torch.nn.modules.module" for kind in kinds)
-    for part in function.modules() if is_module else [function]:
-        if any(kind.__module__.startswith("torchvision.transforms") for kind in type(part).__mro__):
-            raise TypeError(
-                f"torchvision's {type(part).__name__} cannot take the NumPy array that it would "
-                "get here; use turboloader.transforms, or put it after ToTensor() with torch output"
-            )
+    if (part := torchvision_part(function)) is not None:
+        raise TypeError(
+            f"torchvision's {type(part).__name__} cannot take the NumPy array that it would "
+            "get here; use turboloader.transforms, or put it after ToTensor() with torch output"
+        )

@@ -9,7 +9,6 @@ from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
 
 _Pixels: TypeAlias = int | Sequence[int]
-_Fill: TypeAlias = float | Sequence[float] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,6 +43,26 @@ class Resize(Step):
 
 
 @dataclass(frozen=True, repr=False)
+class RandomResize(Step):
+    """The shorter side to a length from `min_size` up to, but not including, `max_size`."""
+
+    min_size: int
+    max_size: int
+    interpolation: Any = "bilinear"
+    antialias: bool | None = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse.check_antialias(self.antialias)
+
+    def _native(self) -> _core.RandomResize:
+        low, high = parse.length("min_size", self.min_size), parse.length("max_size", self.max_size)
+        if low >= high:
+            raise ValueError(f"min_size must be less than max_size, not {low} and {high}")
+        return _core.RandomResize(low, high, parse.interpolation(self.interpolation))
+
+
+@dataclass(frozen=True, repr=False)
 class CenterCrop(Step):
     """The middle of the image. A smaller image is padded with zeros."""
 
@@ -60,7 +79,7 @@ class RandomCrop(Step):
     size: _Pixels
     padding: _Pixels | None = None
     pad_if_needed: bool = False
-    fill: _Fill = 0
+    fill: parse.Fill = 0
     padding_mode: str = "constant"
 
     def _native(self) -> _core.RandomCrop:
@@ -70,9 +89,6 @@ class RandomCrop(Step):
             bool(self.pad_if_needed),
             parse.border(self.fill, self.padding_mode),
         )
-
-    def _per_channel(self) -> dict[str, Any]:
-        return {"fill": self.fill}
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,14 +114,6 @@ class RandomResizedCrop(Step):
         )
 
 
-def _flip(p: float, vertical: bool) -> _core.RandomFlip:
-    if not isinstance(p, int | float):
-        raise TypeError(f"p must be a number, not {p!r}")
-    if not 0 <= p <= 1:
-        raise ValueError(f"p must be between 0 and 1, not {p!r}")
-    return _core.RandomFlip(vertical, p)
-
-
 @dataclass(frozen=True, repr=False)
 class RandomHorizontalFlip(Step):
     """Swaps left and right with probability `p`."""
@@ -113,7 +121,7 @@ class RandomHorizontalFlip(Step):
     p: float = 0.5
 
     def _native(self) -> _core.RandomFlip:
-        return _flip(self.p, vertical=False)
+        return _core.RandomFlip(False, parse.probability(self.p))
 
 
 @dataclass(frozen=True, repr=False)
@@ -123,7 +131,7 @@ class RandomVerticalFlip(Step):
     p: float = 0.5
 
     def _native(self) -> _core.RandomFlip:
-        return _flip(self.p, vertical=True)
+        return _core.RandomFlip(True, parse.probability(self.p))
 
 
 @dataclass(frozen=True, repr=False)
@@ -132,11 +140,8 @@ class Pad(Step):
     right, bottom). `padding_mode` is "constant", "edge", "reflect" or "symmetric"."""
 
     padding: _Pixels
-    fill: _Fill = 0
+    fill: parse.Fill = 0
     padding_mode: str = "constant"
 
     def _native(self) -> _core.Pad:
         return _core.Pad(parse.margins(self.padding), parse.border(self.fill, self.padding_mode))
-
-    def _per_channel(self) -> dict[str, Any]:
-        return {"fill": self.fill}

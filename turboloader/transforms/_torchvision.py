@@ -4,21 +4,38 @@ What a torchvision step does depends on what it is given, so translation follows
 image: a PIL image, a tensor of integers, or one of floats.
 """
 
+import dataclasses
 import enum
+import itertools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import PIL.Image
 
 from turboloader import _tensors
-from turboloader.transforms import _callables, _geometry, _values
-from turboloader.transforms._base import Step
+from turboloader.transforms import (
+    _callables,
+    _color,
+    _degrade,
+    _geometry,
+    _mixing,
+    _policies,
+    _values,
+    _warps,
+)
+from turboloader.transforms._base import Compose, Step, Transform
+from turboloader.transforms._color import ColorStep
+from turboloader.transforms._containers import RandomApply, RandomChoice
 
 
 class Unknown(Exception):
     """Its message names the step."""
+
+
+class Misplaced(ValueError):
+    """It is known, and cannot work where it stands."""
 
 
 class Kind(enum.Enum):
@@ -28,26 +45,20 @@ class Kind(enum.Enum):
     FLOATS = enum.auto()
 
 
-_GEOMETRY = {
-    "CenterCrop": ["size"],
-    "Pad": ["padding", "fill", "padding_mode"],
-    "RandomCrop": ["size", "padding", "pad_if_needed", "fill", "padding_mode"],
-    "RandomHorizontalFlip": ["p"],
-    "RandomResizedCrop": ["size", "scale", "ratio", "interpolation"],
-    "RandomVerticalFlip": ["p"],
-    "Resize": ["size", "interpolation", "max_size"],
+# By name, ours, and the kinds of image on which torchvision's gives the same.
+_ANY, _UINT8 = set(Kind), {Kind.PIL, Kind.BYTES}
+_STEPS: dict[str, tuple[type[Step], set[Kind]]] = {
+    name: (step, _UINT8 if issubclass(step, ColorStep) else _ANY)
+    for module in (_geometry, _warps, _color, _degrade, _policies)
+    for name, step in vars(module).items()
+    if isinstance(step, type) and issubclass(step, Step) and step.__module__ == module.__name__
 }
-
-
-def _is_from_torchvision(thing: object) -> bool:
-    return any(kind.__module__.startswith("torchvision.transforms") for kind in type(thing).__mro__)
+_STEPS["GaussianNoise"] = (_degrade.GaussianNoise, {Kind.BYTES, Kind.FLOATS})
 
 
 def is_torchvision(thing: Any) -> bool:
     """Or a module that holds any of it."""
-    torch = sys.modules.get("torch")
-    is_module = torch is not None and isinstance(thing, torch.nn.Module)
-    return any(map(_is_from_torchvision, thing.modules() if is_module else [thing]))
+    return _callables.torchvision_part(thing) is not None
 
 
 def _exact_name(step: object) -> tuple[str, bool] | None:
@@ -71,57 +82,140 @@ def _flattened(transform: Any) -> Iterator[Any]:
         yield transform
 
 
-def _geometry_step(step: Any, name: str, is_v2: bool, kind: Kind) -> Step | None:
-    arguments = {each: getattr(step, each) for each in _GEOMETRY[name]}
+def _for_type(by_type: dict[Any, Any], kind: Kind | None) -> Any:
+    """What a dict of v2's holds for an image of a kind, or for a mask."""
+    tv_tensors = sys.modules["torchvision.tv_tensors"]
+    types = [tv_tensors.Image, sys.modules["torch"].Tensor]
+    types = {Kind.PIL: [PIL.Image.Image], None: [tv_tensors.Mask]}.get(kind, types)
+    return next((by_type[each] for each in types if each in by_type), by_type.get("others"))
+
+
+def _resizes_alike(step: Any, is_v2: bool, kind: Kind) -> bool:
+    """On a tensor."""
+    mode = getattr(step.interpolation, "value", step.interpolation)
+    # v1 resizes integers as floats, so bicubic's overshoot is not clipped between the axes.
+    clips_alike = kind is Kind.FLOATS or (is_v2 and kind is Kind.BYTES)
+    return bool(step.antialias) and (
+        mode in ("bilinear", 2) or (mode in ("bicubic", 3) and clips_alike)
+    )
+
+
+def _same_name(step: Any, name: str, is_v2: bool, kind: Kind) -> Step | None:
+    ours, kinds = _STEPS[name]
+    names = [field.name for field in dataclasses.fields(ours)]
+    resizes = "antialias" in names
+    if kind not in kinds or (
+        resizes and kind is not Kind.PIL and not _resizes_alike(step, is_v2, kind)
+    ):
+        return None
+    arguments = {each: getattr(step, each) for each in names if each != "antialias"}
+    if isinstance(fill := arguments.get("fill"), dict):
+        arguments["fill"] = {"image": _for_type(fill, kind), "mask": _for_type(fill, None)}
     if name == "RandomCrop" and is_v2 and step.padding is not None:
         left, right, top, bottom = step.padding
         arguments["padding"] = (left, top, right, bottom)
-    if "interpolation" in arguments and kind is not Kind.PIL:
-        mode = getattr(step.interpolation, "value", step.interpolation)
-        # v1 resizes integers as floats, so bicubic's overshoot is not clipped between the axes.
-        is_alike = mode in ("bilinear", 2) or (mode in ("bicubic", 3) and kind is Kind.FLOATS)
-        is_alike = is_alike or (mode in ("bicubic", 3) and is_v2 and kind is Kind.BYTES)
-        if not (is_alike and step.antialias):
-            return None
-    ours: Step = getattr(_geometry, name)(**arguments)
-    return ours
+    if name == "RandomErasing" and step.value is None:
+        arguments["value"] = "random"
+    return ours(**arguments)
+
+
+def _container(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | None:
+    if name == "RandomApply":
+        steps, after = _in_turn(step.transforms, kind)
+        return ([RandomApply([Compose(steps)], step.p)], kind) if after is kind else None
+    branches, kinds = zip(*(translate(each, kind) for each in step.transforms), strict=True)
+    choice = RandomChoice([Compose(steps) for steps in branches], step.p)
+    return ([choice], kinds[0]) if len(set(kinds)) == 1 else None
+
+
+def _conversion(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | None:
+    dtype, steps = step.dtype, list[Step]()
+    if isinstance(dtype, dict):
+        if (for_masks := _for_type(dtype, None)) is not None:
+            steps.append(_values.CastMask(_tensors.numeric_dtype(for_masks).name))
+        dtype = _for_type(dtype, kind)
+    if dtype is None or (kind is Kind.BYTES and str(dtype) == "torch.uint8"):
+        return steps, kind
+    scales = name == "ConvertImageDtype" or step.scale
+    if kind is Kind.FLOATS or (kind is Kind.BYTES and scales):
+        return [*steps, _values.ToTensor(dtype)], Kind.FLOATS
+    return None
 
 
 def _translated(step: Any, kind: Kind) -> tuple[list[Step], Kind] | None:
     name, is_v2 = _exact_name(step) or ("", False)
-    if name in _GEOMETRY:
-        ours = _geometry_step(step, name, is_v2, kind)
+    if name in _STEPS:
+        ours = _same_name(step, name, is_v2, kind)
         return None if ours is None else ([ours], kind)
+    if name in ("RandomApply", "RandomChoice"):
+        return _container(step, name, kind)
+    if name in ("MixUp", "CutMix"):
+        raise Misplaced(f"{name} mixes whole batches; give it as batch_transform=")
     if name == "ToTensor" and kind is Kind.PIL:
         return [_values.ToTensor(sys.modules["torch"].get_default_dtype())], Kind.FLOATS
     if name in ("ToImage", "PILToTensor") and kind is Kind.PIL:
         return [], Kind.BYTES
     if name in ("ToImage", "ToPureTensor", "Identity"):
         return [], kind
-    if name in ("ToDtype", "ConvertImageDtype") and kind is Kind.BYTES:
-        if str(step.dtype) == "torch.uint8":
-            return [], kind
-        scales = name == "ConvertImageDtype" or step.scale
-        return ([_values.ToTensor(step.dtype)], Kind.FLOATS) if scales else None
+    if name in ("ToDtype", "ConvertImageDtype"):
+        return _conversion(step, name, kind)
     if name == "Normalize" and kind is Kind.FLOATS:
         return [_values.Normalize(step.mean, step.std)], kind
     return None
 
 
-def translate(transform: Any, kind: Kind = Kind.PIL) -> tuple[list[Step], Kind]:
-    """Our steps, and the kind of image that torchvision's would give. Raises Unknown."""
+def _in_turn(transforms: Iterable[Any], kind: Kind) -> tuple[list[Step], Kind]:
     steps: list[Step] = []
-    for step in _flattened(transform):
+    for step in itertools.chain.from_iterable(map(_flattened, transforms)):
         try:
             found = _translated(step, kind)
+        except Misplaced:
+            raise
         except (TypeError, ValueError):  # Arguments that ours does not take.
             found = None
         if found is None:
             name = getattr(step, "__name__", type(step).__name__)
-            raise Unknown(f"{step!r:.200}" if name in _GEOMETRY else name)
+            on_floats = " on floats" * (kind is Kind.FLOATS)
+            raise Unknown(f"{step!r:.200}{on_floats}" if name in _STEPS else name)
         steps += found[0]
         kind = found[1]
     return steps, kind
+
+
+def translate(transform: Any, kind: Kind = Kind.PIL) -> tuple[list[Step], Kind]:
+    """Our steps, and the kind of image that torchvision's would give. Raises Unknown."""
+    return _in_turn([transform], kind)
+
+
+def _labels_by_name(batch: Any) -> Any:
+    """torchvision's default, which in a dict goes by the keys."""
+    if not isinstance(batch, Mapping):
+        return batch[1]
+    names = sorted(
+        (key for key in batch if "label" in key.lower()), key=lambda key: key.lower() != "labels"
+    )
+    return batch[names[0]] if names else None
+
+
+def translate_mixing(transform: Any) -> Compose | None:
+    """Of MixUp and CutMix, and containers of nothing else."""
+    steps: list[Transform] = []
+    for step in _flattened(transform):
+        name, _ = _exact_name(step) or ("", False)
+        if name in ("MixUp", "CutMix"):
+            getter = step._labels_getter
+            if getattr(getter, "__name__", "") == "_find_labels_default_heuristic":
+                getter = _labels_by_name
+            mix = getattr(_mixing, name)
+            steps.append(mix(alpha=step.alpha, num_classes=step.num_classes, labels_getter=getter))
+        elif name in ("RandomApply", "RandomChoice"):
+            inner: list[Any] = [translate_mixing(each) for each in step.transforms]
+            if None in inner:
+                return None
+            steps.append((RandomApply if name == "RandomApply" else RandomChoice)(inner, step.p))
+        else:
+            return None
+    return Compose(steps)
 
 
 class Unchanged:

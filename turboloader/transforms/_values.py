@@ -1,5 +1,6 @@
 """Steps that turn pixels into a network's input."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from turboloader import _checks, _core
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
+from turboloader.transforms._form import Form
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +35,11 @@ class ToTensor(Step):
     def _native(self) -> _core.ToTensor:
         return _core.ToTensor()
 
+    def _follow(self, form: Form) -> Form:
+        return (
+            form if form.is_mask else dataclasses.replace(form, dtype=self.dtype, conversion=self)
+        )
+
 
 @dataclass(frozen=True, repr=False)
 class Normalize(Step):
@@ -55,3 +62,22 @@ class Normalize(Step):
 
     def _per_channel(self) -> dict[str, Any]:
         return {"mean": self.mean, "std": self.std}
+
+    def _follow(self, form: Form) -> Form:
+        if form.is_mask:
+            return form
+        form = (form.conversion or ToTensor())._follow(super()._follow(form))
+        return dataclasses.replace(form, normalizations=(*form.normalizations, self))
+
+
+@dataclass(frozen=True, repr=False)
+class CastMask(Step):
+    """What torchvision's ToDtype does to masks."""
+
+    name: str
+
+    def _native(self) -> None:
+        np.dtype(self.name)
+
+    def _follow(self, form: Form) -> Form:
+        return dataclasses.replace(form, mask_cast=self.name)

@@ -1,0 +1,54 @@
+#include <array>
+#include <cmath>
+
+#include "base/half.h"
+#include "base/portable_math.h"
+#include "kernels/kernels.h"
+
+namespace turboloader {
+namespace {
+
+constexpr int kFractionBits = 23 - kQuantileBits;
+
+// The z beyond which a share `tail` of the distribution lies, by Newton's method from nearby.
+double quantile(double tail, double z) {
+  for (int step = 0; step < 3; ++step) {
+    const double density = portable::exp(-z * z / 2) * 0.3989422804014327;
+    double series = 0;
+    double term = z;
+    for (int odd = 3; series + term != series; odd += 2) {
+      series += term;
+      term *= z * z / odd;
+    }
+    z += (0.5 - density * series - tail) / density;
+  }
+  return z;
+}
+
+const auto kKnots = [] {
+  constexpr int kSegments = 1 << kQuantileBits;
+  std::array<float, 31 * kSegments + 2> knots{};
+  double z = 0;
+  for (int knot = 31 * kSegments - 1; knot >= 0; --knot) {
+    z = quantile(std::ldexp(kSegments + knot % kSegments, knot / kSegments - kQuantileBits - 32),
+                 z);
+    knots[knot] = static_cast<float>(z);
+  }
+  return knots;
+}();
+
+}  // namespace
+
+const float* const kNormalQuantiles = kKnots.data();
+
+void scalar::normals(uint64_t key, uint32_t first, size_t count, float* out) {
+  for (uint32_t i = 0; i < count; ++i) {
+    const uint32_t hash = hash_number(first + i, key);
+    const uint32_t tail = bits_of(static_cast<float>((hash & 0x7fffffff) | 1)) - bits_of(1);
+    const float* knot = kNormalQuantiles + (tail >> kFractionBits);
+    const float into = static_cast<float>(tail % (1 << kFractionBits)) / (1 << kFractionBits);
+    out[i] = float_of(bits_of(knot[0] + (knot[1] - knot[0]) * into) ^ (hash & 0x80000000));
+  }
+}
+
+}  // namespace turboloader

@@ -1,0 +1,69 @@
+// Kernels that sample an image at any places.
+//
+// Note: texels
+//
+// A gather costs the same for one byte as for four. So up to four planes are packed into 32-bit
+// *texels*, sampled together, and unpacked. Around the texels lies a margin that repeats the edge,
+// and places outside the image are sent to a patch of the fill colour, so sampling has no branch.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace turboloader {
+
+constexpr int kTexelMargin = 2;
+
+// Where in the source the pixels of one output row come from: pixel i from
+// (x + i * dx, y + i * dy) / (w + i * dw), in which a source pixel spans 1 and begins at a whole.
+struct Ray {
+  double x, dx, y, dy, w, dw;
+};
+
+struct TexelGrid {
+  int width;  // Of the image, without the margin.
+  int height;
+  int stride;
+  int outside;  // The corner of the fill patch, which is `taps` texels wide and high.
+  int taps;     // Along each axis: 1 is nearest, 2 bilinear and 4 bicubic.
+};
+
+// For each output, the first texel that it reads, and how far it lies past the middle ones.
+struct Spots {
+  int32_t* corners;
+  float* across;
+  float* down;
+};
+
+// These two round `count` up to a multiple of kSpotGroup, and their arrays must have that room.
+constexpr size_t kSpotGroup = 8;
+using Locate = void(const Ray& ray, const TexelGrid& grid, size_t count, const Spots& spots);
+
+// Interpolates along rows and then down, in float32, and truncates and clamps.
+using Sample = void(const uint32_t* texels, const TexelGrid& grid, int channels, const Spots& spots,
+                    size_t count, uint32_t* out);
+
+// Between texels and `channels` planes that lie `plane_stride` apart.
+using Pack = void(const uint8_t* planes, ptrdiff_t plane_stride, int channels, size_t count,
+                  uint32_t* texels);
+using Unpack = void(const uint32_t* texels, size_t count, int channels, uint8_t* planes,
+                    ptrdiff_t plane_stride);
+
+// The value at `t` between the middle two of `value(0)` to `value(kTaps - 1)`. The cubic is Keys'
+// with a = -1, which is the one that Pillow warps with. T is float, or a vector of them.
+template <int kTaps, class T, class Value>
+[[gnu::always_inline]] inline T interpolate(T t, Value value) {
+  const T a = value(0);
+  if constexpr (kTaps == 1) {
+    return a;
+  } else if constexpr (kTaps == 2) {
+    return a + (value(1) - a) * t;
+  } else {
+    const T b = value(1);
+    const T c = value(2);
+    const T cubic = (b - a) + (value(3) - c);
+    return b + t * ((c - a) + t * ((a - b) - cubic + t * cubic));
+  }
+}
+
+}  // namespace turboloader

@@ -1,0 +1,67 @@
+#include <algorithm>
+
+#include "kernels/kernels.h"
+
+namespace turboloader::scalar {
+namespace {
+
+template <int kTaps>
+uint32_t sample_one(const uint32_t* corner, int stride, int channels, float across, float down) {
+  uint32_t texel = 0;
+  for (int shift = 0; shift < 8 * channels; shift += 8) {
+    const float level = interpolate<kTaps>(down, [&](int y) {
+      return interpolate<kTaps>(
+          across, [&](int x) { return static_cast<float>(corner[y * stride + x] >> shift & 255); });
+    });
+    texel |= static_cast<uint32_t>(std::clamp(static_cast<int>(level), 0, 255)) << shift;
+  }
+  return texel;
+}
+
+}  // namespace
+
+void locate(const Ray& ray, const TexelGrid& grid, size_t count, const Spots& spots) {
+  const double offset = kTexelMargin - (grid.taps - 1) / 2.0;
+  for (size_t i = 0; i < count; ++i) {
+    const auto number = static_cast<double>(i);
+    const double w = ray.w + number * ray.dw;
+    const double x = (ray.x + number * ray.dx) / w;
+    const double y = (ray.y + number * ray.dy) / w;
+    spots.corners[i] = grid.outside;
+    spots.across[i] = spots.down[i] = 0;
+    if (x >= 0 && x < grid.width && y >= 0 && y < grid.height) {
+      const auto column = static_cast<int>(x + offset);
+      const auto row = static_cast<int>(y + offset);
+      spots.corners[i] = row * grid.stride + column;
+      spots.across[i] = static_cast<float>(x + offset - column);
+      spots.down[i] = static_cast<float>(y + offset - row);
+    }
+  }
+}
+
+void sample(const uint32_t* texels, const TexelGrid& grid, int channels, const Spots& spots,
+            size_t count, uint32_t* out) {
+  const auto filter = grid.taps == 2 ? sample_one<2> : sample_one<4>;
+  for (size_t i = 0; i < count; ++i) {
+    const uint32_t* corner = texels + spots.corners[i];
+    out[i] = grid.taps == 1 ? *corner
+                            : filter(corner, grid.stride, channels, spots.across[i], spots.down[i]);
+  }
+}
+
+void pack(const uint8_t* planes, ptrdiff_t plane_stride, int channels, size_t count,
+          uint32_t* texels) {
+  std::fill_n(texels, count, 0);
+  for (int c = 0; c < channels; ++c, planes += plane_stride) {
+    for (size_t i = 0; i < count; ++i) texels[i] |= uint32_t{planes[i]} << 8 * c;
+  }
+}
+
+void unpack(const uint32_t* texels, size_t count, int channels, uint8_t* planes,
+            ptrdiff_t plane_stride) {
+  for (int c = 0; c < channels; ++c, planes += plane_stride) {
+    for (size_t i = 0; i < count; ++i) planes[i] = static_cast<uint8_t>(texels[i] >> 8 * c);
+  }
+}
+
+}  // namespace turboloader::scalar

@@ -1,0 +1,124 @@
+#include "kernels/kernels.h"
+#include "kernels/lanes.h"
+
+namespace turboloader::simd {
+namespace {
+
+// Places need doubles, of which a vector holds half as many.
+using F64 [[gnu::vector_size(kBytes)]] = double;
+using HalfF32 [[gnu::vector_size(kBytes / 2)]] = float;
+using HalfI32 [[gnu::vector_size(kBytes / 2)]] = int32_t;
+constexpr size_t kDoubles = kBytes / 8;
+
+template <bool kDivides, bool kFilters>
+void locate_as(const Ray ray, const TexelGrid grid, size_t count, const Spots spots) {
+  const double offset = kTexelMargin - (grid.taps - 1) / 2.0;
+  const int outside_row = grid.outside / grid.stride;
+  const F64 outside_x = F64{} + static_cast<double>(grid.outside % grid.stride);
+  const F64 outside_y = F64{} + static_cast<double>(outside_row);
+  F64 number{};
+  for (size_t lane = 0; lane < kDoubles; ++lane) number[lane] = static_cast<double>(lane);
+
+  for (size_t i = 0; i < count; i += kDoubles, number += double{kDoubles}) {
+    F64 x = ray.x + number * ray.dx;
+    F64 y = ray.y + number * ray.dy;
+    if constexpr (kDivides) {
+      x /= ray.w + number * ray.dw;
+      y /= ray.w + number * ray.dw;
+    }
+    const auto inside = (x >= 0) & (x < static_cast<double>(grid.width)) & (y >= 0) &
+                        (y < static_cast<double>(grid.height));
+    x = inside ? x + offset : outside_x;
+    y = inside ? y + offset : outside_y;
+    const auto column = __builtin_convertvector(x, HalfI32);
+    const auto row = __builtin_convertvector(y, HalfI32);
+    store(spots.corners + i, row * grid.stride + column);
+    if constexpr (kFilters) {
+      const auto past = [](F64 place, HalfI32 whole) {
+        F64 start;
+        for (size_t lane = 0; lane < kDoubles; ++lane) start[lane] = whole[lane];
+        return __builtin_convertvector(place - start, HalfF32);
+      };
+      store(spots.across + i, past(x, column));
+      store(spots.down + i, past(y, row));
+    }
+  }
+}
+
+template <int kTaps>
+U32 filter(const uint32_t* texels, int stride, int channels, I32 corners, F32 across, F32 down) {
+  U32 near[kTaps][kTaps];
+  for (int y = 0; y < kTaps; ++y) {
+    for (int x = 0; x < kTaps; ++x) near[y][x] = gather(texels + y * stride + x, corners);
+  }
+  U32 texel{};
+  for (int shift = 0; shift < 8 * channels; shift += 8) {
+    const F32 level = interpolate<kTaps>(down, [&](int y) {
+      return interpolate<kTaps>(
+          across, [&](int x) { return to_float(as<I32>(near[y][x] >> shift & 255)); });
+    });
+    texel |= as<U32>(least(most(truncate(level), I32{}), I32{} + 255)) << shift;
+  }
+  return texel;
+}
+
+}  // namespace
+
+void locate(const Ray& ray, const TexelGrid& grid, size_t count, const Spots& spots) {
+  const size_t padded = (count + kWords - 1) / kWords * kWords;  // What `sample` will read.
+  if (ray.w != 1 || ray.dw != 0) {
+    locate_as<true, true>(ray, grid, padded, spots);
+  } else if (grid.taps > 1) {
+    locate_as<false, true>(ray, grid, padded, spots);
+  } else {
+    locate_as<false, false>(ray, grid, padded, spots);
+  }
+}
+
+void sample(const uint32_t* texels, const TexelGrid& grid, int channels, const Spots& spots,
+            size_t count, uint32_t* out) {
+  const auto each = [&, from = spots](auto texel_at) {
+    for (size_t i = 0; i < count; i += kWords) {
+      store(out + i, texel_at(load<I32>(from.corners + i), from.across + i, from.down + i));
+    }
+  };
+  const int stride = grid.stride;
+  if (grid.taps == 1) {
+    each([=](I32 corners, const float*, const float*) { return gather(texels, corners); });
+  } else {
+    const auto apply = grid.taps == 2 ? filter<2> : filter<4>;
+    each([=](I32 corners, const float* across, const float* down) {
+      return apply(texels, stride, channels, corners, load<F32>(across), load<F32>(down));
+    });
+  }
+}
+
+void pack(const uint8_t* planes, ptrdiff_t plane_stride, int channels, size_t count,
+          uint32_t* texels) {
+  size_t i = 0;
+  for (; i + kWords <= count; i += kWords) {
+    U32 packed = spread(planes + i);
+    if (channels > 1) packed |= spread(planes + plane_stride + i) << 8;
+    if (channels > 2) packed |= spread(planes + 2 * plane_stride + i) << 16;
+    if (channels > 3) packed |= spread(planes + 3 * plane_stride + i) << 24;
+    store(texels + i, packed);
+  }
+  scalar::pack(planes + i, plane_stride, channels, count - i, texels + i);
+}
+
+void unpack(const uint32_t* texels, size_t count, int channels, uint8_t* planes,
+            ptrdiff_t plane_stride) {
+  size_t i = 0;
+  for (; i + kBytes <= count; i += kBytes) {
+    for (int c = 0; c < channels; ++c) {
+      const auto part = [&](size_t n) {
+        return as<I32>(load<U32>(texels + i + n * kWords) >> 8 * c & 255);
+      };
+      store(planes + c * plane_stride + i,
+            in_order(narrow(narrow(part(0), part(1)), narrow(part(2), part(3)))));
+    }
+  }
+  scalar::unpack(texels + i, count - i, channels, planes + i, plane_stride);
+}
+
+}  // namespace turboloader::simd

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+
+#include "base/bytes.h"
+#include "base/image.h"
+#include "kernels/color.h"
+
+namespace turboloader {
+
+// An image between two steps, as planes that lie end to end.
+struct Planes : ImageInfo {
+  uint8_t* data = nullptr;
+
+  template <class T = uint8_t>
+  T* plane(int channel) const {
+    return reinterpret_cast<T*>(data) + channel * pixels();
+  }
+  Rgb rgb() const { return {plane(0), plane(1), plane(2)}; }
+};
+
+// Memory for those images: a step reads the last one while it writes the next.
+class Canvas {
+ public:
+  // Invalidates the one before the last.
+  Planes next(const ImageInfo& info) {
+    turn_ = 1 - turn_;
+    return {info, buffers_[turn_].reserve(info.bytes())};
+  }
+
+ private:
+  std::array<Scratch, 2> buffers_;
+  size_t turn_ = 0;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,61 @@
+// The steps that rotate, shear and slant. Angles are in degrees. See steps.h.
+#pragma once
+
+#include <optional>
+
+#include "transforms/steps.h"
+
+namespace turboloader::steps {
+
+using Point = std::pair<double, double>;  // x and y
+
+struct RandomRotation {
+  Range degrees;
+  bool expand;
+  std::optional<Point> center;
+  Interpolation interpolation;
+  Border border;
+
+  void plan(Planner& planner, Draws draws) const;
+};
+
+struct RandomAffine {
+  Range degrees;
+  Point translate;  // The longest shift, as shares of the width and the height.
+  Range scale;
+  Range shear_x;
+  Range shear_y;
+  std::optional<Point> center;
+  Interpolation interpolation;
+  Border border;
+
+  void plan(Planner& planner, Draws draws) const;
+};
+
+struct RandomPerspective {
+  double distortion;
+  Interpolation interpolation;
+  Border border;
+
+  void plan(Planner& planner, Draws draws) const;
+};
+
+// About the top left corner.
+struct Shear {
+  Point slope;
+  Interpolation interpolation;
+  Border border;
+
+  void plan(Planner& planner) const;
+};
+
+// By whole pixels, so it is only a pad and a crop.
+struct Shift {
+  Point distance;
+  bool is_share;  // Of the width and the height; or else in pixels.
+  Border border;
+
+  void plan(Planner& planner) const;
+};
+
+}  // namespace turboloader::steps

@@ -1,0 +1,136 @@
+#include "transforms/warper.h"
+
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+
+namespace turboloader {
+namespace {
+
+constexpr int kMaxTaps = 4;
+
+// Replaces each colour by `change(colour, alpha)`.
+template <class Change>
+void apply_alpha(const Planes& image, Change change) {
+  const uint8_t* alpha = image.plane(image.channels - 1);
+  for (int c = 0; c + 1 < image.channels; ++c) {
+    std::transform(alpha, alpha + image.pixels(), image.plane(c), image.plane(c),
+                   [&](uint8_t opacity, uint8_t level) { return change(level, opacity); });
+  }
+}
+
+template <class T>
+T truncated(float value) {
+  if constexpr (std::is_integral_v<T>) {
+    value = std::clamp<float>(value, std::numeric_limits<T>::min(), std::numeric_limits<T>::max());
+  }
+  return static_cast<T>(value);
+}
+
+template <int kTaps>
+float sample_floats(const float* corner, int stride, float across, float down) {
+  return interpolate<kTaps>(down, [&](int y) {
+    return interpolate<kTaps>(across, [&](int x) { return corner[y * stride + x]; });
+  });
+}
+
+}  // namespace
+
+// `copy_row(y, to)` gives the image. This adds the margin, and the fill patch below it.
+template <class T, class CopyRow>
+const T* Warper::lay_out(T fill, CopyRow copy_row) {
+  const ptrdiff_t stride = grid_.stride;
+  T* const texels = texels_.reserve<T>(grid_.outside + kMaxTaps * stride);
+  T* const first = texels + kTexelMargin * stride;
+  T* row = first;
+  for (int y = 0; y < grid_.height; ++y, row += stride) {
+    T* inner = row + kTexelMargin;
+    copy_row(y, inner);
+    std::fill_n(row, kTexelMargin, inner[0]);
+    std::fill_n(inner + grid_.width, kTexelMargin, inner[grid_.width - 1]);
+  }
+  for (int y = 0; y < kTexelMargin; ++y) {
+    std::copy_n(first, stride, texels + y * stride);
+    std::copy_n(row - stride, stride, row + y * stride);
+  }
+  std::fill_n(texels + grid_.outside, kMaxTaps * stride, fill);
+  return texels;
+}
+
+template <class UseRow>
+void Warper::each_row(const effects::Warp& warp, UseRow use) {
+  const size_t width = warp.size.width;
+  const size_t room = round_up(width, kSpotGroup);
+  auto* const fractions = fractions_.reserve<float>(2 * room);
+  const Spots spots{corners_.reserve<int32_t>(room), fractions, fractions + room};
+  for (int y = 0; y < warp.size.height; ++y) {
+    Ray ray = warp.top;
+    ray.x += y * warp.down[0];
+    ray.y += y * warp.down[1];
+    ray.w += y * warp.down[2];
+    kernels_.locate(ray, grid_, width, spots);
+    use(y * width, spots);
+  }
+}
+
+void Warper::run_on_bytes(const effects::Warp& warp, const Planes& image, const Planes& out) {
+  const bool weigh_by_alpha = image.has_alpha && grid_.taps > 1;
+  if (weigh_by_alpha) apply_alpha(image, multiply_levels);
+  const size_t width = warp.size.width;
+  auto* const line = line_.reserve<uint32_t>(round_up(width, kSpotGroup));
+  for (int first = 0; first < image.channels; first += 4) {
+    const int channels = std::min(image.channels - first, 4);
+    uint32_t fill = 0;
+    for (int c = 0; c < channels; ++c)
+      fill |= uint32_t{truncated<uint8_t>(warp.fill[first + c])} << 8 * c;
+    const uint32_t* texels = lay_out(fill, [&](size_t y, uint32_t* to) {
+      kernels_.pack(image.plane(first) + y * grid_.width, static_cast<ptrdiff_t>(image.pixels()),
+                    channels, grid_.width, to);
+    });
+    each_row(warp, [&](size_t start, const Spots& spots) {
+      kernels_.sample(texels, grid_, channels, spots, width, line);
+      kernels_.unpack(line, width, channels, out.plane(first) + start,
+                      static_cast<ptrdiff_t>(out.pixels()));
+    });
+  }
+  if (weigh_by_alpha) apply_alpha(out, divide_levels);
+}
+
+template <class T>
+void Warper::run_on_wide(const effects::Warp& warp, const Planes& image, const Planes& out) {
+  const auto filter = grid_.taps == 2 ? sample_floats<2> : sample_floats<4>;
+  for (int c = 0; c < image.channels; ++c) {
+    const float* values = lay_out(warp.fill[c], [&](size_t y, float* to) {
+      std::copy_n(image.plane<T>(c) + y * grid_.width, grid_.width, to);
+    });
+    each_row(warp, [&](size_t start, const Spots& spots) {
+      T* row = out.plane<T>(c) + start;
+      for (int x = 0; x < warp.size.width; ++x) {
+        const float* corner = values + spots.corners[x];
+        row[x] = truncated<T>(grid_.taps == 1
+                                  ? *corner
+                                  : filter(corner, grid_.stride, spots.across[x], spots.down[x]));
+      }
+    });
+  }
+}
+
+void Warper::run(const effects::Warp& warp, const Planes& image, const Planes& out) {
+  const auto [width, height] = image.size;
+  const int stride = width + 2 * kTexelMargin;
+  const int taps = warp.interpolation == Interpolation::kNearest    ? 1
+                   : warp.interpolation == Interpolation::kBilinear ? 2
+                                                                    : kMaxTaps;
+  grid_ = {width, height, stride, (height + 2 * kTexelMargin) * stride, taps};
+  if (image.dtype == DType::kUint8) {
+    run_on_bytes(warp, image, out);
+  } else if (image.dtype == DType::kUint16) {
+    run_on_wide<uint16_t>(warp, image, out);
+  } else if (image.dtype == DType::kInt16) {
+    run_on_wide<int16_t>(warp, image, out);
+  } else {
+    run_on_wide<float>(warp, image, out);
+  }
+}
+
+}  // namespace turboloader

@@ -1,0 +1,127 @@
+// Buffers here have exactly the size that a kernel may touch, so that ASan sees any overrun.
+#include <doctest.h>
+
+#include <cstring>
+#include <string>
+
+#include "dice.h"
+#include "kernels/kernels.h"
+
+namespace turboloader {
+namespace {
+
+struct Colors {
+  std::vector<uint8_t> red;
+  std::vector<uint8_t> green;
+  std::vector<uint8_t> blue;
+
+  Rgb planes() { return {red.data(), green.data(), blue.data()}; }
+  bool operator==(const Colors& other) const {
+    return red == other.red && green == other.green && blue == other.blue;
+  }
+};
+
+// `result(kernels, dice, count)` must not depend on the kernels, at any count.
+template <class Result>
+void check_alike(Result result, size_t longest = 100) {
+  const std::vector<Kernels> all = supported_kernels();
+  for (size_t count = 1; count <= longest; count += 1 + count / 100 * count) {
+    const auto with = [&](const Kernels& kernels) {
+      Dice dice(count);
+      return result(kernels, dice, count);
+    };
+    const bool is_alike = with(all.back()) == with(all.front());
+    REQUIRE_MESSAGE(is_alike, std::string(all.back().name), " at a count of ", count);
+  }
+}
+
+Colors any_colors(Dice& dice, size_t count) {
+  return {dice.bytes(count), dice.bytes(count), dice.bytes(count)};
+}
+
+}  // namespace
+
+TEST_CASE("splitting channels gives the reference's planes") {
+  check_alike([](const Kernels& kernels, Dice& dice, size_t count) {
+    Colors colors = any_colors(dice, count);
+    kernels.split_rgb(dice.bytes(3 * count).data(), count, colors.planes());
+    return colors;
+  });
+}
+
+TEST_CASE("a table gives the reference's levels") {
+  check_alike(
+      [](const Kernels& kernels, Dice& dice, size_t count) {
+        auto levels = dice.bytes(count);
+        kernels.look_up(dice.bytes(256).data(), count, levels.data());
+        return levels;
+      },
+      4000);
+}
+
+TEST_CASE("a summary is the reference's, and its sum does not overflow") {
+  check_alike(
+      [](const Kernels& kernels, Dice& dice, size_t count) {
+        const auto levels = count > 1000 ? std::vector<uint8_t>(count, 255) : dice.bytes(count);
+        const Summary summary = kernels.summarize(levels.data(), count);
+        return std::tuple{summary.sum, summary.least, summary.most};
+      },
+      100'000);
+}
+
+TEST_CASE("enhancing gives the reference's levels at any factor") {
+  check_alike([](const Kernels& kernels, Dice& dice, size_t count) {
+    auto levels = dice.bytes(count);
+    const float factor = count % 9 == 0 ? 1e6F : static_cast<float>(dice.between(0, 300)) / 99;
+    kernels.enhance(dice.bytes(count).data(), factor, count, levels.data());
+    return levels;
+  });
+}
+
+TEST_CASE("smoothing gives the reference's levels") {
+  check_alike([](const Kernels& kernels, Dice& dice, size_t count) {
+    const int stride = dice.between(3, 40);
+    auto levels = dice.bytes(count + 2 * stride + 2);
+    for (uint8_t& level : levels) level |= count % 2 == 0 ? 0xfc : 0;  // The largest sums too.
+    std::vector<uint8_t> out(count);
+    kernels.smooth(levels.data() + stride + 1, stride, count, out.data());
+    return out;
+  });
+}
+
+TEST_CASE("luma and hue are the reference's") {
+  const auto both = [](const Kernels& kernels, Colors colors, uint8_t shift) {
+    std::vector<uint8_t> luma(colors.red.size());
+    kernels.luma(colors.planes(), luma.size(), luma.data());
+    kernels.shift_hue(shift, luma.size(), colors.planes());
+    return std::pair{luma, colors};
+  };
+  check_alike([&](const Kernels& kernels, Dice& dice, size_t count) {
+    return both(kernels, any_colors(dice, count), dice.between(0, 255));
+  });
+
+  // Every pair of levels, beside black and white, reaches every quotient that the hue needs.
+  Colors edges;
+  for (int n = 0; n < 6 << 16; ++n) {
+    const std::array<int, 3> levels{n & 255, n >> 8 & 255, (n >> 16) % 2 * 255};
+    edges.red.push_back(levels[(n >> 17) % 3]);
+    edges.green.push_back(levels[((n >> 17) + 1) % 3]);
+    edges.blue.push_back(levels[((n >> 17) + 2) % 3]);
+  }
+  const bool is_alike =
+      both(active_kernels(), edges, 77) == both(supported_kernels()[0], edges, 77);
+  CHECK(is_alike);
+}
+
+TEST_CASE("noise has the reference's bits") {
+  check_alike(
+      [](const Kernels& kernels, Dice& dice, size_t count) {
+        std::vector<float> normals((count + kNoiseGroup - 1) / kNoiseGroup * kNoiseGroup);
+        kernels.normals(Key::mix(count), dice.between(0, 1 << 30), count, normals.data());
+        normals.resize(count);
+        return normals;
+      },
+      100'000);
+}
+
+}  // namespace turboloader

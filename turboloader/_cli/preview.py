@@ -1,0 +1,63 @@
+"""`turboloader preview`: a picture of what a transform does to a data set."""
+
+import argparse
+import os
+from typing import Any
+
+from turboloader import ImageFiles, Loader
+from turboloader._cli import expression
+from turboloader._cli.inspect import add_selection
+from turboloader._cli.survey import survey
+from turboloader._errors import printable
+from turboloader._fields import Field, Image, Mask, name_of
+from turboloader._sources.feed import infer_layout
+from turboloader._sources.source import Source
+
+_USUAL = "RandomResizedCrop(224) | RandomHorizontalFlip()"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("path", nargs="+", metavar="PATH", help="a file, folder, glob or brace range")
+    add("-o", "--output", default="grid.png", metavar="FILE", help="default: %(default)s")
+    add("-t", "--transform", default=_USUAL, metavar="PIPELINE", help="default: %(default)s")
+    add("--batch-transform", metavar="PIPELINE", help="such as 'CutMix(num_classes=10)'")
+    add("--masks", metavar="PATH", help="a folder or glob of masks, or the field that holds them")
+    add("-n", "--count", type=int, default=16, help="samples to show; default: %(default)s")
+    add("--seed", type=int, default=0, help="default: %(default)s")
+    add_selection(parser)
+    parser.set_defaults(run=_run)
+
+
+def _source(path: Any, arguments: argparse.Namespace) -> Source:
+    masks, names = arguments.masks, arguments.fields
+    if masks is not None and (os.path.exists(masks) or "*" in masks):
+        return ImageFiles(path, masks=masks, fields=names)
+    found = survey(path, [*names, masks] if names and masks else names, arguments.groups)
+    others = [column for column in found.chosen if column.name != masks]
+    images = [x for x in others if x.is_image] or [
+        x for x in others if x.feed.kind == "numbers" and len(x.feed.shape or ()) in (2, 3)
+    ][:1]
+    if not images:
+        raise ValueError(f"none of the fields holds images: {found.source._fields.names}")
+    fields: list[Field] = [
+        Image(x.name, layout=None if x.is_image else infer_layout(x.feed.shape) or "HWC")
+        for x in images
+    ]
+    fields += [] if masks is None else [Mask(masks)]
+    taken = set(map(name_of, fields))
+    fields += [x.field for x in others if x.name not in taken and len(x.feed.shape or ()) < 2]
+    return found.source._with_fields(fields)
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    transform = expression.parse("--transform", arguments.transform)
+    mixing = arguments.batch_transform and expression.parse(
+        "--batch-transform", arguments.batch_transform
+    )
+    source = _source(arguments.path[0] if len(arguments.path) == 1 else arguments.path, arguments)
+    loader = Loader(
+        source, transform=transform, batch_transform=mixing, seed=arguments.seed, output="numpy"
+    )
+    loader.preview(arguments.output, count=arguments.count)
+    print(f"wrote {printable(arguments.output)}: {transform!r}")

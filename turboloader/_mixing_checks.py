@@ -1,0 +1,45 @@
+"""Refuses, at construction, a MixUp or CutMix that is sure to fail or to do harm."""
+
+from turboloader._parts import ImagePart, flat
+from turboloader._supply.data import Data
+from turboloader._supply.native import NativeSupply
+from turboloader.transforms._base import Compose, has_callables
+from turboloader.transforms._mixing import Mix, MixUp
+
+
+def check(batch_transform: Compose | None, data: Data) -> bool:
+    """Says whether there is any."""
+    if batch_transform is None:
+        return False
+    mixes = [step for step in batch_transform._leaves() if isinstance(step, Mix)]
+    arguments, supply = data.arguments, data.maker()
+    is_reshaped = (
+        arguments.sample_transform or arguments.collate_fn or has_callables(batch_transform)
+    )
+    if isinstance(supply, NativeSupply) and not is_reshaped:
+        for mix in mixes:
+            if (fault := _fault(mix, supply, arguments.is_batched)) is not None:
+                raise ValueError(f"{type(mix).__name__} {fault}")
+    return bool(mixes)
+
+
+def _fault(mix: Mix, supply: NativeSupply, is_batched: bool) -> str | None:
+    fields = supply.assembly.by_field
+    if not is_batched:
+        return "needs batches, and batch_size is None"
+    if any(isinstance(part, ImagePart) and part.form.is_mask for part in flat(fields)):
+        return "would mix the images and not their masks"
+    if len(fields) < 2:
+        return "needs images and labels, and there is only one field"
+    if mix.labels_getter != "default":
+        return None
+    images, labels = fields[:2]
+    if isinstance(images, tuple):
+        return "takes one batch of images, and not Views"
+    if isinstance(mix, MixUp) and isinstance(images, ImagePart):
+        form = images.form
+        if form.dtype is not None and not form.is_float:
+            return f"needs floats, not {form.dtype}; add ToTensor() to transform"
+    if mix.num_classes is None and not isinstance(labels, tuple) and labels.shape == ():
+        return "needs num_classes, since the labels are class numbers"
+    return None

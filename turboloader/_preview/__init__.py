@@ -1,0 +1,104 @@
+"""Shows what a loader gives."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import PIL.Image
+
+from turboloader import _checks, _tensors
+from turboloader._parts import ImagePart, flat
+from turboloader._preview import grid
+from turboloader._preview.reading import Scale, read_sample
+from turboloader._supply.native import NativeSupply
+
+if TYPE_CHECKING:
+    from turboloader._loader import Loader
+
+
+def preview(loader: "Loader", path: str | os.PathLike[str] | None, count: int) -> PIL.Image.Image:
+    count = _checks.integer("count", count, 1, 1024)
+    with _twin(loader, count) as twin:
+        samples = list(itertools.islice(_samples(twin), count))
+        scales = _scales(twin)
+    if not samples:
+        raise ValueError("the data set is empty, so there is nothing to show")
+    classes = _classes(loader.dataset)
+    picture = grid.draw([read_sample(_leaves(sample), scales, classes) for sample in samples])
+    if path is not None:
+        picture.save(path)
+    return picture
+
+
+def _twin(loader: "Loader", count: int) -> "Loader":
+    """It makes the same samples, from all over the data set, and stacks them only if it must."""
+    from turboloader._loader import Loader
+
+    data, mixing = loader._data, loader._batch_transform
+    given = data.arguments
+    is_whole = mixing is not None or not given.is_batched
+    return Loader(
+        data.dataset,
+        count if given.is_batched else None,
+        shuffle=not data.is_stream,
+        num_workers=0,
+        collate_fn=given.collate_fn if is_whole else list,
+        fields=given.fields,
+        transform=given.transform,
+        sample_transform=given.sample_transform,
+        batch_transform=mixing,
+        seed=loader.seed,
+        distributed=False,
+        output=given.output,  # type: ignore[arg-type]
+        on_error=given.on_error,  # type: ignore[arg-type]
+        max_sample_bytes=given.max_sample_bytes,
+    )
+
+
+def _samples(twin: "Loader") -> Iterator[Any]:
+    for batch in twin:
+        if twin.batch_size is None:
+            yield batch
+        elif twin._batch_transform is None:
+            yield from batch
+        else:
+            yield from zip(*(x for x in _leaves(batch) if np.ndim(x) > 0), strict=False)
+
+
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [_tensors.to_numpy(value) if _tensors.is_tensor(value) else value]
+
+
+def _scales(twin: "Loader") -> list[Scale]:
+    """How each image of a sample was normalised; or one answer for all."""
+    supply = twin._data.maker()
+    if isinstance(supply, NativeSupply):
+        parts = [x for x in flat(supply.assembly.by_field) if isinstance(x, ImagePart)]
+        return [part.form.normalizations for part in parts if not part.form.is_mask]
+    return [(*_normalizations(twin.dataset), *_normalizations(twin.transform))]
+
+
+def _normalizations(holder: Any) -> Iterator[Any]:
+    """Ours or torchvision's, in a transform or a data set."""
+    if type(holder).__name__ == "Normalize":
+        yield holder
+    elif isinstance(holder, Mapping | tuple | list):
+        for each in holder.values() if isinstance(holder, Mapping) else holder:
+            yield from _normalizations(each)
+    elif holder is not None:
+        names = ("transform", "transforms", "dataset")
+        found = (getattr(holder, name, None) for name in names)
+        inner = next((x for x in found if x is not None and not hasattr(x, "__self__")), None)
+        yield from _normalizations(inner)
+
+
+def _classes(dataset: Any) -> list[str]:
+    while not hasattr(dataset, "classes") and hasattr(dataset, "dataset"):
+        dataset = dataset.dataset
+    return list(map(str, getattr(dataset, "classes", [])))

@@ -1,0 +1,56 @@
+"""What calling a transform does."""
+
+from typing import Any
+
+import PIL.Image
+
+from turboloader import _core, _tensors
+from turboloader._seeds import choose_seed, derive
+from turboloader.transforms import _batches, _callables
+from turboloader.transforms._base import Compose, Transform
+from turboloader.transforms._containers import split_views
+from turboloader.transforms._form import Form
+from turboloader.transforms._program import SHARED_STREAM, Program
+
+
+def _programs(transform: Transform, output: str, form: Form) -> Program | list[Program]:
+    """They are kept on the transform: a policy takes longer to build than to run."""
+    kept: dict[Any, Program | list[Program]] = vars(transform).setdefault("_programs", {})
+    if (found := kept.get((output, form))) is None:
+        pipeline = Compose([transform])
+        views = split_views(pipeline)
+        programs = [Program(each, output, form) for each in views or [pipeline]]
+        found = kept[output, form] = programs if views else programs[0]
+    return found
+
+
+def run_on_image(
+    transform: Transform, given: Any, seed: int | None, output: str | None = None
+) -> Any:
+    call = _callables.current_call.get()
+    output = output or ("torch" if _tensors.is_tensor(given) else "numpy")
+    image = given if call and call.is_chw(given) else _callables.to_chw(given)
+    if not _callables.is_image(image):
+        found = f"shape {tuple(given.shape)}" if hasattr(given, "shape") else type(given).__name__
+        raise TypeError(f"expected a PIL image, an H,W,C array or a C,H,W tensor, found {found}")
+    mode = given.mode if isinstance(given, PIL.Image.Image) else None
+    prepared = _programs(transform, output, Form(len(image), mode=mode))
+    programs = prepared if isinstance(prepared, list) else [prepared]
+    if seed is None and call:
+        seed = call.next_seed()
+    needs_key = any(each.is_random or each.needs_python for each in programs)
+    key = derive(choose_seed(seed), SHARED_STREAM) if needs_key else 0
+    try:
+        results = [_tensors.to_output(each.run(image, key), output) for each in programs]
+    except _core.BadSample as error:
+        raise ValueError(str(error)) from None
+    if call:
+        call.results += results
+    return tuple(results) if isinstance(prepared, list) else results[0]
+
+
+def run_on_batch(transform: Transform, batch: Any, seed: int | None) -> Any:
+    if seed is None and (call := _callables.current_call.get()):
+        seed = call.next_seed()
+        call.results.append(None)
+    return _batches.run(Compose([transform]), batch, choose_seed(seed), in_place=False)

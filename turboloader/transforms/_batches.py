@@ -1,0 +1,39 @@
+"""Runs a `batch_transform`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from turboloader import _checks
+from turboloader._seeds import derive
+from turboloader.transforms import _callables, _torchvision
+from turboloader.transforms._base import Compose, Lambda, Step, has_callables
+from turboloader.transforms._containers import Branching
+from turboloader.transforms._mixing import Mix
+
+
+def prepare(given: Callable[[Any], Any] | None) -> Compose | None:
+    if _checks.callable_or_none("batch_transform", given) is None:
+        return None
+    pipeline = _torchvision.translate_mixing(given) or Compose([given])  # type: ignore[list-item]
+    for step in pipeline._leaves():
+        if isinstance(step, Step) and not step._takes_batches:
+            raise ValueError(f"{step!r} takes one image, and not a batch; give it as transform=")
+    return pipeline
+
+
+def run(pipeline: Compose, batch: Any, key: int, in_place: bool) -> Any:
+    """`in_place` says that nobody else holds the batch's arrays."""
+    for number, step in enumerate(pipeline.transforms):
+        own_key = derive(key, number)
+        if isinstance(step, Lambda):
+            with _callables.calling(own_key):
+                batch, in_place = step.lambd(batch), False
+        elif isinstance(step, Branching):
+            picked, own_key = step._native().pick(own_key)
+            branch = step._branches()[picked]
+            batch = run(branch, batch, own_key, in_place)
+            in_place = in_place and not has_callables(branch)
+        else:
+            assert isinstance(step, Mix)
+            batch = step._apply(batch, own_key, in_place)
+    return batch

@@ -1,0 +1,157 @@
+"""Steps that change the colours of uint8 images. They leave alpha, and masks, alone."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from turboloader import _checks, _core
+from turboloader.transforms import _arguments as parse
+from turboloader.transforms._base import Step
+from turboloader.transforms._form import Form
+
+_Spread: TypeAlias = float | Sequence[float] | None
+
+MAX_FACTOR = 1e6  # Far beyond any effect, and the core's arithmetic cannot overflow.
+
+
+def adjust(what: str, amount: float = 0) -> _core.Adjust:
+    return _core.Adjust(_core.Adjustment[what], (amount, amount))
+
+
+def sometimes(native: Any, p: float) -> _core.Choice:
+    return _core.Choice([[native], []], [parse.probability(p), 1 - p])
+
+
+@dataclass(frozen=True, repr=False)
+class ColorStep(Step):
+    def _follow(self, form: Form) -> Form:
+        if form.is_mask:
+            return super()._follow(form)
+        name = type(self).__name__
+        if form.dtype not in (None, "uint8"):
+            advice = "; put it before ToTensor and Normalize" if form.conversion else ""
+            raise ValueError(f"{name} needs uint8 images, but would get {form.dtype}{advice}")
+        if (form.channels or 0) > 4 or form.mode in ("CMYK", "YCbCr", "HSV"):
+            found = form.mode or f"{form.channels} channels"
+            raise ValueError(f"{name} needs grey or RGB, with or without alpha, not {found}")
+        return super()._follow(form)
+
+
+@dataclass(frozen=True, repr=False)
+class ColorJitter(ColorStep):
+    """Changes each by a random amount, in a random order.
+
+    A number x means factors from 1 - x to 1 + x, and for `hue` a turn from -x to x of the colour
+    wheel. A pair gives the range itself.
+    """
+
+    brightness: _Spread = None
+    contrast: _Spread = None
+    saturation: _Spread = None
+    hue: _Spread = None
+
+    def _native(self) -> _core.Shuffle:
+        branches = []
+        for name in ("brightness", "contrast", "saturation", "hue"):
+            given = 0 if (given := getattr(self, name)) is None else given
+            neutral, least, most = (0, -0.5, 0.5) if name == "hue" else (1, 0, MAX_FACTOR)
+            if not isinstance(given, tuple):
+                spread = parse.number(name, given, 0, most - neutral)
+                given = (max(neutral - spread, least), neutral + spread)
+            if (amounts := parse.interval(name, given, least, most)) != (neutral, neutral):
+                branches.append([_core.Adjust(_core.Adjustment[name], amounts)])
+        return _core.Shuffle(branches)
+
+
+@dataclass(frozen=True, repr=False)
+class Grayscale(ColorStep):
+    """The luma, in 1 or 3 channels."""
+
+    num_output_channels: int = 1
+
+    def _native(self) -> _core.Grayscale:
+        count = _checks.integer("num_output_channels", self.num_output_channels)
+        return _core.Grayscale(_checks.one_of("num_output_channels", count, (1, 3)))
+
+    def _follow(self, form: Form) -> Form:
+        form = super()._follow(form)
+        return (
+            form if form.is_mask else dataclasses.replace(form, channels=self.num_output_channels)
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class RandomGrayscale(ColorStep):
+    """With probability `p`, the luma in every channel of colour."""
+
+    p: float = 0.1
+
+    def _native(self) -> _core.Choice:
+        return sometimes(_core.Grayscale(0), self.p)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomInvert(ColorStep):
+    """With probability `p`, 255 minus each level."""
+
+    p: float = 0.5
+
+    def _native(self) -> _core.Choice:
+        return sometimes(adjust("solarize", 0), self.p)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomSolarize(ColorStep):
+    """With probability `p`, inverts the levels from `threshold` up, which is out of 255."""
+
+    threshold: float
+    p: float = 0.5
+
+    def _native(self) -> _core.Choice:
+        threshold = parse.number("threshold", self.threshold, 0, math.inf)
+        return sometimes(adjust("solarize", threshold), self.p)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomPosterize(ColorStep):
+    """With probability `p`, keeps only the highest `bits` of each level."""
+
+    bits: int
+    p: float = 0.5
+
+    def _native(self) -> _core.Choice:
+        return sometimes(adjust("posterize", _checks.integer("bits", self.bits, 0, 8)), self.p)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomAutocontrast(ColorStep):
+    """With probability `p`, stretches each channel to reach from 0 to 255."""
+
+    p: float = 0.5
+
+    def _native(self) -> _core.Choice:
+        return sometimes(adjust("autocontrast"), self.p)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomEqualize(ColorStep):
+    """With probability `p`, flattens each channel's histogram."""
+
+    p: float = 0.5
+
+    def _native(self) -> _core.Choice:
+        return sometimes(adjust("equalize"), self.p)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomAdjustSharpness(ColorStep):
+    """With probability `p`, softens (0), keeps (1) or sharpens (more)."""
+
+    sharpness_factor: float
+    p: float = 0.5
+
+    def _native(self) -> _core.Choice:
+        factor = parse.number("sharpness_factor", self.sharpness_factor, 0, MAX_FACTOR)
+        return sometimes(adjust("sharpness", factor), self.p)

@@ -1,0 +1,149 @@
+"""Steps that hold other steps."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from turboloader import _core
+from turboloader.transforms import _arguments as parse
+from turboloader.transforms._base import Compose, Step, Transform, check_one_kind, natives
+from turboloader.transforms._form import Form
+
+
+def _pipelines(kind: str, transforms: Any) -> tuple[Compose, ...]:
+    if not isinstance(transforms, Iterable):
+        raise TypeError(f"{kind} takes a list of transforms, not {transforms!r}")
+    if not (pipelines := tuple(Compose([each]) for each in transforms)):
+        raise ValueError(f"{kind} needs at least one transform")
+    return pipelines
+
+
+def _in_common(forms: Sequence[Form]) -> Form:
+    names = ("channels", "dtype", "mode", "conversion")
+    unknown: Any = {name: None for name in names if len({getattr(x, name) for x in forms}) > 1}
+    return dataclasses.replace(forms[0], **unknown)
+
+
+@dataclass(frozen=True, repr=False)
+class Branching(Step):
+    """Takes one of its branches."""
+
+    transforms: Sequence[Callable[..., Any]]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "transforms", _pipelines(type(self).__name__, self.transforms))
+        if any(isinstance(leaf, Views) for leaf in self._leaves()):
+            raise ValueError("Views cannot be left to chance: every sample needs the same views")
+        check_one_kind(self)
+        super().__post_init__()
+
+    def _branches(self) -> Sequence[Compose]:
+        raise NotImplementedError
+
+    def _weights(self) -> Sequence[float]:
+        raise NotImplementedError
+
+    def _native(self) -> _core.Choice:
+        """Without its callables, which is what a mask needs, and is enough to pick a branch."""
+        return _core.Choice(
+            [natives(each.transforms) for each in self._branches()], self._weights()
+        )
+
+    def _leaves(self) -> Iterable[Transform]:
+        return [leaf for each in self._branches() for leaf in each._leaves()]
+
+    def _follow(self, form: Form) -> Form:
+        forms = [branch._follow(form) for branch in self._branches()]
+        if len({each.conversion for each in forms}) > 1:
+            raise ValueError(
+                f"{self!r} would convert only some samples to floats; put ToTensor and Normalize "
+                "after it"
+            )
+        return _in_common(forms)
+
+    def __repr__(self) -> str:
+        rest = super().__repr__().removeprefix(f"{type(self).__name__}({self.transforms!r}")
+        return f"{type(self).__name__}({list(self.transforms)!r}{rest}"
+
+
+@dataclass(frozen=True, repr=False)
+class RandomApply(Branching):
+    """All of the transforms with probability `p`, or else none."""
+
+    p: float = 0.5
+
+    def _branches(self) -> Sequence[Compose]:
+        return [Compose(self.transforms), Compose([])]
+
+    def _weights(self) -> Sequence[float]:
+        return [parse.probability(self.p), 1 - self.p]
+
+
+@dataclass(frozen=True, repr=False)
+class RandomChoice(Branching):
+    """One of the transforms, with chances in proportion to `p`, or else equal."""
+
+    p: Sequence[float] | None = None
+
+    def _branches(self) -> Sequence[Compose]:
+        return cast(Sequence[Compose], self.transforms)
+
+    def _weights(self) -> Sequence[float]:
+        count = len(self.transforms)
+        weights = [1.0] * count if self.p is None else parse.numbers("p", self.p)
+        if len(weights) != count or min(weights) < 0 or not any(weights):
+            raise ValueError(
+                f"p must hold {count} weights, none negative and not all zero, not {self.p!r}"
+            )
+        return weights
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Views(Step):
+    """Several views of an image from one decoding, as a tuple in the image's place.
+
+    Each is made by its own transform, with its own draws. Steps before `Views` have the same draws
+    in every view; steps after it apply to each view apart.
+    """
+
+    views: tuple[Compose, ...]
+
+    def __init__(self, *views: Callable[..., Any]) -> None:
+        listed = views[0] if len(views) == 1 and isinstance(views[0], list | tuple) else views
+        object.__setattr__(self, "views", _pipelines("Views", listed))
+        if any(leaf._takes_batches for leaf in self._leaves()):
+            raise ValueError("Views takes transforms of one image, and not MixUp or CutMix")
+        self._follow(Form())
+
+    def _leaves(self) -> Iterable[Transform]:
+        return [self, *(leaf for view in self.views for leaf in view._leaves())]
+
+    def _follow(self, form: Form) -> Form:
+        if form.has_views:
+            raise ValueError("a pipeline can hold Views only once; list all the views in one")
+        form = dataclasses.replace(form, has_views=True)
+        return _in_common([view._follow(form) for view in self.views])
+
+    def __repr__(self) -> str:
+        return f"Views({', '.join(map(repr, self.views))})"
+
+
+@dataclass(frozen=True, repr=False)
+class BeginView(Step):
+    number: int
+
+    def _native(self) -> _core.BeginView:
+        return _core.BeginView(self.number)
+
+
+def split_views(pipeline: Compose) -> list[Compose] | None:
+    """A whole pipeline for each view, if there are views."""
+    steps = pipeline.transforms
+    for at, step in enumerate(steps):
+        if isinstance(step, Views):
+            return [
+                Compose([*steps[:at], BeginView(number), view, *steps[at + 1 :]])
+                for number, view in enumerate(step.views)
+            ]
+    return None

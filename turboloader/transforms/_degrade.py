@@ -1,0 +1,81 @@
+"""Steps that take detail away, before or after `ToTensor`. They leave masks alone."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from turboloader import _core
+from turboloader.transforms import _arguments as parse
+from turboloader.transforms._base import Step
+from turboloader.transforms._color import sometimes
+from turboloader.transforms._form import Form
+
+
+@dataclass(frozen=True, repr=False)
+class GaussianBlur(Step):
+    """With a kernel of odd (width, height), and a `sigma` that is drawn from its range."""
+
+    kernel_size: int | Sequence[int]
+    sigma: float | Sequence[float] = (0.1, 2.0)
+
+    def _native(self) -> _core.GaussianBlur:
+        sides = parse.sides(self.kernel_size, "kernel_size")
+        if not all(side % 2 for side in sides):
+            raise ValueError(f"kernel_size must be odd, not {self.kernel_size!r}")
+        sigma = self.sigma if isinstance(self.sigma, tuple) else (self.sigma,)
+        sigmas = parse.bounds("sigma", sigma * 2 if len(sigma) == 1 else sigma, positive=True)
+        return _core.GaussianBlur(_core.Size(sides[0], sides[-1]), sigmas)
+
+
+@dataclass(frozen=True, repr=False)
+class GaussianNoise(Step):
+    """Adds normal noise. `mean` and `sigma` are on a scale of 0 to 1, for uint8 too.
+
+    `clip` keeps the result on that scale. Without it, uint8 wraps round.
+    """
+
+    mean: float = 0.0
+    sigma: float = 0.1
+    clip: bool = True
+
+    def _native(self) -> _core.GaussianNoise:
+        mean = parse.number("mean", self.mean, -math.inf, math.inf)
+        sigma = parse.number("sigma", self.sigma, 0, math.inf)
+        return _core.GaussianNoise(mean, sigma, bool(self.clip))
+
+    def _follow(self, form: Form) -> Form:
+        if not (form.is_mask or form.is_float or form.dtype in (None, "uint8")):
+            raise ValueError(
+                f"GaussianNoise needs uint8 or floats, not {form.dtype}; put ToTensor() before it"
+            )
+        return form
+
+
+@dataclass(frozen=True, repr=False)
+class RandomErasing(Step):
+    """With probability `p`, fills a rectangle with `value`, or with normal noise for "random".
+
+    `scale` is its share of the area, and `ratio` its height over its width. `inplace` changes
+    nothing.
+    """
+
+    p: float = 0.5
+    scale: Sequence[float] = (0.02, 0.33)
+    ratio: Sequence[float] = (0.3, 3.3)
+    value: float | Sequence[float] | str = 0.0
+    inplace: bool = False
+
+    def _native(self) -> _core.Choice:
+        if isinstance(self.value, str) and self.value != "random":
+            raise ValueError(f"value must be numbers or 'random', not {self.value!r}")
+        is_noise = self.value == "random"
+        erase = _core.RandomErase(
+            parse.interval("scale", self.scale, 0, 1),
+            parse.bounds("ratio", self.ratio, positive=True),
+            None if is_noise else _core.PerChannel(parse.numbers("value", self.value)),
+        )
+        return sometimes(erase, self.p)
+
+    def _per_channel(self) -> dict[str, Any]:
+        return {"value": self.value}

@@ -1,0 +1,25 @@
+"""What is known of the images at one point of a pipeline, before any has been read."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from turboloader.transforms._values import Normalize, ToTensor
+
+
+@dataclass(frozen=True)
+class Form:
+    """None is unknown."""
+
+    channels: int | None = None
+    dtype: str | None = None
+    mode: str | None = None  # Pillow's, where it was asked for.
+    is_mask: bool = False
+    mask_cast: str | None = None  # The type in which a mask is to be delivered.
+    has_views: bool = False
+    conversion: "ToTensor | None" = None  # Once one has been passed, or implied.
+    normalizations: "tuple[Normalize, ...]" = ()
+
+    @property
+    def is_float(self) -> bool:
+        return "float" in (self.dtype or "")

@@ -1,0 +1,153 @@
+"""The auto-augment policies. Each is a tree of random choices, with fixed steps as its leaves."""
+
+import enum
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from turboloader import _checks, _core
+from turboloader.transforms import _arguments as parse
+from turboloader.transforms._color import ColorStep, adjust, sometimes
+from turboloader.transforms._learned import POLICIES
+
+_FACTORS = {
+    "Brightness": "brightness",
+    "Color": "saturation",
+    "Contrast": "contrast",
+    "Sharpness": "sharpness",
+}
+_GEOMETRY = ("ShearX", "ShearY", "TranslateX", "TranslateY", "Rotate")
+_WITH_MAGNITUDE = (*_GEOMETRY, *_FACTORS, "Posterize", "Solarize")
+_OPERATIONS = ("Identity", *_WITH_MAGNITUDE, "AutoContrast", "Equalize")
+
+
+class AutoAugmentPolicy(str, enum.Enum):
+    """The data set on which a policy was learnt. torchvision's enum and strings serve as well."""
+
+    IMAGENET = "imagenet"
+    CIFAR10 = "cifar10"
+    SVHN = "svhn"
+
+
+@dataclass(frozen=True)
+class _Strongest:
+    """The magnitudes of the last bin."""
+
+    shear: float
+    shift: float
+    shift_is_share: bool
+    degrees: float
+    enhancement: float
+    dropped_bits: int
+
+
+_USUAL = _Strongest(0.3, 150 / 331, True, 30, 0.9, 4)
+_WIDE = _Strongest(0.99, 32, False, 135, 0.99, 6)
+
+
+def _between(start: float, end: float, level: int, bins: int) -> float:
+    """torch.linspace(start, end, bins)[level]: its last bit can decide a threshold or a pixel."""
+    first, last = np.float32(start), np.float32(end)
+    step = float((last - first) / np.float32(bins - 1))
+    if level < bins // 2:
+        return float(np.float32(float(first) + step * level))
+    return float(np.float32(float(last) - step * (bins - 1 - level)))
+
+
+def _one_of(natives: Iterable[Any]) -> _core.Choice:
+    branches = [[native] for native in natives]
+    return _core.Choice(branches, [1] * len(branches))
+
+
+class _Operations:
+    def __init__(self, strongest: _Strongest, bins: int, interpolation: Any, fill: Any) -> None:
+        self.bins = _checks.integer("num_magnitude_bins", bins, 2, 1000)
+        self._strongest = strongest
+        self._interpolation = parse.warp_interpolation(interpolation)
+        self._border = parse.border(fill)
+
+    def at(self, name: str, level: int) -> Any:
+        """The operation at one magnitude, and in either direction if it has two."""
+        if name in _GEOMETRY or name in _FACTORS:
+            return _one_of(self._signed(name, level, sign) for sign in (1, -1))
+        if name == "Posterize":
+            per_bit = np.float32((self.bins - 1) / self._strongest.dropped_bits)
+            return adjust("posterize", round(float(np.float32(8) - np.float32(level) / per_bit)))
+        if name == "Solarize":
+            return adjust("solarize", 255 * _between(1, 0, level, self.bins))
+        if name == "Invert":
+            return adjust("solarize", 0)
+        return _core.Shuffle([]) if name == "Identity" else adjust(name.lower())
+
+    def _signed(self, name: str, level: int, sign: int) -> Any:
+        def share_of(end: float) -> float:
+            return sign * _between(0, end, level, self.bins)
+
+        def along_axis(amount: float) -> tuple[float, float]:
+            return (amount, 0) if name.endswith("X") else (0, amount)
+
+        strongest, interpolation, border = self._strongest, self._interpolation, self._border
+        if name in _FACTORS:
+            return adjust(_FACTORS[name], 1 + share_of(strongest.enhancement))
+        if name == "Rotate":
+            angle = share_of(strongest.degrees)
+            return _core.RandomRotation((angle, angle), False, None, interpolation, border)
+        if name.startswith("Shear"):
+            return _core.Shear(along_axis(share_of(strongest.shear)), interpolation, border)
+        return _core.Shift(along_axis(share_of(strongest.shift)), strongest.shift_is_share, border)
+
+
+def _in_turn(natives: Sequence[Any]) -> _core.Choice:
+    return _core.Choice([natives], [1])
+
+
+@dataclass(frozen=True, repr=False)
+class RandAugment(ColorStep):
+    """`num_ops` operations, each drawn from 14, at the given `magnitude`."""
+
+    num_ops: int = 2
+    magnitude: int = 9
+    num_magnitude_bins: int = 31
+    interpolation: Any = "nearest"
+    fill: parse.Fill = None
+
+    def _native(self) -> _core.Choice:
+        operations = _Operations(_USUAL, self.num_magnitude_bins, self.interpolation, self.fill)
+        level = _checks.integer("magnitude", self.magnitude, 0, operations.bins - 1)
+        one = _one_of(operations.at(name, level) for name in _OPERATIONS)
+        return _in_turn([one] * _checks.integer("num_ops", self.num_ops, 0, 1000))
+
+
+@dataclass(frozen=True, repr=False)
+class TrivialAugmentWide(ColorStep):
+    """One operation drawn from 14, at a random magnitude."""
+
+    num_magnitude_bins: int = 31
+    interpolation: Any = "nearest"
+    fill: parse.Fill = None
+
+    def _native(self) -> _core.Choice:
+        operations = _Operations(_WIDE, self.num_magnitude_bins, self.interpolation, self.fill)
+        return _one_of(
+            _one_of(operations.at(name, level) for level in range(operations.bins))
+            for name in _OPERATIONS
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class AutoAugment(ColorStep):
+    """One of the 25 pairs of operations that were learnt on "imagenet", "cifar10" or "svhn"."""
+
+    policy: Any = "imagenet"
+    interpolation: Any = "nearest"
+    fill: parse.Fill = None
+
+    def _native(self) -> _core.Choice:
+        name = _checks.one_of("policy", getattr(self.policy, "value", self.policy), POLICIES)
+        operations = _Operations(_USUAL, 10, self.interpolation, self.fill)
+        return _one_of(
+            _in_turn([sometimes(operations.at(op, level), p) for op, p, level in pair])
+            for pair in POLICIES[name]
+        )
