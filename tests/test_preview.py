@@ -78,11 +78,12 @@ def test_the_command_draws_folders_masks_and_arrays(folder, tmp_path, shown, cap
     write(tmp_path / "m/a.png", encode(picture(mode="L"), "PNG"))
     assert main(["preview", f"{tmp_path}/i", "--masks", f"{tmp_path}/m", "-o", out]) == 0
     assert shown[-1].panels[0].mask.shape == (224, 224)
+    assert shown[-1].caption.startswith("a.jpg, mask: ")
 
     arrays = {"x": IMAGE[None], "y": IMAGE[None, ..., 0], "label": np.array([7])}
     path = str(write_hdf5(tmp_path / "a.h5", **arrays))
     assert main(["preview", path, "--masks", "y", "-o", out]) == 0
-    assert (shown[-1].caption, shown[-1].panels[0].mask.shape) == ("7", (224, 224))
+    assert shown[-1].caption.startswith("7, mask: ")
 
 
 def test_a_typed_pipeline_is_read_as_python_would_read_it():

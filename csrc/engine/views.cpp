@@ -17,7 +17,7 @@ Rect enclosing(const Rect& a, const Rect& b) {
 }  // namespace
 
 ArraySpec output_spec(const Plan& plan) {
-  const ImageInfo& image = plan.output();
+  const ImageInfo image = plan.output();
   const uint64_t height = image.size.height;
   const uint64_t width = image.size.width;
   const uint64_t channels = image.channels;

@@ -26,8 +26,15 @@ struct Summary {
 // Puts the channels of interleaved pixels into planes.
 using SplitRgb = void(const uint8_t* pixels, size_t count, Rgb planes);
 
+// out[i] = levels[count - 1 - i]
+using Reverse = void(const uint8_t* levels, size_t count, uint8_t* out);
+
 // levels[i] = table[levels[i]]
 using LookUp = void(const uint8_t* table, size_t count, uint8_t* levels);
+
+// Inverts the levels above `kept`, which may be -1, and then masks them all. These are the tables
+// of inverting, solarising and posterising, at a tenth of the cost of looking them up.
+using Fold = void(int kept, uint8_t mask, size_t count, uint8_t* levels);
 
 using Summarize = Summary(const uint8_t* levels, size_t count);
 

@@ -30,8 +30,16 @@ void split_rgb(const uint8_t* pixels, size_t count, Rgb planes) {
   }
 }
 
+void reverse(const uint8_t* levels, size_t count, uint8_t* out) {
+  std::reverse_copy(levels, levels + count, out);
+}
+
 void look_up(const uint8_t* table, size_t count, uint8_t* levels) {
   for (size_t i = 0; i < count; ++i) levels[i] = table[levels[i]];
+}
+
+void fold(int kept, uint8_t mask, size_t count, uint8_t* levels) {
+  for (size_t i = 0; i < count; ++i) levels[i] = (levels[i] > kept ? ~levels[i] : levels[i]) & mask;
 }
 
 Summary summarize(const uint8_t* levels, size_t count) {

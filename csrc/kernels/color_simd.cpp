@@ -72,11 +72,27 @@ void split_rgb(const uint8_t* pixels, size_t count, Rgb planes) {
   scalar::split_rgb(pixels + 3 * done, count - done, planes + done);
 }
 
+void reverse(const uint8_t* levels, size_t count, uint8_t* out) {
+  const size_t done = each_vector(
+      count, [=](size_t i) { store(out + i, reversed(load<U8>(levels + count - kBytes - i))); });
+  scalar::reverse(levels, count - done, out + done);
+}
+
 void look_up(const uint8_t* table, size_t count, uint8_t* levels) {
   const Table entries(table);
   const size_t done =
       each_vector(count, [&](size_t i) { store(levels + i, entries[load<U8>(levels + i)]); });
   scalar::look_up(table, count - done, levels + done);
+}
+
+void fold(int kept, uint8_t mask, size_t count, uint8_t* levels) {
+  const U8 limit = U8{} + static_cast<uint8_t>(kept);
+  const U8 always = kept < 0 ? ~U8{} : U8{};
+  const size_t done = each_vector(count, [=](size_t i) {
+    const auto v = load<U8>(levels + i);
+    store(levels + i, (v ^ (as<U8>(v > limit) | always)) & mask);
+  });
+  scalar::fold(kept, mask, count - done, levels + done);
 }
 
 Summary summarize(const uint8_t* levels, size_t count) {

@@ -72,7 +72,9 @@ constexpr float kLevelLow = 0x1.010102p-24F;
   X(Blend, blend)              \
   X(Normalize, normalize)      \
   X(SplitRgb, split_rgb)       \
+  X(Reverse, reverse)          \
   X(LookUp, look_up)           \
+  X(Fold, fold)                \
   X(Summarize, summarize)      \
   X(Luma, luma)                \
   X(Enhance, enhance)          \

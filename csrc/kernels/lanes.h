@@ -4,12 +4,16 @@
 // intrinsics, in lanes_avx2.h and lanes_neon.h:
 //
 //   F32                + - * of floats, which the compiler keeps out of 32-bit NEON
-//   widen(v)           two vectors of twice the width; in no set order, but one that `narrow`
-//   undoes narrow(a, b)       clamped to what an unsigned half holds in_order(v)        for bytes
-//   that were narrowed twice from four consecutive vectors spread(bytes)      one vector's worth of
-//   bytes as 32-bit values, in order high_product(v, n) v * n >> 16 quotient(a, b)     a / b
-//   rounded down, for 0 <= a < 2^17 and b >= 1 gather(base, at)   base[at] Table              of
-//   256 bytes, to look bytes up in load_rgb(pixels)   one vector for each channel
+//   widen(v)           two vectors of twice the width, in an order that `narrow` undoes
+//   narrow(a, b)       clamped to what an unsigned half holds
+//   in_order(v)        for bytes that were narrowed twice from four consecutive vectors
+//   reversed(v)        the bytes, last first
+//   spread(bytes)      one vector's worth of bytes as 32-bit values, in order
+//   high_product(v, n) v * n >> 16
+//   quotient(a, b)     a / b rounded down, for 0 <= a < 2^17 and b >= 1
+//   gather(base, at)   base[at]
+//   Table              of 256 bytes, to look bytes up in
+//   load_rgb(pixels)   one vector for each channel
 #pragma once
 
 #include <cstddef>

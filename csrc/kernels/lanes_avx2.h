@@ -35,6 +35,12 @@ inline U8 in_order(U8 v) {
       _mm256_permutevar8x32_epi32(as<__m256i>(v), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
+inline U8 reversed(U8 v) {
+  const __m256i order = _mm256_broadcastsi128_si256(
+      _mm_setr_epi8(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0));
+  return as<U8>(_mm256_permute4x64_epi64(_mm256_shuffle_epi8(as<__m256i>(v), order), 0x4e));
+}
+
 inline U32 spread(const uint8_t* bytes) {
   return as<U32>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes))));
 }

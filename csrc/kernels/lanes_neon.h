@@ -37,6 +37,11 @@ inline U8 narrow(U16 a, U16 b) {
 
 inline U8 in_order(U8 v) { return v; }
 
+inline U8 reversed(U8 v) {
+  const uint8x16_t halves = vrev64q_u8(as<uint8x16_t>(v));
+  return as<U8>(vextq_u8(halves, halves, 8));
+}
+
 inline U32 spread(const uint8_t* bytes) {
   const uint8x8_t four = vreinterpret_u8_u32(vdup_n_u32(load<uint32_t>(bytes)));
   return as<U32>(vmovl_u16(vget_low_u16(vmovl_u8(four))));

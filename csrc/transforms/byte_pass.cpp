@@ -125,19 +125,34 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
   };
   uint8_t* const values = line_.reserve(line.pitch);
 
-  // Rows that need at most to have their channels split can do without strips.
+  // Rows that need at most to be split into three planes, and reversed there, can do without
+  // strips.
+  const bool splits = !source.is_planar() && line.runs == 3;
   const bool keeps_layout = source.is_planar() == (line.runs > 1);
-  if (pass.kind == Pass::Kind::kCopy && !pass.x.window.mirrored &&
-      (keeps_layout || line.runs == 3)) {
+  const bool mirrored = pass.x.window.mirrored;
+  if (pass.kind == Pass::Kind::kCopy && (splits || keeps_layout) &&
+      (!mirrored || line.pixel_step == 1)) {
+    const auto planes = [](uint8_t* first, size_t apart) {
+      return Rgb{first, first + apart, first + 2 * apart};
+    };
+    uint8_t* const reversed = rows_.reserve(line.pitch);
     for (size_t row = 0; row < y.size(); ++row) {
       const uint8_t* pixels = source.row(y[row].first);
-      if (keeps_layout) {
-        store(row, pixels, source.plane_stride);
-      } else {
+      size_t apart = source.plane_stride;
+      if (splits && !mirrored && type == DType::kUint8) {
         kernels_.split_rgb(pixels, line.width,
-                           {values, values + line.run_pitch, values + 2 * line.run_pitch});
-        store(row, values, line.run_pitch);
+                           planes(out + row * line.width, pass.output.pixels()));
+        continue;
       }
+      if (splits) {
+        kernels_.split_rgb(pixels, line.width, planes(values, line.run_pitch));
+        pixels = values;
+        apart = line.run_pitch;
+      }
+      for (size_t run = 0; mirrored && run < line.runs; ++run) {
+        kernels_.reverse(pixels + run * apart, line.width, reversed + run * line.run_pitch);
+      }
+      store(row, mirrored ? reversed : pixels, mirrored ? line.run_pitch : apart);
     }
     return;
   }

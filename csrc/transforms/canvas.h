@@ -22,15 +22,22 @@ struct Planes : ImageInfo {
 // Memory for those images: a step reads the last one while it writes the next.
 class Canvas {
  public:
+  // The last of `count` images is to be made in `out`.
+  void begin(size_t count, uint8_t* out) {
+    left_ = count;
+    out_ = out;
+  }
+
   // Invalidates the one before the last.
   Planes next(const ImageInfo& info) {
-    turn_ = 1 - turn_;
-    return {info, buffers_[turn_].reserve(info.bytes())};
+    --left_;
+    return {info, left_ == 0 ? out_ : buffers_[left_ % 2].reserve(info.bytes())};
   }
 
  private:
   std::array<Scratch, 2> buffers_;
-  size_t turn_ = 0;
+  size_t left_ = 0;
+  uint8_t* out_ = nullptr;
 };
 
 }  // namespace turboloader

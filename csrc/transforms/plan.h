@@ -67,7 +67,7 @@ struct Pass {
   Normalization normalization;
   ImageInfo output;  // uint8 that becomes a float type is divided by 255.
   std::vector<Erasure> erasures;
-  std::vector<Effect> effects;  // None in the last pass.
+  std::vector<Effect> effects;
 };
 
 inline ImageInfo as_bytes(const ImageInfo& mask) {
@@ -75,11 +75,15 @@ inline ImageInfo as_bytes(const ImageInfo& mask) {
 }
 
 struct Plan {
-  std::vector<Pass> passes;  // At least one.
-  Layout layout = Layout::kInterleaved;
-  std::optional<DType> mask_type;  // Of a mask, which the passes see `as_bytes`.
+  std::vector<Pass> passes;              // At least one.
+  Layout layout = Layout::kInterleaved;  // Planar, if the last pass has effects.
+  std::optional<DType> mask_type;        // Of a mask, which the passes see `as_bytes`.
 
-  const ImageInfo& output() const { return passes.back().output; }
+  ImageInfo output() const {
+    ImageInfo image = passes.back().output;
+    for (const Effect& effect : passes.back().effects) image = after(effect, image);
+    return image;
+  }
 };
 
 }  // namespace turboloader

@@ -237,9 +237,11 @@ void Planner::check_channels(const PerChannel& values, const char* what) const {
 }
 
 Plan Planner::finish(DType float_type, Layout layout, uint64_t max_bytes) && {
-  if (!last().effects.empty()) add_pass();
-  if (is_float(image_.dtype)) last().output.dtype = float_type;
   plan_.layout = is_mask() ? Layout::kInterleaved : layout;
+  const DType type = is_float(image_.dtype) ? float_type : image_.dtype;
+  if (!last().effects.empty() && (plan_.layout != Layout::kPlanar || type != image_.dtype))
+    add_pass();
+  last().output.dtype = type;
   const auto check = [=](const ImageInfo& image) {
     const auto pixel_bytes = static_cast<int64_t>(image.pixel_bytes());
     check_image_bytes(image.size.width, image.size.height, pixel_bytes, max_bytes);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <numeric>
 
 namespace turboloader {
@@ -66,6 +67,20 @@ LevelTable equalizing_table(const uint8_t* levels, size_t count) {
   return tabulate([&](int level) { return std::min<uint64_t>(darker[level] / step, 255); });
 }
 
+void apply_table(const LevelTable& table, size_t count, uint8_t* levels, const Kernels& kernels) {
+  if (table == kSameLevels) return;
+  const uint8_t mask = std::accumulate(table.begin(), table.end(), 0, std::bit_or());
+  int kept = -1;
+  while (kept < 255 && table[kept + 1] == ((kept + 1) & mask)) ++kept;
+  LevelTable folded = kSameLevels;
+  kernels.fold(kept, mask, folded.size(), folded.data());
+  if (folded == table) {
+    kernels.fold(kept, mask, count, levels);
+  } else {
+    kernels.look_up(table.data(), count, levels);
+  }
+}
+
 }  // namespace
 
 LevelTable enhancing_table(uint8_t base, float factor) {
@@ -90,7 +105,7 @@ void retone(const effects::Retone& effect, const Planes& image, const Kernels& k
     }
     LevelTable both = fitted;
     kernels.look_up(effect.table.data(), both.size(), both.data());
-    if (both != kSameLevels) kernels.look_up(both.data(), image.pixels(), plane);
+    apply_table(both, image.pixels(), plane, kernels);
   }
 }
 

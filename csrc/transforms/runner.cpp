@@ -1,5 +1,6 @@
 #include "transforms/runner.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "transforms/noise.h"
@@ -14,6 +15,12 @@ struct Overloaded : Cases... {
 };
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
+
+// The others work in place.
+bool makes_new_image(const Effect& effect) {
+  return std::holds_alternative<effects::Gray>(effect) ||
+         std::holds_alternative<effects::Warp>(effect);
+}
 
 }  // namespace
 
@@ -39,7 +46,7 @@ void Runner::run_pass(const Pass& pass, const ImageView& source, Layout layout, 
 
 Planes Runner::apply(const Effect& effect, const Planes& image) {
   using namespace effects;
-  Planes result = image;
+  const Planes result = makes_new_image(effect) ? canvas_.next(after(effect, image)) : image;
   std::visit(
       Overloaded{
           [&](const Retone& each) { retone(each, image, kernels_); },
@@ -47,14 +54,8 @@ Planes Runner::apply(const Effect& effect, const Planes& image) {
           [&](const Sharpen& each) { sharpen(each, image, smoothed_, kernels_); },
           [&](const TurnHue& each) { kernels_.shift_hue(each.shift, image.pixels(), image.rgb()); },
           [&](const AddNoise& each) { add_noise(each, image, kernels_); },
-          [&](const Gray& each) {
-            result = canvas_.next(after(each, image));
-            gray(image, result, kernels_);
-          },
-          [&](const Warp& each) {
-            result = canvas_.next(after(each, image));
-            warper_.run(each, image, result);
-          },
+          [&](const Gray&) { gray(image, result, kernels_); },
+          [&](const Warp& each) { warper_.run(each, image, result); },
       },
       effect);
   return result;
@@ -62,14 +63,20 @@ Planes Runner::apply(const Effect& effect, const Planes& image) {
 
 void Runner::run(ImageView region, uint8_t* out) {
   if (plan_.mask_type) static_cast<ImageInfo&>(region) = as_bytes(region);
-  for (size_t i = 0; i + 1 < plan_.passes.size(); ++i) {
-    const Pass& pass = plan_.passes[i];
-    Planes image = canvas_.next(pass.output);
-    run_pass(pass, region, Layout::kPlanar, image.data);
-    for (const Effect& effect : pass.effects) image = apply(effect, image);
-    region = ImageView::planar(image, image.data).crop(build_taps(plan_.passes[i + 1]));
+  size_t images = plan_.passes.size();
+  for (const Pass& pass : plan_.passes) {
+    images += std::count_if(pass.effects.begin(), pass.effects.end(), makes_new_image);
   }
-  run_pass(plan_.passes.back(), region, plan_.layout, out);
+  canvas_.begin(images, out);
+
+  for (const Pass& pass : plan_.passes) {
+    if (&pass != &plan_.passes.front()) region = region.crop(build_taps(pass));
+    Planes image = canvas_.next(pass.output);
+    run_pass(pass, region, &pass == &plan_.passes.back() ? plan_.layout : Layout::kPlanar,
+             image.data);
+    for (const Effect& effect : pass.effects) image = apply(effect, image);
+    region = ImageView::planar(image, image.data);
+  }
 }
 
 }  // namespace turboloader

@@ -59,6 +59,16 @@ TEST_CASE("a table gives the reference's levels") {
       4000);
 }
 
+TEST_CASE("reversing and folding give the reference's levels") {
+  check_alike([](const Kernels& kernels, Dice& dice, size_t count) {
+    std::vector<uint8_t> levels(count);
+    kernels.reverse(dice.bytes(count).data(), count, levels.data());
+    const int kept = std::array{-1, 255, dice.between(0, 254)}[count % 3];
+    kernels.fold(kept, 0xff << dice.between(0, 3), count, levels.data());
+    return levels;
+  });
+}
+
 TEST_CASE("a summary is the reference's, and its sum does not overflow") {
   check_alike(
       [](const Kernels& kernels, Dice& dice, size_t count) {

@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _source(path: Any, arguments: argparse.Namespace) -> Source:
     masks, names = arguments.masks, arguments.fields
     if masks is not None and (os.path.exists(masks) or "*" in masks):
-        return ImageFiles(path, masks=masks, fields=names)
+        return ImageFiles(path, masks=masks, fields=names or ["image", "mask", "path"])
     found = survey(path, [*names, masks] if names and masks else names, arguments.groups)
     others = [column for column in found.chosen if column.name != masks]
     images = [x for x in others if x.is_image] or [
@@ -47,6 +47,8 @@ def _source(path: Any, arguments: argparse.Namespace) -> Source:
     fields += [] if masks is None else [Mask(masks)]
     taken = set(map(name_of, fields))
     fields += [x.field for x in others if x.name not in taken and len(x.feed.shape or ()) < 2]
+    if found.source._format == "images" and len(fields) == 1:
+        fields.append("path")
     return found.source._with_fields(fields)
 
 

@@ -1,5 +1,6 @@
 """From the values of one sample to something to look at. It goes by their shapes and types."""
 
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -48,7 +49,9 @@ def read_sample(values: list[Any], scales: list[Scale], classes: list[str]) -> S
         fits = mask is not None and mask.shape == image.shape[1:]
         scale = scales[number % len(scales)] if scales else ()
         panels.append(Panel(_levels(image, scale), mask if fits else None))
-    return Shown(panels, ", ".join(filter(None, words)))
+    if masks:
+        words.append(f"mask: {' '.join(map(str, np.unique(masks[0])[:40]))}")
+    return Shown(panels, ", ".join(filter(None, words)) or "x".join(map(str, images[0].shape)))
 
 
 def _levels(image: NDArray[Any], scale: Scale) -> NDArray[np.uint8]:
@@ -71,9 +74,7 @@ def _describe(value: Any, classes: list[str]) -> str:
         return classes[number] if 0 <= number < len(classes) else str(number)
 
     if isinstance(value, str):
-        return printable(
-            value if len(value) <= 60 else f"...{value[-57:]}" if "/" in value else value[:200]
-        )
+        return printable(os.path.basename(value) if os.path.exists(value) else value[:200])
     array = np.asarray(value)
     if array.dtype.kind not in "biuf" or array.ndim > 1:
         return ""
