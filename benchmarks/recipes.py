@@ -157,7 +157,8 @@ def race(name: str, paths: list[str], masks: list[str] | None, rounds: int) -> N
     own, other = (statistics.median(each) for each in zip(*pairs, strict=True))
     lead = statistics.median(a / b for a, b in pairs)
     print(
-        f"| {name} | {first_epoch:,.0f} | {own:,.0f} | {other:,.0f} | {title}, {workers} workers | {lead:.1f}x |",
+        f"| {name} | {first_epoch:,.0f} | {own:,.0f} | {other:,.0f} | "
+        f"{title}, {workers} workers | {lead:.1f}x |",
         flush=True,
     )
 

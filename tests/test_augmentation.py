@@ -53,6 +53,8 @@ FIXED = [
     ("RandomRotation", {"degrees": twice(12), "center": (3, 40.5), "expand": True}, 0),
     ("RandomRotation", {"degrees": twice(33), "interpolation": "bilinear"}, 1),
     ("RandomAffine", SLANT, 0),
+    *(("RandomAffine", {"degrees": 0, "scale": twice(x)}, 0) for x in (0.8, 1.5)),
+    ("RandomAffine", {"degrees": 0, "scale": twice(0.8), "interpolation": "bilinear"}, 1),
     ("RandomAffine", {"degrees": 0, "scale": twice(0.5), "center": (0, 0)}, 0),
     ("RandomAffine", {**SLANT, "interpolation": "bilinear"}, 1),
     ("RandomAffine", {**SLANT, "interpolation": "bicubic", "center": (10, 5)}, 1),
@@ -435,6 +437,7 @@ def test_images_that_a_step_cannot_take_are_refused_by_the_loader(folder):
         (Arrays(x=bands), Image("x", layout="HWC"), T.RandomInvert(), "not 5 channels"),
         (Arrays(x=bands[..., :3].astype("u2")), "x", T.ColorJitter(1), "would get uint16"),
         (Arrays(x=bands[..., :3].astype("u2")), "x", T.GaussianNoise(), "ToTensor"),
+        (folder, "image", T.RandomApply([T.Grayscale()]), "1 or 3 channels, by chance"),
         (folder, Image("image", "CMYK"), T.Grayscale(), "not CMYK"),
         (folder, Image("image", "L"), T.RandomErasing(value=(1, 2, 3)), "value has 3 values"),
     ]:
@@ -486,3 +489,11 @@ def test_torchvisions_steps_become_ours(folder):
         loaders = [Loader(folder, 21, seed=0, transform=x) for x in (theirs, T.Compose(ours))]
         assert loaders[0].stats()["native"]
         assert_same(*map(list, loaders))
+
+
+@pytest.mark.parametrize("first", [v2.ToImage(), v2.PILToTensor()])
+def test_a_dict_of_fills_goes_by_the_images_exact_type(folder, first):
+    for kind in (torch.Tensor, type(F.to_image(picture()))):
+        steps = v2.Compose([v2.CenterCrop(5), first, v2.Pad(1, {kind: 200, "others": 3})])
+        images, _ = next(iter(Loader(folder, transform=steps)))
+        assert images[0, 0, 0, 0] == steps(picture())[0, 0, 0]

@@ -171,8 +171,27 @@ def test_bad_masks_are_named(pairs, tmp_path):
         with pytest.raises(DataError, match=cause) as raised:
             list(Loader(pairs, 6, transform=T.CenterCrop(20)))
         assert (raised.value.path, raised.value.index, raised.value.field) == (str(path), 2, "mask")
-    with pytest.raises(DataError, match="fill -100 does not fit a mask of uint8"):
-        list(Loader(pairs, transform=T.Pad(1, {"mask": -100})))
+
+
+def test_a_fill_that_a_mask_might_not_hold_makes_it_int64(pairs):
+    for source in (
+        pairs,
+        Arrays(x=CLASSES[None], y=-CLASSES[None].astype("i1"), fields=["x", Mask("y")]),
+    ):
+        _, masks = next(
+            iter(Loader(source, transform=T.RandomApply([T.Pad(1, {"mask": -300})], 1)))
+        )
+        assert_same(
+            masks[0].numpy(), np.pad(source[0][1].astype(np.int64), 1, constant_values=-300)
+        )
+
+
+@pytest.mark.parametrize("t", [T, v2])
+def test_torchvisions_masks_follow_in_a_python_data_set(t):
+    sample = tv_tensors.Image(CLASSES), 5, tv_tensors.Mask(CLASSES.astype(np.int64))
+    steps = t.Compose([t.RandomCrop(20), t.RandomHorizontalFlip(), t.RandomInvert(1)])
+    [(images, _, masks)] = Loader(data.Subset([sample], [0] * 8), 8, transform=steps)
+    assert torch.equal(masks, 255 - images[:, 0].long())
 
 
 def test_what_would_part_a_mask_from_its_image_is_not_silent(pairs):
@@ -183,6 +202,9 @@ def test_what_would_part_a_mask_from_its_image_is_not_silent(pairs):
     for transform, message in [
         (T.Pad(1, (1, 2, 3)), "give the mask its own"),
         (v2.ElasticTransform(), "none is exactly ElasticTransform"),
+        (T.Pad(1, {"mask": 2.5}), "no class number"),
+        (T.ToTensor() | v2.RandomHorizontalFlip(), "masks cannot follow"),
+        (v2.Pad(1, {tv_tensors.Image: 1, "others": 0}), "before any ToImage"),
         ({"mask": np.invert}, "would never run"),
     ]:
         with pytest.raises(ValueError, match=message):

@@ -96,6 +96,15 @@ def test_python_data_sets_and_callables_are_seeded_too():
     kept = batch_of(3)
     pairs = data.Subset(list(zip(*kept, strict=True)), range(3))
     for dataset, arguments in [
+        (pairs, {"batch_transform": T.RandomChoice([v2.MixUp(num_classes=3)])}),
+        (
+            pairs,
+            {"batch_transform": v2.Compose([v2.CutMix(num_classes=3), v2.Normalize([0], [1])])},
+        ),
+        (
+            pairs,
+            {"batch_transform": v2.RandomChoice([v2.MixUp(num_classes=3), v2.Identity()], [99, 1])},
+        ),
         (Stream(), {"batch_transform": EITHER}),
         (pairs, {"batch_transform": lambda batch: EITHER(*batch)}),
         (pairs, {"batch_transform": EITHER | list, "collate_fn": lambda _: kept}),
@@ -127,6 +136,8 @@ def test_what_cannot_be_mixed_is_refused_at_construction(folder):
         ({"transform": v2.MixUp()}, "give it as batch_transform="),
         ({"batch_transform": SMALL}, "give it as transform="),
         ({"batch_transform": mix}, "needs floats, not uint8"),
+        ({"batch_transform": v2.MixUp(num_classes=3)}, "needs floats"),
+        ({"batch_transform": T.CutMix(num_classes=2)}, "has 3 classes"),
         ({"batch_transform": T.CutMix()}, "needs num_classes"),
         ({"batch_transform": mix, "fields": "image"}, "only one field"),
         ({"batch_transform": mix, "batch_size": None}, "batch_size is None"),

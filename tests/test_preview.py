@@ -64,7 +64,8 @@ def test_labels_views_and_mixes_are_shown_and_the_loader_is_left_alone(folder, s
     assert [len(each.panels) for each in shown] == [2] * 9
     assert np.asarray(sheet)[8:26].min() < 100  # There is ink above the first row.
 
-    Loader(folder, transform=TRAIN, batch_transform=T.MixUp(alpha=9, num_classes=3)).preview()
+    Loader(folder, 4, transform=TRAIN, batch_transform=T.MixUp(alpha=9, num_classes=3)).preview()
+    Loader(folder, 1, batch_transform=list).preview()  # Images of many sizes.
     assert any("% class0 + " in each.caption for each in shown[9:])
 
 

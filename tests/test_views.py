@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import SMALL, TRAIN, assert_same, chw, picture, write, write_image
-from torchvision import datasets
+from torchvision import datasets, transforms
 
 from turboloader import Arrays, ImageFiles, ImageFolder, Loader, Mask
 from turboloader import transforms as T
@@ -99,3 +99,15 @@ def test_a_transform_that_is_refused_leaves_the_old_one(folder):
             loader.transform = transform
     [(images, _)] = loader
     assert (images.shape[-1], images.dtype) == (32, torch.float32)
+
+
+def test_a_data_sets_own_transform_is_not_stacked_on_unawares(folder):
+    loader = Loader(torch.utils.data.Subset(datasets.ImageFolder(folder, SMALL), [0]))
+    with pytest.raises(ValueError, match=r"dataset\.transform = "):
+        loader.transform = TRAIN
+
+
+def test_views_take_torchvisions_pipelines():
+    theirs = transforms.Compose([transforms.RandomCrop(9), transforms.ToTensor()])
+    assert repr(T.Views(theirs, theirs)).count("ToTensor()") == 2
+    assert T.Views(theirs)(picture())[0].shape == (3, 9, 9)

@@ -205,6 +205,11 @@ class Loader:
 
     @transform.setter
     def transform(self, transform: TransformArgument) -> None:
+        if self.transform is None and transform is not None and self._data.has_own_transform():
+            raise ValueError(
+                "the data set has a transform of its own, which this one would follow and not "
+                "replace; set that one, as in dataset.transform = ..."
+            )
         check = functools.partial(_mixing_checks.check, self._batch_transform, self._data)
         self._data.change_checked(check, transform=transform)
 

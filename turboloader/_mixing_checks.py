@@ -5,6 +5,7 @@ from turboloader._supply.data import Data
 from turboloader._supply.native import NativeSupply
 from turboloader.transforms._base import Compose, has_callables
 from turboloader.transforms._mixing import Mix, MixUp
+from turboloader.transforms._torchvision import labels_by_name
 
 
 def check(batch_transform: Compose | None, data: Data) -> bool:
@@ -31,7 +32,9 @@ def _fault(mix: Mix, supply: NativeSupply, is_batched: bool) -> str | None:
         return "would mix the images and not their masks"
     if len(fields) < 2:
         return "needs images and labels, and there is only one field"
-    if mix.labels_getter != "default":
+    source = supply.assembly.recipe.source
+    is_by_place = mix.labels_getter is labels_by_name and source._fields.keys is None
+    if not (is_by_place or mix.labels_getter == "default"):
         return None
     images, labels = fields[:2]
     if isinstance(images, tuple):
@@ -42,4 +45,7 @@ def _fault(mix: Mix, supply: NativeSupply, is_batched: bool) -> str | None:
             return f"needs floats, not {form.dtype}; add ToTensor() to transform"
     if mix.num_classes is None and not isinstance(labels, tuple) and labels.shape == ():
         return "needs num_classes, since the labels are class numbers"
+    classes = len(getattr(source, "classes", ())) if source._fields.items[1] == "label" else 0
+    if mix.num_classes is not None and mix.num_classes < classes:
+        return f"has num_classes={mix.num_classes}, but the data set has {classes} classes"
     return None

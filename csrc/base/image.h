@@ -31,6 +31,11 @@ struct Rect {
   Size size() const { return {width, height}; }
 };
 
+constexpr bool is_pixel_type(DType type) {
+  return type == DType::kUint8 || type == DType::kUint16 || type == DType::kInt16 ||
+         type == DType::kFloat32;
+}
+
 // What is known of an image before its pixels are.
 struct ImageInfo {
   Size size;

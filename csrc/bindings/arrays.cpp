@@ -47,10 +47,11 @@ ImageView view_of(const py::array& image, bool has_alpha, bool is_mask) {
   if (image.ndim() == 3 && (image.flags() & py::array::c_style) != 0 && image.size() > 0 &&
       image.size() <= INT_MAX) {
     const Size size{static_cast<int>(image.shape(1)), static_cast<int>(image.shape(0))};
-    for (const DType type :
-         {DType::kUint8, DType::kUint16, DType::kInt16, DType::kFloat32, DType::kInt32}) {
-      if (type == DType::kInt32 && !is_mask) continue;
-      if (!image.dtype().equal(numpy_type(type))) continue;
+    for (size_t number = 0; number < static_cast<size_t>(DType::kComplex64); ++number) {
+      const auto type = static_cast<DType>(number);
+      if (!(is_mask ? image.shape(2) == 1 : is_pixel_type(type)) ||
+          !image.dtype().equal(numpy_type(type)))
+        continue;
       return ImageView::packed({size, static_cast<int>(image.shape(2)), type, has_alpha},
                                static_cast<const uint8_t*>(image.data()));
     }

@@ -26,6 +26,11 @@ void bind_enums(py::module_& module) {
       .value("bicubic", Interpolation::kBicubic)
       .value("lanczos", Interpolation::kLanczos)
       .finalize();
+  py::native_enum<MaskHandling>(module, "MaskHandling", "enum.Enum")
+      .value("none", MaskHandling::kNone)
+      .value("as_stored", MaskHandling::kAsStored)
+      .value("widened", MaskHandling::kWidened)
+      .finalize();
   using steps::Adjustment;
   py::native_enum<Adjustment>(module, "Adjustment", "enum.Enum")
       .value("brightness", Adjustment::kBrightness)
@@ -112,7 +117,7 @@ void bind_containers(py::module_& module) {
 }
 
 py::array apply(const Pipeline& pipeline, const py::array& image, bool has_alpha, uint64_t key) {
-  const ImageView view = view_of(image, has_alpha);
+  const ImageView view = view_of(image, has_alpha, pipeline.masks != MaskHandling::kNone);
   Array result;
   {
     const WithoutGil released;
@@ -131,8 +136,8 @@ void bind_transforms(py::module_& module) {
   bind_steps(module);
   bind_containers(module);
   py::class_<Pipeline>(module, "Pipeline")
-      .def(py::init<std::vector<Step>, DType, Layout, uint64_t, bool>(), "steps"_a, "float_type"_a,
-           "layout"_a, "first_random_step"_a, "is_for_masks"_a = false)
+      .def(py::init<std::vector<Step>, DType, Layout, uint64_t, MaskHandling>(), "steps"_a,
+           "float_type"_a, "layout"_a, "first_random_step"_a, "masks"_a)
       .def_property_readonly("random_steps", &Pipeline::random_steps)
       .def("apply", apply, "image"_a, "has_alpha"_a, "key"_a);
 }

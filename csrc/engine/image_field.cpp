@@ -51,11 +51,8 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
     std::rotate(hwc.begin(), hwc.begin() + 1, hwc.end());
   if (hwc.size() == 2) hwc.push_back(1);
   const auto is_unfit = [](uint64_t extent) { return extent == 0 || extent > INT_MAX / 8; };
-  constexpr std::array kTypes{DType::kUint8, DType::kUint16, DType::kInt16, DType::kFloat32};
   const bool is_mask = mode_ == ColorMode::kClasses;
-  const bool has_type = is_mask
-                            ? spec.dtype < DType::kComplex64
-                            : std::find(kTypes.begin(), kTypes.end(), spec.dtype) != kTypes.end();
+  const bool has_type = is_mask ? spec.dtype < DType::kComplex64 : is_pixel_type(spec.dtype);
   if (hwc.size() != 3 || std::any_of(hwc.begin(), hwc.end(), is_unfit) || !has_type ||
       (is_mask && hwc[2] != 1)) {
     throw DataError(std::string("expected ") + (is_mask ? "a mask" : "an image") + ", found " +

@@ -7,6 +7,7 @@
 // and places outside the image are sent to a patch of the fill colour, so sampling has no branch.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -14,11 +15,10 @@ namespace turboloader {
 
 constexpr int kTexelMargin = 2;
 
-// Where in the source the pixels of one output row come from: pixel i from
-// (x + i * dx, y + i * dy) / (w + i * dw), in which a source pixel spans 1 and begins at a whole.
-struct Ray {
-  double x, dx, y, dy, w, dw;
-};
+// From a place in the output to one in the source: (x, y) goes to
+// (m0 x + m1 y + m2, m3 x + m4 y + m5) / (m6 x + m7 y + 1), summed in that order, which decides
+// ties. A pixel spans 1, and is sampled at its centre.
+using Homography = std::array<double, 8>;
 
 struct TexelGrid {
   int width;  // Of the image, without the margin.
@@ -37,7 +37,8 @@ struct Spots {
 
 // These two round `count` up to a multiple of kSpotGroup, and their arrays must have that room.
 constexpr size_t kSpotGroup = 8;
-using Locate = void(const Ray& ray, const TexelGrid& grid, size_t count, const Spots& spots);
+using Locate = void(const double* m, int row, const TexelGrid& grid, size_t count,
+                    const Spots& spots);
 
 // Interpolates along rows and then down, in float32, and truncates and clamps.
 using Sample = void(const uint32_t* texels, const TexelGrid& grid, int channels, const Spots& spots,

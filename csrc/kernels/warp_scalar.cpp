@@ -20,21 +20,22 @@ uint32_t sample_one(const uint32_t* corner, int stride, int channels, float acro
 
 }  // namespace
 
-void locate(const Ray& ray, const TexelGrid& grid, size_t count, const Spots& spots) {
+void locate(const double* m, int row, const TexelGrid& grid, size_t count, const Spots& spots) {
   const double offset = kTexelMargin - (grid.taps - 1) / 2.0;
   for (size_t i = 0; i < count; ++i) {
-    const auto number = static_cast<double>(i);
-    const double w = ray.w + number * ray.dw;
-    const double x = (ray.x + number * ray.dx) / w;
-    const double y = (ray.y + number * ray.dy) / w;
+    const double u = static_cast<double>(i) + 0.5;
+    const double v = row + 0.5;
+    const double w = m[6] * u + m[7] * v + 1;
+    const double x = (m[0] * u + m[1] * v + m[2]) / w;
+    const double y = (m[3] * u + m[4] * v + m[5]) / w;
     spots.corners[i] = grid.outside;
     spots.across[i] = spots.down[i] = 0;
     if (x >= 0 && x < grid.width && y >= 0 && y < grid.height) {
       const auto column = static_cast<int>(x + offset);
-      const auto row = static_cast<int>(y + offset);
-      spots.corners[i] = row * grid.stride + column;
+      const auto line = static_cast<int>(y + offset);
+      spots.corners[i] = line * grid.stride + column;
       spots.across[i] = static_cast<float>(x + offset - column);
-      spots.down[i] = static_cast<float>(y + offset - row);
+      spots.down[i] = static_cast<float>(y + offset - line);
     }
   }
 }

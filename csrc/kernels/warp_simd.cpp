@@ -11,20 +11,22 @@ using HalfI32 [[gnu::vector_size(kBytes / 2)]] = int32_t;
 constexpr size_t kDoubles = kBytes / 8;
 
 template <bool kDivides, bool kFilters>
-void locate_as(const Ray ray, const TexelGrid grid, size_t count, const Spots spots) {
+void locate_as(const double* map, double v, const TexelGrid grid, size_t count, const Spots spots) {
   const double offset = kTexelMargin - (grid.taps - 1) / 2.0;
   const int outside_row = grid.outside / grid.stride;
   const F64 outside_x = F64{} + static_cast<double>(grid.outside % grid.stride);
   const F64 outside_y = F64{} + static_cast<double>(outside_row);
-  F64 number{};
-  for (size_t lane = 0; lane < kDoubles; ++lane) number[lane] = static_cast<double>(lane);
+  double m[8];  // A copy, which no store can be taken to change.
+  std::memcpy(m, map, sizeof m);
+  F64 u{};
+  for (size_t lane = 0; lane < kDoubles; ++lane) u[lane] = static_cast<double>(lane) + 0.5;
 
-  for (size_t i = 0; i < count; i += kDoubles, number += double{kDoubles}) {
-    F64 x = ray.x + number * ray.dx;
-    F64 y = ray.y + number * ray.dy;
+  for (size_t i = 0; i < count; i += kDoubles, u += double{kDoubles}) {
+    F64 x = m[0] * u + m[1] * v + m[2];
+    F64 y = m[3] * u + m[4] * v + m[5];
     if constexpr (kDivides) {
-      x /= ray.w + number * ray.dw;
-      y /= ray.w + number * ray.dw;
+      x /= m[6] * u + m[7] * v + 1;
+      y /= m[6] * u + m[7] * v + 1;
     }
     const auto inside = (x >= 0) & (x < static_cast<double>(grid.width)) & (y >= 0) &
                         (y < static_cast<double>(grid.height));
@@ -64,14 +66,14 @@ U32 filter(const uint32_t* texels, int stride, int channels, I32 corners, F32 ac
 
 }  // namespace
 
-void locate(const Ray& ray, const TexelGrid& grid, size_t count, const Spots& spots) {
+void locate(const double* m, int row, const TexelGrid& grid, size_t count, const Spots& spots) {
   const size_t padded = (count + kWords - 1) / kWords * kWords;  // What `sample` will read.
-  if (ray.w != 1 || ray.dw != 0) {
-    locate_as<true, true>(ray, grid, padded, spots);
+  if (m[6] != 0 || m[7] != 0) {
+    locate_as<true, true>(m, row + 0.5, grid, padded, spots);
   } else if (grid.taps > 1) {
-    locate_as<false, true>(ray, grid, padded, spots);
+    locate_as<false, true>(m, row + 0.5, grid, padded, spots);
   } else {
-    locate_as<false, false>(ray, grid, padded, spots);
+    locate_as<false, false>(m, row + 0.5, grid, padded, spots);
   }
 }
 

@@ -81,8 +81,7 @@ struct AddNoise {
 
 struct Warp {
   Size size;
-  Ray top;                     // Of the first row.
-  std::array<double, 3> down;  // What its x, y and w gain with each row.
+  Homography map;
   Interpolation interpolation;
   PerChannel fill;
 };

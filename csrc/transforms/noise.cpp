@@ -68,7 +68,8 @@ void add_noise(const effects::AddNoise& effect, const Planes& image, const Kerne
     const int16_t low = effect.clip ? 0 : INT16_MIN;
     const int16_t high = effect.clip ? 255 : INT16_MAX;
     change(image.plane(0), [=](uint8_t level, float z) {
-      const auto sum = static_cast<int16_t>(level + static_cast<int>(mean + z * sigma));
+      const float noise = std::min(std::max(-32000.0F, mean + z * sigma), 32000.0F);
+      const auto sum = static_cast<int16_t>(level + static_cast<int>(noise));
       return static_cast<uint8_t>(std::min(std::max(sum, low), high));
     });
   } else if (effect.clip) {

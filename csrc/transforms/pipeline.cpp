@@ -59,7 +59,7 @@ uint64_t Pipeline::random_steps() const {
 }
 
 Plan Pipeline::plan(const ImageInfo& input, Key key, uint64_t max_bytes) const {
-  Planner planner(input, is_for_masks);
+  Planner planner(input, masks);
   plan_steps(steps, planner, key, first_random_step);
   return std::move(planner).finish(float_type, layout, max_bytes);
 }

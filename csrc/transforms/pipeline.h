@@ -62,7 +62,7 @@ struct Pipeline {
   // A random step's draws are keyed by its number among the random steps, so that adding a fixed
   // step changes no draw. This is the number of the first; a Python callable may have split a pipe.
   uint64_t first_random_step = 0;
-  bool is_for_masks = false;
+  MaskHandling masks = MaskHandling::kNone;
 
   uint64_t random_steps() const;
 

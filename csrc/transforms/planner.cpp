@@ -33,10 +33,8 @@ PerChannel spell(double value, DType type) {
   } else {
     const double span = std::ldexp(1, info.kind == 'b' ? 1 : 8 * std::min<int>(info.size, 7));
     const double least = info.kind == 'i' ? -span / 2 : 0;
-    if (!(value >= least && value < least + span)) {
-      throw DataError("the fill " + std::to_string(std::llround(value)) +
-                      " does not fit a mask of " + info.name +
-                      "; give one that does, as in fill={'mask': 255}");
+    if (!(value == std::floor(value) && value >= least && value < least + span)) {
+      throw DataError("the fill " + std::to_string(value) + " does not fit a mask of " + info.name);
     }
     bits = static_cast<uint64_t>(static_cast<int64_t>(value));
   }
@@ -47,18 +45,25 @@ PerChannel spell(double value, DType type) {
 }
 
 // Pillow walks a slanted line in 16.16 fixed point when it takes the nearest pixel.
-void round_as_pillow(effects::Warp& warp) {
-  Ray& top = warp.top;
-  for (double* value : {&top.x, &top.dx, &top.y, &top.dy, &warp.down[0], &warp.down[1]}) {
-    *value = std::floor(*value * 65536 + 0.5) / 65536;
+void round_as_pillow(Homography& m) {
+  const auto fixed = [](double value) { return std::floor(value * 65536 + 0.5) / 65536; };
+  for (double* row : {&m[0], &m[3]}) {
+    const double first = fixed(row[2] + row[0] * 0.5 + row[1] * 0.5);
+    row[0] = fixed(row[0]);
+    row[1] = fixed(row[1]);
+    row[2] = first - row[0] * 0.5 - row[1] * 0.5;
   }
 }
 
 }  // namespace
 
-Planner::Planner(const ImageInfo& input, bool is_mask) : image_(is_mask ? as_bytes(input) : input) {
+Planner::Planner(const ImageInfo& input, MaskHandling masks) : image_(input) {
   check_size(input.size, input.size.width, input.size.height);
-  if (is_mask) plan_.mask_type = input.dtype;
+  if (masks != MaskHandling::kNone) {
+    const bool widens = masks == MaskHandling::kWidened && !is_float(input.dtype);
+    plan_.mask_type = image_.dtype = widens ? DType::kInt64 : input.dtype;
+    image_ = as_bytes(image_);
+  }
   add_pass();
 }
 
@@ -131,9 +136,7 @@ void Planner::warp(const Homography& m, double width, double height, Interpolati
   // Texels are found by 32-bit numbers.
   checked_size("image to warp", (size().width + uint64_t{8}) * (size().height + 8), INT32_MAX);
   effects::Warp warp{{static_cast<int>(width), static_cast<int>(height)},
-                     {m[2] + m[0] * 0.5 + m[1] * 0.5, m[0], m[5] + m[3] * 0.5 + m[4] * 0.5, m[3],
-                      1 + m[6] * 0.5 + m[7] * 0.5, m[6]},
-                     {m[1], m[4], m[7]},
+                     m,
                      is_mask() ? Interpolation::kNearest : interpolation,
                      fill_of(border)};
   if (warp.size == size() && m == Homography{1, 0, 0, 0, 1, 0, 0, 0}) return;
@@ -141,7 +144,7 @@ void Planner::warp(const Homography& m, double width, double height, Interpolati
   const bool is_slanted = (m[1] != 0 || m[3] != 0) && m[6] == 0 && m[7] == 0;
   if (is_slanted && warp.interpolation == Interpolation::kNearest &&
       std::max(width, height) < 32768) {
-    round_as_pillow(warp);
+    round_as_pillow(warp.map);
   }
   add_effect(std::move(warp));
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "transforms/plan.h"
@@ -14,9 +13,7 @@ struct Margins {
   int bottom = 0;
 };
 
-// From a place in the output to one in the source: (x, y) goes to
-// (m0 x + m1 y + m2, m3 x + m4 y + m5) / (m6 x + m7 y + 1).
-using Homography = std::array<double, 8>;
+enum class MaskHandling : uint8_t { kNone, kAsStored, kWidened };  // The last makes integers int64.
 
 // Takes operations in the user's order and fuses them into as few passes as give the same bits.
 // An operation that cannot apply to the image throws DataError.
@@ -25,7 +22,7 @@ using Homography = std::array<double, 8>;
 // then only moved, a value of any type can travel as that many channels of uint8.
 class Planner {
  public:
-  Planner(const ImageInfo& input, bool is_mask);
+  Planner(const ImageInfo& input, MaskHandling masks);
 
   // The image after the operations so far.
   const ImageInfo& image() const { return image_; }

@@ -16,6 +16,22 @@ struct Overloaded : Cases... {
 template <class... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
 
+// A mask of integers, as int64.
+ImageView widen(const ImageView& mask, Scratch& buffer) {
+  auto* const values = buffer.reserve<int64_t>(mask.pixels());
+  const size_t size = size_of(mask.dtype);
+  const uint64_t sign = info_of(mask.dtype).kind == 'i' ? uint64_t{1} << (8 * size - 1) : 0;
+  int64_t* out = values;
+  for (int y = 0; y < mask.size.height; ++y) {
+    for (const uint8_t* in = mask.row(y); in != mask.row(y) + mask.row_bytes(); in += size) {
+      uint64_t bits = *in;
+      for (size_t i = 1; i < size; ++i) bits |= uint64_t{in[i]} << 8 * i;
+      *out++ = static_cast<int64_t>((bits ^ sign) - sign);
+    }
+  }
+  return ImageView::packed({mask.size, 1, DType::kInt64}, reinterpret_cast<uint8_t*>(values));
+}
+
 // The others work in place.
 bool makes_new_image(const Effect& effect) {
   return std::holds_alternative<effects::Gray>(effect) ||
@@ -62,7 +78,10 @@ Planes Runner::apply(const Effect& effect, const Planes& image) {
 }
 
 void Runner::run(ImageView region, uint8_t* out) {
-  if (plan_.mask_type) static_cast<ImageInfo&>(region) = as_bytes(region);
+  if (plan_.mask_type) {
+    if (region.dtype != plan_.mask_type) region = widen(region, widened_);
+    static_cast<ImageInfo&>(region) = as_bytes(region);
+  }
   size_t images = plan_.passes.size();
   for (const Pass& pass : plan_.passes) {
     images += std::count_if(pass.effects.begin(), pass.effects.end(), makes_new_image);

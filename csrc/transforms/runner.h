@@ -36,6 +36,7 @@ class Runner {
   Warper warper_;
   Canvas canvas_;
   Scratch smoothed_;
+  Scratch widened_;
 };
 
 }  // namespace turboloader

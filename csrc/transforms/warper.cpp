@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 #include <type_traits>
+#include <utility>
+#include <vector>
 
 namespace turboloader {
 namespace {
@@ -63,13 +65,31 @@ void Warper::each_row(const effects::Warp& warp, UseRow use) {
   const size_t room = round_up(width, kSpotGroup);
   auto* const fractions = fractions_.reserve<float>(2 * room);
   const Spots spots{corners_.reserve<int32_t>(room), fractions, fractions + room};
-  for (int y = 0; y < warp.size.height; ++y) {
-    Ray ray = warp.top;
-    ray.x += y * warp.down[0];
-    ray.y += y * warp.down[1];
-    ray.w += y * warp.down[2];
-    kernels_.locate(ray, grid_, width, spots);
-    use(y * width, spots);
+  const Homography& m = warp.map;
+  if (grid_.taps > 1 || m[1] != 0 || m[3] != 0 || m[6] != 0 || m[7] != 0) {
+    for (int y = 0; y < warp.size.height; ++y) {
+      kernels_.locate(m.data(), y, grid_, width, spots);
+      use(y * width, spots);
+    }
+    return;
+  }
+
+  // Where it only scales and shifts, Pillow steps by repeated addition, whose errors decide ties.
+  const auto nearest = [](double place, double step, size_t count, int length) {
+    std::vector<int> texels(count);  // 0 is outside.
+    for (int& texel : texels) {
+      texel = place >= 0 && place < length ? static_cast<int>(place) + kTexelMargin : 0;
+      place += step;
+    }
+    return texels;
+  };
+  const auto columns = nearest(m[2] + m[0] * 0.5, m[0], room, grid_.width);
+  size_t start = 0;
+  for (const int row : nearest(m[5] + m[4] * 0.5, m[4], warp.size.height, grid_.height)) {
+    std::transform(columns.begin(), columns.end(), spots.corners, [grid = grid_, row](int column) {
+      return row == 0 || column == 0 ? grid.outside : row * grid.stride + column;
+    });
+    use(std::exchange(start, start + width), spots);
   }
 }
 

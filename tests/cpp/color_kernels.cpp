@@ -1,8 +1,9 @@
 // Buffers here have exactly the size that a kernel may touch, so that ASan sees any overrun.
 #include <doctest.h>
 
-#include <cstring>
+#include <array>
 #include <string>
+#include <tuple>
 
 #include "dice.h"
 #include "kernels/kernels.h"

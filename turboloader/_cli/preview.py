@@ -1,6 +1,7 @@
 """`turboloader preview`: a picture of what a transform does to a data set."""
 
 import argparse
+import errno
 import os
 from typing import Any
 
@@ -33,6 +34,8 @@ def _source(path: Any, arguments: argparse.Namespace) -> Source:
     masks, names = arguments.masks, arguments.fields
     if masks is not None and (os.path.exists(masks) or "*" in masks):
         return ImageFiles(path, masks=masks, fields=names or ["image", "mask", "path"])
+    if masks is not None and survey(path, None, arguments.groups).source._format == "images":
+        raise FileNotFoundError(errno.ENOENT, "No masks are at", masks)
     found = survey(path, [*names, masks] if names and masks else names, arguments.groups)
     others = [column for column in found.chosen if column.name != masks]
     images = [x for x in others if x.is_image] or [

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 def preview(loader: "Loader", path: str | os.PathLike[str] | None, count: int) -> PIL.Image.Image:
     count = _checks.integer("count", count, 1, 1024)
+    if path is not None and not os.path.splitext(path)[1]:
+        raise ValueError(f"{os.fspath(path)!r} needs a suffix that names the format, such as .png")
     with _twin(loader, count) as twin:
         samples = list(itertools.islice(_samples(twin), count))
         scales = _scales(twin)
@@ -41,7 +43,9 @@ def _twin(loader: "Loader", count: int) -> "Loader":
     is_whole = mixing is not None or not given.is_batched
     return Loader(
         data.dataset,
-        count if given.is_batched else None,
+        (given.batch_size if is_whole and given.batch_size else count)
+        if given.is_batched
+        else None,
         shuffle=not data.is_stream,
         num_workers=0,
         collate_fn=given.collate_fn if is_whole else list,

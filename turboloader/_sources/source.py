@@ -204,12 +204,9 @@ class Source(abc.ABC):
         feed = self._feed(field)
         try:
             if isinstance(field, Image | Mask):
+                masks = _core.MaskHandling["as_stored" if isinstance(field, Mask) else "none"]
                 as_decoded = _core.Pipeline(
-                    [],
-                    _core.FloatType.float32,
-                    _core.Layout.interleaved,
-                    0,
-                    isinstance(field, Mask),
+                    [], _core.FloatType.float32, _core.Layout.interleaved, 0, masks
                 )
                 image = pixel_feed(feed, field).field([as_decoded], MAX_SAMPLE_BYTES)
                 return image.load(index, self._read_options())

@@ -97,6 +97,14 @@ class Data:
         if self.stream is not None:
             self.stream.close()
 
+    def has_own_transform(self) -> bool:
+        def has(dataset: Any) -> bool:
+            inner = [*getattr(dataset, "datasets", []), getattr(dataset, "dataset", None)]
+            own = getattr(dataset, "transform", None)
+            return own is not None or any(has(each) for each in inner if each is not None)
+
+        return has(self.dataset)
+
     def size(self) -> int | None:
         return len(self.dataset) if hasattr(self.dataset, "__len__") else None
 
@@ -220,9 +228,8 @@ def _after(own: Compose, given: Any) -> Any:
     """The loader's transform, after the data set's."""
     if isinstance(given, Mapping):
         return {**given, "image": _after(own, given.get("image"))}
-    if _torchvision.is_torchvision(given):
-        try:
-            given = Compose(_torchvision.translate(given)[0])
-        except _torchvision.Unknown as step:
-            raise NotNative(f"there is no native step that is exactly {step}") from None
+    try:
+        given = _torchvision.as_ours(given)
+    except ValueError as why:
+        raise NotNative(*why.args) from None
     return own if given is None else own | given

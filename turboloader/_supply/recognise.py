@@ -116,7 +116,7 @@ def _steps_of(transform: Any) -> tuple[Compose, bool]:
     if isinstance(transform, Transform):
         return Compose([transform]), False
     steps, kind = _torchvision.translate(transform)
-    return Compose(steps), kind is _torchvision.Kind.PIL
+    return Compose(steps), kind == _torchvision.Kind.PIL
 
 
 def snapshot(dataset: Any) -> Any:

@@ -14,7 +14,7 @@ from turboloader._errors import DataError, printable
 from turboloader._generators import Seeder
 from turboloader._seeds import derive
 from turboloader._supply.base import Account, Ticket
-from turboloader.transforms._alone import run_on_image
+from turboloader.transforms._alone import is_mask, run_on_image
 from turboloader.transforms._base import Compose, Step, Transform
 
 _MAX_REPLACEMENTS = 1000
@@ -37,9 +37,7 @@ class Finisher:
             for name, function in transform.items():
                 sample[name] = _apply(function, sample[name], derive(key, "field", str(name)))
         elif transform is not None and isinstance(sample, tuple | list):
-            sample = _tensors.same_sequence(
-                sample, [_apply(transform, sample[0], key), *sample[1:]]
-            )
+            sample = _tensors.same_sequence(sample, _apply_to_first(transform, list(sample), key))
         elif transform is not None and isinstance(sample, Mapping):
             raise ValueError(
                 f"transform needs to know which of {list(sample)} holds the images; "
@@ -69,6 +67,23 @@ def _apply(function: Any, value: Any, key: int) -> Any:
             value = step.lambd(value)  # type: ignore[union-attr]
         return value
     return value if function is None else function(value)
+
+
+def _apply_to_first(function: Any, items: list[Any], key: int) -> list[Any]:
+    """Items that are torchvision's masks follow it."""
+    chosen = [0, *(at for at in range(1, len(items)) if is_mask(items[at]))]
+    if len(chosen) > 1 and type(function).__module__.startswith("torchvision.transforms.v2"):
+        results = function([items[at] for at in chosen])
+    elif isinstance(function, Transform):
+        results = [
+            _apply(function, items[0], key),
+            *(run_on_image(function, items[at], key, "torch") for at in chosen[1:]),
+        ]
+    else:
+        results = [function(items[0])]
+    for at, result in zip(chosen, results, strict=False):
+        items[at] = result
+    return items
 
 
 def _takes_batches(dataset: Any) -> bool:

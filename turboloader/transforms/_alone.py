@@ -1,5 +1,6 @@
 """What calling a transform does."""
 
+import sys
 from typing import Any
 
 import PIL.Image
@@ -11,6 +12,11 @@ from turboloader.transforms._base import Compose, Transform
 from turboloader.transforms._containers import split_views
 from turboloader.transforms._form import Form
 from turboloader.transforms._program import SHARED_STREAM, Program
+
+
+def is_mask(value: Any) -> bool:
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")
+    return tv_tensors is not None and isinstance(value, tv_tensors.Mask)
 
 
 def _programs(transform: Transform, output: str, form: Form) -> Program | list[Program]:
@@ -30,11 +36,16 @@ def run_on_image(
     call = _callables.current_call.get()
     output = output or ("torch" if _tensors.is_tensor(given) else "numpy")
     image = given if call and call.is_chw(given) else _callables.to_chw(given)
+    is_flat_mask = is_mask(given) and image.ndim == 2
+    image = image[None] if is_flat_mask else image
     if not _callables.is_image(image):
         found = f"shape {tuple(given.shape)}" if hasattr(given, "shape") else type(given).__name__
         raise TypeError(f"expected a PIL image, an H,W,C array or a C,H,W tensor, found {found}")
     mode = given.mode if isinstance(given, PIL.Image.Image) else None
-    prepared = _programs(transform, output, Form(len(image), mode=mode))
+    form = (
+        Form(1, image.dtype.name, is_mask=True) if is_mask(given) else Form(len(image), mode=mode)
+    )
+    prepared = _programs(transform, output, form)
     programs = prepared if isinstance(prepared, list) else [prepared]
     if seed is None and call:
         seed = call.next_seed()
@@ -44,6 +55,7 @@ def run_on_image(
         results = [_tensors.to_output(each.run(image, key), output) for each in programs]
     except _core.BadSample as error:
         raise ValueError(str(error)) from None
+    results = [each[0] for each in results] if is_flat_mask else results
     if call:
         call.results += results
     return tuple(results) if isinstance(prepared, list) else results[0]

@@ -145,17 +145,17 @@ def border(fill: Any, padding_mode: str = "constant") -> _core.Border:
     return _core.Border(mode, colour, _mask_fill(fill)[0])
 
 
-def check_mask_fill(fill: Any, dtype: str | None) -> None:
+def mask_fill_fits(fill: Any, dtype: str | None) -> bool:
+    """Raises unless int64 would do. An unknown type is sure to hold only what uint8 does."""
     value, *more = _mask_fill(fill)
-    fits = dtype is None or np.dtype(dtype).kind == "f"
-    if not fits:
-        with np.errstate(all="ignore"):
-            fits = np.array(value).astype(dtype) == value
-    if more or not fits:
+    stored = np.dtype(dtype or "uint8")
+    if more or not (stored.kind == "f" or (value.is_integer() and abs(value) < 2**53)):
         raise ValueError(
-            f"fill={fill!r} does not fit a mask{f' of {dtype}' * bool(dtype)}; give the mask its "
-            "own, as in fill={'image': 0, 'mask': 255}"
+            f"fill={fill!r} is no class number; give the mask its own, as in "
+            "fill={'image': 0, 'mask': 255}"
         )
+    with np.errstate(all="ignore"):
+        return bool(stored.kind == "f" or np.array(value).astype(stored) == value)
 
 
 def interpolation(value: Any) -> _core.Interpolation:

@@ -28,6 +28,11 @@ class Transform:
         from turboloader.transforms import _alone
 
         if not any(step._takes_batches for step in self._leaves()):
+            if getattr(seed, "ndim", 0):
+                raise TypeError(
+                    "a transform takes one image, and a seed; for a tv_tensors.Mask, call it again "
+                    "with the same seed"
+                )
             return _alone.run_on_image(self, image, seed)
         if getattr(seed, "ndim", 0):  # torchvision's spelling: mix(images, labels).
             image, seed = (image, seed), None
@@ -72,8 +77,8 @@ class Step(Transform):
 
     def _follow(self, form: Form) -> Form:
         if form.is_mask:
-            parse.check_mask_fill(self._fill(), form.dtype)
-            return form
+            fits = parse.mask_fill_fits(self._fill(), form.dtype)
+            return form if fits else dataclasses.replace(form, is_widened=True)
         for name, values in self._per_channel().items():
             if (
                 isinstance(values, tuple)

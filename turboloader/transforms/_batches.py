@@ -14,7 +14,7 @@ from turboloader.transforms._mixing import Mix
 def prepare(given: Callable[[Any], Any] | None) -> Compose | None:
     if _checks.callable_or_none("batch_transform", given) is None:
         return None
-    pipeline = _torchvision.translate_mixing(given) or Compose([given])  # type: ignore[list-item]
+    pipeline = _torchvision.translate_mixing(given)
     for step in pipeline._leaves():
         if isinstance(step, Step) and not step._takes_batches:
             raise ValueError(f"{step!r} takes one image, and not a batch; give it as transform=")

@@ -22,7 +22,7 @@ def _pipelines(kind: str, transforms: Any) -> tuple[Compose, ...]:
 def _in_common(forms: Sequence[Form]) -> Form:
     names = ("channels", "dtype", "mode", "conversion")
     unknown: Any = {name: None for name in names if len({getattr(x, name) for x in forms}) > 1}
-    return dataclasses.replace(forms[0], **unknown)
+    return dataclasses.replace(forms[0], is_widened=any(x.is_widened for x in forms), **unknown)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,6 +59,11 @@ class Branching(Step):
             raise ValueError(
                 f"{self!r} would convert only some samples to floats; put ToTensor and Normalize "
                 "after it"
+            )
+        if len(counts := {each.channels for each in forms} - {None}) > 1:
+            raise ValueError(
+                f"{self!r} would give images with {' or '.join(map(str, counts))} channels, by "
+                "chance; use Grayscale(3) or RandomGrayscale"
             )
         return _in_common(forms)
 
@@ -110,8 +115,10 @@ class Views(Step):
     views: tuple[Compose, ...]
 
     def __init__(self, *views: Callable[..., Any]) -> None:
+        from turboloader.transforms._torchvision import as_ours
+
         listed = views[0] if len(views) == 1 and isinstance(views[0], list | tuple) else views
-        object.__setattr__(self, "views", _pipelines("Views", listed))
+        object.__setattr__(self, "views", _pipelines("Views", map(as_ours, listed)))
         if any(leaf._takes_batches for leaf in self._leaves()):
             raise ValueError("Views takes transforms of one image, and not MixUp or CutMix")
         self._follow(Form())

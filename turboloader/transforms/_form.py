@@ -15,6 +15,7 @@ class Form:
     dtype: str | None = None
     mode: str | None = None  # Pillow's, where it was asked for.
     is_mask: bool = False
+    is_widened: bool = False  # Of a mask whose type might not hold a fill, and that becomes int64.
     mask_cast: str | None = None  # The type in which a mask is to be delivered.
     has_views: bool = False
     conversion: "ToTensor | None" = None  # Once one has been passed, or implied.

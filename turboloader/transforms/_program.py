@@ -93,7 +93,10 @@ class Program:
 
     def run(self, image: NDArray[Any], key: int) -> Any:
         """The whole pipeline, on one C,H,W image."""
-        return self(self._stretches[0].run(image, key), key)
+        if not self.result.is_mask:
+            return self(self._stretches[0].run(image, key), key)
+        planes = (np.ascontiguousarray(plane[..., None]) for plane in image)
+        return self._as_mask(np.stack([self.head.apply(x, False, key) for x in planes]))
 
     def _as_mask(self, values: NDArray[Any]) -> NDArray[Any]:
         cast = self.result.mask_cast
@@ -116,7 +119,9 @@ class Program:
                     _core.FloatType[conversion.dtype if conversion else "float32"],
                     _core.Layout.interleaved if interleaved else _core.Layout.planar,
                     random_steps,
-                    form.is_mask,
+                    _core.MaskHandling[
+                        "widened" if form.is_widened else "as_stored" if form.is_mask else "none"
+                    ],
                 )
                 random_steps += native.random_steps
                 view = next((x._native() for x in steps if isinstance(x, BeginView)), view)
@@ -137,6 +142,11 @@ class Program:
         output, keeps_size = self._output if form.conversion else None, self._keeps_size
         if output != "torch":
             _callables.check_takes_numpy(step.lambd)
+        if keeps_size and (part := _callables.torchvision_part(step.lambd)) is not None:
+            raise ValueError(
+                f"masks cannot follow torchvision's {type(part).__name__} inside a pipe; use "
+                "turboloader.transforms, or give the whole transform as torchvision's"
+            )
 
         def call(image: Any, key: int) -> Any:
             result = _callables.call(step.lambd, image, derive(key, "callable", number), output)

@@ -25,7 +25,7 @@ from turboloader.transforms import (
     _values,
     _warps,
 )
-from turboloader.transforms._base import Compose, Step, Transform
+from turboloader.transforms._base import Compose, Lambda, Step
 from turboloader.transforms._color import ColorStep
 from turboloader.transforms._containers import RandomApply, RandomChoice
 
@@ -38,22 +38,23 @@ class Misplaced(ValueError):
     """It is known, and cannot work where it stands."""
 
 
-class Kind(enum.Enum):
+class Kind(enum.Flag):
     PIL = enum.auto()
     BYTES = enum.auto()  # A uint8 tensor.
     OTHER = enum.auto()  # A tensor as it was stored, which torchvision would scale otherwise.
     FLOATS = enum.auto()
+    WRAPPED = enum.auto()  # With one of those: it is a tv_tensors.Image.
 
 
 # By name, ours, and the kinds of image on which torchvision's gives the same.
-_ANY, _UINT8 = set(Kind), {Kind.PIL, Kind.BYTES}
-_STEPS: dict[str, tuple[type[Step], set[Kind]]] = {
+_ANY, _UINT8 = ~Kind.WRAPPED, Kind.PIL | Kind.BYTES
+_STEPS: dict[str, tuple[type[Step], Kind]] = {
     name: (step, _UINT8 if issubclass(step, ColorStep) else _ANY)
     for module in (_geometry, _warps, _color, _degrade, _policies)
     for name, step in vars(module).items()
     if isinstance(step, type) and issubclass(step, Step) and step.__module__ == module.__name__
 }
-_STEPS["GaussianNoise"] = (_degrade.GaussianNoise, {Kind.BYTES, Kind.FLOATS})
+_STEPS["GaussianNoise"] = (_degrade.GaussianNoise, Kind.BYTES | Kind.FLOATS)
 
 
 def is_torchvision(thing: Any) -> bool:
@@ -85,16 +86,20 @@ def _flattened(transform: Any) -> Iterator[Any]:
 def _for_type(by_type: dict[Any, Any], kind: Kind | None) -> Any:
     """What a dict of v2's holds for an image of a kind, or for a mask."""
     tv_tensors = sys.modules["torchvision.tv_tensors"]
-    types = [tv_tensors.Image, sys.modules["torch"].Tensor]
-    types = {Kind.PIL: [PIL.Image.Image], None: [tv_tensors.Mask]}.get(kind, types)
-    return next((by_type[each] for each in types if each in by_type), by_type.get("others"))
+    if kind is None:
+        own = tv_tensors.Mask
+    elif Kind.PIL not in kind:
+        own = tv_tensors.Image if Kind.WRAPPED in kind else sys.modules["torch"].Tensor
+    elif (own := PIL.Image.Image) not in by_type and tv_tensors.Image in by_type:
+        raise Unknown("one whose dict names tv_tensors.Image, before any ToImage()")
+    return by_type.get(own, by_type.get("others"))
 
 
 def _resizes_alike(step: Any, is_v2: bool, kind: Kind) -> bool:
     """On a tensor."""
     mode = getattr(step.interpolation, "value", step.interpolation)
     # v1 resizes integers as floats, so bicubic's overshoot is not clipped between the axes.
-    clips_alike = kind is Kind.FLOATS or (is_v2 and kind is Kind.BYTES)
+    clips_alike = Kind.FLOATS in kind or (is_v2 and Kind.BYTES in kind)
     return bool(step.antialias) and (
         mode in ("bilinear", 2) or (mode in ("bicubic", 3) and clips_alike)
     )
@@ -104,8 +109,8 @@ def _same_name(step: Any, name: str, is_v2: bool, kind: Kind) -> Step | None:
     ours, kinds = _STEPS[name]
     names = [field.name for field in dataclasses.fields(ours)]
     resizes = "antialias" in names
-    if kind not in kinds or (
-        resizes and kind is not Kind.PIL and not _resizes_alike(step, is_v2, kind)
+    if not kind & kinds or (
+        resizes and Kind.PIL not in kind and not _resizes_alike(step, is_v2, kind)
     ):
         return None
     arguments = {each: getattr(step, each) for each in names if each != "antialias"}
@@ -122,7 +127,7 @@ def _same_name(step: Any, name: str, is_v2: bool, kind: Kind) -> Step | None:
 def _container(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | None:
     if name == "RandomApply":
         steps, after = _in_turn(step.transforms, kind)
-        return ([RandomApply([Compose(steps)], step.p)], kind) if after is kind else None
+        return ([RandomApply([Compose(steps)], step.p)], kind) if after == kind else None
     branches, kinds = zip(*(translate(each, kind) for each in step.transforms), strict=True)
     choice = RandomChoice([Compose(steps) for steps in branches], step.p)
     return ([choice], kinds[0]) if len(set(kinds)) == 1 else None
@@ -134,11 +139,11 @@ def _conversion(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | N
         if (for_masks := _for_type(dtype, None)) is not None:
             steps.append(_values.CastMask(_tensors.numeric_dtype(for_masks).name))
         dtype = _for_type(dtype, kind)
-    if dtype is None or (kind is Kind.BYTES and str(dtype) == "torch.uint8"):
+    if dtype is None or (Kind.BYTES in kind and str(dtype) == "torch.uint8"):
         return steps, kind
     scales = name == "ConvertImageDtype" or step.scale
-    if kind is Kind.FLOATS or (kind is Kind.BYTES and scales):
-        return [*steps, _values.ToTensor(dtype)], Kind.FLOATS
+    if Kind.FLOATS in kind or (Kind.BYTES in kind and scales):
+        return [*steps, _values.ToTensor(dtype)], Kind.FLOATS | kind & Kind.WRAPPED
     return None
 
 
@@ -151,15 +156,17 @@ def _translated(step: Any, kind: Kind) -> tuple[list[Step], Kind] | None:
         return _container(step, name, kind)
     if name in ("MixUp", "CutMix"):
         raise Misplaced(f"{name} mixes whole batches; give it as batch_transform=")
-    if name == "ToTensor" and kind is Kind.PIL:
+    if name == "ToTensor" and Kind.PIL in kind:
         return [_values.ToTensor(sys.modules["torch"].get_default_dtype())], Kind.FLOATS
-    if name in ("ToImage", "PILToTensor") and kind is Kind.PIL:
+    if name == "PILToTensor" and Kind.PIL in kind:
         return [], Kind.BYTES
-    if name in ("ToImage", "ToPureTensor", "Identity"):
-        return [], kind
+    if name == "ToImage":
+        return [], (Kind.BYTES if Kind.PIL in kind else kind) | Kind.WRAPPED
+    if name in ("ToPureTensor", "Identity"):
+        return [], kind if name == "Identity" else kind & ~Kind.WRAPPED
     if name in ("ToDtype", "ConvertImageDtype"):
         return _conversion(step, name, kind)
-    if name == "Normalize" and kind is Kind.FLOATS:
+    if name == "Normalize" and Kind.FLOATS in kind:
         return [_values.Normalize(step.mean, step.std)], kind
     return None
 
@@ -175,7 +182,7 @@ def _in_turn(transforms: Iterable[Any], kind: Kind) -> tuple[list[Step], Kind]:
             found = None
         if found is None:
             name = getattr(step, "__name__", type(step).__name__)
-            on_floats = " on floats" * (kind is Kind.FLOATS)
+            on_floats = " on floats" * (Kind.FLOATS in kind)
             raise Unknown(f"{step!r:.200}{on_floats}" if name in _STEPS else name)
         steps += found[0]
         kind = found[1]
@@ -187,7 +194,7 @@ def translate(transform: Any, kind: Kind = Kind.PIL) -> tuple[list[Step], Kind]:
     return _in_turn([transform], kind)
 
 
-def _labels_by_name(batch: Any) -> Any:
+def labels_by_name(batch: Any) -> Any:
     """torchvision's default, which in a dict goes by the keys."""
     if not isinstance(batch, Mapping):
         return batch[1]
@@ -197,25 +204,34 @@ def _labels_by_name(batch: Any) -> Any:
     return batch[names[0]] if names else None
 
 
-def translate_mixing(transform: Any) -> Compose | None:
-    """Of MixUp and CutMix, and containers of nothing else."""
-    steps: list[Transform] = []
-    for step in _flattened(transform):
-        name, _ = _exact_name(step) or ("", False)
-        if name in ("MixUp", "CutMix"):
-            getter = step._labels_getter
-            if getattr(getter, "__name__", "") == "_find_labels_default_heuristic":
-                getter = _labels_by_name
-            mix = getattr(_mixing, name)
-            steps.append(mix(alpha=step.alpha, num_classes=step.num_classes, labels_getter=getter))
-        elif name in ("RandomApply", "RandomChoice"):
-            inner: list[Any] = [translate_mixing(each) for each in step.transforms]
-            if None in inner:
-                return None
-            steps.append((RandomApply if name == "RandomApply" else RandomChoice)(inner, step.p))
-        else:
-            return None
-    return Compose(steps)
+def as_ours(transform: Any) -> Any:
+    """A whole transform of torchvision's, on PIL images, if it is known; anything else as it is."""
+    try:
+        return Compose(translate(transform)[0]) if is_torchvision(transform) else transform
+    except Unknown as step:
+        raise ValueError(f"there is no native step that is exactly {step}") from None
+
+
+def translate_mixing(transform: Any) -> Compose:
+    """A batch transform with ours in the place of MixUp, CutMix and the choices among them."""
+    if isinstance(transform, Compose):
+        return Compose(map(translate_mixing, transform.transforms))
+    if isinstance(transform, Lambda):
+        return translate_mixing(transform.lambd)
+    name, _ = _exact_name(transform) or ("", False)
+    if name in ("MixUp", "CutMix"):
+        getter = transform._labels_getter
+        if getattr(getter, "__name__", "") == "_find_labels_default_heuristic":
+            getter = labels_by_name
+        arguments = {"alpha": transform.alpha, "num_classes": transform.num_classes}
+        return Compose([getattr(_mixing, name)(**arguments, labels_getter=getter)])
+    is_ours = isinstance(transform, RandomApply | RandomChoice)
+    if is_ours or name in ("Compose", "RandomApply", "RandomChoice"):
+        inner = list(map(translate_mixing, transform.transforms))
+        if is_ours or any(leaf._takes_batches for each in inner for leaf in each._leaves()):
+            kind = RandomApply if type(transform).__name__ == "RandomApply" else RandomChoice
+            return Compose(inner if name == "Compose" else [kind(inner, transform.p)])
+    return Compose([] if name == "Identity" else [transform])
 
 
 class Unchanged:
@@ -228,7 +244,7 @@ class Unchanged:
     def __call__(self, image: Any) -> Any:
         from turboloader._generators import seeded
 
-        if self._kind is Kind.PIL and image.shape[2] <= 4:
+        if Kind.PIL in self._kind and image.shape[2] <= 4:
             given = PIL.Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
         else:
             given = _tensors.to_torch(np.moveaxis(image, 2, 0))

@@ -4,16 +4,23 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from turboloader import _core
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
 from turboloader.transforms._color import sometimes
 
 
+def _as_float32(ends: tuple[float, float]) -> tuple[float, float]:
+    """As torchvision draws from them. Where they are equal, the last bit decides ties of pixels."""
+    return float(np.float32(ends[0])), float(np.float32(ends[1]))
+
+
 def _angles(name: str, value: Any) -> tuple[float, float]:
     if not isinstance(value, tuple):
         value = (-parse.number(name, value, 0), value)
-    return parse.interval(name, value)
+    return _as_float32(parse.interval(name, value))
 
 
 def _center(value: Any) -> tuple[float, float] | None:
@@ -68,7 +75,9 @@ class RandomAffine(Step):
         return _core.RandomAffine(
             _angles("degrees", self.degrees),
             (0, 0) if self.translate is None else parse.pair("translate", self.translate, 0, 1),
-            (1, 1) if self.scale is None else parse.bounds("scale", self.scale, positive=True),
+            (1, 1)
+            if self.scale is None
+            else _as_float32(parse.bounds("scale", self.scale, positive=True)),
             _angles("shear", along_x),
             _angles("shear", along_y),
             _center(self.center),
