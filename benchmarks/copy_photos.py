@@ -2,10 +2,10 @@
 
 import argparse
 import math
-import shutil
 from pathlib import Path
 
 import turboloader
+from turboloader._cli.bench.photos import distinct_copy
 
 
 def main() -> None:
@@ -21,7 +21,7 @@ def main() -> None:
         folder = arguments.target / path.parent.relative_to(arguments.source)
         folder.mkdir(parents=True, exist_ok=True)
         for copy in range(math.ceil(arguments.at_least / len(photos))):
-            shutil.copyfile(path, folder / f"{copy}-{path.name}")
+            (folder / f"{copy}-{path.name}").write_bytes(distinct_copy(path.read_bytes(), copy))
 
 
 if __name__ == "__main__":

@@ -11,10 +11,12 @@ add_library(turboloader_transforms STATIC
   kernels/normalize_scalar.cpp
   kernels/resample_scalar.cpp
   kernels/warp_scalar.cpp
+  kernels/zigzag_scalar.cpp
   transforms/byte_pass.cpp
   transforms/color_steps.cpp
   transforms/noise.cpp
   transforms/pipeline.cpp
+  transforms/plan.cpp
   transforms/planner.cpp
   transforms/recolor.cpp
   transforms/runner.cpp
@@ -28,7 +30,7 @@ target_include_directories(turboloader_transforms PUBLIC .)
 # Only an instruction set's own files get its flags; dispatch.cpp chooses at run time.
 function(add_kernels name)
   set(files kernels/normalize_${name}.cpp kernels/resample_${name}.cpp
-    kernels/color_simd.cpp kernels/noise_simd.cpp kernels/warp_simd.cpp)
+    kernels/color_simd.cpp kernels/noise_simd.cpp kernels/warp_simd.cpp kernels/zigzag_simd.cpp)
   string(TOUPPER ${name} upper)
   target_sources(turboloader_transforms PRIVATE ${files})
   target_compile_definitions(turboloader_transforms PRIVATE TURBOLOADER_${upper})
@@ -52,7 +54,9 @@ endif()
 include(${PROJECT_SOURCE_DIR}/third_party/libraries.cmake)
 
 add_library(turboloader_core STATIC
+  cache/catalog.cpp
   cache/index_store.cpp
+  cache/note_store.cpp
   codecs/chain.cpp
   codecs/color.cpp
   codecs/compressors.cpp
@@ -62,7 +66,9 @@ add_library(turboloader_core STATIC
   codecs/inflater.cpp
   codecs/jpeg.cpp
   codecs/jpeg_huffman.cpp
+  codecs/jpeg_index.cpp
   codecs/jpeg_markers.cpp
+  codecs/jpeg_scan.cpp
   codecs/libjpeg.cpp
   codecs/npy.cpp
   codecs/numbers.cpp
@@ -76,6 +82,7 @@ add_library(turboloader_core STATIC
   engine/field.cpp
   engine/image_field.cpp
   engine/platform.cpp
+  engine/sample_cache.cpp
   engine/views.cpp
   formats/adapters.cpp
   formats/chunk_cache.cpp

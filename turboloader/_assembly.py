@@ -11,8 +11,9 @@ from turboloader import _core, _tensors
 from turboloader._arguments import Function, TransformArgument
 from turboloader._collate import Ragged, collate
 from turboloader._errors import DataError
-from turboloader._parts import Part, flat, plan_parts
+from turboloader._parts import ImagePart, Part, flat, plan_parts
 from turboloader._seeds import derive
+from turboloader._sources.feed import Terms
 from turboloader._sources.source import Source
 
 
@@ -54,13 +55,19 @@ class Assembly:
                 "convert in batch_transform instead"
             )
 
-    def columns(self, pool: Callable[[int], _core.BufferPool]) -> list[_core.Column]:
-        """The engine's columns. `pool(n)` gives the n-th part's memory."""
-        columns = {
+    def columns(
+        self,
+        pool: Callable[[int], _core.BufferPool],
+        cache: Callable[[int], _core.SampleCache | None],
+        notes: _core.NoteStore | None,
+    ) -> list[_core.Column]:
+        """The engine's columns. `pool(n)` and `cache(n)` give the n-th part's memory."""
+        columns = {}
+        for n, part in enumerate(self._parts):
+            is_cached = isinstance(part, ImagePart) or self._source._caches_values
+            terms = Terms(self.recipe.max_sample_bytes, cache(n) if is_cached else None, notes)
             # Samples that Python takes one by one may differ in shape, and need no batch.
-            part: part.column(None if self._by_sample else pool(n), self.recipe.max_sample_bytes)
-            for n, part in enumerate(self._parts)
-        }
+            columns[part] = part.column(None if self._by_sample else pool(n), terms)
         self._in_core = [part for part, column in columns.items() if column is not None]
         return [column for column in columns.values() if column is not None]
 

@@ -385,14 +385,35 @@ class ReadOptions:
 class Field:
     def load(self, index: int, options: ReadOptions) -> Any: ...
 
+key_row_bytes: int
+
+class Catalog:
+    def __init__(self, folder: bytes) -> None: ...
+
+class NoteStore:
+    has_room: bool
+    kept: int
+    def __init__(self, catalog: Catalog, max_bytes: int) -> None: ...
+
+class CacheBudget:
+    def __init__(self, bytes: int) -> None: ...
+
+class SampleCache:
+    def __init__(self, budget: CacheBudget, samples: int) -> None: ...
+
 class PlainField(Field):
-    def __init__(self, values: Values) -> None: ...
+    def __init__(self, values: Values, cache: SampleCache | None = None) -> None: ...
 
 class NextViewField(Field): ...
 
 class ArrayImageField(Field):
     def __init__(
-        self, values: Values, layout: Layout, mode: ColorMode, pipelines: Sequence[Pipeline]
+        self,
+        values: Values,
+        layout: Layout,
+        mode: ColorMode,
+        pipelines: Sequence[Pipeline],
+        cache: SampleCache | None,
     ) -> None: ...
 
 class ImageField(Field):
@@ -401,10 +422,13 @@ class ImageField(Field):
         values: Values,
         pipelines: Sequence[Pipeline],
         mode: ColorMode,
-        has_alpha: bool,
-        exif: bool,
         max_bytes: int,
         fallback: Callable[[bytes], NDArray[Any] | str],
+        cache: SampleCache | None,
+        notes: NoteStore | None = None,
+        has_alpha: bool = False,
+        exif: bool = False,
+        draft: bool = False,
     ) -> None: ...
 
 class OnError(enum.Enum):  # Also "raise", which is no identifier.
@@ -433,6 +457,8 @@ class Fault:
 class Costs:
     bytes_read: int
     fallback_samples: int
+    indexed_samples: int
+    cached_samples: int
     seconds: dict[str, float]
 
 class BatchResult:

@@ -39,12 +39,15 @@ class Image:
             images, and leaves arrays as they are.
         layout: "HWC", "CHW" or "HW", for arrays. None infers it, where only one reading fits.
         exif: Turn each image upright, as its EXIF orientation says.
+        draft: Decode a JPEG at 1/2, 1/4 or 1/8 of its size, where the first resize would shrink it
+            that much anyway. It is faster, and changes the pixels a little.
     """
 
     name: str
     mode: str | None = None
     layout: str | None = None
     exif: bool = False
+    draft: bool = False
 
     def __post_init__(self) -> None:
         _check_name(self)

@@ -22,6 +22,8 @@ class Ledger:
             "samples": 0,
             "errors": 0,
             "fallback_samples": 0,
+            "indexed_samples": 0,
+            "cached_samples": 0,
             "bytes_read": 0,
             "wait_seconds": 0.0,
             "stage_seconds": self._stages,
@@ -34,8 +36,8 @@ class Ledger:
         self._totals["wait_seconds"] += seconds
 
     def add_batch(self, account: Account) -> None:
-        self._totals["samples"] += account.samples
-        self._totals["bytes_read"] += account.bytes_read
+        for name in ("samples", "indexed_samples", "cached_samples", "bytes_read"):
+            self._totals[name] += getattr(account, name)
         for stage, seconds in account.seconds.items():
             self._stages[stage] += seconds
 

@@ -73,6 +73,7 @@ class Loader:
             and "exact" gives each once, so that ranks may differ by a batch.
         output: "torch" or "numpy". None: torch where it is installed.
         on_error: What to do about a bad sample: "raise", "skip" it, or "replace" it by another.
+        cache_bytes: Memory for decoded samples, held as before the first random step or callable.
         max_sample_bytes: A sample or chunk that would decode to more is refused as bad.
         timeout: Seconds to wait for a batch before raising RuntimeError. 0: no limit.
         prefetch_factor: Batches to prepare ahead, in all: the workers share every batch.
@@ -117,6 +118,7 @@ class Loader:
         tail: Literal["pad", "drop", "exact"] = "pad",
         output: Literal["torch", "numpy"] | None = None,
         on_error: Literal["raise", "skip", "replace"] = "raise",
+        cache_bytes: int = 0,
         max_sample_bytes: int = MAX_SAMPLE_BYTES,
         timeout: float = 0,
         generator: Any = None,
@@ -141,6 +143,7 @@ class Loader:
             output=_tensors.choose_output(output),
             pin_memory=pin_memory,
             on_error=on_error,
+            cache_bytes=cache_bytes,
             max_sample_bytes=max_sample_bytes,
             num_workers=num_workers,
             timeout=timeout,

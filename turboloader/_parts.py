@@ -15,7 +15,7 @@ from turboloader._arguments import Function, TransformArgument
 from turboloader._errors import warn
 from turboloader._fields import Array, Fields, Image, Index, Mask, name_of
 from turboloader._seeds import derive
-from turboloader._sources.feed import Feed, ImageFeed, MaskFeed, Shape, pixel_feed
+from turboloader._sources.feed import Feed, ImageFeed, MaskFeed, Shape, Terms, pixel_feed
 from turboloader._sources.source import Source
 from turboloader.transforms import _torchvision
 from turboloader.transforms._base import Compose, Lambda, has_callables
@@ -35,7 +35,7 @@ class Part(abc.ABC):
     stays_a_list = False  # Its samples are not to be stacked.
     advice = "Array(name, pad=...)"  # For samples that differ in shape.
 
-    def column(self, pool: _core.BufferPool | None, max_bytes: int) -> _core.Column | None:
+    def column(self, pool: _core.BufferPool | None, terms: Terms) -> _core.Column | None:
         """None if the core has no share in it. Without a pool, samples are left apart."""
         return None
 
@@ -54,7 +54,7 @@ class ImagePart(Part):
         self,
         name: str,
         program: Program,
-        field: Callable[[int], _core.Field],
+        field: Callable[[Terms], _core.Field],
         stream: int,
         is_aligned: bool,
     ) -> None:
@@ -68,12 +68,12 @@ class ImagePart(Part):
         self._stream = stream
         self._is_aligned = is_aligned
 
-    def column(self, pool: _core.BufferPool | None, max_bytes: int) -> _core.Column:
+    def column(self, pool: _core.BufferPool | None, terms: Terms) -> _core.Column:
         program = self._program
         # The collector cannot see the core's references, so they must not close a cycle.
         callback = weakref.proxy(program) if program.needs_python else None
         return _core.Column(
-            self._field(max_bytes), self._stream, pool, callback, None, self._is_aligned
+            self._field(terms), self._stream, pool, callback, None, self._is_aligned
         )
 
     def finish(self, column: Any, indices: NDArray[np.int64]) -> Any:
@@ -138,12 +138,12 @@ class _PlainPart(Part):
             self._core_pad = feed.pad_value(field) if feed.kind == "numbers" else None
         self.stays_a_list = feed.kind != "numbers" and not functions and self._pad is None
 
-    def column(self, pool: _core.BufferPool | None, max_bytes: int) -> _core.Column:
+    def column(self, pool: _core.BufferPool | None, terms: Terms) -> _core.Column:
         make = self._feed.make
         callback = None if make is None else lambda index, key: make(int(index))
         if pool is None and self._core_pad is not None:
             pool = _core.BufferPool(max_idle=0)
-        field = _core.PlainField(self._feed.values)
+        field = _core.PlainField(self._feed.values, terms.cache if make is None else None)
         return _core.Column(field, SHARED_STREAM, pool, callback, self._core_pad)
 
     def finish(self, column: Any, indices: NDArray[np.int64]) -> Any:

@@ -50,8 +50,13 @@ inline void copy_bytes(const void* from, size_t count, void* to) {
 }
 
 template <class T>
+constexpr T divide_up(T value, T divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class T>
 constexpr T round_up(T value, T multiple) {
-  return (value + multiple - 1) / multiple * multiple;
+  return divide_up(value, multiple) * multiple;
 }
 
 // Uninitialised, cache-aligned memory that a thread reuses from sample to sample.

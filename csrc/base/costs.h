@@ -13,11 +13,15 @@ enum Stage : uint8_t { kRead, kDecode, kTransform, kCallback, kStageCount };
 struct Costs {
   uint64_t bytes_read = 0;
   uint64_t fallback_samples = 0;
+  uint64_t indexed_samples = 0;
+  uint64_t cached_samples = 0;
   std::array<double, kStageCount> seconds{};
 
   Costs& operator+=(const Costs& other) {
     bytes_read += other.bytes_read;
     fallback_samples += other.fallback_samples;
+    indexed_samples += other.indexed_samples;
+    cached_samples += other.cached_samples;
     for (size_t stage = 0; stage < kStageCount; ++stage) seconds[stage] += other.seconds[stage];
     return *this;
   }
@@ -28,7 +32,9 @@ struct Meter {
   using Clock = std::chrono::steady_clock;
 
   Costs costs;
-  bool used_fallback = false;  // For the sample in hand.
+  bool used_fallback = false;  // These three are of the sample in hand.
+  bool used_index = false;
+  bool used_cache = false;
   Clock::time_point mark = Clock::now();
   bool is_timing = true;
   std::array<double, kStageCount> before_sampling{};

@@ -60,6 +60,8 @@ void bind_result(py::module_& module) {
   py::class_<Costs>(module, "Costs")
       .def_readonly("bytes_read", &Costs::bytes_read)
       .def_readonly("fallback_samples", &Costs::fallback_samples)
+      .def_readonly("indexed_samples", &Costs::indexed_samples)
+      .def_readonly("cached_samples", &Costs::cached_samples)
       .def_property_readonly("seconds", [](const Costs& costs) {
         const auto& seconds = costs.seconds;
         return py::dict("read"_a = seconds[kRead], "decode"_a = seconds[kDecode],

@@ -3,6 +3,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
+#include "cache/note_store.h"
 #include "engine/image_field.h"
 
 namespace turboloader::bindings {
@@ -45,24 +46,38 @@ void bind_fields(py::module_& module) {
            }),
            "max_bytes"_a, "cache_bytes"_a, "read_ahead"_a);
 
+  module.attr("key_row_bytes") = sizeof(KeyRow);
+  py::classh<Catalog>(module, "Catalog").def(py::init<std::string>(), "folder"_a);
+  py::classh<NoteStore>(module, "NoteStore")
+      .def(py::init<std::shared_ptr<Catalog>, uint64_t>(), "catalog"_a, "max_bytes"_a)
+      .def_property_readonly("has_room", &NoteStore::has_room)
+      .def_property_readonly("kept", &NoteStore::kept);
+  py::classh<CacheBudget>(module, "CacheBudget").def(py::init<uint64_t>(), "bytes"_a);
+  py::classh<SampleCache>(module, "SampleCache")
+      .def(py::init<std::shared_ptr<CacheBudget>, uint64_t>(), "budget"_a, "samples"_a);
+
+  using Cache = std::shared_ptr<SampleCache>;
   py::classh<Field>(module, "Field").def("load", load, "index"_a, "options"_a);
-  py::classh<PlainField, Field>(module, "PlainField").def(py::init<ValuesPtr>(), "values"_a);
+  py::classh<PlainField, Field>(module, "PlainField")
+      .def(py::init<ValuesPtr, Cache>(), "values"_a, "cache"_a = nullptr);
   py::classh<NextViewField, Field>(module, "NextViewField").def(py::init());
   py::classh<ArrayImageField, Field>(module, "ArrayImageField")
-      .def(py::init<ValuesPtr, Layout, ColorMode, Pipelines>(), "values"_a, "layout"_a, "mode"_a,
-           "pipelines"_a);
+      .def(py::init<ValuesPtr, Layout, ColorMode, Pipelines, Cache>(), "values"_a, "layout"_a,
+           "mode"_a, "pipelines"_a, "cache"_a);
   py::classh<ImageField, Field>(module, "ImageField")
-      .def(py::init([](ValuesPtr values, Pipelines pipelines, ColorMode mode, bool has_alpha,
-                       bool exif, uint64_t max_bytes, py::object fallback) {
+      .def(py::init([](ValuesPtr values, Pipelines pipelines, ColorMode mode, uint64_t max_bytes,
+                       py::object fallback, Cache cache, std::shared_ptr<NoteStore> notes,
+                       bool has_alpha, bool exif, bool draft) {
              const auto in_python = [decode = hold(std::move(fallback)), has_alpha,
                                      mode](Bytes bytes) {
                return decode_in_python(decode, bytes, has_alpha, mode == ColorMode::kClasses);
              };
-             return ImageField(std::move(values), {mode, exif, max_bytes, in_python},
-                               std::move(pipelines));
+             return ImageField(std::move(values),
+                               {mode, exif, draft, max_bytes, in_python, std::move(notes)},
+                               std::move(pipelines), std::move(cache));
            }),
-           "values"_a, "pipelines"_a, "mode"_a, "has_alpha"_a, "exif"_a, "max_bytes"_a,
-           "fallback"_a);
+           "values"_a, "pipelines"_a, "mode"_a, "max_bytes"_a, "fallback"_a, "cache"_a,
+           "notes"_a = nullptr, "has_alpha"_a = false, "exif"_a = false, "draft"_a = false);
 }
 
 }  // namespace turboloader::bindings

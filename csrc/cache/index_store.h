@@ -1,4 +1,4 @@
-// The one owner of files in the cache folder.
+// The indexes of record files, in the cache folder.
 //
 // An index is built once for each version of a data file, even by processes that start together:
 // the first takes a lock, and the rest wait and read its result. It appears by a rename, and has a

@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/error.h"
 #include "base/image.h"
+#include "base/memo.h"
 
 namespace turboloader {
 
@@ -25,6 +26,21 @@ class Undecodable : public DataError {
   using DataError::DataError;
 };
 
+// What a decoder is asked for.
+struct Wanted {
+  Rect region;        // Of the image as it is decoded,
+  int reduction = 1;  // which is this many times smaller along each side, rounded up.
+};
+
+// What one thread lends to its decoders.
+struct DecoderTools {
+  Scratch pixels;
+  Scratch stream;
+  Scratch coefficients;
+  Memo* memo = nullptr;
+  bool used_memo = false;  // For the last image.
+};
+
 // Decodes one image. Its constructor reads the header.
 class ImageDecoder {
  public:
@@ -38,9 +54,12 @@ class ImageDecoder {
   // The EXIF orientation; anything but 2 to 8 means upright.
   virtual int orientation() const = 0;
 
-  // Gives `region` as uint8 with 1, 3 or 4 channels, in `buffer` or in the decoder's own memory.
+  // It can reduce an image by this, and by each lower power of two.
+  virtual int max_reduction() const { return 1; }
+
+  // Gives the region as uint8 with 1, 3 or 4 channels, in `tools` or in the decoder's own memory.
   // `mode` is a hint. Whether the image is accepted must not depend on the region.
-  virtual ImageView decode(const Rect& region, ColorMode mode, Scratch& buffer) = 0;
+  virtual ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) = 0;
 };
 
 struct ImageCodec {

@@ -23,6 +23,8 @@ const std::vector<const ImageCodec*>& image_codecs() {
 ImageView ImageReader::read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose) {
   decoder_.reset();
   foreign_ = {};
+  tools_.memo = options.memo.get();
+  tools_.used_memo = false;
   if (bytes.empty()) throw DataError("expected an image, but the file is empty");
 
   const auto& codecs = image_codecs();
@@ -44,7 +46,7 @@ ImageView ImageReader::read(Bytes bytes, const ImageOptions& options, const Choo
   } catch (const DataError& error) {
     throw DataError(error.what() + complaint);
   }
-  return foreign_.view.crop(choose(foreign_.view));
+  return foreign_.view.crop(choose(foreign_.view, 1).region);
 }
 
 ImageView ImageReader::read_natively(const ImageOptions& options, const ChooseRegion& choose) {
@@ -64,8 +66,14 @@ ImageView ImageReader::read_natively(const ImageOptions& options, const ChooseRe
 
   const Orientation orientation(options.exif ? decoder_->orientation() : 1);
   image.size = orientation.upright(stored);
+  // A part of a pixel at the end of a side would be at its start in an image that is turned.
+  int most = options.draft ? decoder_->max_reduction() : 1;
+  while (!orientation.is_upright() && (stored.width % most != 0 || stored.height % most != 0))
+    most /= 2;
+  const auto [region, by] = choose(image, most);
+  const Size reduced{divide_up(stored.width, by), divide_up(stored.height, by)};
   const ImageView pixels =
-      decoder_->decode(orientation.stored(choose(image), stored), options.mode, decoded_);
+      decoder_->decode({orientation.stored(region, reduced), by}, options.mode, tools_);
   if (is_mask) return pixels;
   return orientation.apply(convert_color(pixels, options.mode, converted_), oriented_);
 }

@@ -18,10 +18,15 @@ struct ForeignImage {
 struct ImageOptions {
   ColorMode mode = ColorMode::kRgb;  // kOther: only the fall-back can make it.
   bool exif = false;
+  bool draft = false;  // It may be decoded at a reduced size.
   uint64_t max_bytes = kDefaultMaxBytes;
   // Decodes a whole image with these same options, or throws DataError.
   std::function<ForeignImage(Bytes)> fallback;
+  std::shared_ptr<Memo> memo;
 };
+
+// From the upright image, and the most that it can be reduced by.
+using ChooseRegion = std::function<Wanted(const ImageInfo&, int)>;
 
 // The codecs in this build.
 const std::vector<const ImageCodec*>& image_codecs();
@@ -29,20 +34,19 @@ const std::vector<const ImageCodec*>& image_codecs();
 // Turns encoded bytes into pixels, with the decoder that their content calls for. One per thread.
 class ImageReader {
  public:
-  using ChooseRegion = std::function<Rect(const ImageInfo&)>;
-
   // Asks `choose` which part of the upright image is wanted, perhaps more than once, and gives the
   // last answer's pixels. They are valid until the next call.
   ImageView read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose);
 
   bool used_fallback() const { return foreign_.owner != nullptr; }
+  bool used_memo() const { return tools_.used_memo; }
 
  private:
   ImageView read_natively(const ImageOptions& options, const ChooseRegion& choose);
 
   std::unique_ptr<ImageDecoder> decoder_;
   ForeignImage foreign_;
-  Scratch decoded_;
+  DecoderTools tools_;
   Scratch converted_;
   Scratch oriented_;
 };

@@ -6,71 +6,124 @@
 #include "codecs/color.h"
 #include "codecs/jpeg_markers.h"
 #include "codecs/libjpeg.h"
+#include "kernels/crc32c.h"
 
 namespace turboloader {
 namespace {
 
+// By a checksum of each half, for 64 bits at the price of 32.
+Fingerprint fingerprint(Bytes bytes) {
+  const size_t half = bytes.size() / 2;
+  return {uint64_t{crc32c(bytes.substr(0, half))} << 32 | crc32c(bytes.substr(half)), bytes.size()};
+}
+
 class JpegDecoder : public ImageDecoder {
  public:
-  explicit JpegDecoder(Bytes bytes, bool own_huffman = true)
-      : bytes_(bytes), own_huffman_(own_huffman), jpeg_(bytes), scan_(jpeg_.unread()) {}
+  explicit JpegDecoder(Bytes bytes)
+      : bytes_(bytes),
+        jpeg_(bytes),
+        scan_(jpeg_.unread()),
+        size_{static_cast<int>(jpeg_->image_width), static_cast<int>(jpeg_->image_height)} {}
 
-  Size size() const override {
-    return {static_cast<int>(jpeg_->image_width), static_cast<int>(jpeg_->image_height)};
-  }
+  Size size() const override { return size_; }
 
   int orientation() const override {
     return jpeg::orientation(bytes_.substr(0, bytes_.size() - scan_.size()));
   }
 
-  ImageView decode(const Rect& region, ColorMode mode, Scratch& buffer) override {
-    const ImageView pixels = try_decoding(region, mode, buffer);
-    if (!jpeg_.own_huffman_failed()) return pixels;
-    return JpegDecoder(bytes_, false).try_decoding(region, mode, buffer);
+  int max_reduction() const override { return DCTSIZE; }
+
+  ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) override {
+    constexpr size_t kWorthTheTables = 2048;
+    std::optional<jpeg::ScanData> data;
+    if (scan_.size() >= kWorthTheTables && jpeg_.can_take_mcus()) {
+      data = jpeg::ScanData::read(scan_, tools.stream);
+    }
+    if (!data) return by_libjpeg(wanted, mode, tools.pixels);
+    if (const auto pixels = by_window(*data, wanted, mode, tools)) return *pixels;
+    return JpegDecoder(bytes_).by_libjpeg(wanted, mode, tools.pixels);
   }
 
  private:
-  ImageView try_decoding(const Rect& region, ColorMode mode, Scratch& buffer) {
-    const bool cmyk = jpeg_->num_components == 4;
-    const bool grey = jpeg_->num_components == 1 && mode == ColorMode::kGrey;
-    jpeg_->out_color_space = cmyk ? JCS_CMYK : grey ? JCS_GRAYSCALE : JCS_RGB;
+  // We read the blocks around the region, and libjpeg takes them for a whole, smaller image.
+  std::optional<ImageView> by_window(const jpeg::ScanData& data, const Wanted& wanted,
+                                     ColorMode mode, DecoderTools& tools) {
+    const Size mcu = jpeg_.mcu_size();
+    const Size mcus = jpeg_.mcus();
+    const int by = wanted.reduction;
+    const Rect needed = with_margins(wanted);
+    const int left = needed.left * by / mcu.width;
+    const int top = needed.top * by / mcu.height;
+    jpeg_.pretend_size(
+        {std::min((needed.left + needed.width) * by, size_.width) - left * mcu.width,
+         std::min((needed.top + needed.height) * by, size_.height) - top * mcu.height});
+    const Rect window{left, top, jpeg_.mcus().width, jpeg_.mcus().height};
+    start(by, mode);
 
-    // A file of several scans is read to its end here, whatever the region.
-    bool many_scans = false;
-    jpeg_.call([&](j_decompress_ptr info) {
-      many_scans = jpeg_has_multiple_scans(info) != FALSE;
-      return jpeg_start_decompress(info) != FALSE;
-    });
+    const jpeg::ScanLayout layout = jpeg_.scan_layout(mcus);
+    const Rect decoded{left * mcu.width / by, top * mcu.height / by,
+                       static_cast<int>(jpeg_->output_width),
+                       static_cast<int>(jpeg_->output_height)};
+    const auto read_from = [&](jpeg::McuSource& source) -> std::optional<ImageView> {
+      jpeg_.take_mcus_from(source);
+      const ImageView pixels = read_rows(decoded, wanted.region, tools.pixels);
+      return source.failed() ? std::nullopt : std::optional(pixels);
+    };
+
+    Memo* const memo = jpeg_->num_components <= 3 ? tools.memo : nullptr;
+    auto index = memo != nullptr ? jpeg::EntryIndex::plan(mcus, Memo::longest_note(bytes_.size()))
+                                 : std::nullopt;
+    const Fingerprint subject = index ? fingerprint(bytes_) : Fingerprint{};
+    if (auto note = index ? memo->find(subject) : std::nullopt) {
+      if (auto found = jpeg::EntryIndex::parse(std::move(*note), mcus, data.bits)) {
+        jpeg::IndexedScan scan(data, layout, window, std::move(*found), tools.coefficients);
+        tools.used_memo = true;
+        return read_from(scan);
+      }
+    }
+    if (index && !memo->has_room()) index.reset();
+    jpeg::ScanWalker walker(data, layout, window, std::move(index));
+    const std::optional<ImageView> pixels = read_from(walker);
+    if (const auto built = std::move(walker).finish()) memo->keep(subject, built->stored());
+    return pixels;
+  }
+
+  ImageView by_libjpeg(const Wanted& wanted, ColorMode mode, Scratch& buffer) {
+    // A file of several scans is read to its end at the start, whatever the region.
+    const bool partly = jpeg_.has_many_scans() || jpeg::is_clean_scan(scan_);
+    start(wanted.reduction, mode);
     if (lacks_coefficients()) throw Undecodable("the progressive scans are incomplete");
 
-    const std::optional<Bytes> only_scan = many_scans ? std::nullopt : jpeg::clean_scan(scan_);
-    const bool partly = many_scans || only_scan;
-    const Rect decoded = partly ? crop_around(region) : Rect::covering(size());
-    if (only_scan && own_huffman_) jpeg_.use_own_huffman(*only_scan, decoded.left, decoded.width);
-
-    const ImageInfo info{decoded.size(), jpeg_->output_components};
-    // Rows are misaligned on purpose. libjpeg-turbo writes aligned ones past the cache, and the
-    // resampling that follows would have to fetch them back from memory.
-    constexpr size_t kMisalignment = 8;
-    const auto stride = round_up<size_t>(info.row_bytes(), 16);
-    uint8_t* pixels = buffer.reserve(stride * decoded.height + kMisalignment) + kMisalignment;
-    read_rows(decoded.top, decoded.height, pixels, stride);
+    Rect decoded{0, 0, static_cast<int>(jpeg_->output_width),
+                 static_cast<int>(jpeg_->output_height)};
+    if (partly) {
+      const Rect needed = with_margins(wanted);
+      JDIMENSION left = needed.left;
+      JDIMENSION width = needed.width;
+      jpeg_.call([&](j_decompress_ptr info) {
+        jpeg_crop_scanline(info, &left, &width);  // Moves the left edge out to a block's.
+        if (wanted.region.top > 0) jpeg_skip_scanlines(info, wanted.region.top);
+        return true;
+      });
+      decoded = {static_cast<int>(left), wanted.region.top, static_cast<int>(width),
+                 wanted.region.height};
+    }
+    const ImageView pixels = read_rows(decoded, wanted.region, buffer);
     if (!partly) {  // What follows the pixels may be missing, but not wrong.
       jpeg_.call([](j_decompress_ptr info) {
         jpeg_finish_decompress(info);
         return true;
       });
     }
+    return pixels;
+  }
 
-    ImageView view{info, pixels, static_cast<ptrdiff_t>(stride)};
-    if (cmyk) {
-      view.channels = 3;
-      for (int y = 0; y < decoded.height; ++y) {
-        inverted_cmyk_to_rgb(pixels + y * stride, decoded.width, pixels + y * stride);
-      }
-    }
-    return view.crop(
-        {region.left - decoded.left, region.top - decoded.top, region.width, region.height});
+  void start(int reduction, ColorMode mode) {
+    const bool grey = jpeg_->num_components == 1 && mode == ColorMode::kGrey;
+    jpeg_->out_color_space = jpeg_->num_components == 4 ? JCS_CMYK : grey ? JCS_GRAYSCALE : JCS_RGB;
+    jpeg_->scale_num = 1;
+    jpeg_->scale_denom = reduction;
+    jpeg_.call([](j_decompress_ptr info) { return jpeg_start_decompress(info) != FALSE; });
   }
 
   // libjpeg estimates the low frequencies that a progressive file leaves out. Its releases do so
@@ -87,43 +140,60 @@ class JpegDecoder : public ImageDecoder {
     return false;
   }
 
-  // Arranges to decode a little more than `region`, and says what.
-  Rect crop_around(const Rect& region) {
-    // Chroma is interpolated from its neighbours, so the outermost columns of a crop come out
-    // differently; and libjpeg stops interpolating in a crop only a few samples wide.
-    constexpr int kLeastWidth = 16;
-    const int margin = jpeg_->max_h_samp_factor > 1 ? 1 : 0;
-    const int right =
-        std::min(std::max(region.left + region.width + margin, kLeastWidth), size().width);
-    JDIMENSION left = std::max(std::min(region.left - margin, right - kLeastWidth), 0);
-    JDIMENSION width = right - left;
-    jpeg_.call([&](j_decompress_ptr info) {
-      jpeg_crop_scanline(info, &left, &width);  // Moves the left edge out to a block's.
-      return true;
-    });
-    return {static_cast<int>(left), region.top, static_cast<int>(width), region.height};
+  // Chroma is interpolated from its neighbours, so the outermost pixels of a crop come out
+  // differently; and libjpeg stops interpolating in a crop only a few samples wide.
+  Rect with_margins(const Wanted& wanted) const {
+    const auto widen = [&](int begin, int length, int whole, int sampling, int least) {
+      const int margin = sampling > 1 ? 1 : 0;
+      const int end =
+          std::min(std::max(begin + length + margin, least), divide_up(whole, wanted.reduction));
+      begin = std::max(std::min(begin - margin, end - least), 0);
+      return std::pair{begin, end - begin};
+    };
+    const Rect& region = wanted.region;
+    const auto [left, width] =
+        widen(region.left, region.width, size_.width, jpeg_->max_h_samp_factor, 16);
+    const auto [top, height] =
+        widen(region.top, region.height, size_.height, jpeg_->max_v_samp_factor, 1);
+    return {left, top, width, height};
   }
 
-  void read_rows(int top, int height, uint8_t* pixels, size_t stride) {
-    jpeg_.call([=](j_decompress_ptr info) {
-      if (top > 0) jpeg_skip_scanlines(info, top);
+  // libjpeg's next rows are `decoded`, in which `region` lies.
+  ImageView read_rows(const Rect& decoded, const Rect& region, Scratch& buffer) {
+    const ImageInfo info{decoded.size(), jpeg_->output_components};
+    // Rows are misaligned on purpose. libjpeg-turbo writes aligned ones past the cache, and the
+    // resampling that follows would have to fetch them back from memory.
+    constexpr size_t kMisalignment = 8;
+    const auto stride = round_up<size_t>(info.row_bytes(), 16);
+    uint8_t* pixels = buffer.reserve(stride * decoded.height + kMisalignment) + kMisalignment;
+    jpeg_.call([=](j_decompress_ptr jpeg) {
       constexpr int kAtOnce = 16;
       std::array<JSAMPROW, kAtOnce> rows{};
-      for (int y = 0; y < height;) {
-        const int wanted = std::min(height - y, kAtOnce);
+      for (int y = 0; y < info.size.height;) {
+        const int wanted = std::min(info.size.height - y, kAtOnce);
         for (int i = 0; i < wanted; ++i) rows[i] = pixels + (y + i) * stride;
-        const JDIMENSION got = jpeg_read_scanlines(info, rows.data(), wanted);
+        const JDIMENSION got = jpeg_read_scanlines(jpeg, rows.data(), wanted);
         if (got == 0) return false;
         y += static_cast<int>(got);
       }
       return true;
     });
+
+    ImageView view{info, pixels, static_cast<ptrdiff_t>(stride)};
+    if (jpeg_->out_color_space == JCS_CMYK) {
+      view.channels = 3;
+      for (int y = 0; y < decoded.height; ++y) {
+        inverted_cmyk_to_rgb(pixels + y * stride, decoded.width, pixels + y * stride);
+      }
+    }
+    return view.crop(
+        {region.left - decoded.left, region.top - decoded.top, region.width, region.height});
   }
 
   Bytes bytes_;
-  bool own_huffman_;
   jpeg::Decompressor jpeg_;
   Bytes scan_;
+  Size size_;
 };
 
 }  // namespace

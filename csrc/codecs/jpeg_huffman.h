@@ -1,17 +1,16 @@
 // Huffman decoding of sequential JPEG, which is most of the time that loading a photo takes.
 //
 // Each symbol's place depends on the length of the one before, so the speed is set by the latency
-// of a chain: shift, look up, shift. This decoder shortens it in three ways. Byte stuffing is
-// removed ahead, so that refilling needs no branch. One look-up covers a symbol's code and its
-// value's bits, and often a second symbol. And blocks outside the crop are only stepped over.
-//
-// It takes well-formed streams only. At anything else it gives up, and libjpeg starts again.
+// of a chain: shift, look up, shift. This decoder shortens it in two ways. Byte stuffing is removed
+// ahead, so that refilling needs no branch. And one look-up covers a symbol's code and its value's
+// bits, and often a second symbol.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
 #include "base/bytes.h"
+#include "kernels/zigzag.h"
 
 namespace turboloader::jpeg {
 
@@ -25,16 +24,16 @@ class HuffmanTable {
  public:
   static constexpr int kIndexBits = 10;
   static constexpr uint8_t kEndOfBlock = 64;  // As an advance: past the end from anywhere.
-  static constexpr uint8_t kUnknown = 255;    // As an advance: the code is long, or there is none.
+  static constexpr uint8_t kUnknown = 255;    // As an advance: the index is too short to tell.
 
   // The next symbol; or a short *lead* symbol, and the one after it.
   struct Entry {
     uint8_t bits;          // Of both, with their values.
     uint8_t advance;       // Through the block's coefficients, by both.
-    uint8_t lead_bits;     // 0: there is no lead.
-    uint8_t lead_advance;  // Without a lead, `advance`: its zero is stored and then overwritten.
-    int16_t lead_value;
-    uint16_t value_mask;  // The last symbol's value is in these of the bits.
+    uint8_t lead_advance;  // Without a lead, 1: a zero is stored there, to no effect.
+    int8_t lead_value;
+    uint16_t value_mask;  // The last symbol's value is in these of the bits,
+    int16_t value_bias;   // plus this. The index holds the first of them, which gives the sign.
   };
 
   HuffmanTable(const HuffmanSpec& spec, bool is_ac);
@@ -42,53 +41,135 @@ class HuffmanTable {
   // `bits` holds the stream from its top bit down.
   const Entry& look_up(uint64_t bits) const { return entries_[bits >> (64 - kIndexBits)]; }
 
-  // For a code that is longer than the index. kUnknown here means that the stream is damaged.
+  // The next symbol alone, however long. kUnknown here means that the stream is damaged.
   Entry search(uint64_t bits) const;
 
  private:
-  Entry single(int length, uint8_t symbol) const;
+  Entry single(int length, uint8_t symbol, bool is_positive) const;
   void add_pairs();
 
   HuffmanSpec spec_;
   bool is_ac_;
-  uint32_t first_long_code_ = 0;
-  int first_long_symbol_ = 0;
+  std::array<uint32_t, 18> ends_{};  // Of the codes of each length, as 16 bits from the top down.
+  std::array<int, 17> symbol_offsets_{};
   std::array<Entry, 1 << kIndexBits> entries_;
 };
 
-// The blocks of one scan, in order.
-class HuffmanScan {
+// It runs up to 16 bytes ahead of its position.
+class BitReader {
  public:
-  // `data` is the entropy-coded segment without the marker that ends it.
-  explicit HuffmanScan(Bytes data);
+  BitReader() = default;
+  BitReader(const uint8_t* data, size_t position) : next_(data + position / 8) {
+    refill();
+    consume(position % 8);
+  }
 
-  // Reads a block into `coefficients`, which are zero, or steps over it if they are null.
-  // `dc_value` is the component's running DC value. Does nothing once failed.
-  void read_block(const HuffmanTable& dc, const HuffmanTable& ac, uint16_t& dc_value,
-                  int16_t* coefficients);
+  size_t position(const uint8_t* data) const { return (next_ - data) * 8 - count_; }
 
-  // What was read cannot be trusted: the stream is damaged, or has markers in it.
-  bool failed() const { return failed_; }
+  // From the top down: 56 bits after a refill, and after any one symbol still enough for a look-up.
+  uint64_t peek() const { return bits_; }
+
+  // Loading more than is counted does no harm: it is loaded again.
+  void refill() {
+    bits_ |= __builtin_bswap64(load<uint64_t>(next_)) >> count_;
+    next_ += (count_ ^ 63) >> 3;
+    count_ |= 56;
+  }
+
+  void consume(unsigned number) {
+    bits_ <<= number;
+    count_ -= number;
+  }
 
  private:
-  struct BitReader {
-    const uint8_t* next = nullptr;
-    uint64_t bits = 0;  // From the top down.
-    unsigned count = 0;
+  const uint8_t* next_ = nullptr;
+  uint64_t bits_ = 0;
+  unsigned count_ = 0;
+};
 
-    void refill();
-    void consume(unsigned number);
-    int16_t value(const HuffmanTable::Entry& entry) const;
-  };
+// A store whose address takes a look-up holds up the loads behind it, and so another block's turn.
+// Blocks that take turns are therefore kept in the stream's order, and rearranged afterwards.
+enum class Keep : uint8_t { kNothing, kInPlace, kInOrder };
 
-  template <bool kKeep>
-  bool read(const HuffmanTable& dc, const HuffmanTable& ac, uint16_t& dc_value,
-            int16_t* coefficients);
+// Reads one block a step at a time, so that several can take turns. It is small, to be kept in
+// registers. A block is at most 64 symbols of 31 bits, whatever the data.
+template <Keep kKeep>
+struct BlockReader {
+  static constexpr size_t kLast = 63;
+  static constexpr size_t kDamaged = 255;
 
-  Scratch unstuffed_;
-  const uint8_t* end_ = nullptr;
-  BitReader reader_;
-  bool failed_ = false;
+  BitReader reader;
+  const HuffmanTable* ac = nullptr;
+  int16_t* coefficients = nullptr;  // All zero.
+  size_t n = 0;                     // The last that was read.
+
+  bool is_damaged() const { return n == kDamaged; }
+
+  // Reads the DC value. False if the stream is damaged.
+  [[gnu::always_inline]] bool begin(const HuffmanTable& dc, uint16_t& dc_value) {
+    HuffmanTable::Entry entry = dc.look_up(reader.peek());
+    reader.refill();
+    if (entry.advance == HuffmanTable::kUnknown) entry = dc.search(reader.peek());
+    dc_value += value(entry);
+    store(0, static_cast<int16_t>(dc_value));
+    reader.consume(entry.bits);
+    n = entry.advance == HuffmanTable::kUnknown ? kDamaged : 0;
+    return n == 0;
+  }
+
+  // False once the block has ended, or the stream is damaged.
+  [[gnu::always_inline]] bool step() {
+    const HuffmanTable::Entry& entry = ac->look_up(reader.peek());
+    reader.refill();
+    if (__builtin_expect(static_cast<long>(n + entry.advance < kLast), 1) != 0) {
+      take(entry);
+      return true;
+    }
+    const bool ends = entry.advance >= HuffmanTable::kEndOfBlock;
+    if (ends && n + entry.lead_advance < kLast) {
+      store(n + entry.lead_advance, entry.lead_value);
+      reader.consume(entry.bits);
+      return false;
+    }
+    if (n + entry.advance == kLast) {
+      take(entry);
+      return false;
+    }
+    return step_with_care();
+  }
+
+ private:
+  // The code is long; or the lead fills the block, and what follows it belongs to the next.
+  [[gnu::always_inline]] bool step_with_care() {
+    const HuffmanTable::Entry entry = ac->search(reader.peek());
+    if (n + entry.advance <= kLast) {
+      take(entry);
+      return n != kLast;
+    }
+    reader.consume(entry.bits);
+    if (entry.advance != HuffmanTable::kEndOfBlock) n = kDamaged;
+    return false;
+  }
+
+  [[gnu::always_inline]] void take(const HuffmanTable::Entry& entry) {
+    const size_t lead = n + entry.lead_advance;
+    const unsigned bits = entry.bits;
+    const int16_t last = value(entry);
+    n += entry.advance;
+    store(lead, entry.lead_value);
+    store(n, last);
+    reader.consume(bits);
+  }
+
+  [[gnu::always_inline]] int16_t value(const HuffmanTable::Entry& entry) const {
+    const uint64_t through = reader.peek() >> (-entry.bits & 63);
+    return static_cast<int16_t>((through & entry.value_mask) + entry.value_bias);
+  }
+
+  [[gnu::always_inline]] void store(size_t at, int16_t value) const {
+    if constexpr (kKeep == Keep::kInPlace) coefficients[kZigzag.place[at]] = value;
+    if constexpr (kKeep == Keep::kInOrder) coefficients[at] = value;
+  }
 };
 
 }  // namespace turboloader::jpeg

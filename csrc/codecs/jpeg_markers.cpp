@@ -1,5 +1,7 @@
 #include "codecs/jpeg_markers.h"
 
+#include <optional>
+
 #include "codecs/orientation.h"
 
 namespace turboloader::jpeg {
@@ -27,11 +29,7 @@ std::optional<uint8_t> next_marker(Bytes& bytes) {
 
 }  // namespace
 
-std::optional<Bytes> clean_scan(Bytes rest) {
-  Bytes after = rest;
-  if (next_marker(after) != kEndOfImage) return std::nullopt;
-  return rest.substr(0, rest.size() - after.size() - 2);
-}
+bool is_clean_scan(Bytes rest) { return next_marker(rest) == kEndOfImage; }
 
 int orientation(Bytes header) {
   constexpr Bytes kExif = "Exif\0\0"sv;

@@ -1,16 +1,14 @@
 // What we read of a JPEG's structure ourselves, without libjpeg.
 #pragma once
 
-#include <optional>
-
 #include "base/bytes.h"
 
 namespace turboloader::jpeg {
 
-// The entropy-coded data that `rest` begins with, if it runs to the end-of-image marker past
+// Whether the entropy-coded data that `rest` begins with runs to the end-of-image marker past
 // nothing but restart markers. Only such a scan is sure to raise no error, so only there may we
 // stop early.
-std::optional<Bytes> clean_scan(Bytes rest);
+bool is_clean_scan(Bytes rest);
 
 // The orientation from EXIF or else XMP, among the segments before the first scan; 1 if none.
 int orientation(Bytes header);

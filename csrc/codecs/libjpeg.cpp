@@ -46,50 +46,66 @@ void Decompressor::throw_error() {
   throw Undecodable(message.data());
 }
 
-void Decompressor::use_own_huffman(Bytes data, JDIMENSION left, JDIMENSION width) {
+bool Decompressor::can_take_mcus() {
   constexpr bool kTestedRelease = LIBJPEG_TURBO_VERSION_NUMBER < 3'003'000;
-  constexpr size_t kWorthTheTables = 2048;
+  const jpeg_decompress_struct& info = handle_.info;
+  const bool is_sequential = info.Ss == 0 && info.Se == 63 && info.Ah == 0 && info.Al == 0;
+  return kTestedRelease && is_sequential && info.arith_code == FALSE && !has_many_scans();
+}
+
+Size Decompressor::mcu_size() const {
+  const jpeg_decompress_struct& info = handle_.info;
+  if (info.comps_in_scan == 1) return {DCTSIZE, DCTSIZE};
+  return {DCTSIZE * info.max_h_samp_factor, DCTSIZE * info.max_v_samp_factor};
+}
+
+Size Decompressor::mcus() const {
+  return {divide_up<int>(handle_.info.image_width, mcu_size().width),
+          divide_up<int>(handle_.info.image_height, mcu_size().height)};
+}
+
+// These are the fields that reading the header derives from the size. The rest follow at the start.
+void Decompressor::pretend_size(Size size) {
   jpeg_decompress_struct& info = handle_.info;
-  if (!kTestedRelease || info.arith_code != FALSE || info.restart_interval != 0 ||
-      data.size() < kWorthTheTables) {
-    return;
+  info.image_width = size.width;
+  info.image_height = size.height;
+  info.total_iMCU_rows = divide_up(size.height, DCTSIZE * info.max_v_samp_factor);
+  for (int c = 0; c < info.num_components; ++c) {
+    jpeg_component_info& own = info.comp_info[c];
+    own.downsampled_width = divide_up(size.width * own.h_samp_factor, info.max_h_samp_factor);
+    own.downsampled_height = divide_up(size.height * own.v_samp_factor, info.max_v_samp_factor);
+    own.width_in_blocks = divide_up<JDIMENSION>(own.downsampled_width, DCTSIZE);
+    own.height_in_blocks = divide_up<JDIMENSION>(own.downsampled_height, DCTSIZE);
   }
-  OwnHuffman& own = huffman_.emplace(data);
-  // libjpeg has checked the tables, and supplied the standard ones where the file has none.
+}
+
+ScanLayout Decompressor::scan_layout(Size mcus) const {
+  const jpeg_decompress_struct& info = handle_.info;
+  ScanLayout layout{{}, {}, mcus, static_cast<int>(info.restart_interval)};
   std::array<const HuffmanTable*, size_t{2} * NUM_HUFF_TBLS> built{};
   const auto table = [&](int number, bool is_ac) {
     const HuffmanTable*& found = built[2 * number + (is_ac ? 1 : 0)];
     const JHUFF_TBL* given = (is_ac ? info.ac_huff_tbl_ptrs : info.dc_huff_tbl_ptrs)[number];
     if (found == nullptr) {
-      found = &own.tables.emplace_back(HuffmanSpec{given->bits, given->huffval}, is_ac);
+      found = &layout.tables.emplace_back(HuffmanSpec{given->bits, given->huffval}, is_ac);
     }
     return found;
   };
   for (int block = 0; block < info.blocks_in_MCU; ++block) {
     const int number = info.MCU_membership[block];
     const jpeg_component_info& component = *info.cur_comp_info[number];
-    own.blocks.push_back(
+    layout.blocks.push_back(
         {table(component.dc_tbl_no, false), table(component.ac_tbl_no, true), number});
   }
-  const JDIMENSION mcu_width = DCTSIZE * (info.comps_in_scan == 1 ? 1 : info.max_h_samp_factor);
-  own.first_kept = left / mcu_width;
-  own.last_kept = (left + width - 1) / mcu_width;
-  info.entropy->decode_mcu = decode_mcu;
+  return layout;
 }
 
-// libjpeg calls this for every MCU in order; with no blocks for those in the rows that it skips.
-boolean Decompressor::decode_mcu(j_decompress_ptr info, JBLOCKROW* blocks) {
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is set before this is installed.
-  OwnHuffman& own = *static_cast<Decompressor*>(info->client_data)->huffman_;
-  const bool keep =
-      blocks != nullptr && own.column >= own.first_kept && own.column <= own.last_kept;
-  if (++own.column == info->MCUs_per_row) own.column = 0;
-  for (size_t i = 0; i < own.blocks.size(); ++i) {
-    const OwnHuffman::Block& block = own.blocks[i];
-    own.scan.read_block(*block.dc, *block.ac, own.dc_values[block.component],
-                        keep ? *blocks[i] : nullptr);
-  }
-  return TRUE;
+void Decompressor::take_mcus_from(McuSource& source) {
+  mcu_source_ = &source;
+  handle_.info.entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+    static_cast<Decompressor*>(info->client_data)->mcu_source_->read(blocks);
+    return TRUE;
+  };
 }
 
 }  // namespace turboloader::jpeg

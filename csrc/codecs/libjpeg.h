@@ -3,14 +3,11 @@
 
 #include <array>
 #include <cstdio>
-#include <deque>
-#include <optional>
-#include <vector>
 // jpeglib.h needs <cstdio> first.
 #include <jpeglib.h>
 
 #include "codecs/image_codec.h"
-#include "codecs/jpeg_huffman.h"
+#include "codecs/jpeg_scan.h"
 #include "codecs/long_jump.h"
 
 #ifndef LIBJPEG_TURBO_VERSION_NUMBER
@@ -38,12 +35,23 @@ class Decompressor {
     if (!complete) throw DataError("the JPEG is truncated: its data ends before the image does");
   }
 
-  // Puts our Huffman decoder in the place of libjpeg's, where the file and the build allow it. Call
-  // it for a file of one scan, `data`, before any row is read. Only the given columns are kept.
-  void use_own_huffman(Bytes data, JDIMENSION left, JDIMENSION width);
+  bool has_many_scans() { return jpeg_has_multiple_scans(&handle_.info) != FALSE; }
 
-  // If so, the rows that were read are worthless.
-  bool own_huffman_failed() const { return huffman_ && huffman_->scan.failed(); }
+  // Whether it is one sequential Huffman-coded scan, in a build in which we can read that for it.
+  bool can_take_mcus();
+
+  // In pixels, and how many there are.
+  Size mcu_size() const;
+  Size mcus() const;
+
+  // Before starting: has libjpeg take the image for one of this size, which is at most its own.
+  void pretend_size(Size size);
+
+  // After starting, when libjpeg has checked the tables and supplied any that the file leaves out.
+  ScanLayout scan_layout(Size mcus) const;
+
+  // Puts `source` in the place of libjpeg's entropy decoder, before any row is read.
+  void take_mcus_from(McuSource& source);
 
  private:
   struct Handle {
@@ -55,31 +63,12 @@ class Decompressor {
     jpeg_decompress_struct info{};
   };
 
-  struct OwnHuffman {
-    struct Block {  // Of an MCU.
-      const HuffmanTable* dc;
-      const HuffmanTable* ac;
-      int component;
-    };
-
-    explicit OwnHuffman(Bytes data) : scan(data) {}
-
-    HuffmanScan scan;
-    std::deque<HuffmanTable> tables;
-    std::vector<Block> blocks;
-    std::array<uint16_t, MAX_COMPS_IN_SCAN> dc_values{};
-    JDIMENSION column = 0;  // In MCUs, as are the next two.
-    JDIMENSION first_kept = 0;
-    JDIMENSION last_kept = 0;
-  };
-
   [[noreturn]] void throw_error();
-  static boolean decode_mcu(j_decompress_ptr info, JBLOCKROW* blocks);
 
   jpeg_error_mgr errors_{};
   jpeg_source_mgr source_{};
   std::jmp_buf landing_{};
-  std::optional<OwnHuffman> huffman_;
+  McuSource* mcu_source_ = nullptr;
   Handle handle_;
 };
 

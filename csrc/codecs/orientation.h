@@ -17,6 +17,8 @@ class Orientation {
  public:
   explicit Orientation(int exif);
 
+  bool is_upright() const { return !mirror_x_ && !mirror_y_ && !transposed_; }
+
   Size upright(Size stored) const {
     return transposed_ ? Size{stored.height, stored.width} : stored;
   }

@@ -99,7 +99,8 @@ class PngDecoder : public ImageDecoder {
     return 1;
   }
 
-  ImageView decode(const Rect& region, ColorMode mode, Scratch& buffer) override {
+  ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) override {
+    const Rect& region = wanted.region;
     if (mode == ColorMode::kRgba && has_color_key_) throw Undecodable("it has a colour key");
     ImageInfo image{size_, 0, mode == ColorMode::kClasses ? class_type() : DType::kUint8};
     int passes = 1;
@@ -122,7 +123,7 @@ class PngDecoder : public ImageDecoder {
 
     // The region's rows are kept; all others share one more.
     image.size.height = region.height;
-    uint8_t* pixels = buffer.reserve(image.bytes() + image.row_bytes());
+    uint8_t* pixels = tools.pixels.reserve(image.bytes() + image.row_bytes());
     reader_.call([&](png_structp png, png_infop) {
       for (int pass = 0; pass < passes; ++pass) {
         for (int y = -region.top; y < size_.height - region.top; ++y) {

@@ -28,14 +28,14 @@ class WebpDecoder : public ImageDecoder {
     return 1;
   }
 
-  ImageView decode(const Rect& region, ColorMode /*mode*/, Scratch& /*buffer*/) override {
+  ImageView decode(const Wanted& wanted, ColorMode /*mode*/, DecoderTools& /*tools*/) override {
     decoder_.reset(WebPAnimDecoderNew(&data_, nullptr));  // Allocates the canvas, as RGBA.
     uint8_t* pixels = nullptr;
     int timestamp = 0;
     if (!decoder_ || WebPAnimDecoderGetNext(decoder_.get(), &pixels, &timestamp) == 0) {
       throw Undecodable("the image data is damaged");
     }
-    return ImageView::packed({size_, 4}, pixels).crop(region);
+    return ImageView::packed({size_, 4}, pixels).crop(wanted.region);
   }
 
  private:

@@ -20,6 +20,27 @@ Array Field::load_alone(uint64_t index, Key key, Workspace& workspace) const {
 
 void PlainField::load(uint64_t index, Key /*key*/, Workspace& workspace,
                       const Allocate& allocate) const {
+  if (!cache_) {
+    read(index, workspace, allocate);
+    return;
+  }
+  const SampleCache::Entry* held = cache_->find(index);
+  workspace.used_cache |= held != nullptr;
+  if (held == nullptr) {
+    std::unique_ptr<SampleCache::Entry> entry;
+    read(index, workspace, [&](const ArraySpec& spec) {
+      entry = cache_->reserve(spec.bytes());
+      if (entry) entry->spec = spec;
+      return entry ? entry->data.get() : allocate(spec);
+    });
+    if (!entry) return;
+    held = cache_->add(index, std::move(entry));
+  }
+  copy_bytes(held->data.get(), static_cast<size_t>(held->spec.bytes()), allocate(held->spec));
+  workspace.charge(kDecode);
+}
+
+void PlainField::read(uint64_t index, Workspace& workspace, const Allocate& allocate) const {
   if (const std::optional<ArraySpec> spec = values_->spec_ahead(index)) {
     checked_size("sample", spec->bytes(), workspace.max_bytes);
     values_->read(index, nullptr, allocate(*spec), workspace);

@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "codecs/image_reader.h"
+#include "engine/sample_cache.h"
 #include "engine/views.h"
 #include "formats/values.h"
 
@@ -27,6 +28,7 @@ struct Workspace : Reading {
   Scratch planes;
   Scratch pixels;
   Views views;
+  Size decoded_size;  // Of the last image or mask.
 };
 
 // One named part of every sample, and how to make it. Immutable, and shared by all threads.
@@ -50,15 +52,19 @@ class Field {
 // Values as they are.
 class PlainField : public Field {
  public:
-  explicit PlainField(ValuesPtr values) : values_(std::move(values)) {}
+  explicit PlainField(ValuesPtr values, std::shared_ptr<SampleCache> cache = nullptr)
+      : values_(std::move(values)), cache_(std::move(cache)) {}
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
   void prefetch(uint64_t index, Workspace& workspace) const override {
-    values_->prefetch(index, workspace);
+    if (!cache_ || cache_->find(index) == nullptr) values_->prefetch(index, workspace);
   }
 
  private:
+  void read(uint64_t index, Workspace& workspace, const Allocate& allocate) const;
+
   ValuesPtr values_;
+  std::shared_ptr<SampleCache> cache_;
 };
 
 }  // namespace turboloader

@@ -35,14 +35,84 @@ void NextViewField::load(uint64_t /*index*/, Key /*key*/, Workspace& workspace,
   make_view(workspace, allocate);
 }
 
-void ImageField::load(uint64_t index, Key key, Workspace& workspace,
-                      const Allocate& allocate) const {
-  const Bytes bytes = values_->view(index, workspace).bytes();
-  workspace.views.take(workspace.images.read(bytes, options_, [&](const ImageInfo& image) {
-    return workspace.views.plan(pipelines_, image, key, workspace.max_stored_bytes());
+PixelField::PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache)
+    : pipelines_(std::move(pipelines)), cache_(std::move(cache)) {
+  if (!cache_) return;
+  const Pipeline& first = pipelines_.at(0);  // All views begin alike.
+  const auto count = static_cast<ptrdiff_t>(first.leading_fixed_steps());
+  fixed_ = {{{first.steps.begin(), first.steps.begin() + count},
+             DType::kFloat32,
+             Layout::kInterleaved,
+             0,
+             first.masks}};
+  rest_ = pipelines_;
+  for (Pipeline& each : rest_) each.steps.erase(each.steps.begin(), each.steps.begin() + count);
+}
+
+void PixelField::read_for_views(uint64_t index, Key key, Workspace& workspace) const {
+  workspace.views.take(read(index, workspace, [&](const ImageInfo& image, int max_reduction) {
+    return workspace.views.plan(pipelines_, image, key, workspace.max_stored_bytes(),
+                                max_reduction);
   }));
-  workspace.used_fallback |= workspace.images.used_fallback();
+}
+
+// If it gives null, the views are ready as they are without a cache. So they are if the whole image
+// cannot be had: the sample is bad only if the part that its crop needs is.
+const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
+                                                    Workspace& workspace) const {
+  Views& views = workspace.views;
+  const uint64_t max_bytes = workspace.max_stored_bytes();
+  std::unique_ptr<SampleCache::Entry> entry;
+  try {
+    views.take(read(index, workspace, [&](const ImageInfo& image, int /*max_reduction*/) {
+      pipelines_.front().plan(image, key, max_bytes);  // It may refuse the image.
+      const Plan fixed = fixed_.front().plan(image, key, max_bytes);
+      entry = nullptr;
+      entry = cache_->reserve(fixed.output().bytes());
+      if (!entry) return views.plan(pipelines_, image, key, max_bytes);
+      entry->image =
+          fixed.mask_type ? ImageInfo{fixed.output().size, 1, *fixed.mask_type} : fixed.output();
+      entry->decoded_size = image.size;
+      return views.plan(fixed_, image, key, max_bytes);
+    }));
+  } catch (const DataError&) {
+    read_for_views(index, key, workspace);
+    return nullptr;
+  }
+  if (!entry) return nullptr;
+  workspace.charge(kDecode);
+  views.make_next([&](const ArraySpec& /*spec*/) { return entry->data.get(); });
+  workspace.charge(kTransform);
+  return cache_->add(index, std::move(entry));
+}
+
+void PixelField::load(uint64_t index, Key key, Workspace& workspace,
+                      const Allocate& allocate) const {
+  const SampleCache::Entry* held = cache_ ? cache_->find(index) : nullptr;
+  if (held != nullptr) {
+    workspace.used_cache = true;
+  } else if (cache_) {
+    held = read_and_keep(index, key, workspace);
+  } else {
+    read_for_views(index, key, workspace);
+  }
+  if (held != nullptr) {
+    const Wanted wanted =
+        workspace.views.plan(rest_, held->image, key, workspace.max_stored_bytes());
+    workspace.views.take(ImageView::packed(held->image, held->data.get()).crop(wanted.region));
+    workspace.decoded_size = held->decoded_size;
+  } else {
+    workspace.decoded_size = workspace.views.image_size();
+  }
   make_view(workspace, allocate);
+}
+
+ImageView ImageField::read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const {
+  const ImageView pixels =
+      workspace.images.read(values_->view(index, workspace).bytes(), options_, choose);
+  workspace.used_fallback |= workspace.images.used_fallback();
+  workspace.used_index |= workspace.images.used_memo();
+  return pixels;
 }
 
 ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
@@ -66,8 +136,8 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
       {static_cast<int>(hwc[1]), static_cast<int>(hwc[0])}, static_cast<int>(hwc[2]), spec.dtype};
 }
 
-void ArrayImageField::load(uint64_t index, Key key, Workspace& workspace,
-                           const Allocate& allocate) const {
+ImageView ArrayImageField::read(uint64_t index, Workspace& workspace,
+                                const ChooseRegion& choose) const {
   std::optional<ArraySpec> ahead = values_->spec_ahead(index);
   ArrayView stored =
       ahead ? ArrayView{std::move(*ahead), nullptr} : values_->view(index, workspace);
@@ -75,7 +145,7 @@ void ArrayImageField::load(uint64_t index, Key key, Workspace& workspace,
   ImageInfo converted = info;
   if (is_color(mode_)) converted.channels = static_cast<int>(mode_);
   converted.has_alpha = mode_ == ColorMode::kRgba;
-  const Rect rect = workspace.views.plan(pipelines_, converted, key, workspace.max_stored_bytes());
+  const Rect rect = choose(converted, 1).region;
 
   const size_t rank = stored.spec.shape.size();
   const size_t item = size_of(info.dtype);
@@ -101,10 +171,8 @@ void ArrayImageField::load(uint64_t index, Key key, Workspace& workspace,
     interleave(planes, c_strides(box.shape, item));
   }
   info.size = rect.size();
-  ImageView region = ImageView::packed(info, pixels);
-  if (is_color(mode_)) region = convert_color(region, mode_, workspace.planes);
-  workspace.views.take(region);
-  make_view(workspace, allocate);
+  const ImageView region = ImageView::packed(info, pixels);
+  return is_color(mode_) ? convert_color(region, mode_, workspace.planes) : region;
 }
 
 }  // namespace turboloader

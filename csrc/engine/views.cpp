@@ -26,19 +26,24 @@ ArraySpec output_spec(const Plan& plan) {
                                                       : Shape{height, width, channels}};
 }
 
-// From the last view to the first, so that the runner is left ready for that one.
-Rect Views::plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image, Key key,
-                 uint64_t max_bytes) {
+Wanted Views::plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image, Key key,
+                   uint64_t max_bytes, int max_reduction) {
   image_size_ = image.size;
   later_.clear();
+  int reduction = max_reduction;
   for (auto pipeline = pipelines.rbegin(); pipeline != pipelines.rend(); ++pipeline) {
-    const bool is_last_view = pipeline == pipelines.rbegin();
-    if (!is_last_view) later_.push_back(runner_.plan());
-    region_ = runner_.prepare(pipeline->plan(image, key, max_bytes));
-    needed_ = is_last_view ? region_ : enclosing(needed_, region_);
+    reduction =
+        later_.emplace_back(pipeline->plan(image, key, max_bytes)).possible_reduction(reduction);
   }
+  // From the last view to the first, so that the runner is left ready for that one.
+  for (Plan& each : later_) {
+    if (reduction > 1) each.reduce_input(reduction);
+    region_ = &each == &later_.back() ? runner_.prepare(std::move(each)) : runner_.prepare(each);
+    needed_ = &each == &later_.front() ? region_ : enclosing(needed_, region_);
+  }
+  later_.pop_back();
   is_prepared_ = true;
-  return needed_;
+  return {needed_, reduction};
 }
 
 void Views::make_next(const std::function<uint8_t*(const ArraySpec&)>& allocate) {

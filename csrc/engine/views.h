@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/array.h"
+#include "codecs/image_codec.h"
 #include "transforms/pipeline.h"
 #include "transforms/runner.h"
 
@@ -16,8 +17,8 @@ ArraySpec output_spec(const Plan& plan);
 class Views {
  public:
   // Plans a view for each pipeline, and gives the part of the image that they need between them.
-  Rect plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image, Key key,
-            uint64_t max_bytes);
+  Wanted plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image, Key key,
+              uint64_t max_bytes, int max_reduction = 1);
 
   // The pixels of that part, which must last until the last view is made.
   void take(const ImageView& pixels) { pixels_ = pixels; }

@@ -22,6 +22,7 @@
 #include "kernels/color.h"
 #include "kernels/noise.h"
 #include "kernels/warp.h"
+#include "kernels/zigzag.h"
 
 namespace turboloader {
 
@@ -84,6 +85,7 @@ constexpr float kLevelLow = 0x1.010102p-24F;
   X(Sample, sample)            \
   X(Pack, pack)                \
   X(Unpack, unpack)            \
+  X(Unzigzag, unzigzag)        \
   X(Normals, normals)
 
 #define TURBOLOADER_POINTER(Type, name) std::add_pointer_t<Type> name;

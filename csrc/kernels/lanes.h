@@ -7,6 +7,7 @@
 //   widen(v)           two vectors of twice the width, in an order that `narrow` undoes
 //   narrow(a, b)       clamped to what an unsigned half holds
 //   in_order(v)        for bytes that were narrowed twice from four consecutive vectors
+//   pick(bytes, at)    bytes[at] of 16, or zero for 128
 //   reversed(v)        the bytes, last first
 //   spread(bytes)      one vector's worth of bytes as 32-bit values, in order
 //   high_product(v, n) v * n >> 16

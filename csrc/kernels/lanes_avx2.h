@@ -35,6 +35,11 @@ inline U8 in_order(U8 v) {
       _mm256_permutevar8x32_epi32(as<__m256i>(v), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
+inline U8 pick(const void* bytes, U8 at) {
+  return as<U8>(
+      _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(bytes)), as<__m256i>(at)));
+}
+
 inline U8 reversed(U8 v) {
   const __m256i order = _mm256_broadcastsi128_si256(
       _mm_setr_epi8(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0));

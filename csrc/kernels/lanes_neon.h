@@ -37,6 +37,17 @@ inline U8 narrow(U16 a, U16 b) {
 
 inline U8 in_order(U8 v) { return v; }
 
+inline U8 pick(const void* bytes, U8 at) {
+  const auto index = as<uint8x16_t>(at);
+#ifdef __aarch64__
+  return as<U8>(vqtbl1q_u8(load<uint8x16_t>(bytes), index));
+#else
+  const auto table = load<uint8x8x2_t>(bytes);
+  return as<U8>(
+      vcombine_u8(vtbl2_u8(table, vget_low_u8(index)), vtbl2_u8(table, vget_high_u8(index))));
+#endif
+}
+
 inline U8 reversed(U8 v) {
   const uint8x16_t halves = vrev64q_u8(as<uint8x16_t>(v));
   return as<U8>(vextq_u8(halves, halves, 8));

@@ -14,6 +14,10 @@ template <class S>
 constexpr bool kIsRandom<S, std::void_t<decltype(std::declval<S>().plan(
                                 std::declval<Planner&>(), std::declval<Draws>()))>> = true;
 
+bool is_random(const Step& any) {
+  return std::visit([](const auto& step) { return kIsRandom<decltype(step)>; }, any);
+}
+
 void plan_steps(const std::vector<Step>& steps, Planner& planner, Key key, uint64_t number = 0) {
   const auto add = [&](const auto& step) {
     if constexpr (std::is_same_v<decltype(step), const steps::BeginView&>) {
@@ -53,9 +57,16 @@ void steps::Shuffle::plan(Planner& planner, Draws draws) const {
 }
 
 uint64_t Pipeline::random_steps() const {
-  return std::count_if(steps.begin(), steps.end(), [](const Step& any) {
-    return std::visit([](const auto& step) { return kIsRandom<decltype(step)>; }, any);
-  });
+  return std::count_if(steps.begin(), steps.end(), is_random);
+}
+
+size_t Pipeline::leading_fixed_steps() const {
+  const auto ends_them = [](const Step& any) {
+    return is_random(any) || std::holds_alternative<steps::BeginView>(any) ||
+           std::holds_alternative<steps::ToTensor>(any) ||
+           std::holds_alternative<steps::Normalize>(any);
+  };
+  return std::find_if(steps.begin(), steps.end(), ends_them) - steps.begin();
 }
 
 Plan Pipeline::plan(const ImageInfo& input, Key key, uint64_t max_bytes) const {

@@ -66,6 +66,9 @@ struct Pipeline {
 
   uint64_t random_steps() const;
 
+  // How many come before the first that draws, begins a view, or makes floats.
+  size_t leading_fixed_steps() const;
+
   // Throws DataError if a step cannot apply to the image or would make more than `max_bytes`.
   Plan plan(const ImageInfo& input, Key key, uint64_t max_bytes) const;
 };

@@ -42,6 +42,9 @@ struct Axis {
   int extent = 0;
   int margin = 0;  // What a pad puts before the source, or how far a blur reaches.
   Span window;
+  // In a reduced input, a resize covers only this much of the source, from `inset` into it.
+  double covered = 0;
+  double inset = 0;
 
   static Axis identity(Span source) { return {source, source.length, 0, {0, source.length}}; }
 };
@@ -84,6 +87,13 @@ struct Plan {
     for (const Effect& effect : passes.back().effects) image = after(effect, image);
     return image;
   }
+
+  // The largest power of two, up to `most`, by which the input could shrink and still hold a pixel
+  // for each that the first pass makes.
+  int possible_reduction(int most) const;
+
+  // Has it take the same part of an input that is `by` times smaller.
+  void reduce_input(int by);
 };
 
 }  // namespace turboloader

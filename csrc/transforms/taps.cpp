@@ -43,7 +43,7 @@ void Taps::build(const Pass& pass, const Axis& axis) {
 
   if (pass.kind == Pass::Kind::kBlur && axis.margin > 0) {
     add_blurred(axis, pass.sigma);
-  } else if (axis.extent == axis.source.length) {
+  } else if (axis.extent == axis.source.length && axis.covered == 0) {
     for (int i = 0; i < axis.window.length; ++i) add_single(axis.window.begin + i);
   } else if (pass.kind == Pass::Kind::kPad) {
     add_padded(axis, pass.border.mode);
@@ -127,14 +127,14 @@ inline void Taps::add_weighted(int first, int count) {
 // Shrinking stretches the curve over more inputs: that is the antialiasing.
 template <class Curve>
 void Taps::add_filtered(const Axis& axis, double radius, Curve curve) {
-  const double scale = static_cast<double>(axis.source.length) / axis.extent;
+  const double scale = (axis.covered > 0 ? axis.covered : axis.source.length) / axis.extent;
   const double stretch = std::max(scale, 1.0);
   const double squeeze = 1 / stretch;
   const double support = radius * stretch;
   unscaled_.resize(std::min(static_cast<int64_t>(2 * support) + 2, int64_t{axis.source.length}));
 
   for (int i = 0; i < axis.window.length; ++i) {
-    const double centre = (axis.window.begin + i + 0.5) * scale;
+    const double centre = (axis.window.begin + i + 0.5) * scale + axis.inset;
     // Truncation is meant: these bounds are Pillow's.
     const double low = centre - support + 0.5;
     const double high = centre + support + 0.5;

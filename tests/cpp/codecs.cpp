@@ -83,11 +83,11 @@ std::optional<Pixels> decode(const Pixels& file, Size size, const Rect& region) 
   options.exif = true;
   try {
     ImageReader reader;
-    return copy_of(
-        reader.read(as_bytes(file.data(), file.size()), options, [&](const ImageInfo& image) {
-          if (!(image.size == size)) throw DataError("the size was damaged");
-          return region;
-        }));
+    return copy_of(reader.read(as_bytes(file.data(), file.size()), options,
+                               [&](const ImageInfo& image, int /*max_reduction*/) {
+                                 if (!(image.size == size)) throw DataError("the size was damaged");
+                                 return Wanted{region};
+                               }));
   } catch (const DataError&) {
     return std::nullopt;
   }

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from turboloader import __version__
-from turboloader._cli import info, inspect, preview
+from turboloader._cli import cache, index, info, inspect, preview
 from turboloader._cli.bench import command as bench_command
 from turboloader._errors import printable
 
@@ -18,6 +18,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     inspect.configure(commands.add_parser("inspect", help=summary, description=summary))
     summary = "draw a grid of augmented samples"
     preview.configure(commands.add_parser("preview", help=summary, description=summary))
+    summary = "index a data set's JPEGs ahead of training"
+    index.configure(commands.add_parser("index", help=summary, description=summary))
+    summary = "show or clear the indexes in the cache folder"
+    cache.configure(commands.add_parser("cache", help=summary, description=summary))
     summary = "time turboloader beside torch's DataLoader"
     bench_command.configure(commands.add_parser("bench", help=summary, description=summary))
     summary = "show the version, kernels, codecs, usable CPUs and cache folder"

@@ -189,6 +189,7 @@ class Arrays(GridSource):
 
     __module__ = "turboloader"
     _format = "arrays"
+    _caches_values = False
 
     def __init__(self, /, *, fields: FieldsArgument | None = None, **arrays: Any) -> None:
         if not arrays:

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,14 @@ Shape: TypeAlias = tuple[int | None, ...]  # None where samples differ.
 Kind: TypeAlias = Literal["numbers", "bytes", "text", "objects"]
 
 PIXEL_TYPES = [np.dtype(name) for name in ("uint8", "uint16", "int16", "float32")]
+
+
+class Terms(NamedTuple):
+    """On which a field is read."""
+
+    max_bytes: int
+    cache: _core.SampleCache | None = None
+    notes: _core.NoteStore | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,8 +133,9 @@ class ImageFeed:
 
     def _take_as_arrays(self, feed: Feed) -> None:
         image = self._image
-        if image.exif:
-            raise ValueError(f"exif is for encoded images, and {image.name!r} holds arrays")
+        if image.exif or image.draft:
+            option = "exif" if image.exif else "draft"
+            raise ValueError(f"{option} is for encoded images, and {image.name!r} holds arrays")
         dtype = feed.dtype if feed.dtype is None or feed.dtype in PIXEL_TYPES else np.dtype("f4")
         self.form = dataclasses.replace(self.form, dtype=None if dtype is None else dtype.name)
         layout = _choose_layout(image, feed.shape)
@@ -148,19 +157,22 @@ class ImageFeed:
         if feed.dtype is not None and feed.dtype not in PIXEL_TYPES:
             self._values = _core.Converted(feed.values, "float32", False, None)
 
-    def field(self, pipelines: list[_core.Pipeline], max_bytes: int) -> _core.Field:
+    def field(self, pipelines: list[_core.Pipeline], terms: Terms) -> _core.Field:
         image, modes = self._image, _core.ColorMode.__members__
         if self._layout is not None:
             mode = modes[image.mode or "other"]
-            return _core.ArrayImageField(self._values, self._layout, mode, pipelines)
+            return _core.ArrayImageField(self._values, self._layout, mode, pipelines, terms.cache)
         return _core.ImageField(
             self._values,
             pipelines,
-            mode=modes.get(image.mode or "RGB", _core.ColorMode.other),
+            modes.get(image.mode or "RGB", _core.ColorMode.other),
+            terms.max_bytes,
+            _pillow.decoder(image.mode or "RGB", image.exif, terms.max_bytes),
+            terms.cache,
+            terms.notes,
             has_alpha=image.mode in MODES_WITH_ALPHA,
             exif=bool(image.exif),
-            max_bytes=max_bytes,
-            fallback=_pillow.decoder(image.mode or "RGB", image.exif, max_bytes),
+            draft=bool(image.draft),
         )
 
 
@@ -185,12 +197,14 @@ class MaskFeed:
         if feed.dtype is not None:
             self.form = Form(1, feed.dtype.name, is_mask=True)
 
-    def field(self, pipelines: list[_core.Pipeline], max_bytes: int) -> _core.Field:
+    def field(self, pipelines: list[_core.Pipeline], terms: Terms) -> _core.Field:
         mode = _core.ColorMode.classes
         if self._layout is not None:
-            return _core.ArrayImageField(self._values, self._layout, mode, pipelines)
-        fallback = _pillow.decoder("classes", False, max_bytes)
-        return _core.ImageField(self._values, pipelines, mode, False, False, max_bytes, fallback)
+            return _core.ArrayImageField(self._values, self._layout, mode, pipelines, terms.cache)
+        fallback = _pillow.decoder("classes", False, terms.max_bytes)
+        return _core.ImageField(
+            self._values, pipelines, mode, terms.max_bytes, fallback, terms.cache
+        )
 
 
 def pixel_feed(feed: Feed, field: Image | Mask) -> ImageFeed | MaskFeed:

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
+from turboloader._cache_folder import cache_folder
 from turboloader._errors import warn
 from turboloader._sources import cf, fallback
-from turboloader._sources.indexing import cache_folder
 from turboloader._sources.stored import (
     Codecs,
     InFile,

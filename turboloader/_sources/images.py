@@ -28,6 +28,7 @@ _HINTS = {
 
 class _ImageSource(Source):
     _format = "images"
+    _caches_values = False
 
     def __init__(
         self,

@@ -3,27 +3,16 @@
 import concurrent.futures
 import contextlib
 import os
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 
 from turboloader import _core
+from turboloader._cache_folder import cache_folder
 from turboloader._cpus import usable_cpus
 from turboloader._errors import bad_file
 from turboloader._sources.paths import Location
 
 _QUIET_SECONDS = 0.5  # Work that takes less shows no bar.
-
-
-def cache_folder() -> bytes:
-    """Empty if there is none to be had."""
-    folder = os.environ.get("TURBOLOADER_CACHE_DIR")
-    if not folder:
-        usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
-        base = os.environ.get("XDG_CACHE_HOME", "")
-        folder = os.path.join(base if os.path.isabs(base) else usual, "turboloader")
-    folder = os.path.expanduser(folder)
-    return b"" if folder.startswith("~") else os.fsencode(os.path.abspath(folder))
 
 
 @contextlib.contextmanager

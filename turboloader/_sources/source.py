@@ -25,7 +25,7 @@ from turboloader._fields import (
     name_of,
 )
 from turboloader._sources import fallback
-from turboloader._sources.feed import Feed, pixel_feed
+from turboloader._sources.feed import Feed, Terms, pixel_feed
 
 MAX_SAMPLE_BYTES = 2**30
 
@@ -45,6 +45,7 @@ class Source(abc.ABC):
     """A subclass deals in stored samples. Subsets, and the forms of fields, are dealt with here."""
 
     _format: str
+    _caches_values = True  # Whether those that are not images cost more to read than to copy.
     _selection: range | NDArray[np.int64] | None = None  # Of the stored samples.
 
     def __init__(self, fields: FieldsArgument | None) -> None:
@@ -208,7 +209,7 @@ class Source(abc.ABC):
                 as_decoded = _core.Pipeline(
                     [], _core.FloatType.float32, _core.Layout.interleaved, 0, masks
                 )
-                image = pixel_feed(feed, field).field([as_decoded], MAX_SAMPLE_BYTES)
+                image = pixel_feed(feed, field).field([as_decoded], Terms(MAX_SAMPLE_BYTES))
                 return image.load(index, self._read_options())
             value = _core.PlainField(feed.values).load(index, self._read_options())
             if feed.make is not None:

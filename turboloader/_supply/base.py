@@ -19,6 +19,8 @@ class Account:
     fatal: DataError | None = None
     bytes_read: int = 0
     fallback_samples: int = 0
+    indexed_samples: int = 0
+    cached_samples: int = 0
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
 
 

@@ -170,6 +170,10 @@ class Data:
         hint = "" if self.arguments.num_workers else "; num_workers=N gives it N processes"
         self._say_once(f"this loader runs in Python, at torch's speed, because {why}{hint}")
 
+    def _say_if_uncached(self) -> None:
+        if self.arguments.cache_bytes:
+            self._say_once("cache_bytes has no effect, since this loader runs in Python")
+
     def _say_if_wasteful(self, supply: Supply) -> None:
         shuffle, chunking = self.arguments.shuffle, supply.chunking()
         if shuffle and shuffle != "chunks" and chunking is not None and chunking.is_wasteful:
@@ -182,6 +186,7 @@ class Data:
     def _check_for_python(self) -> None:
         require("torch", "a data set that is written in Python")
         arguments = self.arguments
+        self._say_if_uncached()
         if arguments.fields is not None:
             raise ValueError(
                 f"fields are for data that the core reads, and {type(self.dataset).__name__} runs "
@@ -206,7 +211,10 @@ class Data:
         arguments = self.arguments
         if not arguments.num_workers:
             arguments = dataclasses.replace(arguments, prefetch_factor=None)
-        alone = dataclasses.replace(arguments, num_workers=0, prefetch_factor=1, pin_memory=False)
+        self._say_if_uncached()
+        alone = dataclasses.replace(
+            arguments, num_workers=0, cache_bytes=0, prefetch_factor=1, pin_memory=False
+        )
         inner = NativeSupply(threaded.assembly.recipe, alone)
         return PythonSupply(self.dataset, NativeJob(inner), arguments, like=inner)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from turboloader import _chunking, _core, _tensors
+from turboloader import _cache_folder, _chunking, _core, _tensors
 from turboloader._arguments import Arguments
 from turboloader._assembly import Assembly, Recipe
 from turboloader._cpus import default_workers
@@ -27,6 +27,9 @@ class NativeSupply(Supply):
         self._recipe = recipe
         self._arguments = arguments
         self._pools: dict[int, _core.BufferPool] = {}
+        self._caches: dict[int, _core.SampleCache] = {}
+        self._budget = _core.CacheBudget(arguments.cache_bytes)
+        self.notes = _cache_folder.jpeg_notes()  # Those of the latest pass.
         self.assembly = Assembly(recipe)
         self.is_random = self.assembly.is_random
         workers = arguments.num_workers
@@ -51,7 +54,9 @@ class NativeSupply(Supply):
             _chunking.cache_bytes(self.chunking(), access, workers),
             read_ahead=0 if access else workers,
         )
-        columns, size = self.assembly.columns(self._pool), len(self._recipe.source)
+        self.notes = _cache_folder.jpeg_notes()
+        columns = self.assembly.columns(self._pool, self._cache, self.notes)
+        size = len(self._recipe.source)
         on_error = _core.OnError[arguments.on_error]
         return _core.Engine(columns, size, key, on_error, reading, workers, self._depth)
 
@@ -69,11 +74,21 @@ class NativeSupply(Supply):
             batch = _tensors.pin(batch)
         account.samples, account.seconds = len(indices), costs.seconds
         account.bytes_read, account.fallback_samples = costs.bytes_read, costs.fallback_samples
+        account.indexed_samples, account.cached_samples = (
+            costs.indexed_samples,
+            costs.cached_samples,
+        )
         account.seconds["python"] += time.perf_counter() - start
         return batch
 
     def close(self) -> None:
         self._pools.clear()
+        self._caches.clear()
+
+    def _cache(self, column: int) -> _core.SampleCache | None:
+        if self._arguments.cache_bytes and column not in self._caches:
+            self._caches[column] = _core.SampleCache(self._budget, len(self._recipe.source))
+        return self._caches.get(column)
 
     def _pool(self, column: int) -> _core.BufferPool:
         if column not in self._pools:

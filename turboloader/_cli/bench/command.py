@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import functools
 import json
 import os
@@ -45,10 +46,12 @@ def configure(
     for flag, least, default, meaning in (
         ("--samples", 1, None, "use at most this many (default: 3200 images, or 50000 others)"),
         ("--batch-size", 1, None, "samples in a batch (default: 64 images, or 256 others)"),
+        ("--cache-bytes", 0, 0, "turboloader's budget for decoded samples (default: 0)"),
         ("--rounds", 1, 3, "turns for each loader (default: 3)"),
         ("--epochs", 2, 3, "epochs in a turn (default: 3)"),
     ):
         add(flag, type=_at_least(least), default=default, metavar="N", help=meaning)
+    add("--draft", action="store_true", help="let turboloader decode JPEGs at a reduced size")
     add("--json", nargs="?", const="-", metavar="FILE", help="write JSON to FILE, or print it")
     add("--plot", nargs="?", const="bench.png", metavar="FILE", help="save a chart (bench.png)")
     parser.set_defaults(run=functools.partial(_run, more_peers=more_peers))
@@ -86,6 +89,7 @@ def _measure(
 ) -> dict[str, Any]:
     choices = (arguments.fields, arguments.groups, arguments.samples)
     job = Job.plan(path, *choices, arguments.recipe, arguments.batch_size)
+    job = dataclasses.replace(job, cache_bytes=arguments.cache_bytes, draft=arguments.draft)
     contenders = [TURBOLOADER, usual_peer(job.format), *more_peers(job)]
     _check_ahead(arguments, contenders)
     task = progress.add_task("")
@@ -106,6 +110,8 @@ def _measure(
         "fields": job.names,
         "samples": job.samples,
         "mean_file_bytes": statistics.fmean(map(os.path.getsize, race.paths)),
+        "cache_bytes": job.cache_bytes,
+        "draft": job.draft,
         "recipe": RECIPES[job.recipe] if any(job.are_images) else None,
         "shuffle": job.shuffle,
         "batch_size": job.batch_size,

@@ -45,7 +45,12 @@ def build_turboloader(job: Job, workers: int) -> Iterable[Any]:
     transforms = turboloader.transforms
     transform = job.steps(transforms, [transforms.ToTensor()]) if any(job.are_images) else None
     return turboloader.Loader(
-        job.source(), job.batch_size, job.shuffle, num_workers=workers, transform=transform
+        job.source(),
+        job.batch_size,
+        job.shuffle,
+        num_workers=workers,
+        transform=transform,
+        cache_bytes=job.cache_bytes,
     )
 
 

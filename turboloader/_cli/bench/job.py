@@ -33,6 +33,8 @@ class Job:
     shuffle: Any
     recipe: str
     batch_size: int
+    cache_bytes: int = 0  # This and the next are for turboloader alone.
+    draft: bool = False
 
     @classmethod
     def plan(
@@ -78,7 +80,11 @@ class Job:
         return [isinstance(field, Image) for field in self.fields]
 
     def source(self) -> Source:
-        return self._part_of(turboloader.open(self.dataset, self.fields, **self.options))
+        fields = [
+            dataclasses.replace(x, draft=self.draft) if isinstance(x, Image) else x
+            for x in self.fields
+        ]
+        return self._part_of(turboloader.open(self.dataset, fields, **self.options))
 
     def _part_of(self, whole: Source) -> Source:
         """Image files are taken evenly, and other samples from the front."""

@@ -39,6 +39,11 @@ def photo(rng: np.random.Generator, width: int, height: int) -> PIL.Image.Image:
     return PIL.Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
 
 
+def distinct_copy(content: bytes, number: int) -> bytes:
+    """Identical files would share one index, which would flatter the first epoch."""
+    return content + number.to_bytes(4, "little")  # After the end marker, where no decoder looks.
+
+
 def write_photos(folder: Path, count: int, on_file: Callable[[], None]) -> None:
     """Fills class folders. Three in four files have full-resolution colour, as in ImageNet."""
     rng = np.random.default_rng(0)
@@ -51,5 +56,5 @@ def write_photos(folder: Path, count: int, on_file: Callable[[], None]) -> None:
             distinct.append(encoded.getvalue())
         path = folder / f"class{number % _CLASSES}" / f"{number:07}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(distinct[number % _DISTINCT])
+        path.write_bytes(distinct_copy(distinct[number % _DISTINCT], number))
         on_file()

@@ -49,6 +49,8 @@ def print_table(report: dict[str, Any], console: Console) -> None:
     console.print(f"{_data(report)}, {order}, in batches of {report['batch_size']}")
     if report["recipe"]:
         console.print(report["recipe"])
+    if own := [f"{key}={report[key]}" for key in ("cache_bytes", "draft") if report[key]]:
+        console.print(f"turboloader has {' and '.join(own)}")
     console.print(f"{_machine(report)}; median (min-max) of {report['rounds']} round(s)")
     console.print(table)
     ours, *peers = results

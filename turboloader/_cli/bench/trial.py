@@ -5,6 +5,7 @@ import importlib
 import multiprocessing
 import os
 import signal
+import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterable
@@ -71,7 +72,8 @@ def _measure(
     return trial
 
 
-def _child(pipe: Connection, arguments: tuple[Contender, Job, int, int, bool]) -> None:
+def _child(pipe: Connection, cache: str, arguments: tuple[Contender, Job, int, int, bool]) -> None:
+    os.environ["TURBOLOADER_CACHE_DIR"] = cache  # An empty one, so that a first epoch is one.
     os.setpgrp()  # So that the parent can end it together with its workers.
     multiprocessing.set_start_method("fork", force=True)  # torch's quickest and leanest.
     warnings.simplefilter("ignore")  # The parent has said what there is to say of the files.
@@ -93,7 +95,8 @@ def run_trial(
     context = multiprocessing.get_context("spawn")
     receiver, sender = context.Pipe(duplex=False)
     arguments = (contender, job, workers, epochs, find_peak)
-    process = context.Process(target=_child, args=(sender, arguments))
+    cache = tempfile.TemporaryDirectory(prefix="turboloader-bench-")
+    process = context.Process(target=_child, args=(sender, cache.name, arguments))
     process.start()
     sender.close()
     try:
@@ -109,6 +112,7 @@ def run_trial(
                 os.killpg(process.pid, signal.SIGKILL)
             process.join()
         receiver.close()
+        cache.cleanup()
     if not isinstance(message, Trial):
         raise ChildProcessError(f"{contender.name} failed: {message}")
     return message

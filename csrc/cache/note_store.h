@@ -1,0 +1,38 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <utility>
+
+#include "base/memo.h"
+#include "cache/catalog.h"
+
+namespace turboloader {
+
+// One pass's use of the notes in the cache folder; see "segments" in catalog.h. It holds no file
+// open. Once it cannot write, or has no room, it stops trying until the next pass.
+class NoteStore : public Memo {
+ public:
+  NoteStore(std::shared_ptr<Catalog> catalog, uint64_t max_bytes)
+      : catalog_(std::move(catalog)), max_bytes_(max_bytes) {}
+
+  std::optional<std::string> find(const Fingerprint& subject) override;
+  bool has_room() const override { return has_room_; }
+  void keep(const Fingerprint& subject, Bytes note) override;
+
+  uint64_t kept() const { return kept_; }
+
+ private:
+  enum class Outcome : uint8_t { kDone, kNeedsSegment, kFailed };
+
+  uint64_t segment_bytes() const;
+  Outcome append(uint64_t segment, uint64_t key, Bytes record) const;
+
+  std::shared_ptr<Catalog> catalog_;
+  uint64_t max_bytes_;
+  Catalog::Time began_ = std::chrono::system_clock::now();
+  std::atomic<bool> has_room_{true};
+  std::atomic<uint64_t> kept_{0};
+};
+
+}  // namespace turboloader

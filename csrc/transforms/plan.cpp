@@ -1,0 +1,29 @@
+#include "transforms/plan.h"
+
+#include "base/bytes.h"
+
+namespace turboloader {
+
+int Plan::possible_reduction(int most) const {
+  const Pass& first = passes.front();
+  if (first.kind != Pass::Kind::kResize || first.interpolation == Interpolation::kNearest) return 1;
+  const auto allows = [](const Axis& axis, int by) {
+    return axis.source.length / by >= axis.extent;
+  };
+  while (most > 1 && !(allows(first.x, most) && allows(first.y, most))) most /= 2;
+  return most;
+}
+
+void Plan::reduce_input(int by) {
+  for (Axis* axis : {&passes.front().x, &passes.front().y}) {
+    Span& source = axis->source;
+    const int end = source.begin + source.length;
+    const int inset = source.mirrored ? round_up(end, by) - end : source.begin % by;
+    axis->covered = static_cast<double>(source.length) / by;
+    axis->inset = static_cast<double>(inset) / by;
+    source.begin /= by;
+    source.length = divide_up(end, by) - source.begin;
+  }
+}
+
+}  // namespace turboloader

@@ -1,0 +1,56 @@
+"""Where indexes are kept, and how much room those of JPEGs get."""
+
+import functools
+import os
+import re
+import sys
+
+from turboloader import _core
+
+JPEG_FOLDER = "jpeg-v1"  # Another version of its files gets another name.
+_DEFAULT_LIMIT = 8 * 10**9
+
+
+def cache_folder() -> bytes:
+    """Empty if there is none to be had."""
+    folder = os.environ.get("TURBOLOADER_CACHE_DIR")
+    if not folder:
+        usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
+        base = os.environ.get("XDG_CACHE_HOME", "")
+        folder = os.path.join(base if os.path.isabs(base) else usual, "turboloader")
+    folder = os.path.expanduser(folder)
+    return b"" if folder.startswith("~") else os.fsencode(os.path.abspath(folder))
+
+
+def jpeg_index_is_on() -> bool:
+    value = os.environ.get("TURBOLOADER_JPEG_INDEX", "").strip()
+    if value.lower() not in ("", "0", "1", "off", "on", "false", "true"):
+        raise ValueError(f"TURBOLOADER_JPEG_INDEX must be 0 or 1, not {value!r}")
+    return value.lower() not in ("0", "off", "false")
+
+
+def jpeg_index_limit() -> int:
+    if not (value := os.environ.get("TURBOLOADER_JPEG_INDEX_BYTES", "").strip()):
+        return _DEFAULT_LIMIT
+    if (
+        match := re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", value.lower())
+    ) is None:
+        raise ValueError(
+            f"TURBOLOADER_JPEG_INDEX_BYTES must be a size such as 500MB or 20GB, not {value!r}"
+        )
+    number, prefix, is_binary = match.groups()
+    unit = (1024 if is_binary else 1000) ** " kmgt".index(prefix or " ")
+    return int(min(float(number) * unit, 2**40))
+
+
+@functools.lru_cache(maxsize=1)
+def _catalog(folder: bytes, process: int) -> _core.Catalog:
+    return _core.Catalog(os.path.join(folder, os.fsencode(JPEG_FOLDER)))
+
+
+def jpeg_notes() -> _core.NoteStore | None:
+    """For one pass. All those of a process share what is known of the folder."""
+    folder = cache_folder()
+    if not (jpeg_index_is_on() and folder):
+        return None
+    return _core.NoteStore(_catalog(folder, os.getpid()), jpeg_index_limit())
