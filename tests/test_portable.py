@@ -163,6 +163,14 @@ def test_order_draws_and_pixels_never_change(images, name):
     assert digest(batch) == expected
 
 
+def test_the_jpeg_index_changes_no_pixel(tmp_path, monkeypatch):
+    monkeypatch.setenv("TURBOLOADER_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "a.jpg").write_bytes(encode(3, "JPEG", quality=100, subsampling=0))
+    loader = Loader([tmp_path / "a.jpg"], transform=T.CenterCrop(40), output="numpy")
+    np.testing.assert_array_equal(list(loader), list(loader))
+    assert loader.stats()["indexed_samples"] == 1
+
+
 def test_mixing_never_changes():
     mix = T.RandomChoice([T.MixUp(alpha=0.2, num_classes=10), T.CutMix(num_classes=10)])
     source = Arrays(x=ROWS.reshape(10, 1, 4, 6), y=np.arange(10))

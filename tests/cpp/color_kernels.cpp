@@ -124,6 +124,18 @@ TEST_CASE("luma and hue are the reference's") {
   CHECK(is_alike);
 }
 
+TEST_CASE("coefficients get the reference's places, and leave zeros") {
+  check_alike(
+      [](const Kernels& kernels, Dice& dice, size_t /*count*/) {
+        std::vector<int16_t> stream(64);
+        std::vector<int16_t> block(64);
+        for (int16_t& value : stream) value = static_cast<int16_t>(dice.between(-30000, 30000));
+        kernels.unzigzag(stream.data(), block.data());
+        return std::pair{stream, block};
+      },
+      3);
+}
+
 TEST_CASE("noise has the reference's bits") {
   check_alike(
       [](const Kernels& kernels, Dice& dice, size_t count) {
