@@ -184,6 +184,21 @@ def test_the_least_used_make_room_but_a_data_set_does_not_push_itself_out(
     assert 40 < indexed < 60
 
 
+def test_two_loaders_in_turn_do_not_push_each_other_out(paths, cache, monkeypatch):
+    read(paths)
+    limit = int(0.8 * size_of(stored(cache)))
+    monkeypatch.setenv("TURBOLOADER_JPEG_INDEX_BYTES", "0")
+    read([write(cache / "new.jpg", jpeg(999))])
+    assert read(paths)[1] == 40
+    main(["cache", "clear"])
+
+    monkeypatch.setenv("TURBOLOADER_JPEG_INDEX_BYTES", str(limit))
+    loaders = [Loader(part, transform=CROP) for part in (paths[:28], paths[28:])]
+    for loader in loaders * 3:
+        list(loader)
+    assert sum(loader.stats()["indexed_samples"] for loader in loaders) >= 2 * 26
+
+
 def test_unusual_files_are_left_to_libjpeg(tmp_path, cache):
     whole = jpeg(0)
     cmyk = encode(picture((200, 120)).convert("CMYK"), "JPEG", quality=95)
@@ -214,7 +229,7 @@ def test_the_commands_build_show_and_clear_it(paths, cache, capsys):
     assert "40 of 40" in said.err
     assert read(paths)[1] == 40
     assert "0 images indexed now, 40 samples before" in say("index", str(paths[0].parent)).out
-    assert "40 images" in say("cache").out
+    assert "40 entries" in say("cache").out
     say("cache", "clear")
     assert [path for path in cache.rglob("*") if path.is_file()] == [mine]
     assert [read(paths)[1], read(paths)[1]] == [0, 40]

@@ -61,6 +61,9 @@ def test_every_field_of_a_container_is_held(tmp_path):
     stats = compare(write_tar(tmp_path / "a.tar", members), fields=fields, transform=steps)
     assert stats == {"cached_samples": 6, "bytes_read": 0}
 
+    drafts = [Image("jpg", draft=True), "txt"]
+    assert compare(tmp_path / "a.tar", fields=drafts)["cached_samples"] == 0
+
     rng = np.random.default_rng(0)
     path = write_hdf5(
         tmp_path / "a.h5",

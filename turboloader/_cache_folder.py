@@ -48,9 +48,13 @@ def _catalog(folder: bytes, process: int) -> _core.Catalog:
     return _core.Catalog(os.path.join(folder, os.fsencode(JPEG_FOLDER)))
 
 
-def jpeg_notes() -> _core.NoteStore | None:
-    """For one pass. All those of a process share what is known of the folder."""
+def jpeg_notes(since_ns: int) -> _core.NoteStore | None:
+    """For one pass. All those of a process share what is known of the folder.
+
+    What has been used since the loader was built is never evicted. If only this pass's were safe,
+    loaders for training and validation would take turns to push out each other's.
+    """
     folder = cache_folder()
     if not (jpeg_index_is_on() and folder):
         return None
-    return _core.NoteStore(_catalog(folder, os.getpid()), jpeg_index_limit())
+    return _core.NoteStore(_catalog(folder, os.getpid()), jpeg_index_limit(), since_ns)

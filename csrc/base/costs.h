@@ -32,9 +32,10 @@ struct Meter {
   using Clock = std::chrono::steady_clock;
 
   Costs costs;
-  bool used_fallback = false;  // These three are of the sample in hand.
+  bool used_fallback = false;  // These four are of the sample in hand.
   bool used_index = false;
   bool used_cache = false;
+  bool missed_cache = false;
   Clock::time_point mark = Clock::now();
   bool is_timing = true;
   std::array<double, kStageCount> before_sampling{};

@@ -7,11 +7,13 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <cinttypes>
 #include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <tuple>
+#include <utility>
 
 #include "base/bytes.h"
 #include "base/random.h"
@@ -39,16 +41,6 @@ Usage usage_of(const std::string& path) {
   return {static_cast<uint64_t>(status.st_size), Catalog::Time(time)};
 }
 
-// The system's own stamp lags the clock by a tick, so it serves only for someone else's file.
-void mark_used(const std::string& path, Catalog::Time now) {
-  const int64_t count = std::chrono::nanoseconds(now.time_since_epoch()).count();
-  const timespec time{static_cast<time_t>(count / 1'000'000'000),
-                      static_cast<long>(count % 1'000'000'000)};
-  const std::array<timespec, 2> both{time, time};
-  if (::utimensat(AT_FDCWD, path.c_str(), both.data(), 0) != 0)
-    ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
-}
-
 bool create(const std::string& path) {
   return Descriptor(::open(path.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0666))
              .number() >= 0;
@@ -64,6 +56,17 @@ std::string Catalog::path(uint64_t segment, const char* suffix) const {
   std::array<char, kNameLength + 1> name{};
   std::snprintf(name.data(), name.size(), "%016" PRIx64, segment);
   return folder_ + "/" + name.data() + suffix;
+}
+
+// The system's own stamp lags the clock by a tick, so it serves only for someone else's file.
+void Catalog::mark_used(uint64_t segment) const {
+  const std::string path = notes_path(segment);
+  const int64_t count = std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+  const timespec time{static_cast<time_t>(count / 1'000'000'000),
+                      static_cast<long>(count % 1'000'000'000)};
+  const std::array<timespec, 2> both{time, time};
+  if (::utimensat(AT_FDCWD, path.c_str(), both.data(), 0) != 0)
+    ::utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
 }
 
 std::vector<uint64_t> Catalog::list() const {
@@ -157,7 +160,8 @@ std::optional<Catalog::Place> Catalog::find(uint64_t key, Time since) {
   if (slot.key_low == 0) return std::nullopt;
   Segment& segment = segments_[slot.segment];
   if (segment.marked < since || now - segment.marked > 1min) {
-    mark_used(notes_path(segment.number), segment.marked = now);
+    mark_used(segment.number);
+    segment.marked = now;
   }
   return Place{segment.number, slot.offset};
 }
@@ -169,6 +173,7 @@ std::optional<uint64_t> Catalog::newest_segment() {
 
 std::optional<uint64_t> Catalog::next_segment(std::optional<uint64_t> full, uint64_t bytes,
                                               uint64_t limit, Time since) {
+  if (bytes > limit) return std::nullopt;
   const std::scoped_lock lock(mutex_);
   refresh();
   if (!segments_.empty() && segments_.back().number != full) return segments_.back().number;
@@ -195,7 +200,7 @@ std::optional<uint64_t> Catalog::next_segment(std::optional<uint64_t> full, uint
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
   if (!create(notes_path(number)) || !create(keys_path(number))) return std::nullopt;
-  mark_used(notes_path(number), Clock::now());
+  mark_used(number);
   refresh();
   return number;
 }

@@ -14,6 +14,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace turboloader {
@@ -43,6 +44,8 @@ class Catalog {
 
   // Also marks the segment as having been used `since` then.
   std::optional<Place> find(uint64_t key, Time since);
+
+  void mark_used(uint64_t segment) const;
 
   std::optional<uint64_t> newest_segment();
 

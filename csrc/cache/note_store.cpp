@@ -63,6 +63,7 @@ NoteStore::Outcome NoteStore::append(uint64_t segment, uint64_t key, Bytes recor
     return Outcome::kNeedsSegment;
   }
   if (!write_whole(notes, record.data(), record.size())) return Outcome::kFailed;
+  catalog_->mark_used(segment);
   const auto end = static_cast<uint32_t>(::lseek(notes.number(), 0, SEEK_CUR));
   const KeyRow row = KeyRow::of(key, end - static_cast<uint32_t>(record.size()));
   return write_whole(keys, &row, sizeof row) ? Outcome::kDone : Outcome::kFailed;
@@ -86,7 +87,7 @@ void NoteStore::keep(const Fingerprint& subject, Bytes note) {
       return;
     }
     if (outcome == Outcome::kFailed) break;
-    segment = catalog_->next_segment(segment, room, max_bytes_, began_);
+    segment = catalog_->next_segment(segment, room, max_bytes_, since_);
     if (!segment) break;
   }
   has_room_ = false;

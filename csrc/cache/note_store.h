@@ -13,8 +13,10 @@ namespace turboloader {
 // open. Once it cannot write, or has no room, it stops trying until the next pass.
 class NoteStore : public Memo {
  public:
-  NoteStore(std::shared_ptr<Catalog> catalog, uint64_t max_bytes)
-      : catalog_(std::move(catalog)), max_bytes_(max_bytes) {}
+  // It makes no room by removing what has been used `since` then.
+  NoteStore(std::shared_ptr<Catalog> catalog, uint64_t max_bytes,
+            Catalog::Time since = std::chrono::system_clock::now())
+      : catalog_(std::move(catalog)), max_bytes_(max_bytes), since_(since) {}
 
   std::optional<std::string> find(const Fingerprint& subject) override;
   bool has_room() const override { return has_room_; }
@@ -30,6 +32,7 @@ class NoteStore : public Memo {
 
   std::shared_ptr<Catalog> catalog_;
   uint64_t max_bytes_;
+  Catalog::Time since_;
   Catalog::Time began_ = std::chrono::system_clock::now();
   std::atomic<bool> has_room_{true};
   std::atomic<uint64_t> kept_{0};

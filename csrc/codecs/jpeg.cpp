@@ -97,7 +97,8 @@ class JpegDecoder : public ImageDecoder {
     Rect decoded{0, 0, static_cast<int>(jpeg_->output_width),
                  static_cast<int>(jpeg_->output_height)};
     if (partly) {
-      const Rect needed = with_margins(wanted);
+      // libjpeg's crop of a reduced image gets the width of some chroma planes wrong.
+      const Rect needed = wanted.reduction == 1 ? with_margins(wanted) : decoded;
       JDIMENSION left = needed.left;
       JDIMENSION width = needed.width;
       jpeg_.call([&](j_decompress_ptr info) {

@@ -37,7 +37,8 @@ Key Batch::sample_key(size_t row, uint64_t index) const {
 }
 
 std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspace) {
-  workspace.used_fallback = workspace.used_index = workspace.used_cache = false;
+  workspace.used_fallback = workspace.used_index = workspace.used_cache = workspace.missed_cache =
+      false;
   const Key key = sample_key(row, index);
   std::optional<Size> aligned;
   for (size_t column = 0; column < columns_.size(); ++column) {
@@ -51,7 +52,7 @@ std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspac
   }
   workspace.costs.fallback_samples += workspace.used_fallback ? 1 : 0;
   workspace.costs.indexed_samples += workspace.used_index ? 1 : 0;
-  workspace.costs.cached_samples += workspace.used_cache ? 1 : 0;
+  workspace.costs.cached_samples += workspace.used_cache && !workspace.missed_cache ? 1 : 0;
   request_.indices[row] = index;
   rows_[row].loaded = true;
   return std::nullopt;

@@ -89,12 +89,11 @@ const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
 void PixelField::load(uint64_t index, Key key, Workspace& workspace,
                       const Allocate& allocate) const {
   const SampleCache::Entry* held = cache_ ? cache_->find(index) : nullptr;
-  if (held != nullptr) {
-    workspace.used_cache = true;
-  } else if (cache_) {
-    held = read_and_keep(index, key, workspace);
-  } else {
+  (held != nullptr ? workspace.used_cache : workspace.missed_cache) = true;
+  if (!cache_) {
     read_for_views(index, key, workspace);
+  } else if (held == nullptr) {
+    held = read_and_keep(index, key, workspace);
   }
   if (held != nullptr) {
     const Wanted wanted =

@@ -2,6 +2,7 @@
 
 #include <doctest.h>
 
+#include <array>
 #include <filesystem>
 #include <thread>
 

@@ -37,7 +37,7 @@ def jpeg_index_size() -> str:
     files = dict(_files(folder, "JPEG index"))
     entries = sum(size // _core.key_row_bytes for x, size in files.items() if x.suffix == ".keys")
     limit = _cache_folder.jpeg_index_limit()
-    return f"{entries:,} images, {decimal(sum(files.values()))} of at most {decimal(limit)}"
+    return f"{entries:,} entries, {decimal(sum(files.values()))} of at most {decimal(limit)}"
 
 
 def _run(arguments: argparse.Namespace) -> None:

@@ -28,8 +28,9 @@ class NativeSupply(Supply):
         self._arguments = arguments
         self._pools: dict[int, _core.BufferPool] = {}
         self._caches: dict[int, _core.SampleCache] = {}
+        self._built_ns = time.time_ns()
         self._budget = _core.CacheBudget(arguments.cache_bytes)
-        self.notes = _cache_folder.jpeg_notes()  # Those of the latest pass.
+        self.notes = _cache_folder.jpeg_notes(self._built_ns)  # Those of the latest pass.
         self.assembly = Assembly(recipe)
         self.is_random = self.assembly.is_random
         workers = arguments.num_workers
@@ -54,7 +55,7 @@ class NativeSupply(Supply):
             _chunking.cache_bytes(self.chunking(), access, workers),
             read_ahead=0 if access else workers,
         )
-        self.notes = _cache_folder.jpeg_notes()
+        self.notes = _cache_folder.jpeg_notes(self._built_ns)
         columns = self.assembly.columns(self._pool, self._cache, self.notes)
         size = len(self._recipe.source)
         on_error = _core.OnError[arguments.on_error]
