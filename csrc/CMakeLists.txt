@@ -27,6 +27,11 @@ add_library(turboloader_transforms STATIC
   transforms/wide_pass.cpp)
 target_include_directories(turboloader_transforms PUBLIC .)
 
+# Parsing these is most of the time that a small file takes to compile.
+set(standard_headers <algorithm> <array> <atomic> <chrono> <cmath> <functional> <memory> <mutex>
+  <optional> <string> <unordered_map> <variant> <vector>)
+target_precompile_headers(turboloader_transforms PRIVATE ${standard_headers})
+
 # Only an instruction set's own files get its flags; dispatch.cpp chooses at run time.
 function(add_kernels name)
   set(files kernels/normalize_${name}.cpp kernels/resample_${name}.cpp
@@ -34,7 +39,8 @@ function(add_kernels name)
   string(TOUPPER ${name} upper)
   target_sources(turboloader_transforms PRIVATE ${files})
   target_compile_definitions(turboloader_transforms PRIVATE TURBOLOADER_${upper})
-  set_source_files_properties(${files} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+  set_source_files_properties(${files} PROPERTIES
+    COMPILE_OPTIONS "${ARGN}" SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
@@ -104,6 +110,7 @@ add_library(turboloader_core STATIC
 target_link_libraries(turboloader_core
   PUBLIC turboloader_transforms Threads::Threads JPEG::JPEG PNG::PNG ZLIB::ZLIB
   PRIVATE ${TURBOLOADER_OPTIONAL_LIBRARIES})
+target_precompile_headers(turboloader_core PRIVATE ${standard_headers})
 if(TARGET turboloader::webp)
   target_sources(turboloader_core PRIVATE codecs/webp.cpp)
 endif()
@@ -122,6 +129,7 @@ if(SKBUILD)
     bindings/transforms.cpp
     bindings/values.cpp)
   target_link_libraries(_core PRIVATE turboloader_core)
+  target_precompile_headers(_core PRIVATE <pybind11/numpy.h> <pybind11/pybind11.h>)
   target_compile_definitions(_core PRIVATE TURBOLOADER_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")
   if(CMAKE_SYSTEM_NAME STREQUAL "Linux")  # Hidden visibility alone leaves the standard templates.
     target_link_options(_core PRIVATE

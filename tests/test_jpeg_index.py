@@ -98,12 +98,14 @@ def test_ranks_that_run_together_share_it(paths, cache):
         import multiprocessing, sys, turboloader
         together = multiprocessing.Barrier(2)
         def rank(number):
-            loader = turboloader.Loader(sys.argv[1], 4, True, rank=number, world_size=2, seed=0, output="numpy")
+            shard = {"rank": number, "world_size": 2, "seed": 0, "output": "numpy"}
+            loader = turboloader.Loader(sys.argv[1], 4, True, **shard)
             for epoch in range(2):
                 together.wait(60)
                 list(loader)
             sys.exit(loader.stats()["indexed_samples"])
-        ranks = [multiprocessing.get_context("fork").Process(target=rank, args=(n,)) for n in (0, 1)]
+        fork = multiprocessing.get_context("fork")
+        ranks = [fork.Process(target=rank, args=(n,)) for n in (0, 1)]
         [each.start() for each in ranks]
         print([each.join() or each.exitcode for each in ranks])
     """

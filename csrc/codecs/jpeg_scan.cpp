@@ -114,7 +114,8 @@ ScanWalker::ScanWalker(const ScanData& data, const ScanLayout& layout, const Rec
 
 void ScanWalker::restart() {
   const size_t position = next_byte(reader_.position(data_.data));
-  failed_ = restarts_ == data_.restarts.size() || data_.restarts[restarts_++] != position;
+  failed_ = restarts_ >= data_.restarts.size() || data_.restarts[restarts_] != position;
+  ++restarts_;
   reader_ = BitReader(data_.data, position);
   dc_ = {};
   until_restart_ = layout_.restart_interval;

@@ -36,10 +36,10 @@ Wanted Views::plan(const std::vector<Pipeline>& pipelines, const ImageInfo& imag
         later_.emplace_back(pipeline->plan(image, key, max_bytes)).possible_reduction(reduction);
   }
   // From the last view to the first, so that the runner is left ready for that one.
-  for (Plan& each : later_) {
-    if (reduction > 1) each.reduce_input(reduction);
-    region_ = &each == &later_.back() ? runner_.prepare(std::move(each)) : runner_.prepare(each);
-    needed_ = &each == &later_.front() ? region_ : enclosing(needed_, region_);
+  for (size_t n = 0; n < later_.size(); ++n) {
+    if (reduction > 1) later_[n].reduce_input(reduction);
+    region_ = runner_.prepare(n + 1 == later_.size() ? std::move(later_[n]) : Plan(later_[n]));
+    needed_ = n == 0 ? region_ : enclosing(needed_, region_);
   }
   later_.pop_back();
   is_prepared_ = true;

@@ -25,7 +25,7 @@ double quantile(double tail, double z) {
   return z;
 }
 
-const auto kKnots = [] {
+const auto kKnots = []() noexcept {
   constexpr int kSegments = 1 << kQuantileBits;
   std::array<float, 31 * kSegments + 2> knots{};
   double z = 0;

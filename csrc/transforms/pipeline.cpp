@@ -36,8 +36,9 @@ void plan_steps(const std::vector<Step>& steps, Planner& planner, Key key, uint6
 std::pair<size_t, Key> steps::Choice::pick(Draws draws) const {
   double left = draws.uniform() * std::accumulate(weights.begin(), weights.end(), 0.0);
   size_t picked = 0;
-  for (size_t n = 0; n < weights.size() && left >= 0; left -= weights[n++]) {
+  for (size_t n = 0; n < weights.size() && left >= 0; ++n) {
     if (weights[n] > 0) picked = n;
+    left -= weights[n];
   }
   return {picked, {draws.bits()}};
 }

@@ -33,7 +33,7 @@ PerChannel spell(double value, DType type) {
   } else {
     const double span = std::ldexp(1, info.kind == 'b' ? 1 : 8 * std::min<int>(info.size, 7));
     const double least = info.kind == 'i' ? -span / 2 : 0;
-    if (!(value == std::floor(value) && value >= least && value < least + span)) {
+    if (value != std::floor(value) || value < least || value >= least + span) {
       throw DataError("the fill " + std::to_string(value) + " does not fit a mask of " + info.name);
     }
     bits = static_cast<uint64_t>(static_cast<int64_t>(value));

@@ -29,7 +29,8 @@ uint8_t mean_luma(const Planes& image, const Kernels& kernels) {
   } else {
     with_luma(image, kernels, add);
   }
-  return static_cast<uint8_t>((2 * sum + image.pixels()) / (2 * uint64_t{image.pixels()}));
+  const uint64_t count = std::max<size_t>(image.pixels(), 1);
+  return static_cast<uint8_t>((2 * sum + count) / (2 * count));
 }
 
 LevelTable stretching_table(const Summary& summary) {
@@ -51,7 +52,7 @@ std::array<uint64_t, 256> histogram(const uint8_t* levels, size_t count) {
   for (; i < count; ++i) ++parts[0][levels[i]];
   std::array<uint64_t, 256> counts{};
   for (const auto& part : parts) {
-    std::transform(part.begin(), part.end(), counts.begin(), counts.begin(), std::plus<uint64_t>());
+    std::transform(part.begin(), part.end(), counts.begin(), counts.begin(), std::plus<>());
   }
   return counts;
 }
