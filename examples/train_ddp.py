@@ -55,6 +55,7 @@ def main() -> None:
     dist.all_reduce(counts)
     if dist.get_rank() == 0:
         print(f"{counts[0]} of {counts[1]} right")
+    dist.barrier()  # So that gloo's threads are done with our tensors before Python exits.
     dist.destroy_process_group()
 
 
