@@ -25,7 +25,7 @@ double quantile(double tail, double z) {
   return z;
 }
 
-const auto kKnots = []() noexcept {
+auto make_knots() noexcept {
   constexpr int kSegments = 1 << kQuantileBits;
   std::array<float, 31 * kSegments + 2> knots{};
   double z = 0;
@@ -35,7 +35,9 @@ const auto kKnots = []() noexcept {
     knots[knot] = static_cast<float>(z);
   }
   return knots;
-}();
+}
+
+const auto kKnots = make_knots();
 
 }  // namespace
 
