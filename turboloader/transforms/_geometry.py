@@ -11,8 +11,16 @@ from turboloader.transforms._base import Step
 _Pixels: TypeAlias = int | Sequence[int]
 
 
+class _Resizing(Step):
+    antialias: bool | None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        parse.check_antialias(self.antialias)
+
+
 @dataclass(frozen=True, repr=False)
-class Resize(Step):
+class Resize(_Resizing):
     """To (height, width); or, given one number, the shorter side to that and the other in ratio.
 
     `max_size` then limits the longer side. With `size=None` it sets the longer side.
@@ -22,10 +30,6 @@ class Resize(Step):
     interpolation: Any = "bilinear"
     max_size: int | None = None
     antialias: bool | None = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        parse.check_antialias(self.antialias)
 
     def _native(self) -> _core.Resize | _core.ResizeKeepingRatio:
         interpolation = parse.interpolation(self.interpolation)
@@ -43,17 +47,13 @@ class Resize(Step):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomResize(Step):
+class RandomResize(_Resizing):
     """The shorter side to a length from `min_size` up to, but not including, `max_size`."""
 
     min_size: int
     max_size: int
     interpolation: Any = "bilinear"
     antialias: bool | None = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        parse.check_antialias(self.antialias)
 
     def _native(self) -> _core.RandomResize:
         low, high = parse.length("min_size", self.min_size), parse.length("max_size", self.max_size)
@@ -92,7 +92,7 @@ class RandomCrop(Step):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomResizedCrop(Step):
+class RandomResizedCrop(_Resizing):
     """A crop with a random share (`scale`) of the area and a random `ratio`, resized to `size`."""
 
     size: _Pixels
@@ -100,10 +100,6 @@ class RandomResizedCrop(Step):
     ratio: Sequence[float] = (3 / 4, 4 / 3)
     interpolation: Any = "bilinear"
     antialias: bool | None = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        parse.check_antialias(self.antialias)
 
     def _native(self) -> _core.RandomResizedCrop:
         return _core.RandomResizedCrop(
