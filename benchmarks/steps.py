@@ -67,7 +67,7 @@ def mixers(name: str, image: PIL.Image.Image) -> list[Any]:
     images = v2.functional.to_image(image).as_subclass(torch.Tensor).repeat(64, 1, 1, 1) / 255
     batch, keys = (images, torch.arange(64)), itertools.count()
     ours, theirs = (getattr(t, name)(num_classes=1000) for t in (T, v2))
-    return [lambda: ours._apply(batch, next(keys), True), None, lambda: theirs(batch), None]
+    return [lambda: ours._apply(batch, next(keys), True, {}), None, lambda: theirs(batch), None]
 
 
 def works(call: Callable[[], Any] | None) -> bool:

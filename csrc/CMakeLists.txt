@@ -71,6 +71,7 @@ add_library(turboloader_core STATIC
   codecs/image_reader.cpp
   codecs/inflater.cpp
   codecs/jpeg.cpp
+  codecs/jpeg_coded.cpp
   codecs/jpeg_huffman.cpp
   codecs/jpeg_index.cpp
   codecs/jpeg_markers.cpp
@@ -89,6 +90,7 @@ add_library(turboloader_core STATIC
   engine/image_field.cpp
   engine/platform.cpp
   engine/sample_cache.cpp
+  engine/tail_field.cpp
   engine/views.cpp
   formats/adapters.cpp
   formats/chunk_cache.cpp
@@ -102,6 +104,10 @@ add_library(turboloader_core STATIC
   formats/tiling.cpp
   formats/webdataset.cpp
   formats/zarr_grid.cpp
+  gpu/jpeg_packing.cpp
+  gpu/packer.cpp
+  gpu/packet.cpp
+  gpu/shipment.cpp
   io/byte_source.cpp
   io/file.cpp
   io/open_files.cpp
@@ -122,6 +128,7 @@ if(SKBUILD)
     bindings/arrays.cpp
     bindings/engine.cpp
     bindings/fields.cpp
+    bindings/gpu.cpp
     bindings/grids.cpp
     bindings/module.cpp
     bindings/python.cpp
@@ -136,4 +143,12 @@ if(SKBUILD)
       LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/bindings/exports.map)
   endif()
   install(TARGETS _core LIBRARY DESTINATION turboloader)
+
+  # The GPU's kernels are compiled where they run, with the headers that they share with the core.
+  set(kernels turboloader/_gpu_source)
+  install(DIRECTORY gpu/kernels DESTINATION ${kernels}/gpu)
+  install(FILES gpu/operations.h DESTINATION ${kernels}/gpu)
+  install(FILES base/half.h base/levels.h DESTINATION ${kernels}/base)
+  install(FILES kernels/interpolate.h kernels/noise.h kernels/zigzag.h
+    DESTINATION ${kernels}/kernels)
 endif()

@@ -44,3 +44,28 @@ def folder(tmp_path_factory):
         suffix = ["jpg", "png", "jpg"][i % 3]
         write_image(root / f"class{i // 7}" / f"{i:02}.{suffix}", (90 + 5 * i, 140 - 3 * i), seed=i)
     return root
+
+
+@pytest.fixture(scope="session")
+def kernels_for_cpu(tmp_path_factory):
+    from gpus import build_for_cpu
+
+    return build_for_cpu(tmp_path_factory.mktemp("kernels") / "kernels.so")
+
+
+@pytest.fixture
+def emulated_gpu(kernels_for_cpu, monkeypatch):
+    from gpus import emulate
+
+    return emulate(kernels_for_cpu, monkeypatch)
+
+
+@pytest.fixture(params=["emulated", "real"])
+def any_gpu(request):
+    """Runs a test with the kernels on the CPU, and again on a GPU if there is one."""
+    import torch
+
+    if request.param == "emulated":
+        request.getfixturevalue("emulated_gpu")
+    elif not torch.cuda.is_available():
+        pytest.skip("there is no NVIDIA GPU")

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from turboloader import _checks, _core
+from turboloader import _checks, _core, _devices
 from turboloader._errors import warn
 from turboloader._fields import FieldsArgument
 from turboloader.transforms._base import Transform
@@ -26,6 +26,7 @@ class Arguments:
     collate_fn: Function | None
     output: str
     pin_memory: bool
+    device: Any  # A torch.device; or None, for the CPU.
     on_error: str
     cache_bytes: int
     max_sample_bytes: int
@@ -59,6 +60,10 @@ class Arguments:
             if mix := next((leaf for leaf in step._leaves() if leaf._takes_batches), None):
                 raise ValueError(f"{mix!r} mixes whole batches; give it as batch_transform=")
         self.pin_memory = self.pin_memory and _can_pin(self.output)
+
+    @property
+    def pins(self) -> bool:
+        return self.pin_memory or _devices.is_cuda(self.device)
 
     def check_no_processes_needed(self) -> None:
         """As torch does, for a loader without workers."""

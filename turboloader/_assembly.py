@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from turboloader import _core, _tensors
 from turboloader._arguments import Function, TransformArgument
 from turboloader._collate import Ragged, collate
+from turboloader._cuda import Unmade
 from turboloader._errors import DataError
-from turboloader._parts import ImagePart, Part, flat, plan_parts
+from turboloader._part_planning import plan_parts
+from turboloader._parts import ImagePart, Part, flat
 from turboloader._seeds import derive
 from turboloader._sources.feed import Terms
 from turboloader._sources.source import Source
@@ -29,6 +31,7 @@ class Recipe:
     batched: bool
     max_sample_bytes: int
     stands_for: str | None  # One of torch's data sets, whose forms the batches must have.
+    has_gpu: bool
 
 
 class Assembly:
@@ -37,8 +40,13 @@ class Assembly:
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
         self._source = recipe.source
-        self.by_field = plan_parts(recipe.source, recipe.transform, recipe.output)
+        self._by_sample = not (
+            recipe.batched and recipe.sample_transform is None and recipe.collate_fn is None
+        )
+        has_gpu = recipe.has_gpu and not self._by_sample
+        self.by_field = plan_parts(recipe.source, recipe.transform, recipe.output, has_gpu)
         self._parts = flat(self.by_field)
+        self.uses_gpu = any(isinstance(part, ImagePart) and part.is_on_gpu for part in self._parts)
         self._has_views = any(isinstance(each, tuple) for each in self.by_field)
         self.sample_bytes = sum(part.sample_bytes for part in self._parts)
         self.is_random = recipe.sample_transform is not None or any(
@@ -46,9 +54,6 @@ class Assembly:
         )
         self.unknown_step = next(filter(None, (part.unknown_step for part in self._parts)), None)
         self._in_core: list[Part] = []
-        self._by_sample = not (
-            recipe.batched and recipe.sample_transform is None and recipe.collate_fn is None
-        )
         if recipe.sample_transform is not None and any(part.makes_bfloat16 for part in self._parts):
             raise ValueError(
                 "sample_transform gets NumPy arrays, and NumPy has no bfloat16; "
@@ -70,6 +75,18 @@ class Assembly:
             columns[part] = part.column(None if self._by_sample else pool(n), terms)
         self._in_core = [part for part, column in columns.items() if column is not None]
         return [column for column in columns.values() if column is not None]
+
+    def split(self) -> dict[str, dict[str, list[str]]]:
+        """By a field's key or else its name, and a view's number."""
+        fields, split = self._source._fields, {}
+        for n, each in enumerate(self.by_field):
+            for view, part in enumerate(flat([each])):
+                if isinstance(part, ImagePart):
+                    name = fields.keys[n] if fields.keys else part.name
+                    split[f"{name}[{view}]" if isinstance(each, tuple) else str(name)] = (
+                        part.split()
+                    )
+        return split
 
     def error(self, fault: _core.Fault) -> DataError:
         return self._source._error(fault.index, self._in_core[fault.column].name, fault.cause)
@@ -137,6 +154,8 @@ class Assembly:
         if isinstance(values, np.ndarray):
             return values
         try:
+            if isinstance(values, Unmade):
+                return values.checked()
             return collate(values, any(part.channels_last for part in parts))
         except Ragged as ragged:
             first = int(indices[0])

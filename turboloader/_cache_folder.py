@@ -8,6 +8,7 @@ import sys
 from turboloader import _core
 
 JPEG_FOLDER = "jpeg-v1"  # Another version of its files gets another name.
+KERNEL_FOLDER = "kernels"
 _DEFAULT_LIMIT = 8 * 10**9
 
 

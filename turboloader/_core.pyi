@@ -429,7 +429,22 @@ class ImageField(Field):
         has_alpha: bool = False,
         exif: bool = False,
         draft: bool = False,
+        may_stay_coded: bool = False,
     ) -> None: ...
+
+class TailField(Field):
+    def __init__(
+        self,
+        head: Field,
+        between: Callable[[NDArray[Any], int], tuple[NDArray[Any], bool]],
+        tail: Pipeline,
+    ) -> None: ...
+
+class GpuJob:
+    form: tuple[str, tuple[int, ...]]
+    misfit: tuple[int, tuple[str, tuple[int, ...]]] | None
+    # Each has a slab, its bytes of scratch, and launches: file, kernel, blocks, threads and list.
+    waves: list[tuple[NDArray[np.uint8], int, list[tuple[str, str, int, int, int]]]]
 
 class OnError(enum.Enum):  # Also "raise", which is no identifier.
     skip = ...
@@ -437,6 +452,11 @@ class OnError(enum.Enum):  # Also "raise", which is no identifier.
 
 class BufferPool:
     def __init__(self, max_idle: int) -> None: ...
+
+class ForeignPool(BufferPool):
+    def __init__(
+        self, max_idle: int, allocate: Callable[[int], NDArray[np.uint8]], least_bytes: int
+    ) -> None: ...
 
 class Column:
     def __init__(
@@ -447,6 +467,7 @@ class Column:
         callback: Callable[[NDArray[Any], int], Any] | None,
         pad: NDArray[Any] | None,
         is_aligned: bool = False,
+        is_on_gpu: bool = False,
     ) -> None: ...
 
 class Fault:
@@ -455,10 +476,7 @@ class Fault:
     cause: str
 
 class Costs:
-    bytes_read: int
-    fallback_samples: int
-    indexed_samples: int
-    cached_samples: int
+    counts: dict[str, int]
     seconds: dict[str, float]
 
 class BatchResult:

@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import importlib.util
 import itertools
 import os
 import sys
@@ -51,6 +52,13 @@ def no_such_field(name: str, names: Collection[str], where: str = "") -> ValueEr
     guess = f" (did you mean {close[0]!r}?)" if close else ""
     real = f"there are {listed(names, 50)}" if names else "there are none"
     return ValueError(f"no field is named {name!r}{printable(where)}{guess}; {real}")
+
+
+def is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # Its parent package.
+        return False
 
 
 def require(package: str, purpose: str) -> Any:

@@ -24,7 +24,10 @@ class Ledger:
             "fallback_samples": 0,
             "indexed_samples": 0,
             "cached_samples": 0,
+            "gpu_decoded_samples": 0,
+            "cpu_resized_samples": 0,
             "bytes_read": 0,
+            "bytes_uploaded": 0,
             "wait_seconds": 0.0,
             "stage_seconds": self._stages,
         }
@@ -36,13 +39,12 @@ class Ledger:
         self._totals["wait_seconds"] += seconds
 
     def add_batch(self, account: Account) -> None:
-        for name in ("samples", "indexed_samples", "cached_samples", "bytes_read"):
-            self._totals[name] += getattr(account, name)
+        first = account.counts["fallback_samples"] and not self._totals["fallback_samples"]
+        self._totals["samples"] += account.samples
+        for name, count in account.counts.items():
+            self._totals[name] += count
         for stage, seconds in account.seconds.items():
             self._stages[stage] += seconds
-
-        first = account.fallback_samples and not self._totals["fallback_samples"]
-        self._totals["fallback_samples"] += account.fallback_samples
         if first:
             lenient = ". PIL.ImageFile.LOAD_TRUNCATED_IMAGES is set, so Pillow will hide damage"
             warn(

@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar, cast
 
 import PIL.Image
 
-from turboloader import _mixing_checks, _seeds, _tensors
+from turboloader import _devices, _mixing_checks, _seeds, _tensors
 from turboloader._arguments import Arguments, TransformArgument, checked_batch_size
 from turboloader._errors import DataError
 from turboloader._fields import FieldsArgument
@@ -60,7 +60,7 @@ class Loader:
         num_workers: Native threads. None: one for each usable CPU. 0: the calling thread.
             For a data set that runs in Python: processes, and None is 0.
         collate_fn: Makes the batch from the list of transformed samples.
-        pin_memory: Copy each batch into pinned memory, where there is a GPU.
+        pin_memory: Give batches in pinned memory, where there is a GPU.
         drop_last: Leave out a last batch that is short.
         fields: The form of a batch: one field, a list for a tuple, or a dict.
         transform: A pipeline for all image and mask fields, or `{field: pipeline or callable}`.
@@ -71,6 +71,7 @@ class Loader:
         rank, world_size: Shard explicitly.
         tail: Where samples do not divide by ranks: "pad" repeats a few, "drop" leaves a few out,
             and "exact" gives each once, so that ranks may differ by a batch.
+        device: Where batches arrive. With "cuda", the GPU also decodes and transforms images.
         output: "torch" or "numpy". None: torch where it is installed.
         on_error: What to do about a bad sample: "raise", "skip" it, or "replace" it by another.
         cache_bytes: Memory for decoded samples, held as before the first random step or callable.
@@ -116,6 +117,7 @@ class Loader:
         rank: int | None = None,
         world_size: int | None = None,
         tail: Literal["pad", "drop", "exact"] = "pad",
+        device: Any = None,
         output: Literal["torch", "numpy"] | None = None,
         on_error: Literal["raise", "skip", "replace"] = "raise",
         cache_bytes: int = 0,
@@ -130,6 +132,7 @@ class Loader:
         in_order: bool = True,
     ) -> None:
         followed = sampler if batch_sampler is None else batch_sampler
+        output_type = _tensors.choose_output(output)
         arguments = Arguments(
             batch_size=checked_batch_size(batch_size, shuffle, sampler, batch_sampler, drop_last),
             is_batched=batch_size is not None,
@@ -140,8 +143,9 @@ class Loader:
             transform=transform,
             sample_transform=sample_transform,
             collate_fn=collate_fn,
-            output=_tensors.choose_output(output),
+            output=output_type,
             pin_memory=pin_memory,
+            device=_devices.choose_device(device, output_type),
             on_error=on_error,
             cache_bytes=cache_bytes,
             max_sample_bytes=max_sample_bytes,
@@ -267,7 +271,9 @@ class Loader:
 
     def stats(self) -> dict[str, Any]:
         """Counts and times of all the batches delivered so far."""
-        return {"native": self._data.maker().is_native, **self._ledger.snapshot()}
+        data = self._data
+        split = {} if data.is_stream else data.supply().split()
+        return {"native": data.maker().is_native, **self._ledger.snapshot(), "split": split}
 
     def preview(
         self, path: str | os.PathLike[str] | None = None, *, count: int = 16

@@ -1,26 +1,20 @@
-"""The fields of a batch: which transform each gets, and how its column is made and finished."""
+"""The fields of a batch: how the column of each is made and finished."""
 
 import abc
-import functools
 import math
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _collate, _core
-from turboloader._arguments import Function, TransformArgument
-from turboloader._errors import warn
-from turboloader._fields import Array, Fields, Image, Index, Mask, name_of
-from turboloader._seeds import derive
-from turboloader._sources.feed import Feed, ImageFeed, MaskFeed, Shape, Terms, pixel_feed
-from turboloader._sources.source import Source
-from turboloader.transforms import _torchvision
-from turboloader.transforms._base import Compose, Lambda, has_callables
-from turboloader.transforms._containers import split_views
-from turboloader.transforms._form import Form
+from turboloader._arguments import Function
+from turboloader._cuda import Unmade
+from turboloader._fields import Array, name_of
+from turboloader._sources.feed import Feed, Shape, Terms
+from turboloader.transforms._containers import BeginView
 from turboloader.transforms._program import SHARED_STREAM, Program
 
 
@@ -57,71 +51,59 @@ class ImagePart(Part):
         field: Callable[[Terms], _core.Field],
         stream: int,
         is_aligned: bool,
+        has_gpu: bool,
     ) -> None:
         self.name = name
-        self.form = program.result
+        self.form = form = program.result
         self.channels_last = program.channels_last
         self.makes_bfloat16 = program.makes_bfloat16
         self.is_random = program.is_random
+        # Samples whose types differ are stacked by NumPy's rules, and it casts masks too.
+        is_typed = form.dtype is not None and not form.is_widened and form.mask_cast is None
+        self.is_on_gpu = has_gpu and is_typed and program.has_tail
+        self.is_all_on_gpu = self.is_on_gpu and not program.needs_python
+        self.decoder: str | None = None  # "cpu" or "gpu", if the images are encoded.
         self._program = program
         self._field = field
         self._stream = stream
         self._is_aligned = is_aligned
 
     def column(self, pool: _core.BufferPool | None, terms: Terms) -> _core.Column:
-        program = self._program
+        field = self._field(terms._replace(gpu_decodes=self.decoder == "gpu"))
         # The collector cannot see the core's references, so they must not close a cycle.
-        callback = weakref.proxy(program) if program.needs_python else None
+        program = weakref.proxy(self._program)
+        callback = program if program.needs_python and not self.is_on_gpu else None
+        if program.needs_python and self.is_on_gpu:
+            field = _core.TailField(field, lambda *given: program.up_to_tail(*given), program.tail)
         return _core.Column(
-            self._field(terms), self._stream, pool, callback, None, self._is_aligned
+            field, self._stream, pool, callback, None, self._is_aligned, self.is_on_gpu
         )
 
     def finish(self, column: Any, indices: NDArray[np.int64]) -> Any:
+        if self.is_on_gpu:
+            return Unmade(column, self.channels_last)
         return self._program.arrange(column)
 
-
-def _as_ours(transform: Any, form: Form, has_masks: bool) -> tuple[Compose, str | None]:
-    """With the step of torchvision's, if any, that keeps all of its transform in Python."""
-    if not _torchvision.is_torchvision(transform):
-        return Compose([] if transform is None else [transform]), None
-    kind = _torchvision.Kind.PIL if form.dtype == "uint8" else _torchvision.Kind.OTHER
-    try:
-        return Compose(_torchvision.translate(transform, kind)[0]), None
-    except _torchvision.Unknown as step:
-        if has_masks:
-            raise ValueError(
-                f"a mask can follow only native steps, and none is exactly {step}; "
-                "use sample_transform, which gets both the image and the mask"
-            ) from None
-        return Compose([_torchvision.Unchanged(transform, kind)]), str(step)
+    def split(self) -> dict[str, list[str]]:
+        """What the CPU does, and what the GPU does."""
+        split: dict[str, list[str]] = {"cpu": ["read"], "gpu": []}
+        if self.decoder is not None:
+            split[self.decoder].append("decode")
+        before, tail = (
+            [repr(step) for step in steps if not isinstance(step, BeginView)]
+            for steps in (self._program.steps_before_tail, self._program.tail_steps)
+        )
+        split["cpu"] += before
+        split["gpu" if self.is_on_gpu else "cpu"] += tail
+        return split
 
 
-def _image_parts(
-    name: str,
-    feed: ImageFeed | MaskFeed,
-    pipeline: Compose,
-    stream: int,
-    output: str,
-    is_aligned: bool,
-) -> Part | tuple[Part, ...]:
-    views = split_views(pipeline)
-    first, *later = programs = [
-        Program(each, output, feed.form, is_aligned) for each in views or [pipeline]
-    ]
-    decode = functools.partial(feed.field, [program.head for program in programs])
-    parts = (
-        ImagePart(name, first, decode, stream, is_aligned),
-        *(ImagePart(name, each, lambda _: _core.NextViewField(), stream, False) for each in later),
-    )
-    return parts if views else parts[0]
-
-
-class _IndexPart(Part):
+class IndexPart(Part):
     def finish(self, column: Any, indices: NDArray[np.int64]) -> Any:
         return indices.copy()
 
 
-class _PlainPart(Part):
+class PlainPart(Part):
     def __init__(self, feed: Feed, field: str | Array, functions: Sequence[Function]) -> None:
         self.name = name_of(field)
         self.shape = None if functions or feed.is_guess else feed.shape
@@ -158,92 +140,5 @@ class _PlainPart(Part):
         return column
 
 
-def _match_transforms(fields: Fields, transform: TransformArgument) -> list[tuple[Any, int]]:
-    """Each field's transform, and the stream of its random draws."""
-    if not isinstance(transform, Mapping):
-        takes = [isinstance(field, Image) for field in fields.items]
-        if transform is not None and not any(takes):
-            if fields.by_default and len(takes) > 1:
-                raise ValueError(
-                    f"transform needs to know which field holds the images, of {fields.names}; "
-                    "pass fields=[...] with that one first"
-                )
-            takes[0] = True
-        return [
-            (transform if each or isinstance(field, Mask) else None, SHARED_STREAM)
-            for each, field in zip(takes, fields.items, strict=True)
-        ]
-
-    # A field answers to its key in the batch first, and to its name in the source second.
-    keys: Sequence[str | None] = fields.keys or [None] * len(fields.items)
-    aliases = [(key, name_of(field)) for key, field in zip(keys, fields.items, strict=True)]
-    chosen = [next((n for n in names if n and n in transform), None) for names in aliases]
-    if unused := [name for name in transform if name not in chosen]:
-        known = ", ".join(repr(key or name) for key, name in aliases if key or name)
-        raise ValueError(f"transform names {unused[0]!r}, but the fields are {known}")
-    return [(transform[n], derive(0, "field", n)) if n else (None, SHARED_STREAM) for n in chosen]
-
-
-def _warn_if_apart(fields: Fields, parts: list[Part | tuple[Part, ...]], transform: Any) -> None:
-    is_random = any(part.is_random for part in flat(parts))
-    if (
-        isinstance(transform, Mapping)
-        and is_random
-        and any(isinstance(x, Mask) for x in fields.items)
-    ):
-        warn(
-            "transforms in a dict draw apart, so masks will not follow their images; to keep them "
-            "together, give transform= one pipeline"
-        )
-
-
 def flat(parts: Sequence[Part | tuple[Part, ...]]) -> list[Part]:
     return [part for each in parts for part in (each if isinstance(each, tuple) else [each])]
-
-
-def plan_parts(
-    source: Source, transform: TransformArgument, output: str
-) -> list[Part | tuple[Part, ...]]:
-    """For each field its part, or a tuple with one for each view."""
-    fields = source._fields
-    matched = list(zip(fields.items, _match_transforms(fields, transform), strict=True))
-    is_shared = transform is not None and not isinstance(transform, Mapping)
-    is_aligned = is_shared and any(isinstance(field, Mask) for field in fields.items)
-    feeds: dict[int, ImageFeed | MaskFeed] = {}
-    parts: dict[int, Part | tuple[Part, ...]] = {}
-
-    for number, (field, (own, _)) in enumerate(matched):
-        steps = Compose([] if own is None else [own]).transforms
-        functions = [step.lambd for step in steps if isinstance(step, Lambda)]
-        is_for_images = len(functions) < len(steps) or _torchvision.is_torchvision(own)
-        if isinstance(field, Index):
-            if own is not None:
-                raise ValueError("Index() takes no transform; name the images first in fields")
-            parts[number] = _IndexPart()
-        elif isinstance(field, Image | Mask):
-            feeds[number] = pixel_feed(source._feed(field), field)
-        elif own is None or not (is_shared or is_for_images):
-            parts[number] = _PlainPart(source._feed(field), field, functions)
-        elif isinstance(field, Array) and field.pad is not None:
-            raise ValueError(f"{field.name!r} is taken as an image, so it cannot have a pad")
-        else:
-            feeds[number] = ImageFeed(source._feed(field), Image(name_of(field) or ""))
-
-    # For a mask, torchvision's steps are read as they are for its image.
-    image = next((x.form for x in feeds.values() if not x.form.is_mask), Form(dtype="uint8"))
-    for number, feed in feeds.items():
-        field, (own, stream) = matched[number]
-        is_mask = feed.form.is_mask
-        pipeline, unknown = _as_ours(own, image if is_mask else feed.form, is_aligned or is_mask)
-        if is_mask and not is_shared and has_callables(pipeline):
-            raise ValueError(
-                f"masks skip callables, so those in transform[{name_of(field)!r}] would never run; "
-                "use sample_transform or batch_transform"
-            )
-        parts[number] = _image_parts(
-            name_of(field) or "", feed, pipeline, stream, output, is_aligned
-        )
-        flat([parts[number]])[0].unknown_step = unknown
-    planned = [parts[number] for number in range(len(matched))]
-    _warn_if_apart(fields, planned, transform)
-    return planned

@@ -92,7 +92,9 @@ class Pass(abc.ABC):
             start = time.perf_counter()
             arguments = self._loader._data.arguments
             is_ours = arguments.is_batched and arguments.collate_fn is None
-            batch = _batches.run(batch_transform, batch, self._batch_key(), in_place=is_ours)
+            batch = _batches.run(
+                batch_transform, batch, self._batch_key(), is_ours, account.on_host
+            )
             account.seconds["python"] += time.perf_counter() - start
         ledger.add_batch(account)
         return batch if account.samples else _NO_BATCH
@@ -134,7 +136,12 @@ class IndexedPass(Pass):
 
     def _claim(self) -> Schedule:
         self._check_open()
-        self._supply = self._loader._data.supply(afresh=True)
+        data = self._loader._data
+        self._supply = data.supply(afresh=True)
+        if data.arguments.device is not None:
+            from turboloader._supply.device import DeviceSupply
+
+            self._supply = DeviceSupply(self._supply, data.arguments.device)
         self._schedule = self._loader._epochs.claim_schedule(self._supply.checks_indices)
         return self._schedule
 
@@ -212,6 +219,11 @@ class StreamPass(Pass):
         self._stream = stream = self._supply.open(start, epochs.seed)
         weakref.finalize(self, stream.stop)
         epochs.watch(stream)
+        self._finish: Callable[[Any, Account], Any] = stream.finish
+        if (device := self._loader._data.arguments.device) is not None:
+            from turboloader._supply.device import Delivery
+
+            self._finish = Delivery(stream.finish, device)
         # Only by going on can one tell that a state was saved after the last batch.
         self._rolls_over = stream.is_resumed and not was_named
         return stream
@@ -222,7 +234,7 @@ class StreamPass(Pass):
         if (parcel := stream.next()) is not None:
             self._loader._ledger.add_wait(time.perf_counter() - start)
             self._rolls_over = False
-            return self._deliver(stream.finish, parcel)
+            return self._deliver(self._finish, parcel)
         if not self._rolls_over:
             return _NO_BATCH
         stream.stop()

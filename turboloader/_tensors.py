@@ -1,8 +1,10 @@
 """Between NumPy and torch, without copying, and without importing torch before it is needed."""
 
+import copy
+import dataclasses
 import importlib.util
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -108,5 +110,29 @@ def from_torch(value: Any) -> Any:
     return map_leaves(lambda leaf: leaf.numpy(force=True) if is_tensor(leaf) else leaf, value)
 
 
-def pin(batch: Any) -> Any:
-    return map_leaves(lambda x: x.pin_memory() if hasattr(x, "pin_memory") else x, batch)
+def moves_itself(value: Any) -> bool:
+    return callable(getattr(value, "to", None)) and not isinstance(value, type)
+
+
+def map_within(function: Callable[[Any], Any], value: Any) -> Any:
+    """As `map_leaves`, but every container keeps its type, and data classes count as containers."""
+    if is_tensor(value):
+        return function(value)
+    if isinstance(value, tuple | list):
+        if set(map(type, value)) <= {str, bytes}:
+            return value
+        return same_sequence(value, [map_within(function, item) for item in value])
+    if isinstance(value, Mapping):
+        items = {key: map_within(function, item) for key, item in value.items()}
+        if not isinstance(value, MutableMapping):
+            return items
+        result = copy.copy(value)
+        for key, item in items.items():
+            result[key] = item
+        return result
+    if dataclasses.is_dataclass(value) and not (isinstance(value, type) or moves_itself(value)):
+        twin = copy.copy(value)
+        for name in (field.name for field in dataclasses.fields(value)):
+            object.__setattr__(twin, name, map_within(function, getattr(value, name)))
+        return twin
+    return function(value)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 #include <chrono>
 #include <cstdint>
 #include <utility>
@@ -9,19 +10,18 @@ namespace turboloader {
 
 enum Stage : uint8_t { kRead, kDecode, kTransform, kCallback, kStageCount };
 
+// What may befall a sample on its way, and is counted.
+enum Mark : uint8_t { kFallback, kIndexed, kCached, kGpuDecoded, kCpuResized, kMarkCount };
+
 // What some samples cost.
 struct Costs {
   uint64_t bytes_read = 0;
-  uint64_t fallback_samples = 0;
-  uint64_t indexed_samples = 0;
-  uint64_t cached_samples = 0;
+  std::array<uint64_t, kMarkCount> marked{};
   std::array<double, kStageCount> seconds{};
 
   Costs& operator+=(const Costs& other) {
     bytes_read += other.bytes_read;
-    fallback_samples += other.fallback_samples;
-    indexed_samples += other.indexed_samples;
-    cached_samples += other.cached_samples;
+    for (size_t mark = 0; mark < kMarkCount; ++mark) marked[mark] += other.marked[mark];
     for (size_t stage = 0; stage < kStageCount; ++stage) seconds[stage] += other.seconds[stage];
     return *this;
   }
@@ -32,13 +32,27 @@ struct Meter {
   using Clock = std::chrono::steady_clock;
 
   Costs costs;
-  bool used_fallback = false;  // These four are of the sample in hand.
-  bool used_index = false;
-  bool used_cache = false;
+  std::bitset<kMarkCount> marks;  // These two are of the sample in hand.
   bool missed_cache = false;
   Clock::time_point mark = Clock::now();
   bool is_timing = true;
   std::array<double, kStageCount> before_sampling{};
+
+  void begin_sample() {
+    marks.reset();
+    missed_cache = false;
+  }
+
+  // A sample counts as cached only if all its fields were.
+  void note_cache(bool is_hit) {
+    missed_cache |= !is_hit;
+    marks.set(kCached, !missed_cache);
+  }
+
+  void count_sample() {
+    if (marks.none()) return;
+    for (size_t each = 0; each < kMarkCount; ++each) costs.marked[each] += marks[each] ? 1 : 0;
+  }
 
   // Counts the time since the last call towards `stage`.
   void charge(Stage stage) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/dtype.h"
+#include "base/levels.h"
 
 namespace turboloader {
 
@@ -76,22 +77,5 @@ struct ImageView : ImageInfo {
     return view;
   }
 };
-
-// a * b / 255, correctly rounded, for two 8-bit values.
-constexpr uint8_t multiply_levels(unsigned a, unsigned b) {
-  const unsigned product = a * b + 128;
-  return static_cast<uint8_t>((product + (product >> 8)) >> 8);
-}
-
-// The level whose product with `alpha` is `weighted`, as Pillow finds it.
-constexpr uint8_t divide_levels(unsigned weighted, unsigned alpha) {
-  const unsigned level = alpha == 0 || alpha == 255 ? weighted : 255 * weighted / alpha;
-  return static_cast<uint8_t>(level < 255 ? level : 255);
-}
-
-// ITU-R 601 luma, in 16-bit fixed point.
-constexpr uint8_t luma_of(unsigned red, unsigned green, unsigned blue) {
-  return static_cast<uint8_t>((red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16);
-}
 
 }  // namespace turboloader

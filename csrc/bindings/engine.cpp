@@ -23,8 +23,9 @@ using EngineHolder = std::unique_ptr<Engine, StopWithoutGil>;
 
 ColumnSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
                        std::shared_ptr<BufferPool> pool, py::object callback, const py::object& pad,
-                       bool is_aligned) {
-  ColumnSpec spec{std::move(field), stream, std::move(pool), nullptr, std::nullopt, is_aligned};
+                       bool is_aligned, bool is_on_gpu) {
+  ColumnSpec spec{std::move(field), stream,     std::move(pool), nullptr,
+                  std::nullopt,     is_aligned, is_on_gpu};
   if (!pad.is_none()) {
     const ArrayView number = view_of_value(pad);
     spec.pad = Array::allocate(number.spec);
@@ -40,6 +41,7 @@ ColumnSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
 
 py::object column_to_python(const ColumnValues& values) {
   if (const auto* stacked = std::get_if<Array>(&values)) return to_numpy(*stacked);
+  if (const auto* job = std::get_if<gpu::Job>(&values)) return py::cast(*job);
   py::list cells;
   for (const Cell& cell : std::get<std::vector<Cell>>(values)) {
     if (const auto* array = std::get_if<Array>(&cell)) {
@@ -58,10 +60,15 @@ void bind_result(py::module_& module) {
       .def_property_readonly("cause", [](const Fault& fault) { return readable(fault.cause); });
 
   py::class_<Costs>(module, "Costs")
-      .def_readonly("bytes_read", &Costs::bytes_read)
-      .def_readonly("fallback_samples", &Costs::fallback_samples)
-      .def_readonly("indexed_samples", &Costs::indexed_samples)
-      .def_readonly("cached_samples", &Costs::cached_samples)
+      .def_property_readonly(
+          "counts",
+          [](const Costs& costs) {
+            const auto& marked = costs.marked;
+            return py::dict(
+                "fallback_samples"_a = marked[kFallback], "indexed_samples"_a = marked[kIndexed],
+                "cached_samples"_a = marked[kCached], "gpu_decoded_samples"_a = marked[kGpuDecoded],
+                "cpu_resized_samples"_a = marked[kCpuResized], "bytes_read"_a = costs.bytes_read);
+          })
       .def_property_readonly("seconds", [](const Costs& costs) {
         const auto& seconds = costs.seconds;
         return py::dict("read"_a = seconds[kRead], "decode"_a = seconds[kDecode],
@@ -103,7 +110,7 @@ void bind_engine(py::module_& module) {
            "max_idle"_a);
   py::class_<ColumnSpec>(module, "Column")
       .def(py::init(&make_column), "field"_a, "stream"_a, "pool"_a, "callback"_a, "pad"_a,
-           "is_aligned"_a = false);
+           "is_aligned"_a = false, "is_on_gpu"_a = false);
 
   py::class_<Engine, EngineHolder>(module, "Engine")
       .def(py::init([](std::vector<ColumnSpec> columns, uint64_t dataset_size, uint64_t key,

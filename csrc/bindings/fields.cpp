@@ -71,17 +71,18 @@ void bind_fields(py::module_& module) {
   py::classh<ImageField, Field>(module, "ImageField")
       .def(py::init([](ValuesPtr values, Pipelines pipelines, ColorMode mode, uint64_t max_bytes,
                        py::object fallback, Cache cache, std::shared_ptr<NoteStore> notes,
-                       bool has_alpha, bool exif, bool draft) {
+                       bool has_alpha, bool exif, bool draft, bool may_stay_coded) {
              const auto in_python = [decode = hold(std::move(fallback)), has_alpha,
                                      mode](Bytes bytes) {
                return decode_in_python(decode, bytes, has_alpha, mode == ColorMode::kClasses);
              };
              return ImageField(std::move(values),
                                {mode, exif, draft, max_bytes, in_python, std::move(notes)},
-                               std::move(pipelines), std::move(cache));
+                               std::move(pipelines), std::move(cache), may_stay_coded);
            }),
            "values"_a, "pipelines"_a, "mode"_a, "max_bytes"_a, "fallback"_a, "cache"_a,
-           "notes"_a = nullptr, "has_alpha"_a = false, "exif"_a = false, "draft"_a = false);
+           "notes"_a = nullptr, "has_alpha"_a = false, "exif"_a = false, "draft"_a = false,
+           "may_stay_coded"_a = false);
 }
 
 }  // namespace turboloader::bindings

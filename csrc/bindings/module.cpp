@@ -99,4 +99,5 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_records(module);
   bind_fields(module);
   bind_engine(module);
+  bind_gpu(module);
 }

@@ -123,7 +123,7 @@ py::array apply(const Pipeline& pipeline, const py::array& image, bool has_alpha
     const WithoutGil released;
     thread_local Runner runner;
     const Rect region = runner.prepare(pipeline.plan(view, {key}, PTRDIFF_MAX));
-    result = Array::allocate(output_spec(runner.plan()));
+    result = Array::allocate(runner.plan().output_spec());
     runner.run(view.crop(region), result.data.get());
   }
   return to_numpy(std::move(result));

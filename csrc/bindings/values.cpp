@@ -18,7 +18,7 @@ class ForeignValues : public Values {
   uint64_t size() const override { return size_; }
 
   ArrayView view(uint64_t index, Reading& reading) const override {
-    reading.used_fallback = true;
+    reading.marks.set(kFallback);
     const WithGil gil;
     const py::object value = call(read_, py::make_tuple(index));
     reading.foreign = hold(value);

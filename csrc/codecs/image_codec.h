@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/image.h"
 #include "base/memo.h"
+#include "codecs/jpeg_coded.h"
 
 namespace turboloader {
 
@@ -28,8 +29,9 @@ class Undecodable : public DataError {
 
 // What a decoder is asked for.
 struct Wanted {
-  Rect region;        // Of the image as it is decoded,
-  int reduction = 1;  // which is this many times smaller along each side, rounded up.
+  Rect region;                  // Of the image as it is decoded,
+  int reduction = 1;            // which is this many times smaller along each side, rounded up.
+  bool may_stay_coded = false;  // The GPU is to decode it, if it can.
 };
 
 // What one thread lends to its decoders.
@@ -56,6 +58,11 @@ class ImageDecoder {
 
   // It can reduce an image by this, and by each lower power of two.
   virtual int max_reduction() const { return 1; }
+
+  // In place of `decode`, which may still follow if this gives nothing.
+  virtual std::optional<jpeg::CodedImage> leave_coded(DecoderTools& /*tools*/) {
+    return std::nullopt;
+  }
 
   // Gives the region as uint8 with 1, 3 or 4 channels, in `tools` or in the decoder's own memory.
   // `mode` is a hint. Whether the image is accepted must not depend on the region.

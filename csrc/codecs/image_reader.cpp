@@ -20,7 +20,7 @@ const std::vector<const ImageCodec*>& image_codecs() {
   return codecs;
 }
 
-ImageView ImageReader::read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose) {
+Picture ImageReader::read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose) {
   decoder_.reset();
   foreign_ = {};
   tools_.memo = options.memo.get();
@@ -49,7 +49,7 @@ ImageView ImageReader::read(Bytes bytes, const ImageOptions& options, const Choo
   return foreign_.view.crop(choose(foreign_.view, 1).region);
 }
 
-ImageView ImageReader::read_natively(const ImageOptions& options, const ChooseRegion& choose) {
+Picture ImageReader::read_natively(const ImageOptions& options, const ChooseRegion& choose) {
   const Size stored = decoder_->size();
   const bool is_mask = options.mode == ColorMode::kClasses;
   ImageInfo image{stored, is_mask ? 1 : static_cast<int>(options.mode),
@@ -70,7 +70,12 @@ ImageView ImageReader::read_natively(const ImageOptions& options, const ChooseRe
   int most = options.draft ? decoder_->max_reduction() : 1;
   while (!orientation.is_upright() && (stored.width % most != 0 || stored.height % most != 0))
     most /= 2;
-  const auto [region, by] = choose(image, most);
+  const auto [region, by, may_stay_coded] = choose(image, most);
+  const bool is_opaque = options.mode == ColorMode::kRgb || options.mode == ColorMode::kGrey;
+  if (may_stay_coded && is_opaque && by == 1 && orientation.is_upright()) {
+    coded_ = decoder_->leave_coded(tools_);
+    if (coded_) return &*coded_;
+  }
   const Size reduced{divide_up(stored.width, by), divide_up(stored.height, by)};
   const ImageView pixels =
       decoder_->decode({orientation.stored(region, reduced), by}, options.mode, tools_);

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <variant>
 #include <vector>
 
 #include "base/error.h"
@@ -28,6 +29,9 @@ struct ImageOptions {
 // From the upright image, and the most that it can be reduced by.
 using ChooseRegion = std::function<Wanted(const ImageInfo&, int)>;
 
+// The pixels of a region; or, where that was allowed, a whole image that is yet to be decoded.
+using Picture = std::variant<ImageView, const jpeg::CodedImage*>;
+
 // The codecs in this build.
 const std::vector<const ImageCodec*>& image_codecs();
 
@@ -36,15 +40,16 @@ class ImageReader {
  public:
   // Asks `choose` which part of the upright image is wanted, perhaps more than once, and gives the
   // last answer's pixels. They are valid until the next call.
-  ImageView read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose);
+  Picture read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose);
 
   bool used_fallback() const { return foreign_.owner != nullptr; }
   bool used_memo() const { return tools_.used_memo; }
 
  private:
-  ImageView read_natively(const ImageOptions& options, const ChooseRegion& choose);
+  Picture read_natively(const ImageOptions& options, const ChooseRegion& choose);
 
   std::unique_ptr<ImageDecoder> decoder_;
+  std::optional<jpeg::CodedImage> coded_;
   ForeignImage foreign_;
   DecoderTools tools_;
   Scratch converted_;

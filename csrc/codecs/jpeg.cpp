@@ -6,24 +6,14 @@
 #include "codecs/color.h"
 #include "codecs/jpeg_markers.h"
 #include "codecs/libjpeg.h"
-#include "kernels/crc32c.h"
 
 namespace turboloader {
 namespace {
 
-// By a checksum of each half, for 64 bits at the price of 32.
-Fingerprint fingerprint(Bytes bytes) {
-  const size_t half = bytes.size() / 2;
-  return {uint64_t{crc32c(bytes.substr(0, half))} << 32 | crc32c(bytes.substr(half)), bytes.size()};
-}
-
 class JpegDecoder : public ImageDecoder {
  public:
   explicit JpegDecoder(Bytes bytes)
-      : bytes_(bytes),
-        jpeg_(bytes),
-        scan_(jpeg_.unread()),
-        size_{static_cast<int>(jpeg_->image_width), static_cast<int>(jpeg_->image_height)} {}
+      : bytes_(bytes), jpeg_(bytes), scan_(jpeg_.unread()), size_(jpeg_.size()) {}
 
   Size size() const override { return size_; }
 
@@ -33,12 +23,12 @@ class JpegDecoder : public ImageDecoder {
 
   int max_reduction() const override { return DCTSIZE; }
 
+  std::optional<jpeg::CodedImage> leave_coded(DecoderTools& tools) override {
+    return jpeg::CodedImage::read(bytes_, tools);
+  }
+
   ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) override {
-    constexpr size_t kWorthTheTables = 2048;
-    std::optional<jpeg::ScanData> data;
-    if (scan_.size() >= kWorthTheTables && jpeg_.can_take_mcus()) {
-      data = jpeg::ScanData::read(scan_, tools.stream);
-    }
+    const std::optional<jpeg::ScanData> data = jpeg_.read_scan(tools.stream);
     if (!data) return by_libjpeg(wanted, mode, tools.pixels);
     if (const auto pixels = by_window(*data, wanted, mode, tools)) return *pixels;
     return JpegDecoder(bytes_).by_libjpeg(wanted, mode, tools.pixels);
@@ -73,13 +63,11 @@ class JpegDecoder : public ImageDecoder {
     Memo* const memo = jpeg_->num_components <= 3 ? tools.memo : nullptr;
     auto index = memo != nullptr ? jpeg::EntryIndex::plan(mcus, Memo::longest_note(bytes_.size()))
                                  : std::nullopt;
-    const Fingerprint subject = index ? fingerprint(bytes_) : Fingerprint{};
-    if (auto note = index ? memo->find(subject) : std::nullopt) {
-      if (auto found = jpeg::EntryIndex::parse(std::move(*note), mcus, data.bits)) {
-        jpeg::IndexedScan scan(data, layout, window, std::move(*found), tools.coefficients);
-        tools.used_memo = true;
-        return read_from(scan);
-      }
+    const Fingerprint subject = index ? jpeg::fingerprint(bytes_) : Fingerprint{};
+    if (auto found = jpeg::EntryIndex::find(index ? memo : nullptr, subject, mcus, data.bits)) {
+      jpeg::IndexedScan scan(data, layout, window, std::move(*found), tools.coefficients);
+      tools.used_memo = true;
+      return read_from(scan);
     }
     if (index && !memo->has_room()) index.reset();
     jpeg::ScanWalker walker(data, layout, window, std::move(index));

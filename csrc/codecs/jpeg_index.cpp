@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "kernels/crc32c.h"
+
 namespace turboloader::jpeg {
 namespace {
 
@@ -19,6 +21,12 @@ void append(std::string& stored, T value) {
 }
 
 }  // namespace
+
+// By a checksum of each half, for 64 bits at the price of 32.
+Fingerprint fingerprint(Bytes bytes) {
+  const size_t half = bytes.size() / 2;
+  return {uint64_t{crc32c(bytes.substr(0, half))} << 32 | crc32c(bytes.substr(half)), bytes.size()};
+}
 
 EntryIndex::EntryIndex(std::string stored, int spacing, Size mcus)
     : stored_(std::move(stored)), spacing_(spacing), per_row_((mcus.width - 1) / spacing + 1) {}
@@ -42,15 +50,35 @@ std::optional<EntryIndex> EntryIndex::parse(std::string stored, Size mcus, size_
   if (bytes.size() != kHeaderBytes + uint64_t{kPointBytes} * index.per_row_ * mcus.height) {
     return std::nullopt;
   }
+  size_t last = 0;
   for (size_t at = kHeaderBytes; at < bytes.size(); at += kPointBytes) {
-    if (load<uint32_t>(data_of(bytes) + at) % (1 << kPositionBits) > scan_bits) return std::nullopt;
+    const size_t position = index.position_at(at);
+    if (position < std::exchange(last, position) || position > scan_bits) return std::nullopt;
   }
   return index;
 }
 
+std::optional<EntryIndex> EntryIndex::find(Memo* memo, const Fingerprint& subject, Size mcus,
+                                           size_t scan_bits) {
+  auto note = memo != nullptr ? memo->find(subject) : std::nullopt;
+  return note ? parse(std::move(*note), mcus, scan_bits) : std::nullopt;
+}
+
+size_t EntryIndex::offset_of(int column, int row) const {
+  return kHeaderBytes + (row * per_row_ + column / spacing_) * kPointBytes;
+}
+
+size_t EntryIndex::position_at(size_t offset) const {
+  return load<uint32_t>(data_of(stored_) + offset) % (1 << kPositionBits);
+}
+
+size_t EntryIndex::after(int column, int row, size_t end) const {
+  const size_t next = offset_of(column, row) + kPointBytes;
+  return next < stored_.size() ? position_at(next) : end;
+}
+
 EntryPoint EntryIndex::at(int column, int row) const {
-  const size_t number = row * per_row_ + column / spacing_;
-  auto bits = load<uint64_t>(data_of(stored_) + kHeaderBytes + number * kPointBytes);
+  auto bits = load<uint64_t>(data_of(stored_) + offset_of(column, row));
   EntryPoint point{static_cast<size_t>(bits % (1 << kPositionBits))};
   bits >>= kPositionBits;
   for (size_t c = 0; c < 3; ++c, bits >>= kDcBits) {

@@ -11,6 +11,7 @@
 
 #include "base/bytes.h"
 #include "base/image.h"
+#include "base/memo.h"
 
 namespace turboloader::jpeg {
 
@@ -21,24 +22,35 @@ struct EntryPoint {
   DcValues dc{};
 };
 
+// Of a file, as the subject of its index.
+Fingerprint fingerprint(Bytes bytes);
+
 class EntryIndex {
  public:
   // An empty one, as dense as `max_bytes` allows; or none, if that is not a point for each row.
   static std::optional<EntryIndex> plan(Size mcus, size_t max_bytes);
   // None unless it fits a scan of so many MCUs and bits. It is then safe, though perhaps not true.
   static std::optional<EntryIndex> parse(std::string stored, Size mcus, size_t scan_bits);
+  // The one in `memo`, if there is a memo.
+  static std::optional<EntryIndex> find(Memo* memo, const Fingerprint& subject, Size mcus,
+                                        size_t scan_bits);
 
   int spacing() const { return spacing_; }
   const std::string& stored() const { return stored_; }
 
   // The last point at or before that MCU.
   EntryPoint at(int column, int row) const;
+  // The position of the first point after it, or else `end`.
+  size_t after(int column, int row, size_t end) const;
 
   // In order. False if the point cannot be stored.
   bool add(const EntryPoint& point);
 
  private:
   EntryIndex(std::string stored, int spacing, Size mcus);
+
+  size_t offset_of(int column, int row) const;
+  size_t position_at(size_t offset) const;
 
   std::string stored_;
   int spacing_;

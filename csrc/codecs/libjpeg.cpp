@@ -46,11 +46,14 @@ void Decompressor::throw_error() {
   throw Undecodable(message.data());
 }
 
-bool Decompressor::can_take_mcus() {
+std::optional<ScanData> Decompressor::read_scan(Scratch& buffer) {
+  constexpr size_t kWorthTheTables = 2048;
   constexpr bool kTestedRelease = LIBJPEG_TURBO_VERSION_NUMBER < 3'003'000;
   const jpeg_decompress_struct& info = handle_.info;
   const bool is_sequential = info.Ss == 0 && info.Se == 63 && info.Ah == 0 && info.Al == 0;
-  return kTestedRelease && is_sequential && info.arith_code == FALSE && !has_many_scans();
+  const bool is_ours = kTestedRelease && is_sequential && info.arith_code == FALSE &&
+                       !has_many_scans() && unread().size() >= kWorthTheTables;
+  return is_ours ? ScanData::read(unread(), buffer) : std::nullopt;
 }
 
 Size Decompressor::mcu_size() const {

@@ -24,6 +24,7 @@ class Decompressor {
 
   jpeg_decompress_struct* operator->() { return &handle_.info; }
   const jpeg_decompress_struct* operator->() const { return &handle_.info; }
+  const jpeg_decompress_struct& operator*() const { return handle_.info; }
 
   Bytes unread() const { return as_bytes(source_.next_input_byte, source_.bytes_in_buffer); }
 
@@ -37,8 +38,14 @@ class Decompressor {
 
   bool has_many_scans() { return jpeg_has_multiple_scans(&handle_.info) != FALSE; }
 
-  // Whether it is one sequential Huffman-coded scan, in a build in which we can read that for it.
-  bool can_take_mcus();
+  // The scan, if it is the only one, sequential and Huffman-coded, and long enough to be worth our
+  // tables; and if in this build we can read it for libjpeg.
+  std::optional<ScanData> read_scan(Scratch& buffer);
+
+  Size size() const {
+    return {static_cast<int>(handle_.info.image_width),
+            static_cast<int>(handle_.info.image_height)};
+  }
 
   // In pixels, and how many there are.
   Size mcu_size() const;

@@ -37,8 +37,7 @@ Key Batch::sample_key(size_t row, uint64_t index) const {
 }
 
 std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspace) {
-  workspace.used_fallback = workspace.used_index = workspace.used_cache = workspace.missed_cache =
-      false;
+  workspace.begin_sample();
   const Key key = sample_key(row, index);
   std::optional<Size> aligned;
   for (size_t column = 0; column < columns_.size(); ++column) {
@@ -50,9 +49,7 @@ std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspac
       return Fault{index, column, error.what()};
     }
   }
-  workspace.costs.fallback_samples += workspace.used_fallback ? 1 : 0;
-  workspace.costs.indexed_samples += workspace.used_index ? 1 : 0;
-  workspace.costs.cached_samples += workspace.used_cache && !workspace.missed_cache ? 1 : 0;
+  workspace.count_sample();
   request_.indices[row] = index;
   rows_[row].loaded = true;
   return std::nullopt;

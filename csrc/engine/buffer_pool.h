@@ -13,8 +13,10 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   explicit BufferPool(size_t max_idle) : max_idle_(max_idle) { idle_.reserve(max_idle + 1); }
 
+  virtual ~BufferPool() = default;
+
   // Null if no idle buffer is large enough and `may_grow` is false.
-  std::shared_ptr<uint8_t> acquire(size_t bytes, bool may_grow = true);
+  virtual std::shared_ptr<uint8_t> acquire(size_t bytes, bool may_grow);
 
  private:
   struct Block {

@@ -9,9 +9,17 @@
 
 namespace turboloader {
 
+Column::Column(const ColumnSpec& spec, size_t rows) : spec_(spec), cells_(rows) {
+  if (!spec.is_on_gpu) return;
+  shipment_.emplace(rows, [&spec](size_t bytes) { return spec.pool->acquire(bytes, true); });
+}
+
 void Column::load(size_t row, uint64_t index, Key sample_key, Workspace& workspace) {
   const Key key = sample_key.with(spec_.stream);
-  if (spec_.callback) {
+  if (shipment_) {
+    shipment_->add(row, spec_.field->pack(index, key, workspace));
+    workspace.charge(kTransform);
+  } else if (spec_.callback) {
     has_cells_ = true;
     cells_[row] = spec_.callback(spec_.field->load_alone(index, key, workspace), key);
     workspace.charge(kCallback);
@@ -54,6 +62,7 @@ void Column::move_into_block(size_t row) {
 }
 
 ColumnValues Column::finish(const std::vector<size_t>& rows) {
+  if (shipment_) return shipment_->finish(rows);
   if (has_cells_) {
     for (const size_t row : rows) move_into_block(row);
   }
@@ -100,7 +109,7 @@ std::optional<Array> Column::padded(const std::vector<Cell>& cells, const Array&
   shape.insert(shape.begin(), cells.size());
   if (longest.bytes() > PTRDIFF_MAX) throw std::bad_alloc();
 
-  Array batch{longest, spec_.pool->acquire(static_cast<size_t>(longest.bytes()))};
+  Array batch{longest, spec_.pool->acquire(static_cast<size_t>(longest.bytes()), true)};
   std::array<uint8_t, 16> filler{};
   cast(pad.spec.dtype, pad.data.get(), 1, longest.dtype, filler.data());
   uint8_t* out = batch.data.get();

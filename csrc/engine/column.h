@@ -10,6 +10,7 @@
 
 #include "engine/buffer_pool.h"
 #include "engine/field.h"
+#include "gpu/shipment.h"
 
 namespace turboloader {
 
@@ -20,8 +21,8 @@ using Object = std::shared_ptr<void>;
 using Cell = std::variant<Array, Object>;
 
 // A field's values for a batch: one array with the samples along its first axis, or else each
-// apart.
-using ColumnValues = std::variant<Array, std::vector<Cell>>;
+// apart; or what the GPU needs to make that array.
+using ColumnValues = std::variant<Array, std::vector<Cell>, gpu::Job>;
 
 struct ColumnSpec {
   std::shared_ptr<const Field> field;
@@ -31,6 +32,7 @@ struct ColumnSpec {
   std::function<Object(Array, Key)> callback;
   std::optional<Array> pad;  // A number that fills short samples up to the batch's longest.
   bool is_aligned = false;   // It holds images or masks, of one size with the other such columns'.
+  bool is_on_gpu = false;    // The pool then gives slabs.
 };
 
 // Gathers one field of one batch, from many threads.
@@ -44,7 +46,7 @@ struct ColumnSpec {
 // the end.
 class Column {
  public:
-  Column(const ColumnSpec& spec, size_t rows) : spec_(spec), cells_(rows) {}
+  Column(const ColumnSpec& spec, size_t rows);
 
   // Different rows may be loaded at the same time; a row may be loaded again.
   void load(size_t row, uint64_t index, Key sample_key, Workspace& workspace);
@@ -64,6 +66,7 @@ class Column {
   std::atomic<bool> has_cells_{false};  // Until then `cells_`, which is cold, needs no look.
   size_t waiting_rows_ = 0;
   std::vector<std::optional<Cell>> cells_;  // Empty for a row that is in the block.
+  std::optional<gpu::Shipment> shipment_;   // In place of all that, for the GPU.
 };
 
 }  // namespace turboloader

@@ -25,7 +25,7 @@ void PlainField::load(uint64_t index, Key /*key*/, Workspace& workspace,
     return;
   }
   const SampleCache::Entry* held = cache_->find(index);
-  (held != nullptr ? workspace.used_cache : workspace.missed_cache) = true;
+  workspace.note_cache(held != nullptr);
   if (held == nullptr) {
     std::unique_ptr<SampleCache::Entry> entry;
     read(index, workspace, [&](const ArraySpec& spec) {

@@ -28,6 +28,7 @@ struct Workspace : Reading {
   Scratch planes;
   Scratch pixels;
   Views views;
+  Views tail;         // For the steps after a callable, while later views wait their turn.
   Size decoded_size;  // Of the last image or mask.
 };
 
@@ -42,6 +43,11 @@ class Field {
   // Calls `allocate` once and fills what it gives. Throws DataError for a bad sample.
   virtual void load(uint64_t index, Key key, Workspace& workspace,
                     const Allocate& allocate) const = 0;
+
+  // As `load`, but leaves the work to the GPU. Only fields of images and masks can.
+  virtual const gpu::Packet& pack(uint64_t /*index*/, Key /*key*/, Workspace& /*workspace*/) const {
+    throw std::logic_error("this field has no work for the GPU");
+  }
 
   virtual void prefetch(uint64_t /*index*/, Workspace& /*workspace*/) const {}
 

@@ -28,15 +28,25 @@ void make_view(Workspace& workspace, const Field::Allocate& allocate) {
   workspace.charge(kTransform);
 }
 
+const gpu::Packet& pack_view(Workspace& workspace) {
+  workspace.charge(kDecode);
+  return workspace.views.pack_next(workspace);
+}
+
 }  // namespace
+
+const gpu::Packet& NextViewField::pack(uint64_t /*index*/, Key /*key*/,
+                                       Workspace& workspace) const {
+  return pack_view(workspace);
+}
 
 void NextViewField::load(uint64_t /*index*/, Key /*key*/, Workspace& workspace,
                          const Allocate& allocate) const {
   make_view(workspace, allocate);
 }
 
-PixelField::PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache)
-    : pipelines_(std::move(pipelines)), cache_(std::move(cache)) {
+PixelField::PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache, bool may_stay_coded)
+    : pipelines_(std::move(pipelines)), cache_(std::move(cache)), may_stay_coded_(may_stay_coded) {
   if (!cache_) return;
   const Pipeline& first = pipelines_.at(0);  // All views begin alike.
   const auto count = static_cast<ptrdiff_t>(first.leading_fixed_steps());
@@ -49,10 +59,18 @@ PixelField::PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache)
   for (Pipeline& each : rest_) each.steps.erase(each.steps.begin(), each.steps.begin() + count);
 }
 
+Wanted PixelField::plan_views(const ImageInfo& image, Key key, Workspace& workspace,
+                              int max_reduction) const {
+  Wanted wanted =
+      workspace.views.plan(pipelines_, image, key, workspace.max_stored_bytes(), max_reduction);
+  wanted.may_stay_coded = may_stay_coded_ && int64_t{wanted.region.width} * wanted.region.height <=
+                                                 gpu::Packer::kMaxJpegPixels;
+  return wanted;
+}
+
 void PixelField::read_for_views(uint64_t index, Key key, Workspace& workspace) const {
   workspace.views.take(read(index, workspace, [&](const ImageInfo& image, int max_reduction) {
-    return workspace.views.plan(pipelines_, image, key, workspace.max_stored_bytes(),
-                                max_reduction);
+    return plan_views(image, key, workspace, max_reduction);
   }));
 }
 
@@ -69,7 +87,7 @@ const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
       const Plan fixed = fixed_.front().plan(image, key, max_bytes);
       entry = nullptr;
       entry = cache_->reserve(fixed.output().bytes());
-      if (!entry) return views.plan(pipelines_, image, key, max_bytes);
+      if (!entry) return plan_views(image, key, workspace, 1);
       entry->image =
           fixed.mask_type ? ImageInfo{fixed.output().size, 1, *fixed.mask_type} : fixed.output();
       entry->decoded_size = image.size;
@@ -86,10 +104,9 @@ const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
   return cache_->add(index, std::move(entry));
 }
 
-void PixelField::load(uint64_t index, Key key, Workspace& workspace,
-                      const Allocate& allocate) const {
+void PixelField::prepare_views(uint64_t index, Key key, Workspace& workspace) const {
   const SampleCache::Entry* held = cache_ ? cache_->find(index) : nullptr;
-  (held != nullptr ? workspace.used_cache : workspace.missed_cache) = true;
+  workspace.note_cache(held != nullptr);
   if (!cache_) {
     read_for_views(index, key, workspace);
   } else if (held == nullptr) {
@@ -103,15 +120,25 @@ void PixelField::load(uint64_t index, Key key, Workspace& workspace,
   } else {
     workspace.decoded_size = workspace.views.image_size();
   }
+}
+
+void PixelField::load(uint64_t index, Key key, Workspace& workspace,
+                      const Allocate& allocate) const {
+  prepare_views(index, key, workspace);
   make_view(workspace, allocate);
 }
 
-ImageView ImageField::read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const {
-  const ImageView pixels =
+const gpu::Packet& PixelField::pack(uint64_t index, Key key, Workspace& workspace) const {
+  prepare_views(index, key, workspace);
+  return pack_view(workspace);
+}
+
+Picture ImageField::read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const {
+  const Picture picture =
       workspace.images.read(values_->view(index, workspace).bytes(), options_, choose);
-  workspace.used_fallback |= workspace.images.used_fallback();
-  workspace.used_index |= workspace.images.used_memo();
-  return pixels;
+  if (workspace.images.used_fallback()) workspace.marks.set(kFallback);
+  if (workspace.images.used_memo()) workspace.marks.set(kIndexed);
+  return picture;
 }
 
 ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
@@ -135,8 +162,8 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
       {static_cast<int>(hwc[1]), static_cast<int>(hwc[0])}, static_cast<int>(hwc[2]), spec.dtype};
 }
 
-ImageView ArrayImageField::read(uint64_t index, Workspace& workspace,
-                                const ChooseRegion& choose) const {
+Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
+                              const ChooseRegion& choose) const {
   std::optional<ArraySpec> ahead = values_->spec_ahead(index);
   ArrayView stored =
       ahead ? ArrayView{std::move(*ahead), nullptr} : values_->view(index, workspace);

@@ -16,14 +16,17 @@ using Pipelines = std::vector<Pipeline>;
 class PixelField : public Field {
  public:
   // `cache` may be null. It holds images as they are after the fixed steps that come first.
-  PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache);
+  // `may_stay_coded` says that every view will be packed, so that none needs pixels.
+  PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache, bool may_stay_coded = false);
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const final;
+  const gpu::Packet& pack(uint64_t index, Key key, Workspace& workspace) const final;
 
  private:
-  virtual ImageView read(uint64_t index, Workspace& workspace,
-                         const ChooseRegion& choose) const = 0;
+  virtual Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const = 0;
 
+  void prepare_views(uint64_t index, Key key, Workspace& workspace) const;
+  Wanted plan_views(const ImageInfo& image, Key key, Workspace& workspace, int max_reduction) const;
   const SampleCache::Entry* read_and_keep(uint64_t index, Key key, Workspace& workspace) const;
   void read_for_views(uint64_t index, Key key, Workspace& workspace) const;
 
@@ -31,19 +34,21 @@ class PixelField : public Field {
   std::shared_ptr<SampleCache> cache_;
   Pipelines fixed_;  // One, with the steps whose result is cached.
   Pipelines rest_;
+  bool may_stay_coded_;
 };
 
 // Encoded images.
 class ImageField : public PixelField {
  public:
   ImageField(ValuesPtr values, ImageOptions options, Pipelines pipelines,
-             std::shared_ptr<SampleCache> cache = nullptr)
-      : PixelField(std::move(pipelines), options.draft ? nullptr : std::move(cache)),
+             std::shared_ptr<SampleCache> cache = nullptr, bool may_stay_coded = false)
+      : PixelField(std::move(pipelines), options.draft ? nullptr : std::move(cache),
+                   may_stay_coded),
         values_(std::move(values)),
         options_(std::move(options)) {}
 
  private:
-  ImageView read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
+  Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
 
   ValuesPtr values_;
   ImageOptions options_;
@@ -61,7 +66,7 @@ class ArrayImageField : public PixelField {
         mode_(mode) {}
 
  private:
-  ImageView read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
+  Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
   ImageInfo stored_info(const ArraySpec& spec) const;
 
   ValuesPtr values_;
@@ -73,6 +78,7 @@ class ArrayImageField : public PixelField {
 class NextViewField : public Field {
  public:
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
+  const gpu::Packet& pack(uint64_t index, Key key, Workspace& workspace) const override;
 };
 
 }  // namespace turboloader

@@ -16,16 +16,6 @@ Rect enclosing(const Rect& a, const Rect& b) {
 
 }  // namespace
 
-ArraySpec output_spec(const Plan& plan) {
-  const ImageInfo image = plan.output();
-  const uint64_t height = image.size.height;
-  const uint64_t width = image.size.width;
-  const uint64_t channels = image.channels;
-  if (plan.mask_type) return {*plan.mask_type, {height, width}};
-  return {image.dtype, plan.layout == Layout::kPlanar ? Shape{channels, height, width}
-                                                      : Shape{height, width, channels}};
-}
-
 Wanted Views::plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image, Key key,
                    uint64_t max_bytes, int max_reduction) {
   image_size_ = image.size;
@@ -46,15 +36,32 @@ Wanted Views::plan(const std::vector<Pipeline>& pipelines, const ImageInfo& imag
   return {needed_, reduction};
 }
 
+void Views::prepare_next() {
+  if (std::exchange(is_prepared_, false)) return;
+  if (later_.empty()) throw std::logic_error("a view was asked for that was not planned");
+  region_ = runner_.prepare(std::move(later_.back()));
+  later_.pop_back();
+}
+
+ImageView Views::own_pixels() const {
+  return std::get<ImageView>(picture_).crop(
+      {region_.left - needed_.left, region_.top - needed_.top, region_.width, region_.height});
+}
+
 void Views::make_next(const std::function<uint8_t*(const ArraySpec&)>& allocate) {
-  if (!std::exchange(is_prepared_, false)) {
-    if (later_.empty()) throw std::logic_error("a view was asked for that was not planned");
-    region_ = runner_.prepare(std::move(later_.back()));
-    later_.pop_back();
+  prepare_next();
+  runner_.run(own_pixels(), allocate(runner_.plan().output_spec()));
+}
+
+const gpu::Packet& Views::pack_next(Meter& meter) {
+  prepare_next();
+  if (const auto* coded = std::get_if<const jpeg::CodedImage*>(&picture_)) {
+    meter.marks.set(kGpuDecoded);
+    return packer_.pack(runner_, **coded, region_);
   }
-  const Rect within{region_.left - needed_.left, region_.top - needed_.top, region_.width,
-                    region_.height};
-  runner_.run(pixels_.crop(within), allocate(output_spec(runner_.plan())));
+  const gpu::Packet& packet = packer_.pack(runner_, own_pixels());
+  if (packer_.shrank_on_cpu()) meter.marks.set(kCpuResized);
+  return packet;
 }
 
 }  // namespace turboloader

@@ -3,15 +3,13 @@
 #include <functional>
 #include <vector>
 
-#include "base/array.h"
-#include "codecs/image_codec.h"
+#include "base/costs.h"
+#include "codecs/image_reader.h"
+#include "gpu/packer.h"
 #include "transforms/pipeline.h"
 #include "transforms/runner.h"
 
 namespace turboloader {
-
-// The array that a plan makes.
-ArraySpec output_spec(const Plan& plan);
 
 // Makes one or more views of an image from one decoding of it. One per thread.
 class Views {
@@ -21,21 +19,28 @@ class Views {
               uint64_t max_bytes, int max_reduction = 1);
 
   // The pixels of that part, which must last until the last view is made.
-  void take(const ImageView& pixels) { pixels_ = pixels; }
+  void take(const Picture& picture) { picture_ = picture; }
 
   // Makes the first view, and with each call the next.
   void make_next(const std::function<uint8_t*(const ArraySpec&)>& allocate);
 
+  // As `make_next`, but leaves the work to the GPU.
+  const gpu::Packet& pack_next(Meter& meter);
+
   Size image_size() const { return image_size_; }
 
  private:
+  void prepare_next();
+  ImageView own_pixels() const;
+
   Runner runner_;
+  gpu::Packer packer_;
   Size image_size_;
   std::vector<Plan> later_;  // The next view's is the last.
   bool is_prepared_ = false;
   Rect region_;  // Of the view that the runner has.
   Rect needed_;
-  ImageView pixels_;
+  Picture picture_;
 };
 
 }  // namespace turboloader

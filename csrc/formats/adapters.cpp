@@ -111,7 +111,7 @@ void Converted::read(uint64_t index, const Box* part, uint8_t* out, Reading& rea
 }
 
 ArrayView Indices::view(uint64_t index, Reading& reading) const {
-  reading.used_fallback = true;
+  reading.marks.set(kFallback);
   uint8_t* out = reading.value.reserve(sizeof(index));
   std::memcpy(out, &index, sizeof(index));
   return {{DType::kInt64, {}}, out};

@@ -151,7 +151,7 @@ bool MemoryGrid::decode(uint64_t /*number*/, const std::function<uint8_t*()>& ro
 }
 
 bool ForeignGrid::read_piece(const Piece& piece, Reading& reading) const {
-  reading.used_fallback = true;
+  reading.marks.set(kFallback);
   return Grid::read_piece(piece, reading);
 }
 

@@ -50,8 +50,7 @@ using Smooth = void(const uint8_t* levels, ptrdiff_t stride, size_t count, uint8
 // To 8-bit hue, saturation and value; adds `shift` to the hue; and back.
 using ShiftHue = void(uint8_t shift, size_t count, Rgb planes);
 
-// Pillow computes a hue in floats and truncates it. Where the true hue h is a whole number, it
-// gets h - kHueShortfall[h]. One step of hue is six levels of a colour, so we must agree.
+// The table of `hue_shortfall`.
 extern const uint8_t* const kHueShortfall;
 
 }  // namespace turboloader

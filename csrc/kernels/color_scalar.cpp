@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/image.h"
+#include "base/levels.h"
 #include "kernels/kernels.h"
 
 namespace turboloader {
@@ -9,10 +9,7 @@ namespace {
 
 constexpr auto kShortfalls = [] {
   std::array<uint8_t, 256> table{};
-  for (int hue = 1; hue <= 31; ++hue) table[hue] = 1;
-  for (int hue = 88; hue <= 104; hue += 4) table[hue] = 1;
-  for (int hue = 129; hue <= 209; hue += hue < 149 ? 2 : 4) table[hue] = 1;
-  table[176] = table[184] = 1;
+  for (int hue = 0; hue < 256; ++hue) table[hue] = hue_shortfall(hue);
   return table;
 }();
 
@@ -58,11 +55,7 @@ void luma(Rgb planes, size_t count, uint8_t* out) {
 }
 
 void enhance(const uint8_t* base, float factor, size_t count, uint8_t* levels) {
-  for (size_t i = 0; i < count; ++i) {
-    const float level =
-        static_cast<float>(base[i]) + factor * static_cast<float>(levels[i] - base[i]);
-    levels[i] = static_cast<uint8_t>(std::clamp(static_cast<int>(level), 0, 255));
-  }
+  for (size_t i = 0; i < count; ++i) levels[i] = enhance_level(levels[i], base[i], factor);
 }
 
 void smooth(const uint8_t* levels, ptrdiff_t stride, size_t count, uint8_t* out) {
@@ -75,33 +68,7 @@ void smooth(const uint8_t* levels, ptrdiff_t stride, size_t count, uint8_t* out)
 
 void shift_hue(uint8_t shift, size_t count, Rgb planes) {
   for (size_t i = 0; i < count; ++i) {
-    const int r = planes.red[i];
-    const int g = planes.green[i];
-    const int b = planes.blue[i];
-    const int most = std::max({r, g, b});
-    const int chroma = most - std::min({r, g, b});
-    if (chroma == 0) continue;
-
-    // Round the colour wheel, in which each sixth is `chroma` long.
-    const int way = r == most   ? g - b + (g < b ? 6 * chroma : 0)
-                    : g == most ? 2 * chroma + b - r
-                                : 4 * chroma + r - g;
-    int hue = 85 * way / (2 * chroma);
-    if (hue * 2 * chroma == 85 * way) hue -= kHueShortfall[hue];
-    hue = (hue + shift) % 256;
-    const int saturation = 255 * chroma / most;
-
-    const int sixth = 6 * hue / 255;
-    const int into = 6 * hue % 255;
-    const int kept = 255 * 255 - saturation * (sixth % 2 == 1 ? into : 255 - into);
-    const float middle = static_cast<float>(most * kept) * (1.0F / (255 * 255)) + 0.5F;
-    const auto high = static_cast<uint8_t>(most);
-    const auto mid = static_cast<uint8_t>(middle);
-    const uint8_t low = multiply_levels(most, 255 - saturation);
-    const std::array<uint8_t, 6> wheel{high, mid, low, low, mid, high};
-    planes.red[i] = wheel[sixth % 6];
-    planes.green[i] = wheel[(sixth + 4) % 6];
-    planes.blue[i] = wheel[(sixth + 2) % 6];
+    shift_hue_of(planes.red[i], planes.green[i], planes.blue[i], shift);
   }
 }
 

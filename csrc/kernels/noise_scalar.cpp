@@ -1,14 +1,11 @@
 #include <array>
 #include <cmath>
 
-#include "base/half.h"
 #include "base/portable_math.h"
 #include "kernels/kernels.h"
 
 namespace turboloader {
 namespace {
-
-constexpr int kFractionBits = 23 - kQuantileBits;
 
 // The z beyond which a share `tail` of the distribution lies, by Newton's method from nearby.
 double quantile(double tail, double z) {
@@ -27,7 +24,7 @@ double quantile(double tail, double z) {
 
 auto make_knots() noexcept {
   constexpr int kSegments = 1 << kQuantileBits;
-  std::array<float, 31 * kSegments + 2> knots{};
+  std::array<float, kQuantileCount> knots{};
   double z = 0;
   for (int knot = 31 * kSegments - 1; knot >= 0; --knot) {
     z = quantile(std::ldexp(kSegments + knot % kSegments, knot / kSegments - kQuantileBits - 32),
@@ -44,13 +41,7 @@ const auto kKnots = make_knots();
 const float* const kNormalQuantiles = kKnots.data();
 
 void scalar::normals(uint64_t key, uint32_t first, size_t count, float* out) {
-  for (uint32_t i = 0; i < count; ++i) {
-    const uint32_t hash = hash_number(first + i, key);
-    const uint32_t tail = bits_of(static_cast<float>((hash & 0x7fffffff) | 1)) - bits_of(1);
-    const float* knot = kNormalQuantiles + (tail >> kFractionBits);
-    const float into = static_cast<float>(tail % (1 << kFractionBits)) / (1 << kFractionBits);
-    out[i] = float_of(bits_of(knot[0] + (knot[1] - knot[0]) * into) ^ (hash & 0x80000000));
-  }
+  for (uint32_t i = 0; i < count; ++i) out[i] = normal_number(first + i, key, kNormalQuantiles);
 }
 
 }  // namespace turboloader

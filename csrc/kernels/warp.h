@@ -11,9 +11,9 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace turboloader {
+#include "kernels/interpolate.h"
 
-constexpr int kTexelMargin = 2;
+namespace turboloader {
 
 // From a place in the output to one in the source: (x, y) goes to
 // (m0 x + m1 y + m2, m3 x + m4 y + m5) / (m6 x + m7 y + 1), summed in that order, which decides
@@ -49,22 +49,5 @@ using Pack = void(const uint8_t* planes, ptrdiff_t plane_stride, int channels, s
                   uint32_t* texels);
 using Unpack = void(const uint32_t* texels, size_t count, int channels, uint8_t* planes,
                     ptrdiff_t plane_stride);
-
-// The value at `t` between the middle two of `value(0)` to `value(kTaps - 1)`. The cubic is Keys'
-// with a = -1, which is the one that Pillow warps with. T is float, or a vector of them.
-template <int kTaps, class T, class Value>
-[[gnu::always_inline]] inline T interpolate(T t, Value value) {
-  const T a = value(0);
-  if constexpr (kTaps == 1) {
-    return a;
-  } else if constexpr (kTaps == 2) {
-    return a + (value(1) - a) * t;
-  } else {
-    const T b = value(1);
-    const T c = value(2);
-    const T cubic = (b - a) + (value(3) - c);
-    return b + t * ((c - a) + t * ((a - b) - cubic + t * cubic));
-  }
-}
 
 }  // namespace turboloader

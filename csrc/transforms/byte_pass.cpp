@@ -57,7 +57,6 @@ struct BytePass::Line {
   }
 };
 
-// Pillow weights colours by their opacity, so that invisible pixels do not bleed into the rest.
 ImageView BytePass::premultiply(const ImageView& source) {
   uint8_t* const pixels = premultiplied_.reserve(source.bytes());
   uint8_t* out = pixels;
@@ -157,8 +156,7 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
     return;
   }
 
-  const bool weigh_by_alpha = source.has_alpha && pass.kind == Pass::Kind::kResize &&
-                              pass.interpolation != Interpolation::kNearest;
+  const bool weigh_by_alpha = pass.weighs_by_alpha(source);
   const uint8_t* rows = filter_rows(weigh_by_alpha ? premultiply(source) : source, x, line);
   auto stride = static_cast<ptrdiff_t>(line.pitch);
   if (y.reach().mirrored) {

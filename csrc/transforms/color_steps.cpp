@@ -5,7 +5,6 @@
 namespace turboloader::steps {
 
 void Adjust::plan(Planner& planner, Draws draws) const {
-  using Fit = effects::Retone::Fit;
   const double drawn = uniform(amount, draws);
   const auto factor = static_cast<float>(drawn);
   switch (what) {

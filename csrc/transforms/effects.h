@@ -47,8 +47,6 @@ namespace effects {
 // Looks each level up: in a table that is fitted to the image, and then in a fixed one. Both take
 // one trip over the pixels.
 struct Retone {
-  enum class Fit : uint8_t { kNone, kContrast, kStretch, kEqualize };
-
   Fit fit = Fit::kNone;
   float contrast = 1;
   LevelTable table = kSameLevels;

@@ -4,6 +4,16 @@
 
 namespace turboloader {
 
+ArraySpec Plan::output_spec() const {
+  const ImageInfo image = output();
+  const uint64_t height = image.size.height;
+  const uint64_t width = image.size.width;
+  const uint64_t channels = image.channels;
+  if (mask_type) return {*mask_type, {height, width}};
+  return {image.dtype, layout == Layout::kPlanar ? Shape{channels, height, width}
+                                                 : Shape{height, width, channels}};
+}
+
 int Plan::possible_reduction(int most) const {
   const Pass& first = passes.front();
   if (first.kind != Pass::Kind::kResize || first.interpolation == Interpolation::kNearest) return 1;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/array.h"
 #include "transforms/effects.h"
 
 namespace turboloader {
@@ -71,6 +72,11 @@ struct Pass {
   ImageInfo output;  // uint8 that becomes a float type is divided by 255.
   std::vector<Erasure> erasures;
   std::vector<Effect> effects;
+
+  // Pillow weights colours by their opacity, so that invisible pixels do not bleed into the rest.
+  bool weighs_by_alpha(const ImageInfo& input) const {
+    return input.has_alpha && kind == Kind::kResize && interpolation != Interpolation::kNearest;
+  }
 };
 
 inline ImageInfo as_bytes(const ImageInfo& mask) {
@@ -87,6 +93,9 @@ struct Plan {
     for (const Effect& effect : passes.back().effects) image = after(effect, image);
     return image;
   }
+
+  // That, as an array.
+  ArraySpec output_spec() const;
 
   // The largest power of two, up to `most`, by which the input could shrink and still hold a pixel
   // for each that the first pass makes.

@@ -173,7 +173,7 @@ void Planner::look_up(const LevelTable& table) {
   std::vector<Effect>& effects = last().effects;
   auto* before = effects.empty() ? nullptr : std::get_if<effects::Retone>(&effects.back());
   if (before == nullptr) {
-    recolor(effects::Retone{effects::Retone::Fit::kNone, 1, table});
+    recolor(effects::Retone{Fit::kNone, 1, table});
   } else {
     for (uint8_t& level : before->table) level = table[level];
   }

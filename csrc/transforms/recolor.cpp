@@ -35,10 +35,7 @@ uint8_t mean_luma(const Planes& image, const Kernels& kernels) {
 
 LevelTable stretching_table(const Summary& summary) {
   if (summary.most == summary.least) return kSameLevels;
-  const double scale = 255.0 / (summary.most - summary.least);
-  return tabulate([&](int level) {
-    return std::clamp(static_cast<int>(level * scale - summary.least * scale), 0, 255);
-  });
+  return tabulate([&](int level) { return stretch_level(level, summary.least, summary.most); });
 }
 
 // Neighbours are often alike, so they count into different tables, and need not wait on each other.
@@ -93,7 +90,6 @@ LevelTable enhancing_table(uint8_t base, float factor) {
 }
 
 void retone(const effects::Retone& effect, const Planes& image, const Kernels& kernels) {
-  using Fit = effects::Retone::Fit;
   LevelTable fitted = effect.fit == Fit::kContrast
                           ? enhancing_table(mean_luma(image, kernels), effect.contrast)
                           : kSameLevels;

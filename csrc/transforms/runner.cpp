@@ -43,7 +43,7 @@ bool makes_new_image(const Effect& effect) {
 Rect Runner::build_taps(const Pass& pass) {
   x_.build(pass, pass.x);
   y_.build(pass, pass.y);
-  return {x_.reach().begin, y_.reach().begin, x_.reach().length, y_.reach().length};
+  return reach_of(x_, y_);
 }
 
 Rect Runner::prepare(Plan plan) {

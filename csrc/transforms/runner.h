@@ -18,6 +18,10 @@ class Runner {
 
   const Plan& plan() const { return plan_; }
 
+  // Of its first pass, until it has been run.
+  const Taps& across() const { return x_; }
+  const Taps& down() const { return y_; }
+
   // `region` holds that part, as uint8, uint16, int16 or float32; a mask may be of any type.
   // `out` takes the plan's output.
   void run(ImageView region, uint8_t* out);

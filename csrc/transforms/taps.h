@@ -19,6 +19,7 @@ class Taps {
   size_t size() const { return taps_.size(); }
   const Tap& operator[](size_t output) const { return taps_[output]; }
   const float* weights(const Tap& tap) const { return weights_.data() + tap.weights; }
+  size_t weight_count() const { return used_weights_; }
 
   Filter filter(size_t first, size_t count) const {
     return {taps_.data() + first, count, fixed_weights_.data()};
@@ -40,5 +41,9 @@ class Taps {
   std::vector<double> unscaled_;
   Span reach_;
 };
+
+inline Rect reach_of(const Taps& x, const Taps& y) {
+  return {x.reach().begin, y.reach().begin, x.reach().length, y.reach().length};
+}
 
 }  // namespace turboloader

@@ -38,6 +38,26 @@ float sample_floats(const float* corner, int stride, float across, float down) {
 
 }  // namespace
 
+int taps_of(const effects::Warp& warp) {
+  if (warp.interpolation == Interpolation::kNearest) return 1;
+  return warp.interpolation == Interpolation::kBilinear ? 2 : kMaxTaps;
+}
+
+std::optional<NearestPixels> nearest_pixels(const effects::Warp& warp, Size input) {
+  const Homography& m = warp.map;
+  if (taps_of(warp) > 1 || m[1] != 0 || m[3] != 0 || m[6] != 0 || m[7] != 0) return std::nullopt;
+  const auto along = [](double place, double step, size_t count, int length) {
+    std::vector<int32_t> pixels(count);
+    for (int32_t& pixel : pixels) {
+      pixel = place >= 0 && place < length ? static_cast<int>(place) : -1;
+      place += step;
+    }
+    return pixels;
+  };
+  return NearestPixels{along(m[2] + m[0] * 0.5, m[0], warp.size.width, input.width),
+                       along(m[5] + m[4] * 0.5, m[4], warp.size.height, input.height)};
+}
+
 // `copy_row(y, to)` gives the image. This adds the margin, and the fill patch below it.
 template <class T, class CopyRow>
 const T* Warper::lay_out(T fill, CopyRow copy_row) {
@@ -65,31 +85,21 @@ void Warper::each_row(const effects::Warp& warp, UseRow use) {
   const size_t room = round_up(width, kSpotGroup);
   auto* const fractions = fractions_.reserve<float>(2 * room);
   const Spots spots{corners_.reserve<int32_t>(room), fractions, fractions + room};
-  const Homography& m = warp.map;
-  if (grid_.taps > 1 || m[1] != 0 || m[3] != 0 || m[6] != 0 || m[7] != 0) {
-    for (int y = 0; y < warp.size.height; ++y) {
-      kernels_.locate(m.data(), y, grid_, width, spots);
-      use(y * width, spots);
+  const std::optional<NearestPixels> nearest = nearest_pixels(warp, {grid_.width, grid_.height});
+  for (int y = 0; y < warp.size.height; ++y) {
+    if (nearest) {
+      const int row = nearest->rows[y];
+      const int first = (row + kTexelMargin) * grid_.stride + kTexelMargin;
+      const auto corner = [=, outside = grid_.outside](int column) {
+        return row < 0 || column < 0 ? outside : first + column;
+      };
+      std::fill(
+          std::transform(nearest->columns.begin(), nearest->columns.end(), spots.corners, corner),
+          spots.corners + room, grid_.outside);
+    } else {
+      kernels_.locate(warp.map.data(), y, grid_, width, spots);
     }
-    return;
-  }
-
-  // Where it only scales and shifts, Pillow steps by repeated addition, whose errors decide ties.
-  const auto nearest = [](double place, double step, size_t count, int length) {
-    std::vector<int> texels(count);  // 0 is outside.
-    for (int& texel : texels) {
-      texel = place >= 0 && place < length ? static_cast<int>(place) + kTexelMargin : 0;
-      place += step;
-    }
-    return texels;
-  };
-  const auto columns = nearest(m[2] + m[0] * 0.5, m[0], room, grid_.width);
-  size_t start = 0;
-  for (const int row : nearest(m[5] + m[4] * 0.5, m[4], warp.size.height, grid_.height)) {
-    std::transform(columns.begin(), columns.end(), spots.corners, [grid = grid_, row](int column) {
-      return row == 0 || column == 0 ? grid.outside : row * grid.stride + column;
-    });
-    use(std::exchange(start, start + width), spots);
+    use(y * width, spots);
   }
 }
 
@@ -138,10 +148,7 @@ void Warper::run_on_wide(const effects::Warp& warp, const Planes& image, const P
 void Warper::run(const effects::Warp& warp, const Planes& image, const Planes& out) {
   const auto [width, height] = image.size;
   const int stride = width + 2 * kTexelMargin;
-  const int taps = warp.interpolation == Interpolation::kNearest    ? 1
-                   : warp.interpolation == Interpolation::kBilinear ? 2
-                                                                    : kMaxTaps;
-  grid_ = {width, height, stride, (height + 2 * kTexelMargin) * stride, taps};
+  grid_ = {width, height, stride, (height + 2 * kTexelMargin) * stride, taps_of(warp)};
   if (image.dtype == DType::kUint8) {
     run_on_bytes(warp, image, out);
   } else if (image.dtype == DType::kUint16) {

@@ -107,13 +107,13 @@ TEST_CASE("racing consumers take every value of the ring exactly once") {
 TEST_CASE("a buffer is reused only once it is let go, and may outlive its pool") {
   auto pool = std::make_shared<BufferPool>(2);
   CHECK(!pool->acquire(100, false));
-  auto first = pool->acquire(100);
+  auto first = pool->acquire(100, true);
   const uint8_t* address = first.get();
-  const auto second = pool->acquire(100);
+  const auto second = pool->acquire(100, true);
   CHECK(second.get() != address);
   first.reset();
   CHECK(!pool->acquire(101, false));
-  CHECK(pool->acquire(60).get() == address);
+  CHECK(pool->acquire(60, true).get() == address);
   pool.reset();
   std::fill_n(second.get(), 100, 1);
 }

@@ -111,11 +111,11 @@ inline std::optional<Pixels> decode(Bytes file, Size size, const Wanted& wanted,
   options.draft = true;
   options.memo = std::move(memo);
   try {
-    return copy_of(
+    return copy_of(std::get<ImageView>(
         ImageReader().read(file, options, [&](const ImageInfo& image, int /*max_reduction*/) {
           if (!(image.size == size)) throw DataError("the size was damaged");
           return wanted;
-        }));
+        })));
   } catch (const DataError&) {
     return std::nullopt;
   }

@@ -16,6 +16,7 @@ _NAME = "[0-9a-f]" * 16
 _KINDS = {
     "JPEG index": (f"jpeg-v*/{_NAME}.notes", f"jpeg-v*/{_NAME}.keys"),
     "record indexes": (f"indexes/{_NAME}", f"indexes/{_NAME}.draft"),
+    "GPU kernels": (f"{_cache_folder.KERNEL_FOLDER}/{_NAME}",),
 }
 
 
@@ -50,8 +51,9 @@ def _run(arguments: argparse.Namespace) -> None:
             path.unlink(missing_ok=True)
         print(f"removed {decimal(sum(files.values()))} from {printable(name)}")
         return
-    records = dict(_files(folder, "record indexes"))
     state = "" if _cache_folder.jpeg_index_is_on() else " (off)"
     print(f"{'folder':16}{printable(name)}")
     print(f"{'JPEG index':16}{jpeg_index_size()}{state}")
-    print(f"{'record indexes':16}{len(records):,} files, {decimal(sum(records.values()))}")
+    for kind in ("record indexes", "GPU kernels"):
+        files = dict(_files(folder, kind))
+        print(f"{kind:16}{len(files):,} files, {decimal(sum(files.values()))}")

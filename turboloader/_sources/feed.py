@@ -24,6 +24,7 @@ class Terms(NamedTuple):
     max_bytes: int
     cache: _core.SampleCache | None = None
     notes: _core.NoteStore | None = None
+    gpu_decodes: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,7 +118,8 @@ class ImageFeed:
         dtype = {"I;16": "uint16", "F": "float32"}.get(image.mode or "", "uint8")
         self.form = Form(CHANNELS[image.mode or "RGB"], dtype, image.mode)
         rank = None if feed.shape is None else len(feed.shape)
-        if feed.may_be_encoded:
+        self.is_encoded = feed.may_be_encoded
+        if self.is_encoded:
             if image.layout is not None:
                 raise ValueError(
                     f"layout describes images stored as arrays, and {image.name!r} is encoded; "
@@ -157,6 +159,11 @@ class ImageFeed:
         if feed.dtype is not None and feed.dtype not in PIXEL_TYPES:
             self._values = _core.Converted(feed.values, "float32", False, None)
 
+    @property
+    def may_stay_coded(self) -> bool:
+        """Whether the GPU can decode those of the images that are JPEGs."""
+        return self.is_encoded and self._image.mode in (None, "RGB", "L")
+
     def field(self, pipelines: list[_core.Pipeline], terms: Terms) -> _core.Field:
         image, modes = self._image, _core.ColorMode.__members__
         if self._layout is not None:
@@ -173,17 +180,21 @@ class ImageFeed:
             has_alpha=image.mode in MODES_WITH_ALPHA,
             exif=bool(image.exif),
             draft=bool(image.draft),
+            may_stay_coded=terms.gpu_decodes,
         )
 
 
 class MaskFeed:
     """A feed, taken as masks."""
 
+    may_stay_coded = False
+
     def __init__(self, feed: Feed, mask: Mask) -> None:
         self._values = feed.values
         self._layout: _core.Layout | None = None  # For arrays.
         self.form = Form(1, is_mask=True)
-        if feed.may_be_encoded:
+        self.is_encoded = feed.may_be_encoded
+        if self.is_encoded:
             return
         shape = feed.shape or (None, None)
         is_flat = len(shape) == 2 or (len(shape) == 3 and 1 in (shape[0], shape[2]))

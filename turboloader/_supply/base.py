@@ -1,6 +1,7 @@
 """What a pass needs of whatever makes its batches."""
 
 import abc
+import collections
 import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -17,11 +18,10 @@ class Account:
     samples: int = 0  # With none, there is no batch.
     tolerated: list[DataError] = dataclasses.field(default_factory=list)
     fatal: DataError | None = None
-    bytes_read: int = 0
-    fallback_samples: int = 0
-    indexed_samples: int = 0
-    cached_samples: int = 0
+    counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+    # What was copied to a GPU, by the copy's id. Reading that would wait for the training.
+    on_host: dict[int, Any] = dataclasses.field(default_factory=dict)
 
 
 class Ticket(NamedTuple):
@@ -48,6 +48,10 @@ class Workers(abc.ABC):
     def wait(self, check_open: Callable[[], None]) -> Any:
         """The makings of the next batch. If this raises, the batch is still to come."""
 
+    def poll(self) -> Any:
+        """As `wait`, but None unless the batch is known to be ready."""
+        return None
+
     @abc.abstractmethod
     def stop(self) -> None: ...
 
@@ -60,6 +64,10 @@ class Supply(abc.ABC):
 
     def chunking(self) -> Chunking | None:
         return None
+
+    def split(self) -> dict[str, dict[str, list[str]]]:
+        """For each field of images, what the CPU does and what the GPU does."""
+        return {}
 
     @abc.abstractmethod
     def start(self, schedule: Schedule) -> Workers: ...

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from turboloader import _devices
 from turboloader._arguments import Arguments
 from turboloader._assembly import Recipe
 from turboloader._errors import require, warn
@@ -152,6 +153,7 @@ class Data:
             arguments.is_batched,
             arguments.max_sample_bytes,
             found.stands_for if arguments.fields is None else None,
+            _devices.is_cuda(arguments.device),
         )
 
     def say_if_repeating(self, epoch: int) -> None:
@@ -213,9 +215,14 @@ class Data:
             arguments = dataclasses.replace(arguments, prefetch_factor=None)
         self._say_if_uncached()
         alone = dataclasses.replace(
-            arguments, num_workers=0, cache_bytes=0, prefetch_factor=1, pin_memory=False
+            arguments,
+            num_workers=0,
+            cache_bytes=0,
+            prefetch_factor=1,
+            pin_memory=False,
+            device=None,
         )
-        inner = NativeSupply(threaded.assembly.recipe, alone)
+        inner = NativeSupply(dataclasses.replace(threaded.assembly.recipe, has_gpu=False), alone)
         return PythonSupply(self.dataset, NativeJob(inner), arguments, like=inner)
 
     def _stream_supply(self) -> "StreamSupply":

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from turboloader._cpus import default_workers
 from turboloader._order.schedule import Request, Schedule
 from turboloader._sources import fallback
 from turboloader._supply.base import Account, Supply, Ticket, Workers
+
+if TYPE_CHECKING:
+    from turboloader._cuda.pinned import PinnedMemory
 
 _POLL_SECONDS = 0.05  # Python handles Ctrl-C only between calls into the core.
 
@@ -42,6 +45,9 @@ class NativeSupply(Supply):
 
     def chunking(self) -> _chunking.Chunking | None:
         return self._recipe.source._chunking()
+
+    def split(self) -> dict[str, dict[str, list[str]]]:
+        return self.assembly.split()
 
     def start(self, schedule: Schedule) -> Workers:
         return _Threads(self.engine(schedule.key), schedule, self._depth, self._arguments.timeout)
@@ -71,14 +77,10 @@ class NativeSupply(Supply):
 
         start, indices, costs = time.perf_counter(), makings.indices, makings.costs
         batch = self.assembly.finish(columns, indices, makings) if len(indices) else None
-        if self._arguments.pin_memory:
-            batch = _tensors.pin(batch)
+        if self._arguments.pin_memory and self._arguments.device is None:
+            batch = _tensors.map_within(self._pinned().pin, batch)
         account.samples, account.seconds = len(indices), costs.seconds
-        account.bytes_read, account.fallback_samples = costs.bytes_read, costs.fallback_samples
-        account.indexed_samples, account.cached_samples = (
-            costs.indexed_samples,
-            costs.cached_samples,
-        )
+        account.counts.update(costs.counts)
         account.seconds["python"] += time.perf_counter() - start
         return batch
 
@@ -94,8 +96,14 @@ class NativeSupply(Supply):
     def _pool(self, column: int) -> _core.BufferPool:
         if column not in self._pools:
             # Enough for the batches ahead, the one in the user's hands, and the one before it.
-            self._pools[column] = _core.BufferPool(max_idle=self._depth + 2)
+            make = self._pinned().pool if self._arguments.pins else _core.BufferPool
+            self._pools[column] = make(max_idle=self._depth + 2)
         return self._pools[column]
+
+    def _pinned(self) -> "PinnedMemory":
+        from turboloader._cuda.pinned import PinnedMemory
+
+        return PinnedMemory(self._arguments.device)
 
     def _choose_depth(self) -> int:
         """How many batches are with the engine at a time."""
@@ -107,7 +115,8 @@ class NativeSupply(Supply):
         if self._arguments.has_sampler:  # What is read ahead of it is lost at a `break`.
             useful = 0
         affordable = min(2**25 // max(batch_size * self.assembly.sample_bytes, 1), useful)
-        return max(2, math.ceil(4 * workers / batch_size), int(affordable))
+        least = 4 if self.assembly.uses_gpu else 2  # Those batches are small, and quickly made.
+        return max(least, math.ceil(4 * workers / batch_size), int(affordable))
 
 
 class _Threads(Workers):
@@ -118,24 +127,32 @@ class _Threads(Workers):
         self._schedule = schedule
         self._depth = depth
         self._timeout = timeout
-        self._submitted = schedule.spent
+        self._submitted = self._taken = schedule.spent
 
     def wait(self, check_open: Callable[[], None]) -> _core.BatchResult:
-        self._submit_ahead_of(self._schedule.spent)
+        self._submit_ahead()
         timeout, start = self._timeout, time.perf_counter()
         while (result := self._engine.next(min(timeout or _POLL_SECONDS, _POLL_SECONDS))) is None:
             check_open()
             if timeout and time.perf_counter() - start >= timeout:
                 raise RuntimeError(f"Loader timed out after {timeout} seconds without a batch")
-        self._submit_ahead_of(self._schedule.spent + 1)
-        return result
+        return self._take(result)
+
+    def poll(self) -> _core.BatchResult | None:
+        result = self._engine.next(0) if self._taken < self._submitted else None
+        return None if result is None else self._take(result)
 
     def stop(self) -> None:
         self._engine.stop()
         fallback.close_files()
 
-    def _submit_ahead_of(self, number: int) -> None:
-        while self._submitted < number + self._depth:
+    def _take(self, result: _core.BatchResult) -> _core.BatchResult:
+        self._taken += 1
+        self._submit_ahead()
+        return result
+
+    def _submit_ahead(self) -> None:
+        while self._submitted < self._taken + self._depth:
             request = self._schedule[self._submitted]
             if not isinstance(request, Request):
                 return

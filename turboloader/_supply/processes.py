@@ -22,8 +22,8 @@ from turboloader._seeds import derive
 from turboloader._supply.base import Account
 
 
-def _pinned(batch: Any) -> Any:
-    return pin_memory.pin_memory(batch)  # type: ignore[no-untyped-call]
+def _pinned_if_tensor(value: Any) -> Any:
+    return value.pin_memory() if _tensors.is_tensor(value) else value
 
 
 @dataclasses.dataclass
@@ -58,7 +58,7 @@ class Parcel:
 
     def pin_memory(self) -> "Parcel":
         """torch calls this on its pinning thread."""
-        self.batch = _pinned(self.batch)
+        self.batch = _tensors.map_within(_pinned_if_tensor, self.batch)
         return self
 
 
@@ -91,7 +91,7 @@ class Crew:
             sampler=sampler,
             num_workers=arguments.num_workers or 0,
             collate_fn=_as_it_is,  # type: ignore[arg-type]
-            pin_memory=arguments.pin_memory,
+            pin_memory=arguments.pins,
             timeout=arguments.timeout,
             worker_init_fn=_StartWorker(arguments.worker_init_fn),
             multiprocessing_context=arguments.multiprocessing_context,
@@ -144,4 +144,5 @@ class Reserve:
 def in_output_type(batch: Any, arguments: Arguments) -> Any:
     if arguments.output == "numpy":
         return _tensors.from_torch(batch)
-    return _pinned(batch) if arguments.pin_memory and not arguments.num_workers else batch
+    # After the pinning thread, this gives torch's forms, and has other objects pin themselves.
+    return pin_memory.pin_memory(batch) if arguments.pin_memory else batch  # type: ignore[no-untyped-call]

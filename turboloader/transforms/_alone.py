@@ -65,4 +65,4 @@ def run_on_batch(transform: Transform, batch: Any, seed: int | None) -> Any:
     if seed is None and (call := _callables.current_call.get()):
         seed = call.next_seed()
         call.results.append(None)
-    return _batches.run(Compose([transform]), batch, choose_seed(seed), in_place=False)
+    return _batches.run(Compose([transform]), batch, choose_seed(seed), in_place=False, on_host={})

@@ -1,6 +1,6 @@
 """Runs a `batch_transform`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from turboloader import _checks
@@ -21,8 +21,11 @@ def prepare(given: Callable[[Any], Any] | None) -> Compose | None:
     return pipeline
 
 
-def run(pipeline: Compose, batch: Any, key: int, in_place: bool) -> Any:
-    """`in_place` says that nobody else holds the batch's arrays."""
+def run(pipeline: Compose, batch: Any, key: int, in_place: bool, on_host: Mapping[int, Any]) -> Any:
+    """`in_place` says that nobody else holds the batch's arrays.
+
+    `on_host` has the values of some that are on a GPU, by their ids.
+    """
     for number, step in enumerate(pipeline.transforms):
         own_key = derive(key, number)
         if isinstance(step, Lambda):
@@ -31,9 +34,10 @@ def run(pipeline: Compose, batch: Any, key: int, in_place: bool) -> Any:
         elif isinstance(step, Branching):
             picked, own_key = step._native().pick(own_key)
             branch = step._branches()[picked]
-            batch = run(branch, batch, own_key, in_place)
+            batch = run(branch, batch, own_key, in_place, on_host)
             in_place = in_place and not has_callables(branch)
         else:
             assert isinstance(step, Mix)
-            batch = step._apply(batch, own_key, in_place)
+            batch = step._apply(batch, own_key, in_place, on_host)
+        on_host = {}  # The step may have changed them.
     return batch

@@ -73,11 +73,11 @@ class Mix(Step):
         """In place. Gives the share of each that is still its own."""
         raise NotImplementedError
 
-    def _apply(self, batch: Any, key: int, in_place: bool) -> Any:
+    def _apply(self, batch: Any, key: int, in_place: bool, on_host: Mapping[int, Any]) -> Any:
         values = list(batch.values() if isinstance(batch, Mapping) else batch)
         at = self._find_labels(batch, values)
         first = int(at == 0)
-        images, labels = values[first], self._soft(values[at])
+        images, labels = values[first], self._soft(values[at], on_host)
         if getattr(images, "ndim", 0) < 4 or len(images) != len(labels):
             found = f"shape {tuple(images.shape)}" if hasattr(images, "shape") else "no array"
             raise ValueError(
@@ -103,7 +103,7 @@ class Mix(Step):
                 return at
         raise ValueError("labels_getter must give one of the batch's fields, as it is")
 
-    def _soft(self, labels: Any) -> Any:
+    def _soft(self, labels: Any, on_host: Mapping[int, Any]) -> Any:
         """A new array or tensor of floats, with a column for each class."""
         name, classes = type(self).__name__, self.num_classes
         if getattr(labels, "ndim", 0) not in (1, 2):
@@ -120,15 +120,20 @@ class Mix(Step):
             return labels.float() if is_tensor else labels.astype(np.float32)
         if classes is None:
             raise ValueError(f"{name} needs num_classes, since the labels are class numbers")
-        numbers = _tensors.to_numpy(labels) if is_tensor else labels
+        numbers = _tensors.to_numpy(on_host.get(id(labels), labels)) if is_tensor else labels
         if (wrong := ~np.isin(numbers, np.arange(classes))).any():
             raise ValueError(
                 f"with num_classes={classes}, labels go from 0 to {classes - 1}, but one is "
                 f"{numbers[wrong][0]}"
             )
+        if is_tensor and not labels.is_cpu:
+            import torch
+
+            zeros = labels.new_zeros((len(labels), classes), dtype=torch.float32)
+            return zeros.scatter_(1, labels.long()[:, None], 1)
         soft = np.zeros((len(numbers), classes), np.float32)
         soft[np.arange(len(numbers)), numbers.astype(np.intp)] = 1
-        return _tensors.to_torch(soft).to(labels.device) if is_tensor else soft
+        return _tensors.to_torch(soft) if is_tensor else soft
 
 
 @dataclass(frozen=True, repr=False)

@@ -30,12 +30,17 @@ class _Stretch(NamedTuple):
     has_alpha_at: int | None  # The number of channels at which its input's last is alpha.
     view: _core.BeginView | None  # If one has begun by its end.
     then: _InPython | None
+    steps: int  # How many of the pipeline's it stands for.
 
     def as_chw(self, output: NDArray[Any]) -> NDArray[Any]:
         """Of one output of the pipeline, or a batch of them."""
         return np.moveaxis(output, -1, -3) if self.interleaved else output
 
     def run(self, image: Any, key: int) -> NDArray[Any]:
+        return self.pipeline.apply(*self.take(image), key)
+
+    def take(self, image: Any) -> tuple[NDArray[Any], bool]:
+        """A C,H,W image as the core takes it, and whether it has alpha."""
         if not isinstance(image, np.ndarray) or image.ndim not in (2, 3):
             found = f"shape {image.shape}" if hasattr(image, "shape") else type(image).__name__
             raise TypeError(f"a native step needs an image, but the callable before gave {found}")
@@ -43,8 +48,7 @@ class _Stretch(NamedTuple):
         native_order = pixels.dtype.newbyteorder("=")
         if native_order not in _NATIVE_TYPES:
             pixels, native_order = _tensors.to_float32(pixels), np.dtype(np.float32)
-        has_alpha = pixels.shape[2] == self.has_alpha_at
-        return self.pipeline.apply(np.require(pixels, native_order, ["C", "A"]), has_alpha, key)
+        return np.require(pixels, native_order, ["C", "A"]), pixels.shape[2] == self.has_alpha_at
 
 
 class Program:
@@ -61,7 +65,14 @@ class Program:
         self._keeps_size = keeps_size
         self._stretches = self._split(pipeline, form)
         self.head = self._stretches[0].pipeline
+        self.tail = self._stretches[-1].pipeline
         self.needs_python = len(self._stretches) > 1
+        cut = len(pipeline.transforms) - self._stretches[-1].steps if self.needs_python else 0
+        self.steps_before_tail, self.tail_steps = (
+            pipeline.transforms[:cut],
+            pipeline.transforms[cut:],
+        )
+        self.has_tail = not (self.needs_python and self._stretches[-1].empty)
         self.channels_last = self._stretches[-1].interleaved
         self.is_random = any(isinstance(step, Branching) for step in pipeline.transforms) or any(
             stretch.pipeline.random_steps for stretch in self._stretches
@@ -74,14 +85,20 @@ class Program:
 
     def __call__(self, head_output: NDArray[Any], key: int) -> Any:
         """All that follows the head, for one sample. The core calls this on its workers."""
-        stretch = self._stretches[0]
-        image = stretch.as_chw(head_output)
-        for following in self._stretches[1:]:
+        image, tail = self._between(head_output, key), self._stretches[-1]
+        return tail.as_chw(tail.run(image, key)) if self.needs_python and self.has_tail else image
+
+    def up_to_tail(self, head_output: NDArray[Any], key: int) -> tuple[NDArray[Any], bool]:
+        """In place of a call, where the GPU is to do the last native steps."""
+        return self._stretches[-1].take(self._between(head_output, key))
+
+    def _between(self, head_output: NDArray[Any], key: int) -> Any:
+        image = self._stretches[0].as_chw(head_output)
+        for number, stretch in enumerate(self._stretches[:-1]):
+            if number and not stretch.empty:
+                image = stretch.as_chw(stretch.run(image, key))
             assert stretch.then is not None
             image = stretch.then(image, key if stretch.view is None else stretch.view.own(key))
-            if not following.empty:
-                image = following.as_chw(following.run(image, key))
-            stretch = following
         return image
 
     def arrange(self, column: Any) -> Any:
@@ -133,7 +150,9 @@ class Program:
                     random_steps += 1
                 is_empty = all(isinstance(each, BeginView) for each in steps)
                 alpha = None if start.conversion else alpha
-                stretches.append(_Stretch(native, is_empty, interleaved, alpha, view, then))
+                stretches.append(
+                    _Stretch(native, is_empty, interleaved, alpha, view, then, len(steps))
+                )
                 start, steps = form, []
             form = form if step is None else step._follow(form)
         return stretches

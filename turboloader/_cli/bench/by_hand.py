@@ -149,4 +149,5 @@ def data_loader(job: Job, workers: int) -> Any:
         num_workers=workers,
         collate_fn=_collate,
         persistent_workers=workers > 0,
+        pin_memory=job.device is not None,
     )

@@ -18,12 +18,14 @@ from rich.progress import Progress
 
 import turboloader
 from turboloader._cli.bench import report
-from turboloader._cli.bench.contenders import TURBOLOADER, Contender, is_installed, usual_peer
-from turboloader._cli.bench.job import RECIPES, Job
+from turboloader._cli.bench.contenders import TURBOLOADER, Contender, usual_peer, usual_peers
+from turboloader._cli.bench.job import RECIPES, Job, default_images
 from turboloader._cli.bench.photos import write_photos
 from turboloader._cli.bench.race import Race
 from turboloader._cli.inspect import add_selection
 from turboloader._cpus import usable_cpus
+from turboloader._devices import choose_device
+from turboloader._errors import is_installed
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -51,6 +53,11 @@ def configure(
         ("--epochs", 2, 3, "epochs in a turn (default: 3)"),
     ):
         add(flag, type=_at_least(least), default=default, metavar="N", help=meaning)
+    add(
+        "--device",
+        choices=["cuda"],
+        help="deliver to the GPU (default: 25600 images, in batches of 256)",
+    )
     add("--draft", action="store_true", help="let turboloader decode JPEGs at a reduced size")
     add("--json", nargs="?", const="-", metavar="FILE", help="write JSON to FILE, or print it")
     add("--plot", nargs="?", const="bench.png", metavar="FILE", help="save a chart (bench.png)")
@@ -64,6 +71,7 @@ def _check_ahead(arguments: argparse.Namespace, contenders: Sequence[Contender])
         missing.add("matplotlib")
     if missing:
         raise ModuleNotFoundError(f"the benchmark needs: pip install {' '.join(sorted(missing))}")
+    choose_device(arguments.device, "torch")
     for output in (arguments.json, arguments.plot):
         if output in (None, "-"):
             continue
@@ -81,6 +89,12 @@ def _cpu_name() -> str:
     return next(names, platform.machine())
 
 
+def _gpu_name() -> str:
+    import torch
+
+    return torch.cuda.get_device_name()
+
+
 def _measure(
     arguments: argparse.Namespace,
     more_peers: Callable[[Job], Sequence[Contender]],
@@ -88,9 +102,9 @@ def _measure(
     progress: Progress,
 ) -> dict[str, Any]:
     choices = (arguments.fields, arguments.groups, arguments.samples)
-    job = Job.plan(path, *choices, arguments.recipe, arguments.batch_size)
+    job = Job.plan(path, *choices, arguments.recipe, arguments.batch_size, arguments.device)
     job = dataclasses.replace(job, cache_bytes=arguments.cache_bytes, draft=arguments.draft)
-    contenders = [TURBOLOADER, usual_peer(job.format), *more_peers(job)]
+    contenders = [TURBOLOADER, *usual_peers(job), *more_peers(job)]
     _check_ahead(arguments, contenders)
     task = progress.add_task("")
     race = Race(
@@ -119,6 +133,7 @@ def _measure(
         "epochs": arguments.epochs,
         "cpu": _cpu_name(),
         "cpus": race.cpus,
+        "gpu": _gpu_name() if job.device else None,
         **turboloader.build_info(),
         "results": race.run(),
     }
@@ -139,7 +154,7 @@ def _run(arguments: argparse.Namespace, more_peers: Callable[[Job], Sequence[Con
         path = arguments.path
         if path is None:
             path = stack.enter_context(tempfile.TemporaryDirectory(prefix="turboloader-bench-"))
-            count = arguments.samples or 3200
+            count = arguments.samples or default_images(arguments.device)
             task = progress.add_task("", total=count)
             _announce(progress, task, "generating photo-like JPEGs")
             advance = functools.partial(progress.update, task, advance=1, refresh=True)

@@ -1,7 +1,7 @@
 """The loaders that are compared."""
 
-import importlib.util
-from collections.abc import Callable, Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ import PIL.Image
 
 import turboloader
 from turboloader._cli.bench.job import Job
+from turboloader._errors import is_installed
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,6 @@ class Contender:
     def missing(self) -> list[str]:
         """The packages that it needs and that are not installed."""
         return [module for module in self.imports if not is_installed(module)]
-
-
-def is_installed(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except ModuleNotFoundError:  # Its parent package.
-        return False
 
 
 def one_per_cpu(cpus: int) -> list[int]:
@@ -51,6 +45,7 @@ def build_turboloader(job: Job, workers: int) -> Iterable[Any]:
         num_workers=workers,
         transform=transform,
         cache_bytes=job.cache_bytes,
+        device=job.device,
     )
 
 
@@ -74,7 +69,12 @@ def data_loader(dataset: Any, job: Job, workers: int) -> Iterable[Any]:
     from torch.utils.data import DataLoader
 
     return DataLoader(
-        dataset, job.batch_size, shuffle=True, num_workers=workers, persistent_workers=True
+        dataset,
+        job.batch_size,
+        shuffle=True,
+        num_workers=workers,
+        persistent_workers=True,
+        pin_memory=job.device is not None,
     )
 
 
@@ -90,6 +90,27 @@ def build_torch(job: Job, workers: int) -> Iterable[Any]:
     return data_loader(FileDataset(job.files(), _decode_with_pillow, transform), job, workers)
 
 
+class _DecodingAlone:
+    """The files are in memory already, and the images are left as they come."""
+
+    def __init__(self, job: Job, workers: int) -> None:
+        from torchvision import io
+
+        self._decode = functools.partial(
+            io.decode_jpeg, mode=io.ImageReadMode.RGB, device=job.device
+        )
+        files = [io.read_file(path) for path, _ in job.files()]
+        self._batches = [
+            files[n : n + job.batch_size] for n in range(0, len(files), job.batch_size)
+        ]
+
+    def __iter__(self) -> Iterator[Any]:
+        return ((self._decode(files),) for files in self._batches)
+
+
+NVJPEG = Contender(
+    "nvJPEG, decoding alone", _DecodingAlone, ("torch", "torchvision"), lambda cpus: [1]
+)
 TURBOLOADER = Contender("turboloader", build_turboloader, ("torch",), one_per_cpu)
 TORCH = Contender("torch DataLoader", build_torch, ("torch", "torchvision"), around_cpu_count)
 
@@ -103,6 +124,11 @@ def _build_by_hand(job: Job, workers: int) -> Iterable[Any]:
 
 def _with_or_without_workers(cpus: int) -> list[int]:
     return [0, *around_cpu_count(cpus)]
+
+
+def usual_peers(job: Job) -> list[Contender]:
+    are_jpegs = all(path.lower().endswith((".jpg", ".jpeg")) for path in job.paths)
+    return [usual_peer(job.format), *([NVJPEG] if job.device and are_jpegs else [])]
 
 
 def usual_peer(data_format: str) -> Contender:

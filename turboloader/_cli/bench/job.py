@@ -22,6 +22,11 @@ RECIPES = {
 }
 
 
+def default_images(device: str | None) -> int:
+    """Enough for an epoch to outweigh its start."""
+    return 3200 if device is None else 25_600
+
+
 @dataclasses.dataclass(frozen=True)
 class Job:
     dataset: str | list[str]
@@ -35,6 +40,7 @@ class Job:
     batch_size: int
     cache_bytes: int = 0  # This and the next are for turboloader alone.
     draft: bool = False
+    device: str | None = None  # Where every contender must deliver.
 
     @classmethod
     def plan(
@@ -45,12 +51,13 @@ class Job:
         samples: int | None = None,
         recipe: str = "train",
         batch_size: int | None = None,
+        device: str | None = None,
     ) -> "Job":
         found = survey(path, fields, groups)
         source, has_images = found.source, found.chosen[0].is_image
         if "raw" in found.options:
             raise ValueError(f"{path} holds no Examples, so there is no usual way to load it")
-        count = min(len(source), samples or (3200 if has_images else 50_000))
+        count = min(len(source), samples or (default_images(device) if has_images else 50_000))
         dataset: str | list[str] = path
         if isinstance(source, RecordSource):  # The peers can only stream whole files.
             files = bisect.bisect_left(source._shards.starts, count)
@@ -65,7 +72,8 @@ class Job:
             [],
             found.shuffle,
             recipe,
-            batch_size or (64 if has_images else 256),
+            batch_size or (64 if has_images and device is None else 256),
+            device=device,
         )
         part = job._part_of(source)
         places = (part._place(part._stored_index(index)) for index in range(count))

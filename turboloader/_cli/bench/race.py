@@ -93,5 +93,6 @@ def _summary(
         "cpu_seconds_per_sample": statistics.median(t.cpu_seconds_per_sample for t in trials),
         "first_batch_seconds": statistics.median(trial.first_batch_seconds for trial in trials),
         "peak_pss_added_bytes": trials[0].peak_bytes,
+        "peak_gpu_bytes": trials[0].peak_gpu_bytes,
         "pss_added_bytes_after_each_epoch": trials[0].bytes_after_epoch,
     }

@@ -23,7 +23,8 @@ def _data(report: dict[str, Any]) -> str:
 
 
 def _machine(report: dict[str, Any]) -> str:
-    return f"{report['cpus']} CPUs ({report['cpu']}), {report['simd']} kernels"
+    gpu = f", {report['gpu']}" if report["gpu"] else ""
+    return f"{report['cpus']} CPUs ({report['cpu']}), {report['simd']} kernels{gpu}"
 
 
 def print_table(report: dict[str, Any], console: Console) -> None:
@@ -39,6 +40,8 @@ def print_table(report: dict[str, Any], console: Console) -> None:
         "Time to first batch, s": [f"{result['first_batch_seconds']:.3f}" for result in results],
         "Memory added (PSS), MB": [f"{r['peak_pss_added_bytes'] / 1e6:,.0f}" for r in results],
     }
+    if report["gpu"]:
+        rows["GPU memory, MB"] = [f"{r['peak_gpu_bytes'] / 1e6:,.0f}" for r in results]
     table = Table("", box=box.SIMPLE_HEAD)
     for result in results:
         table.add_column(result["name"], justify="right")

@@ -26,16 +26,33 @@ class Trial:
     # Memory beyond what the process held after its imports.
     bytes_after_epoch: list[int] = field(default_factory=list)
     peak_bytes: int | None = None
+    peak_gpu_bytes: int | None = None  # That torch has reserved, batches included.
 
 
-def _run_epoch(loader: Iterable[Any], expected: int) -> float:
+def _on_device(field: Any, device: str) -> Any:
+    return field.to(device, non_blocking=True) if hasattr(field, "to") else field
+
+
+def _gpu(job: Job) -> Any:
+    return None if job.device is None else importlib.import_module("torch.cuda")
+
+
+def _run_epoch(loader: Iterable[Any], job: Job) -> float:
     """Gives the moment of the first batch."""
     samples, first = 0, 0.0
     for batch in loader:
+        if job.device is not None:
+            batch = (
+                [_on_device(x, job.device) for x in batch]
+                if isinstance(batch, tuple | list)
+                else _on_device(batch, job.device)
+            )
         first = first or time.perf_counter()
         samples += len(batch[0] if isinstance(batch, tuple | list) else batch)
-    if samples != expected:
-        raise ValueError(f"an epoch held {samples} samples, not {expected}")
+    if gpu := _gpu(job):
+        gpu.synchronize()
+    if samples != job.samples:
+        raise ValueError(f"an epoch held {samples} samples, not {job.samples}")
     return first
 
 
@@ -49,13 +66,15 @@ def _measure(
 ) -> Trial:
     for module in contender.imports:
         importlib.import_module(module)
+    if gpu := _gpu(job):
+        gpu.synchronize()  # This starts CUDA, as a model would have.
     trial = Trial()
     baseline = process_tree.memory_bytes()
     start = time.perf_counter()
     loader = contender.build(job, workers)
     cpu = 0.0
     for epoch in range(epochs):
-        first_batch = _run_epoch(loader, job.samples)
+        first_batch = _run_epoch(loader, job)
         trial.rates.append(job.samples / (time.perf_counter() - start))
         if epoch == 0:
             trial.first_batch_seconds = first_batch - start
@@ -66,9 +85,10 @@ def _measure(
         on_epoch()
         cpu, start = process_tree.cpu_seconds(), time.perf_counter()
     if find_peak:
-        peak = process_tree.peak_memory_bytes(lambda: _run_epoch(loader, job.samples))
+        peak = process_tree.peak_memory_bytes(lambda: _run_epoch(loader, job))
         trial.peak_bytes = peak - baseline
         on_epoch()
+    trial.peak_gpu_bytes = gpu.max_memory_reserved() if gpu else None
     return trial
 
 

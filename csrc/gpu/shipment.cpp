@@ -1,0 +1,109 @@
+#include "gpu/shipment.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace turboloader::gpu {
+namespace {
+
+// Of a task, and its words in a launch's list. This leaves room to align the list.
+size_t launch_bytes(const Packet::Step& step) {
+  return sizeof(Task) + (step.blocks + size_t{1}) * sizeof(uint32_t);
+}
+
+}  // namespace
+
+Place Shipment::Sample::place_of(uint32_t image) const {
+  if (image == 0) return {source, Space::kSlab};
+  if (image == steps.back().out) return {in_batch, Space::kBatch};
+  return {scratch[image % 2], Space::kScratch};
+}
+
+void Shipment::add(size_t row, const Packet& packet) {
+  Sample& sample = samples_[row];
+  sample.steps = packet.steps();
+  sample.spec = packet.result();
+  packet.write(reserve(packet, sample));
+}
+
+uint8_t* Shipment::reserve(const Packet& packet, Sample& sample) {
+  constexpr size_t kUsualBytes = size_t{128} << 10;  // More than a crop of most photos takes.
+  size_t needed = packet.bytes();
+  for (const Packet::Step& step : packet.steps()) needed += launch_bytes(step);
+  const auto [even, odd] = packet.scratch_bytes();
+
+  const std::scoped_lock lock(mutex_);
+  if (needed > room_ || waves_.back().scratch_bytes + even + odd > kMaxScratchBytes) {
+    const uint64_t left = samples_.size() - std::min(added_, samples_.size() - 1);
+    const auto expected = std::min<uint64_t>(left * std::max(needed, kUsualBytes), kMaxSlabBytes);
+    const size_t bytes = std::max(static_cast<size_t>(expected), needed);
+    waves_.push_back({acquire_(bytes), 0, 0, {}});
+    room_ = bytes;
+  }
+  ++added_;
+  room_ -= needed;
+  Wave& wave = waves_.back();
+  sample.wave = waves_.size() - 1;
+  sample.offset = std::exchange(wave.bytes, wave.bytes + packet.bytes());
+  sample.source = sample.offset + packet.source_offset();
+  sample.scratch = {wave.scratch_bytes, wave.scratch_bytes + even};
+  wave.scratch_bytes += even + odd;
+  return wave.slab.get() + sample.offset;
+}
+
+// The sample with the most steps left picks the next kernel, and all that wait for it come along.
+// So those with fewer steps are caught up with, and a batch takes few more launches than a sample.
+void Shipment::schedule(std::vector<Sample*> samples, Wave& wave) {
+  const auto left = [](const Sample* each) { return each->steps.size() - each->launched; };
+  uint8_t* const slab = wave.slab.get();
+  std::vector<uint32_t> list;
+  while (!samples.empty()) {
+    const Sample* longest = *std::max_element(samples.begin(), samples.end(),
+                                              [&](auto a, auto b) { return left(a) < left(b); });
+    const Kernel* kernel = longest->steps[longest->launched].kernel;
+    list.clear();
+    for (Sample* sample : samples) {
+      const Packet::Step& step = sample->steps[sample->launched];
+      if (step.kernel != kernel) continue;
+      ++sample->launched;
+      const Task task{sample->place_of(step.in), sample->place_of(step.out),
+                      static_cast<uint32_t>(sample->offset + step.operation),
+                      static_cast<uint32_t>(list.size()), step.blocks};
+      list.insert(list.end(), step.blocks, static_cast<uint32_t>(wave.bytes));
+      std::memcpy(slab + std::exchange(wave.bytes, wave.bytes + sizeof task), &task, sizeof task);
+    }
+    wave.launches.push_back(
+        {kernel, static_cast<uint32_t>(list.size()), static_cast<uint32_t>(wave.bytes)});
+    list.resize(round_up<size_t>(list.size(), 2));
+    std::memcpy(slab + wave.bytes, list.data(), list.size() * sizeof(uint32_t));
+    wave.bytes += list.size() * sizeof(uint32_t);
+    const auto is_done = [&](const Sample* each) { return left(each) == 0; };
+    samples.erase(std::remove_if(samples.begin(), samples.end(), is_done), samples.end());
+  }
+}
+
+Job Shipment::finish(const std::vector<size_t>& rows) {
+  Job job;
+  if (rows.empty()) return job;
+  const ArraySpec& first = samples_[rows.front()].spec;
+  job.spec = first;
+  job.spec.shape.insert(job.spec.shape.begin(), rows.size());
+  std::vector<std::vector<Sample*>> by_wave(waves_.size());
+  for (size_t i = 0; i < rows.size(); ++i) {
+    Sample& sample = samples_[rows[i]];
+    if (!(sample.spec == first)) {
+      job.misfit = {i, sample.spec};
+      return job;
+    }
+    sample.in_batch = i * static_cast<size_t>(first.bytes());
+    by_wave[sample.wave].push_back(&sample);
+  }
+  for (size_t n = 0; n < waves_.size(); ++n) {
+    if (by_wave[n].empty()) continue;
+    schedule(std::move(by_wave[n]), waves_[n]);
+    job.waves.push_back(std::move(waves_[n]));
+  }
+  return job;
+}
+
+}  // namespace turboloader::gpu

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "gpu/packet.h"
+
+namespace turboloader::gpu {
+
+struct Launch {
+  const Kernel* kernel;
+  uint32_t blocks;
+  uint32_t list;  // An offset in the slab.
+};
+
+// See "the way through the GPU" in operations.h.
+struct Wave {
+  std::shared_ptr<uint8_t> slab;
+  size_t bytes = 0;  // That are in use.
+  size_t scratch_bytes = 0;
+  std::vector<Launch> launches;
+};
+
+// All that the GPU needs to make one field of one batch.
+struct Job {
+  ArraySpec spec;  // With the samples along its first axis.
+  std::vector<Wave> waves;
+
+  // If it is set, there is nothing to make: this row's shape is not the first's.
+  std::optional<std::pair<size_t, ArraySpec>> misfit;
+};
+
+// Gathers the packets of one field of one batch into waves, from many threads.
+class Shipment {
+ public:
+  using Acquire = std::function<std::shared_ptr<uint8_t>(size_t bytes)>;
+
+  // A wave exceeds these only if one sample does. They bound the GPU's memory.
+  static constexpr size_t kMaxSlabBytes = size_t{64} << 20;
+  static constexpr size_t kMaxScratchBytes = size_t{256} << 20;
+
+  Shipment(size_t rows, Acquire acquire) : samples_(rows), acquire_(std::move(acquire)) {}
+
+  // Different rows may be added at the same time; a row may be added again.
+  void add(size_t row, const Packet& packet);
+
+  // After all that: keeps the given rows, in ascending order.
+  Job finish(const std::vector<size_t>& rows);
+
+ private:
+  struct Sample {
+    size_t wave = 0;
+    size_t offset = 0;  // In the slab.
+    size_t source = 0;
+    std::array<size_t, 2> scratch{};
+    size_t in_batch = 0;
+    std::vector<Packet::Step> steps;
+    size_t launched = 0;
+    ArraySpec spec;
+
+    Place place_of(uint32_t image) const;
+  };
+
+  uint8_t* reserve(const Packet& packet, Sample& sample);
+  static void schedule(std::vector<Sample*> samples, Wave& wave);
+
+  std::vector<Sample> samples_;
+  Acquire acquire_;
+  std::mutex mutex_;  // Guards what follows.
+  std::vector<Wave> waves_;
+  size_t room_ = 0;  // In the last slab, beyond what its launches will take.
+  size_t added_ = 0;
+};
+
+}  // namespace turboloader::gpu

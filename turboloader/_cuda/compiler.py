@@ -1,0 +1,61 @@
+"""From the kernels' source to machine code, by NVRTC or from the cache folder."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+
+from cuda.bindings import nvrtc
+from cuda.core import Program, ProgramOptions
+
+from turboloader import _cache_folder, _core
+
+SOURCE = Path(_core.__file__).parent / "_gpu_source"
+KERNELS = SOURCE / "gpu" / "kernels"
+
+_OPTIONS = {
+    "std": "c++17",
+    "fma": False,  # It rounds differently, and results must be the CPU's.
+    "device_as_default_execution_space": True,
+}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+@functools.cache
+def _identity() -> bytes:
+    """Of all that the code depends on, but the architecture."""
+    files = sorted(path for path in SOURCE.rglob("*") if path.is_file())
+    facts = repr((_OPTIONS, nvrtc.nvrtcVersion())).encode()
+    return hashlib.sha256(b"\0".join([facts, *map(Path.read_bytes, files)])).digest()
+
+
+def compile_file(name: str, architecture: str) -> bytes:
+    path = KERNELS / f"{name}.cu"
+    folders = [str(SOURCE), str(KERNELS / "std")]
+    options = ProgramOptions(name=path.name, arch=architecture, include_path=folders, **_OPTIONS)
+    return bytes(Program(path.read_text(), "c++", options).compile("cubin").code)
+
+
+def machine_code(name: str, architecture: str) -> bytes:
+    """The driver trusts what it is given, so a stored file must pass its checksum."""
+    if not (folder := os.fsdecode(_cache_folder.cache_folder())):
+        return compile_file(name, architecture)
+    subject = _identity() + f"{name} {architecture}".encode()
+    path = Path(folder, _cache_folder.KERNEL_FOLDER, hashlib.sha256(subject).hexdigest()[:16])
+
+    def sealed(code: bytes) -> bytes:
+        return hashlib.sha256(subject + code).digest() + code
+
+    with contextlib.suppress(OSError):
+        stored = path.read_bytes() if path.is_file() else b""
+        if stored == sealed(stored[_CHECKSUM_BYTES:]):
+            return stored[_CHECKSUM_BYTES:]
+    code = compile_file(name, architecture)
+    with contextlib.suppress(OSError):  # A folder that cannot be written only costs time.
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as own:
+            (draft := Path(own, path.name)).write_bytes(sealed(code))
+            draft.replace(path)
+    return code

@@ -1,0 +1,108 @@
+"""Takes one pass's batches to the GPU, beside the training, and hands them over."""
+
+import collections
+import dataclasses
+from typing import Any
+
+import numpy as np
+import torch
+
+from turboloader import _tensors
+from turboloader._cuda import Unmade
+from turboloader._cuda.gpu import Gpu
+from turboloader._cuda.pinned import PinnedMemory
+from turboloader._supply.base import Account
+
+# How many steps the caller's thread may be ahead of its stream. Each holds a batch's memory.
+_MAX_LEAD = 2
+
+
+@dataclasses.dataclass
+class Sent:
+    batch: Any = None
+    tensors: list[torch.Tensor] = dataclasses.field(default_factory=list)
+    ready: Any = None
+    has_strangers: bool = False  # Objects that must move themselves.
+
+
+def _move_itself(value: Any, device: torch.device) -> Any:
+    return value.to(device) if _tensors.moves_itself(value) else value
+
+
+class Courier:
+    def __init__(self, gpu: Gpu) -> None:
+        self.gpu = gpu
+        self._pinned = PinnedMemory(gpu.device)
+        self._steps: collections.deque[Any] = collections.deque()
+
+    def send(self, batch: Any, account: Account) -> Sent:
+        """Starts the copies and the kernels, and waits for none."""
+        sent = Sent()
+
+        def move(value: Any) -> Any:
+            if isinstance(value, Unmade):
+                moved = self.make(value, account)
+            elif type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided:
+                moved = self._upload(value, account)
+                account.on_host[id(moved)] = value
+            else:
+                sent.has_strangers |= _tensors.moves_itself(value)
+                return value
+            sent.tensors.append(moved)
+            return moved
+
+        with self.gpu.aside():
+            sent.batch = _tensors.map_within(move, batch)
+            sent.ready = self.gpu.mark()
+        return sent
+
+    def hand_over(self, sent: Sent) -> Any:
+        self._steps.append(self.gpu.mark())
+        if len(self._steps) > _MAX_LEAD:
+            self._steps.popleft().synchronize()
+        self.gpu.share(sent.tensors, sent.ready)
+        if not sent.has_strangers:
+            return sent.batch
+        return _tensors.map_within(lambda value: _move_itself(value, self.gpu.device), sent.batch)
+
+    def _upload(self, tensor: torch.Tensor, account: Account) -> Any:
+        account.counts["bytes_uploaded"] += tensor.nbytes
+        return self._pinned.pin(tensor).to(self.gpu.device, non_blocking=True)
+
+    def make(self, images: Unmade, account: Account) -> torch.Tensor:
+        """See "the way through the GPU" in the core's gpu/operations.h."""
+        gpu, (dtype, shape) = self.gpu, images.job.form
+        batch = torch.empty(shape, dtype=getattr(torch, dtype), device=gpu.device)
+        for pinned, scratch_bytes, launches in images.job.waves:
+            slab, scratch = self._room(len(pinned)), self._room(scratch_bytes)
+            slab[: len(pinned)].copy_(self._pinned.pin(torch.from_numpy(pinned)), non_blocking=True)
+            account.counts["bytes_uploaded"] += len(pinned)
+            gpu.load({file for file, *_ in launches})
+            memory = [np.uint64(each.data_ptr()) for each in (slab, scratch, batch)]
+            for file, name, blocks, threads, tasks in launches:
+                gpu.launch(file, name, blocks, threads, *memory, np.uint32(tasks))
+            del slab, scratch  # The stream's order lets the next wave have them.
+        return batch.permute(0, 3, 1, 2) if images.is_interleaved else batch
+
+    def _room(self, size: int) -> torch.Tensor:
+        """In few sizes, or torch would keep a block for each that came up."""
+        rounded = 1 << (size - 1).bit_length() if size else 0
+        return torch.empty(rounded, dtype=torch.uint8, device=self.gpu.device)
+
+
+class PlainCourier:
+    """For any other of torch's devices."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    def send(self, batch: Any, account: Account) -> Any:
+        def move(value: Any) -> Any:
+            moved = _move_itself(value, self._device)
+            account.on_host[id(moved)] = value
+            return moved
+
+        return _tensors.map_within(move, batch)
+
+    def hand_over(self, sent: Any) -> Any:
+        return sent

@@ -1,0 +1,46 @@
+"""The `device` argument, checked."""
+
+from typing import Any
+
+from turboloader._errors import is_installed, require
+
+
+def is_cuda(device: Any) -> bool:
+    return device is not None and device.type == "cuda"
+
+
+def choose_device(given: Any, output: str) -> Any:
+    """A torch.device; or None, for the CPU."""
+    if given is None or (isinstance(given, str) and given == "cpu"):
+        return None
+    torch = require("torch", f"device={given!r}")
+    try:
+        device = torch.device("cuda", given) if type(given) is int else torch.device(given)
+    except (RuntimeError, TypeError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"device must be one of torch's, such as 'cuda', not {given!r}") from None
+    if device.type == "cpu":
+        return None
+    if output != "torch":
+        raise ValueError(f"NumPy arrays cannot be on {device}; leave out output or device")
+    if is_cuda(device):
+        check_cuda(torch, device)
+    return device
+
+
+def check_cuda(torch: Any, device: Any) -> None:
+    lacks_extra = not (is_installed("cuda.core") and is_installed("cuda.bindings"))
+    major = (torch.version.cuda or "13").partition(".")[0]
+    extra = f"the package cuda-core (pip install 'cuda-core[cu{major}]')"
+    if torch.version.cuda is None:
+        missing = f"a build of torch for CUDA, which {torch.__version__} is not"
+    elif not torch.cuda.is_available():
+        missing = "an NVIDIA GPU, and torch finds none (see nvidia-smi and CUDA_VISIBLE_DEVICES)"
+    elif lacks_extra:
+        raise ModuleNotFoundError(f"device='{device}' needs {extra}", name="cuda.core")
+    elif (device.index or 0) >= (count := torch.cuda.device_count()):
+        raise ValueError(f"there is no '{device}': torch finds {count} GPU(s), counted from 0")
+    else:
+        return
+    also = f"; it also needs {extra}" if lacks_extra else ""
+    raise RuntimeError(f"device='{device}' needs {missing}{also}")
