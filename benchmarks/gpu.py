@@ -18,6 +18,7 @@ import torchvision
 from turboloader import Arrays, Image, Loader
 from turboloader import transforms as T
 from turboloader._cli.bench.job import MEAN, STD
+from turboloader._cuda.gpu import gpu_of
 
 BATCH = 256
 CROP = T.RandomResizedCrop(224) | T.RandomHorizontalFlip()
@@ -86,26 +87,31 @@ def gpu_times(run: Callable[[], object]) -> dict[str, list[float]]:
 def convert(photos: str) -> None:
     """Bytes read and written over time, beside a device copy that moves as many.
 
-    Each launch gets its own input and output. Its input has just been uploaded, so the L2 cache is
-    overwritten first.
+    Each launch and each copy has its own output, and starts with other data in the L2 cache.
     """
-    from turboloader._cuda.gpu import gpu_of
-
     gpu = gpu_of(torch.device("cuda"))
     launch, other = gpu.launch, torch.zeros(2**28, dtype=torch.uint8, device="cuda")
     gpu.launch = lambda *arguments: (other.max(), launch(*arguments))
     pixels = np.random.default_rng(0).integers(256, size=(BATCH, 224, 224, 3), dtype=np.uint8)
-    for dtype, channels_last in itertools.product(("float32", "bfloat16"), (False, True)):
-        transform = T.ToTensor(dtype, channels_last) | T.Normalize(MEAN, STD)
-        source = Arrays(x=pixels).subset(np.arange(12 * BATCH) % BATCH)
-        loader = Loader(source, BATCH, fields=Image("x"), transform=transform, device="cuda")
-        moved = pixels.size + next(iter(loader)).nbytes
-        ours = sum(gpu_times(lambda loader=loader: list(loader))["convert"]) / len(loader)
+    source = Arrays(x=pixels).subset(np.arange(12 * BATCH) % BATCH)
+    # A step that makes an image makes it in the layout of the result.
+    layouts = {
+        "H,W,C to C,H,W": ([], False),
+        "H,W,C": ([], True),
+        "C,H,W": ([T.Grayscale(3)], False),
+    }
+    for dtype, layout in itertools.product(("float32", "bfloat16"), layouts):
+        before, channels_last = layouts[layout]
+        steps = T.Compose([*before, T.ToTensor(dtype, channels_last), T.Normalize(MEAN, STD)])
+        loader = Loader(source, BATCH, fields=Image("x"), transform=steps, device="cuda")
+        moved = pixels.size + max(batch.nbytes for batch in loader)
+        ours = sum(gpu_times(lambda loader=loader: list(loader))["convert_levels"]) / len(loader)
         buffers = torch.randint(256, (13, moved // 2), dtype=torch.uint8, device="cuda")
-        copies = gpu_times(lambda x=buffers: [x[n].copy_(x[n - 6]) for n in range(13)])
-        copy = statistics.median(*copies.values())
-        layout = "channels last" if channels_last else "N,C,H,W"
-        print(f"to {dtype}, {layout}: {moved / ours / 1e6:.2f} TB/s, {copy / ours:.0%} of a copy")
+        copies = gpu_times(
+            lambda x=buffers: [(other.max(), x[n].copy_(x[n - 6])) for n in range(13)]
+        )
+        [copy] = (statistics.fmean(each) for name, each in copies.items() if "DtoD" in name)
+        print(f"{dtype}, {layout}: {moved / ours / 1e6:.2f} TB/s, {copy / ours:.0%} of a copy")
     del gpu.launch
 
 

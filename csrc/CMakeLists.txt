@@ -10,6 +10,7 @@ add_library(turboloader_transforms STATIC
   kernels/noise_scalar.cpp
   kernels/normalize_scalar.cpp
   kernels/resample_scalar.cpp
+  kernels/unstuff_scalar.cpp
   kernels/warp_scalar.cpp
   kernels/zigzag_scalar.cpp
   transforms/byte_pass.cpp
@@ -35,7 +36,8 @@ target_precompile_headers(turboloader_transforms PRIVATE ${standard_headers})
 # Only an instruction set's own files get its flags; dispatch.cpp chooses at run time.
 function(add_kernels name)
   set(files kernels/normalize_${name}.cpp kernels/resample_${name}.cpp
-    kernels/color_simd.cpp kernels/noise_simd.cpp kernels/warp_simd.cpp kernels/zigzag_simd.cpp)
+    kernels/color_simd.cpp kernels/noise_simd.cpp kernels/unstuff_simd.cpp kernels/warp_simd.cpp
+    kernels/zigzag_simd.cpp)
   string(TOUPPER ${name} upper)
   target_sources(turboloader_transforms PRIVATE ${files})
   target_compile_definitions(turboloader_transforms PRIVATE TURBOLOADER_${upper})
@@ -76,6 +78,7 @@ add_library(turboloader_core STATIC
   codecs/jpeg_index.cpp
   codecs/jpeg_markers.cpp
   codecs/jpeg_scan.cpp
+  codecs/jpeg_survey.cpp
   codecs/libjpeg.cpp
   codecs/npy.cpp
   codecs/numbers.cpp

@@ -193,6 +193,7 @@ def test_a_consumer_that_never_waits_holds_few_batches():
 
 
 @needs_gpu
+@pytest.mark.filterwarnings("ignore:Synchronization debug mode")
 def test_nothing_waits_for_the_consumers_stream(folder):
     mix = T.RandomChoice([T.MixUp(num_classes=3), T.CutMix(num_classes=3)])
     loader = Loader(folder, 2, transform=TRAIN, batch_transform=mix, device="cuda")

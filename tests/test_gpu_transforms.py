@@ -180,7 +180,7 @@ def test_the_samples_of_a_batch_share_their_launches(emulated_gpu, folder):
         "compose_pixels",
         "filter",
         "filter",
-        "convert",
+        "convert_levels",
     ]
 
 

@@ -37,6 +37,10 @@ def faults(path: Path) -> Iterator[str]:
             for name in names
             if re.search(r"\.so(\.|$)", name)
         }
+    kernels = Path(__file__).parent.parent / "csrc/gpu/kernels"
+    for path in (each.relative_to(kernels) for each in kernels.rglob("*") if each.is_file()):
+        if f"turboloader/_gpu_source/gpu/kernels/{path}" not in names:
+            yield f"it lacks the GPU's {path}"
     for name, library in libraries.items():
         for tag in library.get_section_by_name(".dynamic").iter_tags("DT_NEEDED"):
             if tag.needed not in libraries and not SYSTEM.match(tag.needed):

@@ -25,7 +25,11 @@ ColumnSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
                        std::shared_ptr<BufferPool> pool, py::object callback, const py::object& pad,
                        bool is_aligned, bool is_on_gpu) {
   ColumnSpec spec{std::move(field), stream,     std::move(pool), nullptr,
-                  std::nullopt,     is_aligned, is_on_gpu};
+                  std::nullopt,     is_aligned, nullptr};
+  if (is_on_gpu) {
+    spec.slabs = std::make_shared<gpu::Slabs>();
+    spec.slabs->acquire = [pool = spec.pool](size_t bytes) { return pool->acquire(bytes, true); };
+  }
   if (!pad.is_none()) {
     const ArrayView number = view_of_value(pad);
     spec.pad = Array::allocate(number.spec);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "codecs/jpeg_survey.h"
 #include "codecs/libjpeg.h"
 
 namespace turboloader::jpeg {
@@ -26,7 +27,7 @@ std::optional<EntryIndex> find_or_build_index(Bytes bytes, const Decompressor& j
     tools.used_memo = true;
     return found;
   }
-  auto built = ScanWalker(data, jpeg.scan_layout(mcus), {}, std::move(empty)).finish();
+  auto built = survey(data, jpeg.scan_layout(mcus), std::move(*empty), tools.coefficients);
   if (built && memo != nullptr) memo->keep(subject, built->stored());
   return built;
 }

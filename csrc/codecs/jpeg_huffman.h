@@ -38,6 +38,8 @@ class HuffmanTable {
 
   HuffmanTable(const HuffmanSpec& spec, bool is_ac);
 
+  const HuffmanSpec& spec() const { return spec_; }
+
   // `bits` holds the stream from its top bit down.
   const Entry& look_up(uint64_t bits) const { return entries_[bits >> (64 - kIndexBits)]; }
 

@@ -84,14 +84,14 @@ std::optional<ScanData> ScanData::read(Bytes rest, Scratch& buffer) {
   uint8_t* const start = buffer.reserve(rest.size() + kPadding);
   ScanData scan{start, 0, {}};
   uint8_t* out = start;
-  for (size_t at = rest.find('\xff'); at < rest.size() - 1; at = rest.find('\xff')) {
-    out = std::copy_n(data_of(rest), at, out);
-    const uint8_t code = data_of(rest)[at + 1];
-    rest.remove_prefix(at + 2);
+  for (Unstuff* const unstuff = active_kernels().unstuff;;) {
+    const auto [read, written] = unstuff(data_of(rest), rest.size(), out);
+    if (rest.size() - read < 2) break;
+    const uint8_t code = data_of(rest)[read + 1];
+    rest.remove_prefix(read + 2);
+    out += written;
     scan.bits = (out - start) * 8;
-    if (code == 0) {
-      *out++ = 0xff;
-    } else if (code == kFirstRestart + scan.restarts.size() % 8) {
+    if (code == kFirstRestart + scan.restarts.size() % 8) {
       scan.restarts.push_back(scan.bits);
     } else if (code == kEndOfImage) {
       std::memset(out, 0, kPadding);

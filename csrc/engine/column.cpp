@@ -10,8 +10,7 @@
 namespace turboloader {
 
 Column::Column(const ColumnSpec& spec, size_t rows) : spec_(spec), cells_(rows) {
-  if (!spec.is_on_gpu) return;
-  shipment_.emplace(rows, [&spec](size_t bytes) { return spec.pool->acquire(bytes, true); });
+  if (spec.slabs) shipment_.emplace(rows, *spec.slabs);
 }
 
 void Column::load(size_t row, uint64_t index, Key sample_key, Workspace& workspace) {

@@ -18,21 +18,22 @@ namespace turboloader::gpu {
 
 // Each kernel: its operation, its name, its file, the threads of a block, and the items of work
 // that a block should get.
-#define TURBOLOADER_GPU_KERNELS(X)                  \
-  X(DecodeBlocks, decode_blocks, jpeg, 128, 128)    \
-  X(ComposePixels, compose_pixels, jpeg, 256, 4096) \
-  X(Filter, filter, filter, 256, 4096)              \
-  X(Convert, convert, convert, 256, 8192)           \
-  X(CountLevels, count_levels, color, 256, 8192)    \
-  X(FitTables, fit_tables, color, 256, 1)           \
-  X(LookUp, look_up, color, 256, 4096)              \
-  X(Saturate, saturate, color, 256, 4096)           \
-  X(Sharpen, sharpen, color, 256, 4096)             \
-  X(TurnHue, turn_hue, color, 256, 4096)            \
-  X(Gray, gray, color, 256, 4096)                   \
-  X(Weigh, weigh, color, 256, 4096)                 \
-  X(Warp, warp, warp, 256, 2048)                    \
-  X(AddNoise, add_noise, noise, 256, 2048)          \
+#define TURBOLOADER_GPU_KERNELS(X)                            \
+  X(DecodeBlocks, decode_blocks, jpeg, 128, 128)              \
+  X(ComposePixels, compose_pixels, jpeg, 256, 4096)           \
+  X(Filter, filter, filter, 256, 4096)                        \
+  X(Convert, convert, convert, 256, 4096)                     \
+  X(ConvertLevels, convert_levels, convert_levels, 256, 8192) \
+  X(CountLevels, count_levels, color, 256, 8192)              \
+  X(FitTables, fit_tables, color, 256, 1)                     \
+  X(LookUp, look_up, color, 256, 4096)                        \
+  X(Saturate, saturate, color, 256, 4096)                     \
+  X(Sharpen, sharpen, color, 256, 4096)                       \
+  X(TurnHue, turn_hue, color, 256, 4096)                      \
+  X(Gray, gray, color, 256, 4096)                             \
+  X(Weigh, weigh, color, 256, 4096)                           \
+  X(Warp, warp, warp, 256, 2048)                              \
+  X(AddNoise, add_noise, noise, 256, 2048)                    \
   X(Erase, erase, noise, 256, 2048)
 
 enum class Space : uint8_t { kSlab, kScratch, kBatch };
@@ -172,6 +173,18 @@ struct Filter : Operation {
 struct Convert : Operation {
   List<float> mean;
   List<float> deviation;
+};
+
+// The same at the speed of memory, for the usual case.
+struct ConvertLevels : Operation {
+  static constexpr bool takes(const View& in, const View& out) {
+    return in.type == Type::kUint8 && out.type != Type::kUint8 && in.pixels() % 4 == 0 &&
+           (in.channels == 1 || in.channels == 3) &&
+           (in.is_interleaved() || (in.is_planar() && out.is_planar()));
+  }
+
+  float mean[3];
+  float deviation[3];
 };
 
 // Adds to a histogram for each colour; or to the first alone, of the luma.

@@ -206,8 +206,14 @@ void Packer::add_filter(const Pass& pass, const Taps& taps, bool is_vertical) {
 }
 
 void Packer::add_conversion(const ImageInfo& result, const Normalization& normalization) {
-  make(result, Convert{{}, add_list(normalization.mean), add_list(normalization.deviation)},
-       &Convert::mean, &Convert::deviation);
+  const auto& [mean, deviation] = normalization;
+  if (ConvertLevels::takes(view_, packed(result))) {
+    make(result, ConvertLevels{
+                     {}, {mean[0], mean[1], mean[2]}, {deviation[0], deviation[1], deviation[2]}});
+  } else {
+    make(result, Convert{{}, add_list(mean), add_list(deviation)}, &Convert::mean,
+         &Convert::deviation);
+  }
 }
 
 void Packer::add_erasure(const Erasure& erasure) {

@@ -6,6 +6,8 @@
 namespace turboloader::gpu {
 namespace {
 
+constexpr size_t kLeastSlabBytes = size_t{64} << 10;
+
 // Of a task, and its words in a launch's list. This leaves room to align the list.
 size_t launch_bytes(const Packet::Step& step) {
   return sizeof(Task) + (step.blocks + size_t{1}) * sizeof(uint32_t);
@@ -19,6 +21,19 @@ Place Shipment::Sample::place_of(uint32_t image) const {
   return {scratch[image % 2], Space::kScratch};
 }
 
+Shipment::Shipment(size_t rows, Slabs& slabs) : samples_(rows), slabs_(slabs) { begin_wave(0); }
+
+// With room for the samples still to come, if they are a little larger than those so far.
+void Shipment::begin_wave(size_t least_bytes) {
+  const uint64_t left = samples_.size() - std::min(added_, samples_.size());
+  const uint64_t each = added_ > 0 ? bytes_ / added_ : slabs_.sample_bytes.load();
+  size_t bytes = kLeastSlabBytes;
+  while (bytes < std::min<uint64_t>(left * each * 5 / 4, kMaxSlabBytes)) bytes *= 2;
+  bytes = std::max(bytes, least_bytes);
+  waves_.push_back({slabs_.acquire(bytes), 0, 0, {}});
+  room_ = bytes;
+}
+
 void Shipment::add(size_t row, const Packet& packet) {
   Sample& sample = samples_[row];
   sample.steps = packet.steps();
@@ -27,19 +42,15 @@ void Shipment::add(size_t row, const Packet& packet) {
 }
 
 uint8_t* Shipment::reserve(const Packet& packet, Sample& sample) {
-  constexpr size_t kUsualBytes = size_t{128} << 10;  // More than a crop of most photos takes.
   size_t needed = packet.bytes();
   for (const Packet::Step& step : packet.steps()) needed += launch_bytes(step);
   const auto [even, odd] = packet.scratch_bytes();
 
   const std::scoped_lock lock(mutex_);
-  if (needed > room_ || waves_.back().scratch_bytes + even + odd > kMaxScratchBytes) {
-    const uint64_t left = samples_.size() - std::min(added_, samples_.size() - 1);
-    const auto expected = std::min<uint64_t>(left * std::max(needed, kUsualBytes), kMaxSlabBytes);
-    const size_t bytes = std::max(static_cast<size_t>(expected), needed);
-    waves_.push_back({acquire_(bytes), 0, 0, {}});
-    room_ = bytes;
-  }
+  const size_t scratch = waves_.back().scratch_bytes;
+  if (needed > room_ || (scratch > 0 && scratch + even + odd > kMaxScratchBytes))
+    begin_wave(needed);
+  bytes_ += needed;
   ++added_;
   room_ -= needed;
   Wave& wave = waves_.back();
@@ -85,6 +96,7 @@ void Shipment::schedule(std::vector<Sample*> samples, Wave& wave) {
 Job Shipment::finish(const std::vector<size_t>& rows) {
   Job job;
   if (rows.empty()) return job;
+  slabs_.sample_bytes = bytes_ / added_;
   const ArraySpec& first = samples_[rows.front()].spec;
   job.spec = first;
   job.spec.shape.insert(job.spec.shape.begin(), rows.size());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -33,16 +34,22 @@ struct Job {
   std::optional<std::pair<size_t, ArraySpec>> misfit;
 };
 
+// Where one field's slabs come from, batch after batch.
+struct Slabs {
+  std::function<std::shared_ptr<uint8_t>(size_t bytes)> acquire;
+  // Of the latest batch. To begin with, it is more than a crop of most photos takes.
+  std::atomic<size_t> sample_bytes{size_t{100} << 10};
+};
+
 // Gathers the packets of one field of one batch into waves, from many threads.
 class Shipment {
  public:
-  using Acquire = std::function<std::shared_ptr<uint8_t>(size_t bytes)>;
-
   // A wave exceeds these only if one sample does. They bound the GPU's memory.
   static constexpr size_t kMaxSlabBytes = size_t{64} << 20;
   static constexpr size_t kMaxScratchBytes = size_t{256} << 20;
 
-  Shipment(size_t rows, Acquire acquire) : samples_(rows), acquire_(std::move(acquire)) {}
+  // It takes its first slab at once. Later, all workers would wait while one asked Python for it.
+  Shipment(size_t rows, Slabs& slabs);
 
   // Different rows may be added at the same time; a row may be added again.
   void add(size_t row, const Packet& packet);
@@ -64,15 +71,17 @@ class Shipment {
     Place place_of(uint32_t image) const;
   };
 
+  void begin_wave(size_t least_bytes);
   uint8_t* reserve(const Packet& packet, Sample& sample);
   static void schedule(std::vector<Sample*> samples, Wave& wave);
 
   std::vector<Sample> samples_;
-  Acquire acquire_;
+  Slabs& slabs_;
   std::mutex mutex_;  // Guards what follows.
   std::vector<Wave> waves_;
   size_t room_ = 0;  // In the last slab, beyond what its launches will take.
   size_t added_ = 0;
+  size_t bytes_ = 0;  // That those took.
 };
 
 }  // namespace turboloader::gpu

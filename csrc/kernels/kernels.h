@@ -21,6 +21,7 @@
 #include "base/dtype.h"
 #include "kernels/color.h"
 #include "kernels/noise.h"
+#include "kernels/unstuff.h"
 #include "kernels/warp.h"
 #include "kernels/zigzag.h"
 
@@ -85,6 +86,7 @@ constexpr float kLevelLow = 0x1.010102p-24F;
   X(Sample, sample)            \
   X(Pack, pack)                \
   X(Unpack, unpack)            \
+  X(Unstuff, unstuff)          \
   X(Unzigzag, unzigzag)        \
   X(Normals, normals)
 

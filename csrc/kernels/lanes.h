@@ -9,6 +9,7 @@
 //   in_order(v)        for bytes that were narrowed twice from four consecutive vectors
 //   pick(bytes, at)    bytes[at] of 16, or zero for 128
 //   reversed(v)        the bytes, last first
+//   bits_set(v)        a bit for each byte, which is all ones or zero
 //   spread(bytes)      one vector's worth of bytes as 32-bit values, in order
 //   high_product(v, n) v * n >> 16
 //   quotient(a, b)     a / b rounded down, for 0 <= a < 2^17 and b >= 1

@@ -46,6 +46,8 @@ inline U8 reversed(U8 v) {
   return as<U8>(_mm256_permute4x64_epi64(_mm256_shuffle_epi8(as<__m256i>(v), order), 0x4e));
 }
 
+inline uint32_t bits_set(U8 v) { return _mm256_movemask_epi8(as<__m256i>(v)); }
+
 inline U32 spread(const uint8_t* bytes) {
   return as<U32>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(reinterpret_cast<const __m128i*>(bytes))));
 }

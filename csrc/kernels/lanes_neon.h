@@ -53,6 +53,14 @@ inline U8 reversed(U8 v) {
   return as<U8>(vextq_u8(halves, halves, 8));
 }
 
+inline uint32_t bits_set(U8 v) {
+  const U8 weights{1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+  const auto weighted = as<uint8x16_t>(v & weights);
+  uint8x8_t sums = vpadd_u8(vget_low_u8(weighted), vget_high_u8(weighted));
+  sums = vpadd_u8(sums, sums);
+  return vget_lane_u16(vreinterpret_u16_u8(vpadd_u8(sums, sums)), 0);
+}
+
 inline U32 spread(const uint8_t* bytes) {
   const uint8x8_t four = vreinterpret_u8_u32(vdup_n_u32(load<uint32_t>(bytes)));
   return as<U32>(vmovl_u16(vget_low_u16(vmovl_u8(four))));

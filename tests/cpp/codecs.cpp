@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codecs/jpeg_survey.h"
 #include "codecs/orientation.h"
 #include "jpegs.h"
 
@@ -20,16 +21,6 @@ Pixels png_of(const Pixels& rgb, Size size) {
   Pixels file(length);
   REQUIRE(png_image_write_to_memory(&image, file.data(), &length, 0, rgb.data(), 0, nullptr) != 0);
   return {file.data(), file.data() + length};
-}
-
-Pixels damaged(Pixels file, Dice& dice) {
-  const auto anywhere = [&] { return dice.between(0, static_cast<int>(file.size()) - 1); };
-  if (dice.between(0, 4) == 0) return {file.begin(), file.begin() + anywhere()};
-  for (int hits = dice.between(1, 3); hits > 0; --hits) {
-    const int at = dice.between(0, 3) == 0 ? anywhere() % 600 : anywhere();
-    file[at] = static_cast<uint8_t>(dice.between(0, 255));
-  }
-  return file;
 }
 
 }  // namespace
@@ -81,6 +72,33 @@ TEST_CASE("a damaged JPEG is refused for every crop, or decoded as libjpeg does 
   CHECK(refused > kRounds / 10);
   CHECK(refused < kRounds / 2);
   CHECK(indexed > kRounds / 20);
+}
+
+TEST_CASE("a survey finds the index that walking the scan finds, or else neither finds one") {
+  Dice dice(3);
+  Scratch stream;
+  Scratch starts;
+  std::array<int, 2> outcomes{};
+  for (int round = 0; round < 1500; ++round) {
+    Pixels file = any_jpeg(dice, {dice.between(30, 300), dice.between(30, 120)});
+    for (int flips = dice.between(-1, 2); flips > 0 && file.size() > 1000; --flips) {
+      file[dice.between(700, static_cast<int>(file.size()) - 3)] ^= 1 << dice.between(0, 7);
+    }
+    jpeg::Decompressor jpeg(bytes_of(file));
+    const auto data = jpeg.read_scan(stream);
+    if (!data) continue;
+    jpeg.call([](j_decompress_ptr info) { return jpeg_start_decompress(info) != FALSE; });
+    const jpeg::ScanLayout layout = jpeg.scan_layout(jpeg.mcus());
+    const auto empty = jpeg::EntryIndex::plan(jpeg.mcus(), file.size());
+    if (!empty) continue;
+    const auto walked = jpeg::ScanWalker(*data, layout, {}, empty).finish();
+    const auto surveyed = jpeg::survey(*data, layout, *empty, starts);
+    INFO("round ", round);
+    REQUIRE(walked.has_value() == surveyed.has_value());
+    if (walked && surveyed) REQUIRE((walked->stored() == surveyed->stored()));
+    ++outcomes[walked ? 1 : 0];
+  }
+  CHECK(std::min(outcomes[0], outcomes[1]) > 100);
 }
 
 TEST_CASE("a PNG's crop is right, and damage anywhere is noticed") {

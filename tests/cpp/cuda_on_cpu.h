@@ -1,4 +1,4 @@
-// As much of CUDA as the kernels use, for blocks of one thread on a CPU. tests/gpus.py builds them
+// As much of CUDA as the kernels use, for blocks of one thread on a CPU. The tests build them
 // with this, so that their arithmetic is tested where there is no GPU. Races are not.
 #pragma once
 
@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 
+// NOLINTBEGIN(bugprone-reserved-identifier): the names are CUDA's.
 #define __global__
 #define __constant__
 #define __launch_bounds__(threads)
@@ -37,6 +38,8 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t choices) {
   }
   return word;
 }
+
+// NOLINTEND(bugprone-reserved-identifier)
 
 using Kernel = void(uint8_t*, uint8_t*, uint8_t*, uint32_t);
 

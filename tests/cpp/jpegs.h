@@ -54,6 +54,16 @@ inline Pixels any_jpeg(Dice& dice, Size size) {
   return {data, data + length};
 }
 
+inline Pixels damaged(Pixels file, Dice& dice) {
+  const auto anywhere = [&] { return dice.between(0, static_cast<int>(file.size()) - 1); };
+  if (dice.between(0, 4) == 0) return {file.begin(), file.begin() + anywhere()};
+  for (int hits = dice.between(1, 3); hits > 0; --hits) {
+    const int at = dice.between(0, 3) == 0 ? anywhere() % 600 : anywhere();
+    file[at] = static_cast<uint8_t>(dice.between(0, 255));
+  }
+  return file;
+}
+
 inline Pixels copy_of(const ImageView& view) {
   Pixels pixels;
   for (int y = 0; y < view.size.height; ++y) {

@@ -130,6 +130,31 @@ TEST_CASE("normalising gives the reference's result at every length and type") {
   }
 }
 
+TEST_CASE("unstuffing drops the zero after each 0xff, and stops at a marker") {
+  Dice dice(9);
+  for (int round = 0; round < 2000; ++round) {
+    std::vector<uint8_t> plain = dice.bytes(dice.between(1, 600));
+    std::vector<uint8_t> stuffed;
+    const int rarity = 1 << dice.between(0, 8);
+    for (uint8_t& byte : plain) {
+      if (dice.between(1, rarity) == 1) byte = 0xff;
+      stuffed.push_back(byte);
+      if (byte == 0xff) stuffed.push_back(0);
+    }
+    const size_t end = stuffed.size();
+    if (dice.coin()) stuffed.push_back(0xff);
+    if (stuffed.size() > end) stuffed.resize(stuffed.size() + dice.between(0, 200), 0xd9);
+    stuffed.shrink_to_fit();
+    for (const Kernels& kernels : supported_kernels()) {
+      std::vector<uint8_t> out(stuffed.size());
+      const Unstuffed done = kernels.unstuff(stuffed.data(), stuffed.size(), out.data());
+      out.resize(done.written);
+      REQUIRE(done.read == end);
+      REQUIRE((out == plain));
+    }
+  }
+}
+
 TEST_CASE("half floats round to even, overflow and underflow as IEEE 754 says") {
   CHECK(to_float16(1) == 0x3c00);
   CHECK(to_float16(-2) == 0xc000);

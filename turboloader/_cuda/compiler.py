@@ -19,6 +19,7 @@ _OPTIONS = {
     "std": "c++17",
     "fma": False,  # It rounds differently, and results must be the CPU's.
     "device_as_default_execution_space": True,
+    "minimal": nvrtc.nvrtcVersion()[1:] >= (12, 4),  # It leaves out what we do not use, for speed.
 }
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 

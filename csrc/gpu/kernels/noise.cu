@@ -1,4 +1,5 @@
 // Noise and erasing. As in transforms/noise.cpp, values are numbered plane by plane.
+#include "gpu/kernels/floats.cuh"
 #include "gpu/kernels/work.cuh"
 #include "kernels/noise.h"
 
@@ -55,8 +56,7 @@ TURBOLOADER_KERNEL(Erase, erase) {
   if (type == Type::kUint8) return erase_as<uint8_t>(work, wrapped);
   if (type == Type::kFloat32) return erase_as<float>(work, [](float value) { return value; });
   erase_as<uint16_t>(work, [=](float value) -> int {
-    if (type == Type::kFloat16) return to_float16(value);
-    return type == Type::kBfloat16 ? to_bfloat16(value) : wrapped(value);
+    return type < Type::kFloat32 ? wrapped(value) : bits_in(type, value);
   });
 }
 

@@ -35,6 +35,7 @@ struct Image : View {
 // Calls `use(i)` for each i below `count`, among the threads of this block.
 template <class Use>
 void in_block(int count, Use use) {
+#pragma unroll 1
   for (int i = threadIdx.x; i < count; i += blockDim.x) use(i);
 }
 
@@ -78,6 +79,7 @@ struct Work {
   template <class Use>
   void each(int count, Use use) const {
     const Range range = share(count);
+#pragma unroll 1
     for (int i = range.begin; i < range.end; i += blockDim.x) use(i);
   }
 

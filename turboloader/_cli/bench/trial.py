@@ -94,6 +94,7 @@ def _measure(
 
 def _child(pipe: Connection, cache: str, arguments: tuple[Contender, Job, int, int, bool]) -> None:
     os.environ["TURBOLOADER_CACHE_DIR"] = cache  # An empty one, so that a first epoch is one.
+    os.environ["CUDA_CACHE_PATH"] = cache  # NVRTC has a cache of its own.
     os.setpgrp()  # So that the parent can end it together with its workers.
     multiprocessing.set_start_method("fork", force=True)  # torch's quickest and leanest.
     warnings.simplefilter("ignore")  # The parent has said what there is to say of the files.
