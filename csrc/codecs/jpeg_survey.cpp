@@ -58,7 +58,7 @@ void find_strides(const HuffmanSpec& spec, bool is_ac, int width, const Stride* 
 }
 
 void build_table(const HuffmanSpec& spec, bool is_ac, Stride* table) {
-  std::array<Stride, kTableSize> shorter;
+  std::array<Stride, kTableSize> shorter{};
   for (int width = 1; is_ac && width < kIndexBits; ++width) {
     find_strides(spec, true, width, shorter.data(), &shorter[size_t{1} << width]);
   }
