@@ -105,7 +105,8 @@ def convert(photos: str) -> None:
         steps = T.Compose([*before, T.ToTensor(dtype, channels_last), T.Normalize(MEAN, STD)])
         loader = Loader(source, BATCH, fields=Image("x"), transform=steps, device="cuda")
         moved = pixels.size + max(batch.nbytes for batch in loader)
-        ours = sum(gpu_times(lambda loader=loader: list(loader))["convert_levels"]) / len(loader)
+        times = gpu_times(lambda loader=loader: list(loader))["convert_levels"]
+        ours = statistics.fmean(times[-6:])  # A pass's first batches may come in two waves.
         buffers = torch.randint(256, (13, moved // 2), dtype=torch.uint8, device="cuda")
         copies = gpu_times(
             lambda x=buffers: [(other.max(), x[n].copy_(x[n - 6])) for n in range(13)]

@@ -5,6 +5,7 @@ import dataclasses
 import gc
 import itertools
 import pickle
+import time
 
 import numpy as np
 import pytest
@@ -15,6 +16,8 @@ from writers import write_tar
 
 from turboloader import Array, Arrays, DataError, Index, Loader, _devices
 from turboloader import transforms as T
+from turboloader._cli import main
+from turboloader._cuda.gpu import gpu_of
 
 Pair = collections.namedtuple("Pair", "x names")
 
@@ -75,6 +78,70 @@ def test_containers_keep_their_types(any_gpu):
     assert_same(to_cpu([each.x for each in batch.values()]), [torch.from_numpy(rows(4))] * 3)
 
 
+class Frozen(collections.abc.Mapping):
+    def __init__(self, items):
+        self._items = items
+
+    def __getitem__(self, key):
+        return self._items[key]
+
+    def __iter__(self):
+        return iter(self._items)
+
+    def __len__(self):
+        return len(self._items)
+
+
+class Tagged(list):
+    def __init__(self, x, tag):
+        super().__init__([x])
+        self.tag = tag
+
+
+@dataclasses.dataclass
+class Unfinished:
+    x: torch.Tensor
+    later: int = dataclasses.field(init=False)
+
+
+@pytest.mark.filterwarnings("ignore:.*nested tensors")
+def test_unusual_containers_and_tensors(any_gpu):
+    def collate(samples):
+        x = torch.stack(samples)
+        packed = torch.nn.utils.rnn.pack_sequence([x, x[:1]])
+        return (
+            Frozen({"x": x}),
+            Tagged(x, 7),
+            Unfinished(x),
+            packed,
+            torch.nested.nested_tensor([x]),
+        )
+
+    [batch] = Loader(Arrays(x=rows(4)), 4, collate_fn=collate, device="cuda")
+    frozen, tagged, unfinished, packed, nested = batch
+    assert (type(frozen), tagged.tag, packed.batch_sizes.device.type) == (Frozen, 7, "cpu")
+    found = [frozen["x"], tagged[0], unfinished.x, nested[0], packed.data[[0, 2, 3, 4]]]
+    assert_same(to_cpu(found), [torch.from_numpy(rows(4))] * 5)
+
+
+def test_a_batch_that_was_sent_ahead_under_inference_mode_can_be_trained_on(any_gpu):
+    batches = iter(Loader(Arrays(x=rows()), 2, device="cuda"))
+    with torch.inference_mode():
+        for _ in range(3):
+            next(batches)
+            time.sleep(0.05)
+    assert not next(batches).is_inference()
+
+
+@needs_gpu
+def test_a_collate_fn_may_fill_one_pinned_buffer_again_and_again():
+    buffer = torch.empty(2, 2**14).pin_memory()
+    loader = Loader(Arrays(x=rows()), 2, collate_fn=lambda x: torch.stack(x, out=buffer), device=0)
+    with gpu_of(loader.device).aside():
+        keep_busy(50)
+    assert_same(to_cpu(list(loader)), list(torch.from_numpy(rows()).split(2)))
+
+
 def test_break_resume_and_two_live_passes(any_gpu, folder):
     def make(device):
         return Loader(folder, 2, True, transform=TRAIN, seed=5, device=device)
@@ -112,7 +179,7 @@ def test_another_of_torchs_devices(folder):
     assert (images.device.type, images.shape, labels.shape) == ("meta", (4, 3, 32, 32), (4, 3))
 
 
-def test_it_says_what_is_missing(folder, monkeypatch):
+def test_it_says_what_is_missing(folder, monkeypatch, capsys):
     for arguments, kind, message in [
         ({"device": "gpu"}, ValueError, "such as 'cuda', not 'gpu'"),
         ({"device": 1.5}, TypeError, "such as 'cuda'"),
@@ -125,14 +192,16 @@ def test_it_says_what_is_missing(folder, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     with pytest.raises(ValueError, match=r"no 'cuda:2': torch finds 2 GPU"):
         Loader(folder, device=2)
-    monkeypatch.setattr(_devices, "is_installed", lambda module: False)
-    with pytest.raises(ModuleNotFoundError, match=r"pip install 'cuda-core\[cu12\]'"):
+    monkeypatch.setattr(_devices, "_version", lambda package: (1, 1))
+    with pytest.raises(ModuleNotFoundError, match=r"pip install -U 'cuda-core\[cu12\]'"):
         Loader(folder, device="cuda")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(
         RuntimeError, match=r"needs an NVIDIA GPU.*also needs the package cuda-core"
     ):
         Loader(folder, device="cuda")
+    assert main(["bench", "--device", "cuda"]) == 1
+    assert "error: device='cuda' needs an NVIDIA GPU" in capsys.readouterr().err
     monkeypatch.setattr(torch.version, "cuda", None)
     with pytest.raises(RuntimeError, match="needs a build of torch for CUDA"):
         Loader(folder, device=torch.device("cuda"))
@@ -158,8 +227,6 @@ def test_a_slow_consumer_reads_each_batch_long_after_letting_go(folder, own_stre
 
 @needs_gpu
 def test_a_slow_copy_is_waited_for_and_keeps_its_source(folder):
-    from turboloader._cuda.gpu import gpu_of
-
     for dataset, arguments in ((folder, {"transform": TRAIN}), (Arrays(x=rows()), {})):
         loader, copies = Loader(dataset, 2, seed=0, device="cuda", **arguments), []
         for batch in loader:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from turboloader import Arrays, DataError, Image, ImageFiles, Loader, Mask
 from turboloader import transforms as T
+from turboloader._cuda import pinned
 
 ANY_TYPE = [
     T.RandomResizedCrop((21, 30)),
@@ -143,6 +144,7 @@ def test_the_tail_after_the_last_callable_goes_to_the_gpu(any_gpu, folder):
     assert check_like_cpu(folder, transform=TRAIN | darken)["split"]["image"]["gpu"] == []
     check_like_cpu(folder, transform=TRAIN | darken | T.RandomErasing() | T.ToTensor("bfloat16"))
     check_like_cpu(folder, transform=crop | T.RandomApply([darken]) | jitter | T.ToTensor())
+    assert check_like_cpu(folder, transform=crop | darken | jitter)["split"]["image"]["gpu"]
     by_sample = check_like_cpu(folder, transform=TRAIN, sample_transform=lambda sample, rng: sample)
     assert by_sample["split"]["image"]["gpu"] == []
 
@@ -171,6 +173,17 @@ def test_a_batch_larger_than_a_slab_or_the_scratch_memory_comes_in_waves(any_gpu
     check(np.tile(images()[:3], (8, 25, 25, 1)), T.RandomVerticalFlip(), batch_size=24)
     grown = T.ToTensor() | T.Resize((1500, 1500), "nearest") | T.Pad(1) | T.Resize(9, "nearest")
     check(images(), grown, batch_size=12)
+
+
+def test_samples_that_take_turns_in_the_scratch_memory_share_a_slab(emulated_gpu, monkeypatch):
+    sizes, allocate = [], pinned._allocate
+    monkeypatch.setattr(pinned, "_allocate", lambda n, gpu: sizes.append(n) or allocate(n, gpu))
+    monkeypatch.setattr(
+        emulated_gpu, "launch", lambda *launch: emulated_gpu.launches.append(launch)
+    )
+    grown = T.Resize((5000, 5000), "nearest") | T.Resize(9, "nearest")
+    list(Loader(Arrays(x=images()), 12, transform=grown, device="cuda"))
+    assert (len(sizes), len(emulated_gpu.launches)) == (1, 4 * 4)
 
 
 def test_the_samples_of_a_batch_share_their_launches(emulated_gpu, folder):

@@ -1,12 +1,23 @@
 """The `device` argument, checked."""
 
+import contextlib
+import importlib.metadata
+import re
 from typing import Any
 
-from turboloader._errors import is_installed, require
+from turboloader._errors import require
 
 
 def is_cuda(device: Any) -> bool:
     return device is not None and device.type == "cuda"
+
+
+def made_current(device: Any) -> contextlib.AbstractContextManager[Any]:
+    if not is_cuda(device) or device.index is None:
+        return contextlib.nullcontext()
+    import torch
+
+    return torch.cuda.device(device)
 
 
 def choose_device(given: Any, output: str) -> Any:
@@ -29,9 +40,9 @@ def choose_device(given: Any, output: str) -> Any:
 
 
 def check_cuda(torch: Any, device: Any) -> None:
-    lacks_extra = not (is_installed("cuda.core") and is_installed("cuda.bindings"))
+    lacks_extra = _version("cuda-core") < (1, 2) or not _version("cuda-bindings")
     major = (torch.version.cuda or "13").partition(".")[0]
-    extra = f"the package cuda-core (pip install 'cuda-core[cu{major}]')"
+    extra = f"the package cuda-core, 1.2 or later (pip install -U 'cuda-core[cu{major}]')"
     if torch.version.cuda is None:
         missing = f"a build of torch for CUDA, which {torch.__version__} is not"
     elif not torch.cuda.is_available():
@@ -44,3 +55,11 @@ def check_cuda(torch: Any, device: Any) -> None:
         return
     also = f"; it also needs {extra}" if lacks_extra else ""
     raise RuntimeError(f"device='{device}' needs {missing}{also}")
+
+
+def _version(package: str) -> tuple[int, ...]:
+    """Empty if it is not installed."""
+    try:
+        return tuple(map(int, re.findall(r"\d+", importlib.metadata.version(package))[:2]))
+    except importlib.metadata.PackageNotFoundError:
+        return ()

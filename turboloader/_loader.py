@@ -88,6 +88,7 @@ class Loader:
 
     batch_size = _Argument[int | None](is_fixed=True)
     drop_last = _Argument[bool](is_fixed=True)
+    device = _Argument[Any](is_fixed=True)
     persistent_workers = _Argument[bool](is_fixed=True)
     collate_fn = _Argument[Callable[[Any], Any] | None]()
     pin_memory = _Argument[bool]()

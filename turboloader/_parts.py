@@ -58,9 +58,9 @@ class ImagePart(Part):
         self.channels_last = program.channels_last
         self.makes_bfloat16 = program.makes_bfloat16
         self.is_random = program.is_random
-        # Samples whose types differ are stacked by NumPy's rules, and it casts masks too.
-        is_typed = form.dtype is not None and not form.is_widened and form.mask_cast is None
-        self.is_on_gpu = has_gpu and is_typed and program.has_tail
+        # NumPy casts masks, and finds one type for those of files that differ.
+        is_numpys = form.is_mask and (form.dtype is None or form.is_widened or form.mask_cast)
+        self.is_on_gpu = has_gpu and program.has_tail and not is_numpys
         self.is_all_on_gpu = self.is_on_gpu and not program.needs_python
         self.decoder: str | None = None  # "cpu" or "gpu", if the images are encoded.
         self._program = program

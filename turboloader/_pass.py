@@ -179,7 +179,7 @@ class IndexedPass(Pass):
             self._finalizer = weakref.finalize(self, workers.stop)
             self._workers = workers
         makings = workers.wait(self._check_open)
-        self._loader._ledger.add_wait(time.perf_counter() - start)
+        self._loader._ledger.add_wait(time.perf_counter() - start - workers.finishing_seconds)
         if schedule[schedule.spent + 1] is None:  # The caller may never ask for the end.
             self._stop_workers()
         return makings

@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import importlib.util
 import sys
+from collections import UserDict
 from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
@@ -115,24 +116,45 @@ def moves_itself(value: Any) -> bool:
 
 
 def map_within(function: Callable[[Any], Any], value: Any) -> Any:
-    """As `map_leaves`, but every container keeps its type, and data classes count as containers."""
-    if is_tensor(value):
+    """As `map_leaves`, but containers keep their types, and data classes count among them.
+
+    One that has a `to` method is a leaf, unless it is a mere dict: it may know better, as a
+    PackedSequence does.
+    """
+    if is_tensor(value) or (moves_itself(value) and not isinstance(value, dict | UserDict)):
         return function(value)
+    if isinstance(value, Mapping):
+        return _refilled(value, {key: map_within(function, item) for key, item in value.items()})
     if isinstance(value, tuple | list):
         if set(map(type, value)) <= {str, bytes}:
             return value
-        return same_sequence(value, [map_within(function, item) for item in value])
-    if isinstance(value, Mapping):
-        items = {key: map_within(function, item) for key, item in value.items()}
-        if not isinstance(value, MutableMapping):
-            return items
-        result = copy.copy(value)
-        for key, item in items.items():
-            result[key] = item
-        return result
-    if dataclasses.is_dataclass(value) and not (isinstance(value, type) or moves_itself(value)):
+        return _refilled(value, {n: map_within(function, item) for n, item in enumerate(value)})
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
         twin = copy.copy(value)
         for name in (field.name for field in dataclasses.fields(value)):
-            object.__setattr__(twin, name, map_within(function, getattr(value, name)))
+            if hasattr(value, name):
+                object.__setattr__(twin, name, map_within(function, getattr(value, name)))
         return twin
     return function(value)
+
+
+def _refilled(container: Any, items: dict[Any, Any]) -> Any:
+    """A plain dict or tuple, if the container can neither be changed nor built from its items."""
+    if isinstance(container, MutableMapping | list):
+        twin = copy.copy(container)
+        for key, item in items.items():
+            twin[key] = item
+        return twin
+    is_mapping = isinstance(container, Mapping)
+    try:
+        return type(container)(items) if is_mapping else same_sequence(container, [*items.values()])
+    except TypeError:
+        return items if is_mapping else tuple(items.values())
+
+
+def is_plain_on_cpu(value: Any) -> bool:
+    """Whether it is a tensor that is no more than its strided memory."""
+    import torch
+
+    is_dense = type(value) is torch.Tensor and value.layout == torch.strided
+    return is_dense and value.is_cpu and not (value.is_nested or value.is_quantized)

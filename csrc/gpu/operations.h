@@ -19,8 +19,8 @@ namespace turboloader::gpu {
 // Each kernel: its operation, its name, its file, the threads of a block, and the items of work
 // that a block should get.
 #define TURBOLOADER_GPU_KERNELS(X)                            \
-  X(DecodeBlocks, decode_blocks, jpeg, 128, 128)              \
-  X(ComposePixels, compose_pixels, jpeg, 256, 4096)           \
+  X(DecodeBlocks, decode_blocks, jpeg_blocks, 128, 128)       \
+  X(ComposePixels, compose_pixels, jpeg_pixels, 256, 4096)    \
   X(Filter, filter, filter, 256, 4096)                        \
   X(Convert, convert, convert, 256, 4096)                     \
   X(ConvertLevels, convert_levels, convert_levels, 256, 8192) \

@@ -18,7 +18,7 @@ size_t launch_bytes(const Packet::Step& step) {
 Place Shipment::Sample::place_of(uint32_t image) const {
   if (image == 0) return {source, Space::kSlab};
   if (image == steps.back().out) return {in_batch, Space::kBatch};
-  return {scratch[image % 2], Space::kScratch};
+  return {in_scratch + image % 2 * scratch_bytes[0], Space::kScratch};
 }
 
 Shipment::Shipment(size_t rows, Slabs& slabs) : samples_(rows), slabs_(slabs) { begin_wave(0); }
@@ -38,18 +38,16 @@ void Shipment::add(size_t row, const Packet& packet) {
   Sample& sample = samples_[row];
   sample.steps = packet.steps();
   sample.spec = packet.result();
+  sample.scratch_bytes = packet.scratch_bytes();
   packet.write(reserve(packet, sample));
 }
 
 uint8_t* Shipment::reserve(const Packet& packet, Sample& sample) {
   size_t needed = packet.bytes();
   for (const Packet::Step& step : packet.steps()) needed += launch_bytes(step);
-  const auto [even, odd] = packet.scratch_bytes();
 
   const std::scoped_lock lock(mutex_);
-  const size_t scratch = waves_.back().scratch_bytes;
-  if (needed > room_ || (scratch > 0 && scratch + even + odd > kMaxScratchBytes))
-    begin_wave(needed);
+  if (needed > room_) begin_wave(needed);
   bytes_ += needed;
   ++added_;
   room_ -= needed;
@@ -57,8 +55,6 @@ uint8_t* Shipment::reserve(const Packet& packet, Sample& sample) {
   sample.wave = waves_.size() - 1;
   sample.offset = std::exchange(wave.bytes, wave.bytes + packet.bytes());
   sample.source = sample.offset + packet.source_offset();
-  sample.scratch = {wave.scratch_bytes, wave.scratch_bytes + even};
-  wave.scratch_bytes += even + odd;
   return wave.slab.get() + sample.offset;
 }
 
@@ -93,6 +89,23 @@ void Shipment::schedule(std::vector<Sample*> samples, Wave& wave) {
   }
 }
 
+// As many at a time as the scratch memory holds.
+void Shipment::schedule_in_turns(const std::vector<Sample*>& samples, Wave& wave) {
+  std::vector<Sample*> together;
+  size_t used = 0;
+  for (Sample* sample : samples) {
+    const size_t needed = sample->scratch_bytes[0] + sample->scratch_bytes[1];
+    if (used + needed > kMaxScratchBytes) {
+      schedule(std::exchange(together, {}), wave);
+      used = 0;
+    }
+    sample->in_scratch = std::exchange(used, used + needed);
+    wave.scratch_bytes = std::max(wave.scratch_bytes, used);
+    together.push_back(sample);
+  }
+  schedule(std::move(together), wave);
+}
+
 Job Shipment::finish(const std::vector<size_t>& rows) {
   Job job;
   if (rows.empty()) return job;
@@ -112,7 +125,7 @@ Job Shipment::finish(const std::vector<size_t>& rows) {
   }
   for (size_t n = 0; n < waves_.size(); ++n) {
     if (by_wave[n].empty()) continue;
-    schedule(std::move(by_wave[n]), waves_[n]);
+    schedule_in_turns(by_wave[n], waves_[n]);
     job.waves.push_back(std::move(waves_[n]));
   }
   return job;

@@ -62,7 +62,8 @@ class Shipment {
     size_t wave = 0;
     size_t offset = 0;  // In the slab.
     size_t source = 0;
-    std::array<size_t, 2> scratch{};
+    std::array<size_t, 2> scratch_bytes{};
+    size_t in_scratch = 0;
     size_t in_batch = 0;
     std::vector<Packet::Step> steps;
     size_t launched = 0;
@@ -73,6 +74,7 @@ class Shipment {
 
   void begin_wave(size_t least_bytes);
   uint8_t* reserve(const Packet& packet, Sample& sample);
+  static void schedule_in_turns(const std::vector<Sample*>& samples, Wave& wave);
   static void schedule(std::vector<Sample*> samples, Wave& wave);
 
   std::vector<Sample> samples_;

@@ -13,7 +13,8 @@
 #include "gpu/kernels/convert.cu"
 #include "gpu/kernels/convert_levels.cu"
 #include "gpu/kernels/filter.cu"
-#include "gpu/kernels/jpeg.cu"
+#include "gpu/kernels/jpeg_blocks.cu"
+#include "gpu/kernels/jpeg_pixels.cu"
 #include "gpu/kernels/noise.cu"
 #include "gpu/kernels/warp.cu"
 // clang-format on
@@ -68,7 +69,7 @@ TEST_CASE("the GPU's crop of a JPEG is libjpeg's, for any sampling and down to o
   Dice dice(1);
   int taken = 0;
   int narrow = 0;
-  for (int round = 0; round < 500; ++round) {
+  for (int round = 0; round < 800; ++round) {
     const Size size = round % 3 == 0 ? Size{dice.between(1, 9), dice.between(200, 500)}
                                      : Size{dice.between(1, 300), dice.between(1, 120)};
     Pixels file = any_jpeg(dice, size);

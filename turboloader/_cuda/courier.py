@@ -22,7 +22,7 @@ class Sent:
     batch: Any = None
     tensors: list[torch.Tensor] = dataclasses.field(default_factory=list)
     ready: Any = None
-    has_strangers: bool = False  # Objects that must move themselves.
+    has_self_movers: bool = False
 
 
 def _move_itself(value: Any, device: torch.device) -> Any:
@@ -42,16 +42,17 @@ class Courier:
         def move(value: Any) -> Any:
             if isinstance(value, Unmade):
                 moved = self.make(value, account)
-            elif type(value) is torch.Tensor and value.is_cpu and value.layout == torch.strided:
+            elif _tensors.is_plain_on_cpu(value):
                 moved = self._upload(value, account)
                 account.on_host[id(moved)] = value
             else:
-                sent.has_strangers |= _tensors.moves_itself(value)
+                sent.has_self_movers |= _tensors.moves_itself(value)
                 return value
             sent.tensors.append(moved)
             return moved
 
-        with self.gpu.aside():
+        # The batch may be taken later, in another mode than that of this call.
+        with self.gpu.aside(), torch.inference_mode(False):
             sent.batch = _tensors.map_within(move, batch)
             sent.ready = self.gpu.mark()
         return sent
@@ -61,13 +62,14 @@ class Courier:
         if len(self._steps) > _MAX_LEAD:
             self._steps.popleft().synchronize()
         self.gpu.share(sent.tensors, sent.ready)
-        if not sent.has_strangers:
+        if not sent.has_self_movers:
             return sent.batch
         return _tensors.map_within(lambda value: _move_itself(value, self.gpu.device), sent.batch)
 
     def _upload(self, tensor: torch.Tensor, account: Account) -> Any:
         account.counts["bytes_uploaded"] += tensor.nbytes
-        return self._pinned.pin(tensor).to(self.gpu.device, non_blocking=True)
+        source = tensor if account.is_pinned else self._pinned.pin(tensor)
+        return source.to(self.gpu.device, non_blocking=True)
 
     def make(self, images: Unmade, account: Account) -> torch.Tensor:
         """See "the way through the GPU" in the core's gpu/operations.h."""

@@ -3,7 +3,7 @@
 import concurrent.futures
 import contextlib
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,9 +18,12 @@ class Gpu:
         self._files: dict[str, Any] = {}
         self._kernels: dict[str, Any] = {}
 
-    def aside(self) -> contextlib.AbstractContextManager[Any]:
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
         """Within this, torch's work goes to our stream."""
-        return torch.cuda.stream(self._stream)
+        # The stream's context alone would also touch the current GPU, and start CUDA on it.
+        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
+            yield
 
     def mark(self) -> Any:
         """An event on the current stream. Waiting for it takes no CPU."""

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from turboloader import _core
+from turboloader import _core, _tensors
 
 _LEAST_BYTES = 2**16  # Copying less costs less than a worker's call into Python.
 
@@ -38,16 +38,15 @@ class PinnedMemory:
         return array
 
     def pin(self, value: Any) -> Any:
-        """A tensor's values in pinned memory. Those that the core put there are not copied."""
-        if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
+        """A tensor's values in pinned memory. Only those that the core put there are not copied.
+
+        A tensor that is pinned already may be a buffer that its owner is about to fill again.
+        """
+        if not _tensors.is_plain_on_cpu(value):
             return value.pin_memory() if hasattr(value, "pin_memory") else value
-        if not value.is_cpu:
-            return value
-        storage = value.untyped_storage()
-        if (lent := _lent.get(storage.data_ptr())) is not None and not value.requires_grad:
+        lent = _lent.get(value.untyped_storage().data_ptr())
+        if lent is not None and not value.requires_grad:
             return _view(lent.base, value, value.storage_offset(), value.stride())
-        if storage.resizable() and value.is_pinned():  # So it is torch's own, and not NumPy's.
-            return value
         layout = torch.empty_like(value, device="meta").stride()
         return _view(_allocate(value.nbytes, self._gpu), value, 0, layout).copy_(value)
 

@@ -20,6 +20,7 @@ class Account:
     fatal: DataError | None = None
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+    is_pinned: bool = False  # Its tensors are copies that torch's pinning thread has made.
     # What was copied to a GPU, by the copy's id. Reading that would wait for the training.
     on_host: dict[int, Any] = dataclasses.field(default_factory=dict)
 
@@ -43,6 +44,8 @@ class Ticket(NamedTuple):
 
 class Workers(abc.ABC):
     """They make a schedule's batches in order, from the first that is not spent."""
+
+    finishing_seconds = 0.0  # The part of the latest `wait` that was work, and not waiting.
 
     @abc.abstractmethod
     def wait(self, check_open: Callable[[], None]) -> Any:

@@ -1,6 +1,7 @@
 """Another supply's batches, on a device."""
 
 import collections
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -44,10 +45,12 @@ class _OneAhead(Workers):
         self._sent: collections.deque[Parcel] = collections.deque()
 
     def wait(self, check_open: Callable[[], None]) -> Parcel:
-        if not self._sent:
-            self._sent.append(self._delivery.send(self._workers.wait(check_open)))
+        ready = [] if self._sent else [self._workers.wait(check_open)]
+        start = time.perf_counter()
+        self._sent += map(self._delivery.send, ready)
         if (makings := self._workers.poll()) is not None:
             self._sent.append(self._delivery.send(makings))
+        self.finishing_seconds = time.perf_counter() - start
         return self._sent.popleft()
 
     def stop(self) -> None:

@@ -5,6 +5,7 @@ brings tensors back through shared memory. To it, a whole batch of ours is one s
 """
 
 import dataclasses
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ import torch.utils.data
 from torch._utils import ExceptionWrapper
 from torch.utils.data._utils import pin_memory
 
-from turboloader import _tensors
+from turboloader import _devices, _tensors
 from turboloader._arguments import Arguments
 from turboloader._errors import DataError
 from turboloader._order import ranks
@@ -22,8 +23,12 @@ from turboloader._seeds import derive
 from turboloader._supply.base import Account
 
 
-def _pinned_if_tensor(value: Any) -> Any:
-    return value.pin_memory() if _tensors.is_tensor(value) else value
+def _pinned(batch: Any) -> Any:
+    return pin_memory.pin_memory(batch)  # type: ignore[no-untyped-call]
+
+
+def _pinned_if_plain(value: Any) -> Any:
+    return value.pin_memory() if _tensors.is_plain_on_cpu(value) else value
 
 
 @dataclasses.dataclass
@@ -33,6 +38,7 @@ class Parcel:
     batch: Any
     account: Account
     error: Exception | ExceptionWrapper | None = None
+    is_for_gpu: bool = False
 
     @classmethod
     def of(cls, make: Callable[[Account], Any]) -> "Parcel":
@@ -58,12 +64,19 @@ class Parcel:
 
     def pin_memory(self) -> "Parcel":
         """torch calls this on its pinning thread."""
-        self.batch = _tensors.map_within(_pinned_if_tensor, self.batch)
+        if self.is_for_gpu:  # torch's function would make lists of tuples.
+            self.batch = _tensors.map_within(_pinned_if_plain, self.batch)
+            self.account.is_pinned = True
+        else:
+            self.batch = _pinned(self.batch)
         return self
 
 
-def _as_it_is(parcel: Parcel) -> Parcel:
-    return parcel
+def _addressed(is_for_gpu: bool, item: Any) -> Any:
+    """`item` is a parcel, or holds one."""
+    if (parcel := getattr(item, "parcel", item)) is not None:
+        parcel.is_for_gpu = is_for_gpu
+    return item
 
 
 @dataclasses.dataclass
@@ -83,6 +96,7 @@ class Crew:
 
     def __init__(self, work: Any, arguments: Arguments, sampler: Any = None) -> None:
         self._process = os.getpid()
+        self._device = arguments.device
         self._generator = torch.Generator()
         self.parcels: Any = None
         self._loader = torch.utils.data.DataLoader(
@@ -90,7 +104,7 @@ class Crew:
             batch_size=None,
             sampler=sampler,
             num_workers=arguments.num_workers or 0,
-            collate_fn=_as_it_is,  # type: ignore[arg-type]
+            collate_fn=functools.partial(_addressed, _devices.is_cuda(arguments.device)),
             pin_memory=arguments.pins,
             timeout=arguments.timeout,
             worker_init_fn=_StartWorker(arguments.worker_init_fn),
@@ -107,7 +121,8 @@ class Crew:
 
     def start(self, key: int) -> None:
         self._generator.manual_seed(derive(key, "workers", ranks.of_process().number))
-        self.parcels = iter(self._loader)
+        with _devices.made_current(self._device):  # The pinning thread takes that GPU.
+            self.parcels = iter(self._loader)
 
     def dismiss(self) -> None:
         """At once: a traceback may keep torch's iterator alive for long."""
@@ -144,5 +159,5 @@ class Reserve:
 def in_output_type(batch: Any, arguments: Arguments) -> Any:
     if arguments.output == "numpy":
         return _tensors.from_torch(batch)
-    # After the pinning thread, this gives torch's forms, and has other objects pin themselves.
-    return pin_memory.pin_memory(batch) if arguments.pin_memory else batch  # type: ignore[no-untyped-call]
+    is_due = arguments.pin_memory and arguments.device is None and not arguments.num_workers
+    return _pinned(batch) if is_due else batch

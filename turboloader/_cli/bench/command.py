@@ -18,7 +18,7 @@ from rich.progress import Progress
 
 import turboloader
 from turboloader._cli.bench import report
-from turboloader._cli.bench.contenders import TURBOLOADER, Contender, usual_peer, usual_peers
+from turboloader._cli.bench.contenders import TURBOLOADER, Contender, ours, usual_peer, usual_peers
 from turboloader._cli.bench.job import RECIPES, Job, default_images
 from turboloader._cli.bench.photos import write_photos
 from turboloader._cli.bench.race import Race
@@ -71,7 +71,10 @@ def _check_ahead(arguments: argparse.Namespace, contenders: Sequence[Contender])
         missing.add("matplotlib")
     if missing:
         raise ModuleNotFoundError(f"the benchmark needs: pip install {' '.join(sorted(missing))}")
-    choose_device(arguments.device, "torch")
+    try:
+        choose_device(arguments.device, "torch")
+    except RuntimeError as error:
+        raise ValueError(*error.args) from None
     for output in (arguments.json, arguments.plot):
         if output in (None, "-"):
             continue
@@ -104,7 +107,7 @@ def _measure(
     choices = (arguments.fields, arguments.groups, arguments.samples)
     job = Job.plan(path, *choices, arguments.recipe, arguments.batch_size, arguments.device)
     job = dataclasses.replace(job, cache_bytes=arguments.cache_bytes, draft=arguments.draft)
-    contenders = [TURBOLOADER, *usual_peers(job), *more_peers(job)]
+    contenders = [ours(job), *usual_peers(job), *more_peers(job)]
     _check_ahead(arguments, contenders)
     task = progress.add_task("")
     race = Race(

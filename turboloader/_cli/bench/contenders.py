@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import PIL.Image
@@ -124,6 +124,10 @@ def _build_by_hand(job: Job, workers: int) -> Iterable[Any]:
 
 def _with_or_without_workers(cpus: int) -> list[int]:
     return [0, *around_cpu_count(cpus)]
+
+
+def ours(job: Job) -> Contender:
+    return replace(TURBOLOADER, imports=("torch", "cuda.core")) if job.device else TURBOLOADER
 
 
 def usual_peers(job: Job) -> list[Contender]:
