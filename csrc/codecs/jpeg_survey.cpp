@@ -64,7 +64,8 @@ void build_table(const HuffmanSpec& spec, bool is_ac, Stride* table) {
   }
   find_strides(spec, is_ac, kIndexBits, shorter.data(), table);
   // A longer code leads to a slot that needs care.
-  std::replace(table, table + kTableSize, Stride{0}, Stride((is_ac ? kLast + 1 : 1) << 8));
+  std::replace(table, table + kTableSize, Stride{0},
+               static_cast<Stride>((is_ac ? kLast + 1 : 1) << 8));
 }
 
 struct Reader {

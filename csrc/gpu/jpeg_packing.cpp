@@ -29,7 +29,7 @@ std::vector<Piece> add_pieces(const jpeg::CodedImage& image, const Rect& window,
   pieces.reserve(static_cast<size_t>(window.width / index.spacing() + 2) * window.height);
   for (int row = window.top; row < window.top + window.height; ++row) {
     const size_t begin = index.at(window.left, row).position / 8;
-    const size_t end = divide_up<size_t>(index.after(right - 1, row, image.scan.size() * 8), 8);
+    const auto end = divide_up<size_t>(index.after(right - 1, row, image.scan.size() * 8), 8);
     for (int column = window.left - window.left % index.spacing(); column < right;
          column += index.spacing()) {
       const auto [position, dc] = index.at(column, row);

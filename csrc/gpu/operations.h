@@ -23,7 +23,7 @@ namespace turboloader::gpu {
   X(ComposePixels, compose_pixels, jpeg_pixels, 256, 4096)    \
   X(Filter, filter, filter, 256, 4096)                        \
   X(Convert, convert, convert, 256, 4096)                     \
-  X(ConvertLevels, convert_levels, convert_levels, 256, 8192) \
+  X(ConvertLevels, convert_levels, convert_levels, 256, 4096) \
   X(CountLevels, count_levels, color, 256, 8192)              \
   X(FitTables, fit_tables, color, 256, 1)                     \
   X(LookUp, look_up, color, 256, 4096)                        \

@@ -5,10 +5,12 @@
 #include "gpu/kernels/floats.cuh"
 #include "gpu/kernels/work.cuh"
 
-#ifndef FLY
-#define FLY 4
-#endif
 namespace turboloader::gpu {
+
+// While one block waits to learn its task, others keep the memory busy.
+template <>
+inline constexpr int kBlocksAtOnce<ConvertLevels> = 8;
+
 namespace {
 
 // Those of three channels, twice over, for four values in a row that begin with any channel.
@@ -52,27 +54,27 @@ void look_up_levels(const Work<ConvertLevels>& work, const ConvertLevels& op,
 
   if (const bool is_planar = op.in.is_planar(); is_planar || op.out.is_interleaved()) {
     const auto* words = reinterpret_cast<const uint32_t*>(work.in);
-    stream<FLY>(work, words, fours * op.in.channels, [&](int i, uint32_t word) {
+    stream<4>(work, words, fours * op.in.channels, [&](int i, uint32_t word) {
       const int plane = (i >= fours ? 1 : 0) + (i >= 2 * fours ? 1 : 0);
       out[i] = look_up(word, is_planar ? plane : i % 3U, is_planar ? 0 : 1);
     });
     return;
   }
-  stream<FLY / 2>(work, reinterpret_cast<const FourPixels*>(work.in), fours,
-                  [&](int i, const FourPixels& pixels) {
-                    for (int c = 0; c < 3; ++c) {
-                      uint32_t word = 0;
-                      for (int k = 0, at = c; k < 4; ++k, at += 3) {
-                        word |= (pixels.words[at / 4] >> at % 4 * 8 & 255) << 8 * k;
-                      }
-                      out[c * fours + i] = look_up(word, c, 0);
-                    }
-                  });
+  stream<2>(work, reinterpret_cast<const FourPixels*>(work.in), fours,
+            [&](int i, const FourPixels& pixels) {
+              for (int c = 0; c < 3; ++c) {
+                uint32_t word = 0;
+                for (int k = 0, at = c; k < 4; ++k, at += 3) {
+                  word |= (pixels.words[at / 4] >> at % 4 * 8 & 255) << 8 * k;
+                }
+                out[c * fours + i] = look_up(word, c, 0);
+              }
+            });
 }
 
 // Has the L2 cache fetch this block's share of the input.
 void prefetch([[maybe_unused]] const Work<ConvertLevels>& work, [[maybe_unused]] int bytes) {
-#if defined(__CUDA_ARCH__) && !defined(NOPRE)
+#ifdef __CUDA_ARCH__
   constexpr int kLine = 128;
   const int lines = (bytes - 1) / kLine + 1;
   const int share = (lines - 1) / work.blocks + 1;

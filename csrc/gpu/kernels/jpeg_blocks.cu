@@ -9,7 +9,7 @@
 namespace turboloader::gpu {
 namespace {
 
-__constant__ const Zigzag kOrder;
+__constant__ constexpr Zigzag kOrder;
 
 // One thread's coefficients, which are all zero between blocks. They lie so that no two threads of
 // a warp want the same bank of shared memory.

@@ -26,7 +26,8 @@ Spot locate(const Work<Warp>& work, const Warp& op, int column, int row) {
   const double w = m[6] * u + m[7] * v + 1;
   const double x = (m[0] * u + m[1] * v + m[2]) / w;
   const double y = (m[3] * u + m[4] * v + m[5]) / w;
-  if (!(x >= 0 && x < op.in.width && y >= 0 && y < op.in.height)) return {};
+  const bool is_inside = x >= 0 && x < op.in.width && y >= 0 && y < op.in.height;  // NaN is not.
+  if (!is_inside) return {};
   const double offset = kTexelMargin - (op.taps - 1) / 2.0;
   column = static_cast<int>(x + offset);
   row = static_cast<int>(y + offset);

@@ -16,6 +16,10 @@ constexpr int kThreads = 0;
   inline constexpr int kThreads<Op> = threads;
 TURBOLOADER_GPU_KERNELS(TURBOLOADER_THREADS)
 
+// On one multiprocessor, which limits the kernel's registers. 0 leaves it to the compiler.
+template <class Op>
+constexpr int kBlocksAtOnce = 0;
+
 // The values of one pixel.
 template <class T>
 struct Pixel {
@@ -142,10 +146,10 @@ T truncated(float value) {
 }  // namespace turboloader::gpu
 
 // Defines the kernel `name`. The body that follows has `work`.
-#define TURBOLOADER_KERNEL(Op, name)                                         \
-  static void name##_body(const Work<Op>& work);                             \
-  extern "C" __global__ void __launch_bounds__(kThreads<Op>)                 \
-      name(uint8_t* slab, uint8_t* scratch, uint8_t* batch, uint32_t list) { \
-    name##_body(find_work<Op>(slab, scratch, batch, list));                  \
-  }                                                                          \
+#define TURBOLOADER_KERNEL(Op, name)                                            \
+  static void name##_body(const Work<Op>& work);                                \
+  extern "C" __global__ void __launch_bounds__(kThreads<Op>, kBlocksAtOnce<Op>) \
+      name(uint8_t* slab, uint8_t* scratch, uint8_t* batch, uint32_t list) {    \
+    name##_body(find_work<Op>(slab, scratch, batch, list));                     \
+  }                                                                             \
   static void name##_body(const Work<Op>& work)
