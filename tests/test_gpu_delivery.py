@@ -17,6 +17,8 @@ from writers import write_tar
 from turboloader import Array, Arrays, DataError, Index, Loader, _devices
 from turboloader import transforms as T
 from turboloader._cli import main
+from turboloader._cli.bench import contenders
+from turboloader._cli.bench.job import Job
 from turboloader._cuda.gpu import gpu_of
 
 Pair = collections.namedtuple("Pair", "x names")
@@ -177,6 +179,13 @@ def test_another_of_torchs_devices(folder):
         iter(Loader(folder, 4, transform=TRAIN, device="meta", batch_transform=mix))
     )
     assert (images.device.type, images.shape, labels.shape) == ("meta", (4, 3, 32, 32), (4, 3))
+
+
+def test_the_benchmarks_contenders_can_be_sent_to_their_processes(tmp_path):
+    write_image(tmp_path / "class" / "a.jpg")
+    job = Job.plan(str(tmp_path), device="cuda")
+    racing = pickle.loads(pickle.dumps([contenders.ours(job), *contenders.usual_peers(job)]))
+    assert [each.name[:6] for each in racing] == ["turbol", "torch ", "nvJPEG"]
 
 
 def test_it_says_what_is_missing(folder, monkeypatch, capsys):

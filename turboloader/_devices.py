@@ -52,6 +52,7 @@ def check_cuda(torch: Any, device: Any) -> None:
     elif (device.index or 0) >= (count := torch.cuda.device_count()):
         raise ValueError(f"there is no '{device}': torch finds {count} GPU(s), counted from 0")
     else:
+        importlib.import_module("cuda.core")  # It says if its own dependencies do not fit.
         return
     also = f"; it also needs {extra}" if lacks_extra else ""
     raise RuntimeError(f"device='{device}' needs {missing}{also}")

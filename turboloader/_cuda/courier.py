@@ -33,6 +33,7 @@ class Courier:
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self._pinned = PinnedMemory(gpu.device)
+        self._rooms: dict[str, torch.Tensor] = {}
         self._steps: collections.deque[Any] = collections.deque()
 
     def send(self, batch: Any, account: Account) -> Sent:
@@ -74,22 +75,26 @@ class Courier:
     def make(self, images: Unmade, account: Account) -> torch.Tensor:
         """See "the way through the GPU" in the core's gpu/operations.h."""
         gpu, (dtype, shape) = self.gpu, images.job.form
+        waves = images.job.waves
+        slab = self._room("slab", max(len(pinned) for pinned, _, _ in waves))
+        scratch = self._room("scratch", max(size for _, size, _ in waves))
         batch = torch.empty(shape, dtype=getattr(torch, dtype), device=gpu.device)
-        for pinned, scratch_bytes, launches in images.job.waves:
-            slab, scratch = self._room(len(pinned)), self._room(scratch_bytes)
+        memory = [np.uint64(each.data_ptr()) for each in (slab, scratch, batch)]
+        for pinned, _, launches in waves:
             slab[: len(pinned)].copy_(self._pinned.pin(torch.from_numpy(pinned)), non_blocking=True)
             account.counts["bytes_uploaded"] += len(pinned)
             gpu.load({file for file, *_ in launches})
-            memory = [np.uint64(each.data_ptr()) for each in (slab, scratch, batch)]
             for file, name, blocks, threads, tasks in launches:
                 gpu.launch(file, name, blocks, threads, *memory, np.uint32(tasks))
-            del slab, scratch  # The stream's order lets the next wave have them.
         return batch.permute(0, 3, 1, 2) if images.is_interleaved else batch
 
-    def _room(self, size: int) -> torch.Tensor:
-        """In few sizes, or torch would keep a block for each that came up."""
-        rounded = 1 << (size - 1).bit_length() if size else 0
-        return torch.empty(rounded, dtype=torch.uint8, device=self.gpu.device)
+    def _room(self, name: str, size: int) -> torch.Tensor:
+        """The stream's order lets all waves share it. If it were freed, torch would cut the next
+        batch out of it, and then have to find as much again."""
+        if name not in self._rooms or len(self._rooms[name]) < size:
+            rounded = 1 << (size - 1).bit_length()
+            self._rooms[name] = torch.empty(rounded, dtype=torch.uint8, device=self.gpu.device)
+        return self._rooms[name]
 
 
 class PlainCourier:

@@ -31,6 +31,10 @@ def one_per_cpu(cpus: int) -> list[int]:
     return [cpus]
 
 
+def only_one(cpus: int) -> list[int]:
+    return [1]
+
+
 def around_cpu_count(cpus: int) -> list[int]:
     return sorted({max(cpus * 3 // 4, 1), cpus, (cpus * 3 + 1) // 2, cpus * 2})
 
@@ -108,9 +112,7 @@ class _DecodingAlone:
         return ((self._decode(files),) for files in self._batches)
 
 
-NVJPEG = Contender(
-    "nvJPEG, decoding alone", _DecodingAlone, ("torch", "torchvision"), lambda cpus: [1]
-)
+NVJPEG = Contender("nvJPEG, decoding alone", _DecodingAlone, ("torch", "torchvision"), only_one)
 TURBOLOADER = Contender("turboloader", build_turboloader, ("torch",), one_per_cpu)
 TORCH = Contender("torch DataLoader", build_torch, ("torch", "torchvision"), around_cpu_count)
 
