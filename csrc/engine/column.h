@@ -32,7 +32,7 @@ struct ColumnSpec {
   std::function<Object(Array, Key)> callback;
   std::optional<Array> pad;  // A number that fills short samples up to the batch's longest.
   bool is_aligned = false;   // It holds images or masks, of one size with the other such columns'.
-  std::shared_ptr<gpu::Slabs> slabs;  // If the GPU is to make it.
+  std::shared_ptr<gpu::Slabs> slabs = nullptr;  // If the GPU is to make it.
 };
 
 // Gathers one field of one batch, from many threads.
