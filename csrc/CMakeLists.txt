@@ -92,6 +92,7 @@ add_library(turboloader_core STATIC
   engine/field.cpp
   engine/image_field.cpp
   engine/platform.cpp
+  engine/read_ahead.cpp
   engine/sample_cache.cpp
   engine/tail_field.cpp
   engine/views.cpp
@@ -102,6 +103,7 @@ add_library(turboloader_core STATIC
   formats/grid.cpp
   formats/hdf5_heap.cpp
   formats/shard.cpp
+  formats/sidecar.cpp
   formats/tar.cpp
   formats/tfrecord.cpp
   formats/tiling.cpp
@@ -114,6 +116,7 @@ add_library(turboloader_core STATIC
   io/byte_source.cpp
   io/file.cpp
   io/open_files.cpp
+  io/remote.cpp
   io/small_reads.cpp
   io/uring.cpp)
 target_link_libraries(turboloader_core
@@ -136,6 +139,7 @@ if(SKBUILD)
     bindings/module.cpp
     bindings/python.cpp
     bindings/records.cpp
+    bindings/remote.cpp
     bindings/transforms.cpp
     bindings/values.cpp)
   target_link_libraries(_core PRIVATE turboloader_core)

@@ -41,9 +41,7 @@ class Arguments:
         if not (isinstance(self.timeout, int | float) and self.timeout >= 0):
             raise ValueError(f"timeout must be 0 or more seconds, not {self.timeout!r}")
         _checks.one_of("on_error", self.on_error, _core.OnError.__members__)
-        budget: Any = self.cache_bytes
-        is_whole = isinstance(budget, float) and budget.is_integer()  # Such as 8e9.
-        self.cache_bytes = _checks.integer("cache_bytes", int(budget) if is_whole else budget)
+        self.cache_bytes = _checks.byte_count("cache_bytes", self.cache_bytes)
         self.max_sample_bytes = _checks.integer("max_sample_bytes", self.max_sample_bytes, 1)
         if self.num_workers is not None:
             self.num_workers = _checks.integer("num_workers", self.num_workers, 0, 4096)

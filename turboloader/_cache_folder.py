@@ -1,4 +1,4 @@
-"""Where indexes are kept, and how much room those of JPEGs get."""
+"""Where indexes and copies are kept, and how much room those of JPEGs get."""
 
 import functools
 import os
@@ -8,6 +8,7 @@ import sys
 from turboloader import _core
 
 JPEG_FOLDER = "jpeg-v1"  # Another version of its files gets another name.
+REMOTE_FOLDER = "remote-v1"
 KERNEL_FOLDER = "kernels"
 _DEFAULT_LIMIT = 8 * 10**9
 
@@ -44,9 +45,9 @@ def jpeg_index_limit() -> int:
     return int(min(float(number) * unit, 2**40))
 
 
-@functools.lru_cache(maxsize=1)
-def _catalog(folder: bytes, process: int) -> _core.Catalog:
-    return _core.Catalog(os.path.join(folder, os.fsencode(JPEG_FOLDER)))
+@functools.lru_cache(maxsize=2)
+def _catalog(folder: bytes, kind: str, process: int) -> _core.Catalog:
+    return _core.Catalog(os.path.join(folder, os.fsencode(kind)))
 
 
 def jpeg_notes(since_ns: int) -> _core.NoteStore | None:
@@ -58,4 +59,12 @@ def jpeg_notes(since_ns: int) -> _core.NoteStore | None:
     folder = cache_folder()
     if not (jpeg_index_is_on() and folder):
         return None
-    return _core.NoteStore(_catalog(folder, os.getpid()), jpeg_index_limit(), since_ns)
+    return _core.NoteStore(_catalog(folder, JPEG_FOLDER, os.getpid()), jpeg_index_limit(), since_ns)
+
+
+def remote_copies(max_bytes: int, since_ns: int) -> _core.NoteStore | None:
+    """Likewise, for parts of remote objects."""
+    if not (max_bytes and (folder := cache_folder())):
+        return None
+    catalog = _catalog(folder, REMOTE_FOLDER, os.getpid())
+    return _core.NoteStore(catalog, max_bytes, since_ns, of_copies=True)

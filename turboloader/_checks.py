@@ -50,3 +50,8 @@ def indices(values: Any, size: int) -> NDArray[np.int64]:
     if outside.any():
         raise IndexError(f"index {array[outside][0]} is out of range for {size} samples")
     return array.astype(np.int64) % max(size, 1)
+
+
+def byte_count(name: str, value: Any) -> int:
+    is_whole = isinstance(value, float) and value.is_integer()  # Such as 8e9.
+    return integer(name, int(value) if is_whole else value)

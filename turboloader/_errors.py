@@ -11,6 +11,8 @@ from collections.abc import Collection
 from types import FrameType
 from typing import Any
 
+from turboloader._remote import plain
+
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
 
@@ -27,14 +29,14 @@ class DataError(ValueError):
         field: str | None = None,
     ) -> None:
         super().__init__(message)
-        self.path = path
+        self.path = plain(path) if isinstance(path, str) else path
         self.index = index
         self.field = field
 
 
 def printable(text: str) -> str:
     """Escapes what a terminal would choke on or obey: undecodable bytes and control codes."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain(text))
 
 
 def listed(names: Collection[str], most: int = 20) -> str:

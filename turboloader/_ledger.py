@@ -16,6 +16,7 @@ _WARNINGS_PER_PASS = 5
 class Ledger:
     def __init__(self, on_error: str) -> None:
         self.errors: list[DataError] = []
+        self._inside = 0.0
         self._verb = "skipped" if on_error == "skip" else "replaced"
         self._stages = dict.fromkeys(["read", "decode", "transform", "python"], 0.0)
         self._totals: dict[str, Any] = {
@@ -28,15 +29,24 @@ class Ledger:
             "cpu_resized_samples": 0,
             "bytes_read": 0,
             "bytes_uploaded": 0,
+            "bytes_fetched": 0,
+            "requests": 0,
+            "loop_seconds": 0.0,
             "wait_seconds": 0.0,
             "stage_seconds": self._stages,
         }
 
     def snapshot(self) -> dict[str, Any]:
-        return copy.deepcopy(self._totals)
+        totals = copy.deepcopy(self._totals)
+        return {**totals, "finish_seconds": max(self._inside - totals["wait_seconds"], 0.0)}
 
     def add_wait(self, seconds: float) -> None:
         self._totals["wait_seconds"] += seconds
+
+    def add_times(self, loop: float, inside: float) -> None:
+        """Of the loop since the batch before, and of the call that gave this one."""
+        self._totals["loop_seconds"] += loop
+        self._inside += inside
 
     def add_batch(self, account: Account) -> None:
         first = account.counts["fallback_samples"] and not self._totals["fallback_samples"]

@@ -10,8 +10,9 @@ from typing import Any, Generic, Literal, TypeVar, cast
 
 import PIL.Image
 
-from turboloader import _devices, _mixing_checks, _seeds, _tensors
+from turboloader import _devices, _mixing_checks, _seeds, _stats, _tensors
 from turboloader._arguments import Arguments, TransformArgument, checked_batch_size
+from turboloader._cpus import default_workers
 from turboloader._errors import DataError
 from turboloader._fields import FieldsArgument
 from turboloader._ledger import Ledger
@@ -271,10 +272,15 @@ class Loader:
         self._epochs.restore(seed, bookmark)
 
     def stats(self) -> dict[str, Any]:
-        """Counts and times of all the batches delivered so far."""
+        """Counts and times of the batches delivered so far. Print it to see what limits them."""
         data = self._data
-        split = {} if data.is_stream else data.supply().split()
-        return {"native": data.maker().is_native, **self._ledger.snapshot(), "split": split}
+        stats = _stats.Stats(native=data.maker().is_native, **self._ledger.snapshot())
+        stats["split"] = {} if data.is_stream else data.supply().split()
+        stats["limit"] = _stats.find_limit(stats)
+        stats["advice"] = _stats.advise(
+            stats, self.num_workers, default_workers(), _devices.is_cuda(self.device)
+        )
+        return stats
 
     def preview(
         self, path: str | os.PathLike[str] | None = None, *, count: int = 16

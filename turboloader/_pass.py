@@ -28,6 +28,7 @@ class Pass(abc.ABC):
         self._loader = loader
         self._faults = itertools.count()
         self._closed = False
+        self._delivered = 0.0  # When the last batch was.
         self._lock = threading.Lock()
         self._process = os.getpid()
 
@@ -43,7 +44,10 @@ class Pass(abc.ABC):
             self._after_fork()
         with self._lock:
             try:
+                start = time.perf_counter()
                 if (batch := self._next_batch()) is not _NO_BATCH:
+                    last, self._delivered = self._delivered or start, time.perf_counter()
+                    self._loader._ledger.add_times(self._delivered - last, self._delivered - start)
                     self._spend()  # As late as can be: until here, Ctrl-C only repeats the work.
                     return batch
             except BaseException as error:

@@ -1,5 +1,6 @@
 """The fall-back: Pillow decodes what the core cannot, and has the last word on damaged files."""
 
+import contextlib
 import functools
 import io
 import os
@@ -12,6 +13,7 @@ import PIL.ImageFile
 import PIL.ImageOps
 from numpy.typing import NDArray
 
+from turboloader import _files
 from turboloader._fields import CHANNELS
 
 COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".ppm", ".pgm", ".tif", ".tiff")
@@ -49,10 +51,11 @@ def is_image_suffix(suffix: str) -> bool:
 
 def is_image(file: str | io.BytesIO) -> bool:
     """Whether a file begins as an image does."""
-    if isinstance(file, str) and not os.path.isfile(file):
+    if isinstance(file, str) and not _files.isfile(file):
         return False
     try:
-        PIL.Image.open(file, formats=_formats()).close()
+        with _files.open(file) if isinstance(file, str) else contextlib.nullcontext(file) as opened:
+            PIL.Image.open(opened, formats=_formats())
     except PIL.Image.DecompressionBombError:
         return True
     except Exception:  # Plug-ins fail on foreign files in many ways.

@@ -27,6 +27,8 @@ class Memo {
   }
 
   virtual std::optional<std::string> find(const Fingerprint& subject) = 0;
+  // Whether `find` is likely to succeed. It may cost less.
+  virtual bool holds(const Fingerprint& subject) { return find(subject).has_value(); }
   virtual bool has_room() const = 0;
   virtual void keep(const Fingerprint& subject, Bytes note) = 0;
 };

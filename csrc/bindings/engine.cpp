@@ -71,7 +71,8 @@ void bind_result(py::module_& module) {
             return py::dict(
                 "fallback_samples"_a = marked[kFallback], "indexed_samples"_a = marked[kIndexed],
                 "cached_samples"_a = marked[kCached], "gpu_decoded_samples"_a = marked[kGpuDecoded],
-                "cpu_resized_samples"_a = marked[kCpuResized], "bytes_read"_a = costs.bytes_read);
+                "cpu_resized_samples"_a = marked[kCpuResized], "bytes_read"_a = costs.bytes_read,
+                "requests"_a = costs.requests, "bytes_fetched"_a = costs.bytes_fetched);
           })
       .def_property_readonly("seconds", [](const Costs& costs) {
         const auto& seconds = costs.seconds;
@@ -89,6 +90,7 @@ void bind_result(py::module_& module) {
       .def_readonly("keys", &BatchResult::keys)
       .def_readonly("faults", &BatchResult::faults)
       .def_readonly("fatal_fault", &BatchResult::fatal_fault)
+      .def_property_readonly("read_slowly", &BatchResult::read_slowly)
       .def_readonly("costs", &BatchResult::costs)
       .def("take_columns", [](BatchResult& result) {
         if (result.exception) std::rethrow_exception(std::exchange(result.exception, nullptr));

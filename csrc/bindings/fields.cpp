@@ -49,11 +49,13 @@ void bind_fields(py::module_& module) {
   module.attr("key_row_bytes") = sizeof(KeyRow);
   py::classh<Catalog>(module, "Catalog").def(py::init<std::string>(), "folder"_a);
   py::classh<NoteStore>(module, "NoteStore")
-      .def(py::init([](std::shared_ptr<Catalog> catalog, uint64_t max_bytes, int64_t since_ns) {
-             return std::make_shared<NoteStore>(std::move(catalog), max_bytes,
-                                                Catalog::Time(std::chrono::nanoseconds(since_ns)));
+      .def(py::init([](std::shared_ptr<Catalog> catalog, uint64_t max_bytes, int64_t since_ns,
+                       bool of_copies) {
+             return std::make_shared<NoteStore>(
+                 std::move(catalog), max_bytes, Catalog::Time(std::chrono::nanoseconds(since_ns)),
+                 of_copies ? NoteStore::Content::kCopies : NoteStore::Content::kNotes);
            }),
-           "catalog"_a, "max_bytes"_a, "since_ns"_a)
+           "catalog"_a, "max_bytes"_a, "since_ns"_a, "of_copies"_a = false)
       .def_property_readonly("has_room", &NoteStore::has_room)
       .def_property_readonly("kept", &NoteStore::kept);
   py::classh<CacheBudget>(module, "CacheBudget").def(py::init<uint64_t>(), "bytes"_a);

@@ -99,5 +99,6 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_records(module);
   bind_fields(module);
   bind_engine(module);
+  bind_remote(module);
   bind_gpu(module);
 }

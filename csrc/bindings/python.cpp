@@ -29,6 +29,11 @@ Object hold(py::object object) {
           }};
 }
 
+void check_signals() {
+  const WithGil gil;
+  if (PyErr_CheckSignals() != 0) throw PythonError(hold(py::error_already_set().value()));
+}
+
 py::object call(const Object& function, const py::tuple& arguments) {
   PyObject* result = nullptr;
   or_park([&] {

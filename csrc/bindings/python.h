@@ -78,6 +78,9 @@ struct PythonError : std::exception {
   Object value;
 };
 
+// For a wait without the GIL. On the main thread, it throws PythonError at Ctrl-C.
+void check_signals();
+
 // Defines the exception BadSample, which is Python's side of DataError.
 void bind_bad_sample(py::module_& module);
 

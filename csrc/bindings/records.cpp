@@ -23,14 +23,11 @@ py::bytes cached_index(const std::string& folder, const std::string& kind, const
     const WithGil gil;
     return Index{call(function, py::tuple()).cast<std::string>(), {}};
   };
-  const auto check_signals = [] {
-    const WithGil gil;
-    if (PyErr_CheckSignals() != 0) throw PythonError(hold(py::error_already_set().value()));
-  };
   Index index;
   {
     const WithoutGil released;
-    index = IndexEntry(folder, kind, path, File(path)).get(in_python, check_signals);
+    index = IndexEntry(folder, kind, path, OpenFiles().open(path, Access::kParts))
+                .get(in_python, check_signals);
   }
   return index.content;
 }
@@ -69,6 +66,7 @@ void bind_shards(py::module_& module) {
                                return kNames.at(static_cast<size_t>(shard.compression()));
                              })
       .def("span_starts", [](const Shard& shard) { return to_numpy(shard.span_starts()); })
+      .def_property_readonly("summarised", &Shard::summarised)
       .def("take_summary", [](Shard& shard) { return py::bytes(shard.take_summary()); });
 
   py::classh<Records>(module, "Records")

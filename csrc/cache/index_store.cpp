@@ -83,16 +83,17 @@ class Draft {
 IndexEntry::IndexEntry(const std::string& folder, Bytes kind, const std::string& path,
                        const File& file)
     : changed_(file.changed()) {
+  const std::string lasting = remote::plain_url(path);
   Writer identity;
   identity.put_bytes(kind);
-  identity.put_bytes(path);
+  identity.put_bytes(lasting);
   identity.put(file.version());
   identity.put(file.changed());
   identity_ = identity.take();
   if (folder.empty()) return;
   // The name leaves out the file's version, so that a new index replaces the stale one.
   std::array<char, 17> name{};
-  std::snprintf(name.data(), name.size(), "%016" PRIx64, Key{}.with(kind).with(path).value);
+  std::snprintf(name.data(), name.size(), "%016" PRIx64, Key{}.with(kind).with(lasting).value);
   location_ = folder + "/indexes/" + name.data();
 }
 

@@ -35,10 +35,20 @@ bool write_whole(const Descriptor& file, const void* data, size_t count) {
 
 }  // namespace
 
+size_t NoteStore::longest(const Fingerprint& subject) const {
+  constexpr uint64_t kLongestCopy = uint64_t{1} << 30;
+  const auto length = static_cast<size_t>(std::min(subject.length, kLongestCopy));
+  return content_ == Content::kCopies ? length : longest_note(length);
+}
+
+bool NoteStore::holds(const Fingerprint& subject) {
+  return catalog_->find(key_of(subject), began_).has_value();
+}
+
 std::optional<std::string> NoteStore::find(const Fingerprint& subject) {
   const auto place = catalog_->find(key_of(subject), began_);
   if (!place) return std::nullopt;
-  std::string record(sizeof(Header) + longest_note(subject.length), '\0');
+  std::string record(sizeof(Header) + longest(subject), '\0');
   const ssize_t count = ::pread(open_file(catalog_->notes_path(place->segment), O_RDONLY).number(),
                                 record.data(), record.size(), place->offset);
   const auto header = load<Header>(data_of(record));
@@ -48,7 +58,8 @@ std::optional<std::string> NoteStore::find(const Fingerprint& subject) {
       header.checksum != checksum_of(record)) {
     return std::nullopt;
   }
-  return record.substr(sizeof header);
+  record.erase(0, sizeof header);
+  return record;
 }
 
 uint64_t NoteStore::segment_bytes() const { return std::min(max_bytes_ / 16, uint64_t{1} << 30); }
@@ -70,7 +81,7 @@ NoteStore::Outcome NoteStore::append(uint64_t segment, uint64_t key, Bytes recor
 }
 
 void NoteStore::keep(const Fingerprint& subject, Bytes note) {
-  if (!has_room_ || note.size() > longest_note(subject.length)) return;
+  if (!has_room_ || note.size() > longest(subject)) return;
   Header header{0, static_cast<uint32_t>(note.size()), subject};
   std::string record(reinterpret_cast<const char*>(&header), sizeof header);
   header.checksum = checksum_of(record.append(note));

@@ -13,12 +13,17 @@ namespace turboloader {
 // open. Once it cannot write, or has no room, it stops trying until the next pass.
 class NoteStore : public Memo {
  public:
+  // Short notes on their subjects, or copies of them.
+  enum class Content : uint8_t { kNotes, kCopies };
+
   // It makes no room by removing what has been used `since` then.
   NoteStore(std::shared_ptr<Catalog> catalog, uint64_t max_bytes,
-            Catalog::Time since = std::chrono::system_clock::now())
-      : catalog_(std::move(catalog)), max_bytes_(max_bytes), since_(since) {}
+            Catalog::Time since = std::chrono::system_clock::now(),
+            Content content = Content::kNotes)
+      : catalog_(std::move(catalog)), max_bytes_(max_bytes), since_(since), content_(content) {}
 
   std::optional<std::string> find(const Fingerprint& subject) override;
+  bool holds(const Fingerprint& subject) override;
   bool has_room() const override { return has_room_; }
   void keep(const Fingerprint& subject, Bytes note) override;
 
@@ -27,12 +32,14 @@ class NoteStore : public Memo {
  private:
   enum class Outcome : uint8_t { kDone, kNeedsSegment, kFailed };
 
+  size_t longest(const Fingerprint& subject) const;
   uint64_t segment_bytes() const;
   Outcome append(uint64_t segment, uint64_t key, Bytes record) const;
 
   std::shared_ptr<Catalog> catalog_;
   uint64_t max_bytes_;
   Catalog::Time since_;
+  Content content_;
   Catalog::Time began_ = std::chrono::system_clock::now();
   std::atomic<bool> has_room_{true};
   std::atomic<uint64_t> kept_{0};

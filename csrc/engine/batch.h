@@ -45,6 +45,12 @@ struct BatchResult {
   // If either is set there is no batch. It is the first failure by row, not by time.
   std::optional<Fault> fatal_fault;
   std::exception_ptr exception;
+
+  // Whether its reads took longer than any from the page cache do.
+  bool read_slowly() const {
+    const auto samples = static_cast<double>(indices.size());
+    return costs.seconds[kRead] > 30e-6 * samples + 1e-9 * static_cast<double>(costs.bytes_read);
+  }
 };
 
 // A batch in the making. Its rows are cut into runs, which workers claim one at a time.

@@ -61,12 +61,16 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     BatchResult result = job.batch.take_result();
     jobs_.pop_front();
     adapt_run_length(result);
+    const remote::Reads::Totals fetched = recipe_.reading.remote->take_totals();
+    result.costs.requests = fetched.requests;
+    result.costs.bytes_fetched = fetched.bytes;
     return result;
   }
 
   void stop() {
     std::unique_lock lock(mutex_);
     stopped_ = true;
+    recipe_.reading.remote->cancel();
     work_arrived_.notify_all();
     progress_.notify_all();
     std::vector<std::thread> threads = std::exchange(threads_, {});

@@ -49,6 +49,7 @@ class Field {
     throw std::logic_error("this field has no work for the GPU");
   }
 
+  virtual void scout(uint64_t /*index*/, Reading& /*reading*/) const {}
   virtual void prefetch(uint64_t /*index*/, Workspace& /*workspace*/) const {}
 
   // `load`, into memory of its own.
@@ -62,6 +63,9 @@ class PlainField : public Field {
       : values_(std::move(values)), cache_(std::move(cache)) {}
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
+  void scout(uint64_t index, Reading& reading) const override {
+    if (!cache_ || cache_->find(index) == nullptr) values_->scout(index, reading);
+  }
   void prefetch(uint64_t index, Workspace& workspace) const override {
     if (!cache_ || cache_->find(index) == nullptr) values_->prefetch(index, workspace);
   }

@@ -21,8 +21,12 @@ class PixelField : public Field {
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const final;
   const gpu::Packet& pack(uint64_t index, Key key, Workspace& workspace) const final;
+  void scout(uint64_t index, Reading& reading) const final {
+    if (!cache_ || cache_->find(index) == nullptr) values().scout(index, reading);
+  }
 
  private:
+  virtual const Values& values() const = 0;
   virtual Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const = 0;
 
   void prepare_views(uint64_t index, Key key, Workspace& workspace) const;
@@ -49,6 +53,7 @@ class ImageField : public PixelField {
 
  private:
   Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
+  const Values& values() const override { return *values_; }
 
   ValuesPtr values_;
   ImageOptions options_;
@@ -67,6 +72,7 @@ class ArrayImageField : public PixelField {
 
  private:
   Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
+  const Values& values() const override { return *values_; }
   ImageInfo stored_info(const ArraySpec& spec) const;
 
   ValuesPtr values_;

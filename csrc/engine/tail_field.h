@@ -19,6 +19,7 @@ class TailField : public Field {
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
   const gpu::Packet& pack(uint64_t index, Key key, Workspace& workspace) const override;
+  void scout(uint64_t index, Reading& reading) const override { head_->scout(index, reading); }
 
  private:
   Views& plan_tail(uint64_t index, Key key, Workspace& workspace) const;

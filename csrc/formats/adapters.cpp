@@ -38,6 +38,11 @@ void Redirected::read(uint64_t index, const Box* part, uint8_t* out, Reading& re
   values.read(at, part, out, reading);
 }
 
+void Redirected::scout(uint64_t index, Reading& reading) const {
+  const auto [values, at] = target(index);
+  values.scout(at, reading);
+}
+
 void Redirected::prefetch(uint64_t index, Reading& reading) const {
   const auto [values, at] = target(index);
   values.prefetch(at, reading);

@@ -33,6 +33,7 @@ class Redirected : public Values {
   ArrayView view(uint64_t index, Reading& reading) const final;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const final;
   void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const final;
+  void scout(uint64_t index, Reading& reading) const final;
   void prefetch(uint64_t index, Reading& reading) const final;
 
  private:
@@ -89,6 +90,7 @@ class Converted : public Values {
   ArrayView view(uint64_t index, Reading& reading) const override;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const override;
   void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const override;
+  void scout(uint64_t index, Reading& reading) const override { values_->scout(index, reading); }
 
  private:
   ArrayView retype(ArrayView value, DType dtype, Reading& reading) const;

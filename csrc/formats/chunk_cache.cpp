@@ -29,6 +29,14 @@ std::shared_ptr<const Chunk> ChunkCache::get(const Place& place, const Decode& d
   return entry;
 }
 
+bool ChunkCache::has(const Place& place) {
+  const uint64_t key = key_of(place.owner, place.number);
+  Stripe& stripe = stripe_of(key);
+  const std::scoped_lock lock(stripe.mutex);
+  const auto found = stripe.entries.find(key);
+  return found != stripe.entries.end() && found->second->ready;
+}
+
 void ChunkCache::await(const Place& place, Entry& entry, const Decode& decode) {
   std::unique_lock lock(entry.decoding, std::try_to_lock);
   uint64_t number = place.number;

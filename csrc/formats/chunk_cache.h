@@ -52,6 +52,8 @@ class ChunkCache {
   // The result stays valid after its eviction. A failure is not remembered.
   std::shared_ptr<const Chunk> get(const Place& place, const Decode& decode);
 
+  bool has(const Place& place);
+
   // The chunks that one thread has lately had, which it can have again without a lock or a write
   // to shared memory. It lets go of them all once the cache has evicted any.
   class Recent {

@@ -20,13 +20,19 @@ class FileGrid : public Grid {
   };
 
   // Nothing for a chunk that was never written. A file that is opened for it alone goes in `own`.
-  virtual std::optional<Extent> find(uint64_t number, std::optional<File>& own,
+  virtual std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
                                      Reading& reading) const = 0;
+  // Of a chunk that is a file of its own.
+  virtual std::optional<std::string> path_of_chunk(uint64_t /*number*/) const {
+    return std::nullopt;
+  }
   // For messages.
   virtual std::string describe(uint64_t number) const = 0;
 
  private:
   bool read_piece(const Piece& piece, Reading& reading) const override;
+  void scout_piece(const Piece& piece, Reading& reading) const override;
+  Access access_for(const Piece& piece) const;
   bool decode(uint64_t number, const std::function<uint8_t*()>& room,
               Reading& reading) const override;
 
@@ -51,7 +57,7 @@ class TableGrid : public FileGrid {
 
  private:
   const Entry* entry(uint64_t number) const;
-  std::optional<Extent> find(uint64_t number, std::optional<File>& own,
+  std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
                              Reading& reading) const override;
   std::string describe(uint64_t number) const override;
 

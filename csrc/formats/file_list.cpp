@@ -17,9 +17,13 @@ FileList::FileList(std::string base, std::string prefix, std::string names)
   }
 }
 
-ArrayView FileList::view(uint64_t index, Reading& reading) const {
+std::string FileList::full_path(uint64_t index) const {
   const std::string given = path(index);
-  const File file(starts_with(given, "/") ? given : base_ + "/" + given);
+  return starts_with(given, "/") || remote::is_remote(given) ? given : base_ + "/" + given;
+}
+
+ArrayView FileList::view(uint64_t index, Reading& reading) const {
+  const File file = reading.files.open(full_path(index), Access::kWhole);
   const size_t size = checked_size("file", file.size(), reading.max_stored_bytes());
   uint8_t* data = reading.stored.reserve(size);
   reading.read(file, 0, size, data);
@@ -33,7 +37,7 @@ FileList FileList::select(const std::vector<uint64_t>& indices) const {
 }
 
 ArrayView FilePaths::view(uint64_t index, Reading& reading) const {
-  const std::string path = files_->path(index);
+  const std::string path = remote::plain_url(files_->path(index));
   uint8_t* data = reading.value.reserve(path.size());
   copy_bytes(path.data(), path.size(), data);
   return ArrayView::of(as_bytes(data, path.size()));

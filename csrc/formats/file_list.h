@@ -17,6 +17,9 @@ class FileList : public Values {
 
   uint64_t size() const override { return starts_.size(); }
   ArrayView view(uint64_t index, Reading& reading) const override;
+  void scout(uint64_t index, Reading& reading) const override {
+    reading.files.want(full_path(index));
+  }
 
   std::string path(uint64_t index) const { return prefix_ + name(index); }
   FileList select(const std::vector<uint64_t>& indices) const;
@@ -26,6 +29,7 @@ class FileList : public Values {
   const std::string& names() const { return names_; }
 
  private:
+  std::string full_path(uint64_t index) const;
   const char* name(uint64_t index) const { return names_.c_str() + starts_.at(index); }
 
   std::string base_;

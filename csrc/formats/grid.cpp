@@ -42,20 +42,9 @@ Shape Grid::position_of(uint64_t number) const {
   return position;
 }
 
-void Grid::read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
-                Reading& reading) const {
-  size_t count = 1;
-  for (size_t axis = 0; axis < shape().size(); ++axis) count *= static_cast<size_t>(extent[axis]);
-  if (count == 0) return;
-  const size_t bytes = count * size_of(layout_.dtype);
-  uint8_t* stored = layout_.unpacking ? reading.packed.reserve(bytes) : out;
-  read_stored(start, extent, reuse, stored, reading);
-  if (layout_.big_endian) swap_byte_order(layout_.dtype, stored, bytes);
-  if (layout_.unpacking) unpack(layout_.dtype, stored, count, *layout_.unpacking, out);
-}
-
-void Grid::read_stored(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
-                       Reading& reading) const {
+template <class Use>
+void Grid::each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+                      const Use& use) const {
   const size_t rank = shape().size();
   const size_t item = size_of(layout_.dtype);
   // The piece in hand: its first item in the array, and its extents.
@@ -65,7 +54,7 @@ void Grid::read_stored(const uint64_t* start, const uint64_t* extent, Reuse reus
 
   for (size_t axis = 1; axis > 0;) {
     StridedCopy copy(item);
-    Piece piece{0, layout_.first_item, copy, out, reuse};
+    Piece piece{0, layout_.first_item, copy, out, reuse, sides.data()};
     uint64_t out_stride = item;
     uint64_t chunks = 1;
     for (size_t i = rank; i-- > 0; out_stride *= extent[i], chunks *= counts_[i]) {
@@ -76,15 +65,10 @@ void Grid::read_stored(const uint64_t* start, const uint64_t* extent, Reuse reus
       copy.wrap({sides[i], layout_.strides[i], out_stride});
       piece.number += position * chunks;
       piece.offset += inside * layout_.strides[i];
-      piece.out += (corner[i] - start[i]) * out_stride;
+      if (out != nullptr) piece.out += (corner[i] - start[i]) * out_stride;
     }
 
-    if (!read_piece(piece, reading)) {
-      StridedCopy fill(item);
-      out_stride = item;
-      for (size_t i = rank; i-- > 0; out_stride *= extent[i]) fill.wrap({sides[i], 0, out_stride});
-      fill.run(data_of(layout_.fill), piece.out);
-    }
+    use(piece);
 
     for (axis = rank; axis > 0; --axis) {
       const size_t i = axis - 1;
@@ -93,6 +77,34 @@ void Grid::read_stored(const uint64_t* start, const uint64_t* extent, Reuse reus
       corner[i] = start[i];
     }
   }
+}
+
+void Grid::fill(const Piece& piece, const uint64_t* extent) const {
+  uint64_t out_stride = size_of(layout_.dtype);
+  StridedCopy copy(static_cast<size_t>(out_stride));
+  for (size_t i = shape().size(); i-- > 0; out_stride *= extent[i])
+    copy.wrap({piece.sides[i], 0, out_stride});
+  copy.run(data_of(layout_.fill), piece.out);
+}
+
+void Grid::read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+                Reading& reading) const {
+  size_t count = 1;
+  for (size_t axis = 0; axis < shape().size(); ++axis) count *= static_cast<size_t>(extent[axis]);
+  if (count == 0) return;
+  const size_t bytes = count * size_of(layout_.dtype);
+  uint8_t* stored = layout_.unpacking ? reading.packed.reserve(bytes) : out;
+  each_piece(start, extent, reuse, stored, [&](const Piece& piece) {
+    if (!read_piece(piece, reading)) fill(piece, extent);
+  });
+  if (layout_.big_endian) swap_byte_order(layout_.dtype, stored, bytes);
+  if (layout_.unpacking) unpack(layout_.dtype, stored, count, *layout_.unpacking, out);
+}
+
+void Grid::scout(const uint64_t* start, const uint64_t* extent, Reading& reading) const {
+  if (std::find(extent, extent + shape().size(), 0) != extent + shape().size()) return;
+  each_piece(start, extent, Reuse::kNo, nullptr,
+             [&](const Piece& piece) { scout_piece(piece, reading); });
 }
 
 bool Grid::read_piece(const Piece& piece, Reading& reading) const {

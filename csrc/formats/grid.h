@@ -41,6 +41,9 @@ class Grid {
   void read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
             Reading& reading) const;
 
+  // Asks for the bytes that reading the box will take.
+  void scout(const uint64_t* start, const uint64_t* extent, Reading& reading) const;
+
   // Asks the CPU for the front of a row, if that is in memory.
   void prefetch(uint64_t row, const Reading& reading) const;
 
@@ -52,6 +55,7 @@ class Grid {
     StridedCopy& copy;
     uint8_t* out;
     Reuse reuse;
+    const uint64_t* sides;
   };
 
   // False if the chunk was never written.
@@ -60,6 +64,8 @@ class Grid {
   virtual bool decode(uint64_t number, const std::function<uint8_t*()>& room,
                       Reading& reading) const = 0;
 
+  virtual void scout_piece(const Piece& /*piece*/, Reading& /*reading*/) const {}
+
   // Null unless it can be had at no cost.
   virtual const uint8_t* at_hand(uint64_t number, const Reading& reading) const;
 
@@ -67,8 +73,10 @@ class Grid {
   Shape position_of(uint64_t number) const;
 
  private:
-  void read_stored(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
-                   Reading& reading) const;
+  template <class Use>
+  void each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+                  const Use& use) const;
+  void fill(const Piece& piece, const uint64_t* extent) const;
   bool read_through_cache(const Piece& piece, Reading& reading) const;
 
   GridLayout layout_;

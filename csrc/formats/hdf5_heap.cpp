@@ -39,6 +39,12 @@ ArrayView HeapValues::view(uint64_t index, Reading& reading) const {
   return {std::move(spec), out};
 }
 
+// Only reading tells where a value is.
+void HeapValues::scout(uint64_t index, Reading& reading) const {
+  references_->scout(index, reading);
+  view(index, reading);
+}
+
 // A collection and each object in it begin with eight bytes and a length, and are padded to eight.
 Bytes HeapValues::find_object(uint64_t address, uint32_t number, size_t size,
                               Reading& reading) const {

@@ -21,6 +21,7 @@ class HeapValues : public Values {
 
   uint64_t size() const override { return references_->size(); }
   ArrayView view(uint64_t index, Reading& reading) const override;
+  void scout(uint64_t index, Reading& reading) const override;
 
  private:
   Bytes find_object(uint64_t address, uint32_t number, size_t size, Reading& reading) const;

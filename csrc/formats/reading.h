@@ -19,6 +19,7 @@ namespace turboloader {
 struct ReadOptions {
   uint64_t max_bytes = kDefaultMaxBytes;  // Of a decoded sample or chunk.
   std::shared_ptr<ChunkCache> chunks;
+  std::shared_ptr<remote::Reads> remote = std::make_shared<remote::Reads>();
 
   // A file or a record may well be larger than what it decodes to, so a tight limit spares it.
   uint64_t max_stored_bytes() const { return std::max(max_bytes, kDefaultMaxBytes); }
@@ -39,7 +40,7 @@ struct Reading : Meter, ReadOptions {
   explicit Reading(ReadOptions options = {}) : ReadOptions(std::move(options)) {}
 
   ChunkCache::Recent recent_chunks;
-  OpenFiles files;
+  OpenFiles files{remote::Link(remote)};
   SmallReads small_reads;
   FileWindow record_bytes{files, *this};
   FileWindow heap_bytes{files, *this};

@@ -1,7 +1,9 @@
 #include "formats/shard.h"
 
 #include <algorithm>
+#include <deque>
 
+#include "formats/sidecar.h"
 #include "kernels/crc32c.h"
 
 namespace turboloader {
@@ -9,25 +11,41 @@ namespace {
 
 // The order of shuffle="chunks" follows from the spans, so this is part of the stored format.
 constexpr uint64_t kSpanBytes = uint64_t{1} << 20;
+constexpr uint64_t kSampledBytes = uint64_t{256} << 10;
 constexpr size_t kFrontBytes = 512;
 constexpr size_t kCompressedReadAhead = size_t{128} << 10;
+constexpr size_t kRemoteStepBytes = 4096;  // Those are in memory, and more would not be.
 constexpr size_t kHistoryBytes = Inflater::kHistoryBytes;
 
 void check_cancelled(const Progress& progress) {
   if (progress.cancelled) throw std::runtime_error("indexing was cancelled");
 }
 
+remote::Link link_for(const Progress& progress) {
+  return remote::Link(nullptr, [&progress] { check_cancelled(progress); });
+}
+
 // A whole file, which reports how far it has been read.
 class WatchedFile : public ByteSource {
  public:
-  WatchedFile(const FileRef& file, Progress& progress) : file_(file), progress_(progress) {
+  WatchedFile(const FileRef& file, Progress& progress)
+      : file_(file), progress_(progress), files_(link_for(progress)) {
     size_ = files_.get(file).size();
     read_ahead(kFrontBytes);
   }
 
   void read_ahead(size_t bytes) { window_.look_at(file_, size_, bytes); }
 
+  // From now on it ends here, and is going to be read through.
+  void read_up_to(uint64_t end) {
+    size_ = end;
+    is_streaming_ = remote::is_remote(file_.path);
+  }
+
+  OpenFiles& files() { return files_; }
+
   Bytes fetch(uint64_t offset, size_t count) override {
+    if (is_streaming_) stream_from(offset, count);
     if (offset >= reported_ + kSpanBytes) report(std::min(offset, size_));
     return window_.fetch(offset, count);
   }
@@ -38,6 +56,18 @@ class WatchedFile : public ByteSource {
   }
 
  private:
+  // Keeps a few blocks on their way.
+  void stream_from(uint64_t offset, size_t count) {
+    constexpr uint64_t kBlock = uint64_t{2} << 20;
+    while (!blocks_.empty() && blocks_.front()->wish.offset + kBlock <= offset) blocks_.pop_front();
+    wanted_ = std::max(wanted_, offset - offset % kBlock);
+    for (; wanted_ < std::min(offset + count + 2 * kBlock, size_); wanted_ += kBlock) {
+      files_.get(file_).want(wanted_, std::min(kBlock, size_ - wanted_));
+      files_.link().start();
+      blocks_.push_back(files_.link().let_go().at(0));
+    }
+  }
+
   const FileRef& file_;
   Progress& progress_;
   OpenFiles files_;
@@ -45,6 +75,9 @@ class WatchedFile : public ByteSource {
   FileWindow window_{files_, meter_};
   uint64_t size_ = 0;
   uint64_t reported_ = 0;
+  bool is_streaming_ = false;
+  std::deque<remote::TransferPtr> blocks_;
+  uint64_t wanted_ = 0;
 };
 
 // Decompresses from front to back, and notes access points on the way.
@@ -108,7 +141,8 @@ std::string front_of(const std::string& path, const std::vector<const RecordForm
 
 Shard::Shard(const std::string& path, const RecordFormat& format, const std::string& cache_folder,
              Progress& progress)
-    : Shard(path, File(path), format, cache_folder, progress) {}
+    : Shard(path, OpenFiles(link_for(progress)).open(path, Access::kParts), format, cache_folder,
+            progress) {}
 
 Shard::Shard(const std::string& path, const File& file, const RecordFormat& format,
              const std::string& cache_folder, Progress& progress)
@@ -127,6 +161,7 @@ Shard::Shard(const std::string& path, const File& file, const RecordFormat& form
   starts_ = reader.get_vector<uint64_t>();
   points_ = reader.get_vector<AccessPoint>();
   summary_ = reader.get_bytes();
+  summarised_ = reader.get<uint64_t>();
   if (starts_.empty()) throw DataError("the cached index is damaged");
   if (!index.appendix.empty())
     histories_ = std::make_shared<std::string>(std::move(index.appendix));
@@ -136,18 +171,29 @@ Index Shard::build(Progress& progress) const {
   WatchedFile file(file_, progress);
   const Compression compression = find_compression(file.fetch(0, kFrontBytes), {&format_});
   const bool is_plain = compression == Compression::kNone;
+  const uint64_t size = file_.version.value_or(FileVersion{}).size;
+  // With the offsets known, the summary is of the first records alone.
+  std::vector<uint64_t> known;
+  if (is_plain && format_.may_have_sidecar && remote::is_remote(file_.path)) {
+    known = starts_beside(file_.path, size, file.files());
+  }
+  file.read_up_to(known.empty() ? size
+                                : *std::lower_bound(known.begin(), known.end() - 1, kSampledBytes));
   file.read_ahead(is_plain ? format_.read_ahead : kCompressedReadAhead);
   InflatingSource inflated(file, compression);
   std::vector<uint64_t> starts;
   Writer summary;
   format_.scan(is_plain ? static_cast<ByteSource&>(file) : inflated, starts, summary);
-  file.report(file_.version.value_or(FileVersion{}).size);
+  const uint64_t summarised = starts.size() - 1;
+  if (!known.empty()) starts = std::move(known);
+  file.report(size);
 
   Writer content;
   content.put(compression);
   content.put_vector(starts);
   content.put_vector(inflated.points);
   content.put_bytes(summary.take());
+  content.put(summarised);
   return {content.take(), std::move(inflated.histories)};
 }
 
@@ -164,6 +210,33 @@ std::vector<uint64_t> Shard::span_starts() const {
     if (first < first_record_from(point + 1)) records.push_back(first);
   }
   return records;
+}
+
+size_t Shard::point_of(uint64_t record) const {
+  const auto is_before = [&](const AccessPoint& point) { return point.offset <= offset(record); };
+  return std::partition_point(points_.begin(), points_.end(), is_before) - points_.begin() - 1;
+}
+
+void Shard::scout(uint64_t record, Reading& reading) const {
+  const File& file = reading.files.get(file_);
+  if (compression_ == Compression::kNone) {
+    reading.files.want(file, offset(record), offset(record + 1) - offset(record));
+    return;
+  }
+  const size_t point = point_of(record);
+  if (reading.chunks->has({file_.id, point})) return;
+  // Past the span's last point, it takes at most about as many bytes as it gives.
+  const uint64_t end = offset(first_record_from(point + 1));
+  size_t last = point + 1;
+  while (last + 1 < points_.size() && points_[last + 1].offset < end) ++last;
+  const uint64_t begin = points_[point].bit / 8;
+  uint64_t until = file.size();
+  if (last < points_.size()) {
+    const uint64_t rest = end - std::min(end, points_[last].offset);
+    until = std::min(points_[last].bit / 8 + rest + rest / 256,
+                     last + 1 < points_.size() ? points_[last + 1].bit / 8 : until);
+  }
+  reading.files.want(file, begin, until - begin + 2 * kRemoteStepBytes);
 }
 
 void Shard::prefetch(uint64_t record, Reading& reading) const {
@@ -183,9 +256,7 @@ void Shard::open(uint64_t record, Reading& reading) const {
     reading.record_bytes.look_at(file_, end, static_cast<size_t>(read_ahead));
     return;
   }
-  const auto is_before = [&](const AccessPoint& point) { return point.offset <= begin; };
-  const size_t point =
-      std::partition_point(points_.begin(), points_.end(), is_before) - points_.begin() - 1;
+  const size_t point = point_of(record);
   reading.record.chunk =
       reading.chunks->get({file_.id, point, points_.size()}, [&](uint64_t number, Chunk& span) {
         decode_span(static_cast<size_t>(number), span, reading);
@@ -204,7 +275,13 @@ void Shard::decode_span(size_t point, Chunk& span, Reading& reading) const {
       checked_size("compressed stretch", offset(end) - from.offset, reading.max_stored_bytes());
 
   FileWindow input(reading.files, reading);
-  input.look_at(file_, reading.files.get(file_).size(), kCompressedReadAhead);
+  const File& file = reading.files.get(file_);
+  input.look_at(file_, file.size(), file.is_remote() ? kRemoteStepBytes : kCompressedReadAhead);
+  std::vector<remote::TransferPtr> held;
+  if (file.is_remote()) {  // In one piece, even if no scout has been here.
+    scout(first_record_from(point), reading);
+    held = reading.files.link().let_go();
+  }
   Inflater inflater(input, compression_, from.bit, history(point));
   uint8_t* out = span.allocate(size);
   for (size_t made = 0; made < size; made += inflater.read(out + made, size - made)) {

@@ -19,6 +19,7 @@ struct RecordFormat {
   // else the format must know at open. It fetches in ascending order. Throws DataError.
   void (*scan)(ByteSource& source, std::vector<uint64_t>& starts, Writer& summary);
   size_t read_ahead;
+  bool may_have_sidecar = false;
 };
 
 // Shared between the threads that index and one that watches them.
@@ -43,8 +44,11 @@ class Shard {
 
   // The first record of each span: the stretches of a compressed file that are decoded as one.
   std::vector<uint64_t> span_starts() const;
+  // How many of the first records the summary is of.
+  uint64_t summarised() const { return summarised_; }
   std::string take_summary() { return std::move(summary_); }
 
+  void scout(uint64_t record, Reading& reading) const;
   void prefetch(uint64_t record, Reading& reading) const;
   // Points `reading.record_bytes` at a record.
   void open(uint64_t record, Reading& reading) const;
@@ -62,6 +66,7 @@ class Shard {
 
   Index build(Progress& progress) const;
   uint64_t first_record_from(size_t point) const;
+  size_t point_of(uint64_t record) const;
   std::string history(size_t point) const;
   void decode_span(size_t point, Chunk& span, Reading& reading) const;
 
@@ -72,6 +77,7 @@ class Shard {
   std::vector<uint64_t> starts_;
   std::vector<AccessPoint> points_;
   std::string summary_;
+  uint64_t summarised_ = 0;
   mutable std::shared_ptr<const std::string> histories_;  // If not in the cache. Used atomically.
 };
 
@@ -86,6 +92,11 @@ class Records {
   explicit Records(std::vector<std::shared_ptr<const Shard>> shards);
 
   uint64_t size() const { return partition_.total(); }
+
+  void scout(uint64_t index, Reading& reading) const {
+    const auto [number, local] = partition_.find(index);
+    shards_.at(number)->scout(local, reading);
+  }
 
   void prefetch(uint64_t index, Reading& reading) const {
     const auto [number, local] = partition_.find(index);

@@ -123,8 +123,8 @@ const char* name_of(FeatureKind kind) {
 
 }  // namespace
 
-const RecordFormat kTfRecord{"tfrecord 1", recognises, scan<true>, size_t{1} << 20};
-const RecordFormat kRawTfRecord{"raw tfrecord 1", recognises, scan<false>, size_t{16} << 10};
+const RecordFormat kTfRecord{"tfrecord 2", recognises, scan<true>, size_t{1} << 20, true};
+const RecordFormat kRawTfRecord{"raw tfrecord 2", recognises, scan<false>, size_t{16} << 10, true};
 
 ExampleSummary::ExampleSummary(Bytes stored) {
   Reader reader(stored);

@@ -36,6 +36,7 @@ class Payloads : public Values {
 
   uint64_t size() const override { return records_->size(); }
   ArrayView view(uint64_t index, Reading& reading) const override;
+  void scout(uint64_t index, Reading& reading) const override { records_->scout(index, reading); }
   void prefetch(uint64_t index, Reading& reading) const override {
     records_->prefetch(index, reading);
   }

@@ -37,7 +37,8 @@ ArrayView Tiling::view(uint64_t index, Reading& reading) const {
   return {spec_, out};
 }
 
-void Tiling::read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const {
+template <class Use>
+void Tiling::each_box(uint64_t index, const Box* part, const Use& use) const {
   const size_t hidden = cut_.single_rows ? 1 : 0;
   const size_t rank = spec_.shape.size() + hidden;
   std::array<uint64_t, kMaxRank> start;   // NOLINT: only `rank` items are used
@@ -54,20 +55,38 @@ void Tiling::read(uint64_t index, const Box* part, uint8_t* out, Reading& readin
     }
   }
   if (grids_.size() == 1) {
-    grids_[0]->read(start.data(), extent.data(), cut_.reuse, out, reading);
+    use(*grids_[0], start.data(), extent.data(), 0);
     return;
   }
 
   const uint64_t row_bytes = product({&extent[1], extent.data() + rank}, size_of(spec_.dtype));
+  uint64_t done = 0;
   for (uint64_t row = start[0], end = row + extent[0]; row < end; row += extent[0]) {
     const Partition::Place place = rows_.find(row);
     const Grid& grid = *grids_.at(place.part);
     start[0] = place.offset;
     extent[0] = std::min(end - row, grid.shape()[0] - place.offset);
     at_place([&] { return "in file " + std::to_string(place.part + 1) + " of the source"; },
-             [&] { grid.read(start.data(), extent.data(), cut_.reuse, out, reading); });
-    out += extent[0] * row_bytes;
+             [&] { use(grid, start.data(), extent.data(), done); });
+    done += extent[0] * row_bytes;
   }
+}
+
+void Tiling::read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const {
+  each_box(index, part,
+           [&](const Grid& grid, const uint64_t* start, const uint64_t* extent, uint64_t done) {
+             grid.read(start, extent, cut_.reuse, out + done, reading);
+           });
+}
+
+// A crop is drawn later. Of a large sample it may be little, so then the workers are left to read.
+void Tiling::scout(uint64_t index, Reading& reading) const {
+  constexpr uint64_t kLargeBytes = uint64_t{64} << 20;
+  if (spec_.bytes() > kLargeBytes) return;
+  each_box(index, nullptr,
+           [&](const Grid& grid, const uint64_t* start, const uint64_t* extent, uint64_t) {
+             grid.scout(start, extent, reading);
+           });
 }
 
 void Tiling::prefetch(uint64_t index, Reading& reading) const {

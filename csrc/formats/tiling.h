@@ -26,9 +26,14 @@ class Tiling : public Values {
   ArrayView view(uint64_t index, Reading& reading) const override;
   std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const override { return spec_; }
   void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const override;
+  void scout(uint64_t index, Reading& reading) const override;
   void prefetch(uint64_t index, Reading& reading) const override;
 
  private:
+  // Calls `use(grid, start, extent, bytes before)` for each grid that the sample lies in.
+  template <class Use>
+  void each_box(uint64_t index, const Box* part, const Use& use) const;
+
   std::vector<std::shared_ptr<const Grid>> grids_;
   Partition rows_;
   Cut cut_;

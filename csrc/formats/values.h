@@ -31,6 +31,9 @@ class Values {
     throw std::logic_error("these values can only be viewed");
   }
 
+  // Asks for the sample's bytes, long before they are read; see engine/read_ahead.h.
+  virtual void scout(uint64_t /*index*/, Reading& /*reading*/) const {}
+
   // A hint that this sample is soon to be read. Waiting for a small one, from memory or from the
   // system, costs more than all else, and several can be waited for at once. It never fails.
   virtual void prefetch(uint64_t /*index*/, Reading& /*reading*/) const {}

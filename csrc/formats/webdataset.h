@@ -32,6 +32,7 @@ class MemberValues : public Values {
 
   uint64_t size() const override { return records_->size(); }
   ArrayView view(uint64_t index, Reading& reading) const override;
+  void scout(uint64_t index, Reading& reading) const override { records_->scout(index, reading); }
   void prefetch(uint64_t index, Reading& reading) const override {
     records_->prefetch(index, reading);
   }

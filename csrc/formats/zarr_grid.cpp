@@ -59,20 +59,24 @@ std::string ZarrGrid::path_of(const Shape& file) const {
   return path;
 }
 
-std::optional<File> ZarrGrid::open(const Shape& file) const {
-  std::optional<File> opened = File::open_if_present(path_of(file));
+std::optional<std::string> ZarrGrid::path_of_chunk(uint64_t number) const {
+  return sharding_ ? std::nullopt : std::optional(path_of(locate(number).file));
+}
+
+std::optional<File> ZarrGrid::open(const Shape& file, Access access, Reading& reading) const {
+  std::optional<File> opened = reading.files.open_if_present(path_of(file), access);
   // An absent file means fill values, unless the whole array has been removed or unmounted.
-  if (!opened && !File::open_if_present(keys_.metadata_path)) {
+  if (!opened && !reading.files.open_if_present(keys_.metadata_path, Access::kParts)) {
     throw DataError("the array has vanished since it was opened");
   }
   return opened;
 }
 
-std::optional<FileGrid::Extent> ZarrGrid::find(uint64_t number, std::optional<File>& own,
-                                               Reading& reading) const {
+std::optional<FileGrid::Extent> ZarrGrid::find(uint64_t number, Access access,
+                                               std::optional<File>& own, Reading& reading) const {
   const Location location = locate(number);
   if (sharding_) return find_in_shard(*sharding_, location, reading);
-  own = open(location.file);
+  own = open(location.file, access, reading);
   if (!own) return std::nullopt;
   return Extent{&*own, 0, own->size()};
 }
@@ -84,7 +88,7 @@ std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const Sharding& sharding
   for (const uint64_t coordinate : location.file) id = id.with(coordinate);
   const auto get_file = [&]() -> const File* {
     if (const File* held = reading.files.find(id.value)) return held;
-    std::optional<File> opened = open(location.file);
+    std::optional<File> opened = open(location.file, Access::kParts, reading);
     return opened ? &reading.files.keep(id.value, std::move(*opened)) : nullptr;
   };
 
@@ -107,7 +111,7 @@ std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const Sharding& sharding
 
 std::string ZarrGrid::describe(uint64_t number) const {
   const Location location = locate(number);
-  const std::string path = path_of(location.file);
+  const std::string path = remote::plain_url(path_of(location.file));
   return sharding_ ? "chunk " + std::to_string(location.entry) + " of " + path : "chunk " + path;
 }
 

@@ -33,8 +33,9 @@ class ZarrGrid : public FileGrid {
 
   Location locate(uint64_t number) const;
   std::string path_of(const Shape& file) const;
-  std::optional<File> open(const Shape& file) const;
-  std::optional<Extent> find(uint64_t number, std::optional<File>& own,
+  std::optional<File> open(const Shape& file, Access access, Reading& reading) const;
+  std::optional<std::string> path_of_chunk(uint64_t number) const override;
+  std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
                              Reading& reading) const override;
   std::optional<Extent> find_in_shard(const Sharding& sharding, const Location& location,
                                       Reading& reading) const;

@@ -25,6 +25,11 @@ static_assert(sizeof(off_t) == 8, "build with -D_FILE_OFFSET_BITS=64");
   throw DataError(what + ": " + std::generic_category().message(code));
 }
 
+[[noreturn]] void truncated(uint64_t expected, uint64_t found) {
+  throw DataError("the file is truncated: expected " + std::to_string(expected) + " bytes, found " +
+                  std::to_string(found));
+}
+
 // Negative if the file is absent and may be.
 int open_for_reading(const std::string& path, bool may_be_absent) {
   while (true) {
@@ -59,6 +64,57 @@ File::File(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
   changed_ = nanoseconds(status.st_ctim);
 }
 
+std::optional<File> File::open_if_present(const std::string& path, Access access,
+                                          remote::Link& link) {
+  if (!remote::is_remote(path)) return open_if_present(path);
+  using Kind = remote::Wish::Kind;
+  File file(path, link);
+  if (access == Access::kWhole) file.whole_ = link.reads().want({Kind::kWhole, path, {}, 0, 0});
+  const remote::TransferPtr transfer =
+      file.whole_ ? file.whole_ : link.reads().want_for_good({Kind::kVersion, path, {}, 0, 0});
+  const std::optional<FileVersion>& version = link.await(transfer).version;
+  if (!version) return std::nullopt;
+  file.version_ = *version;
+  return file;
+}
+
+File::File(const std::string& path, const FileVersion& version, remote::Link& link)
+    : File(remote::is_remote(path) ? File(path, link) : File(path)) {
+  if (is_remote()) version_ = version;
+  expect(version);
+}
+
+void File::want(uint64_t offset, uint64_t count, bool for_good) const {
+  count = std::min(count, size() - std::min(offset, size()));
+  if (count == 0 || whole_) return;
+  if (is_remote()) {
+    remote::Wish wish{remote::Wish::Kind::kRange, path_, version_, offset, count};
+    remote::Reads& reads = link_->reads();
+    link_->hold(for_good ? reads.want_for_good(std::move(wish)) : reads.want(std::move(wish)));
+    return;
+  }
+#ifdef POSIX_FADV_WILLNEED
+  ::posix_fadvise(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(count),
+                  POSIX_FADV_WILLNEED);
+#endif
+}
+
+void File::read_remote(uint64_t offset, size_t count, uint8_t* out) const {
+  if (offset + count > size()) truncated(offset + count, size());
+  while (count > 0) {
+    const remote::TransferPtr transfer =
+        whole_ ? whole_
+               : link_->reads().want_front(
+                     {remote::Wish::Kind::kRange, path_, version_, offset, count});
+    const Bytes part = Bytes(link_->await(transfer).data)
+                           .substr(static_cast<size_t>(offset - transfer->wish.offset), count);
+    if (part.empty()) truncated(offset + count, offset);
+    out = std::copy_n(data_of(part), part.size(), out);
+    offset += part.size();
+    count -= part.size();
+  }
+}
+
 void File::expect(const FileVersion& version) const {
   if (version.size == version_.size && version.modified == version_.modified) return;
   throw DataError("the file has changed since the data set was opened (it had " +
@@ -69,14 +125,17 @@ void File::expect(const FileVersion& version) const {
 void File::read(uint64_t offset, size_t count, uint8_t* out) const {
   if (offset > INT64_MAX - count)
     throw DataError("the offset " + std::to_string(offset) + " is absurd");
+  if (is_remote()) {
+    read_remote(offset, count, out);
+    return;
+  }
   for (size_t done = 0; done < count;) {
     const ssize_t got =
         ::pread(descriptor_.number(), out + done, count - done, static_cast<off_t>(offset + done));
     if (got > 0) {
       done += got;
     } else if (got == 0) {
-      throw DataError("the file is truncated: expected " + std::to_string(offset + count) +
-                      " bytes, found " + std::to_string(std::min(offset + done, size())));
+      truncated(offset + count, std::min(offset + done, size()));
     } else if (errno != EINTR) {
       fail("read");
     }

@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "io/link.h"
+
 namespace turboloader {
 
 class Descriptor {
@@ -24,13 +26,11 @@ class Descriptor {
   int number_;
 };
 
-// Tells a file from what was at its path before or after.
-struct FileVersion {
-  uint64_t size = 0;
-  int64_t modified = 0;  // In nanoseconds.
-};
+// How a file is going to be read. Opening a remote one fetches all of it, or only its version.
+enum class Access : uint8_t { kWhole, kParts };
 
-// A regular file, open for reads at any offset. Every failure is a DataError.
+// A regular file or a remote object, open for reads at any offset. A failure is a DataError, unless
+// it is the process's or the link's.
 //
 // Reads are pread, never mmap: a file that shrinks must give an error, not SIGBUS.
 class File {
@@ -38,6 +38,12 @@ class File {
   explicit File(const std::string& path);
   static std::optional<File> open_if_present(const std::string& path);
 
+  // These take remote paths too. `link` outlives the file. With a version, nothing is fetched.
+  static std::optional<File> open_if_present(const std::string& path, Access access,
+                                             remote::Link& link);
+  File(const std::string& path, const FileVersion& version, remote::Link& link);
+
+  bool is_remote() const { return link_ != nullptr; }
   int descriptor() const { return descriptor_.number(); }
   uint64_t size() const { return version_.size; }
   const FileVersion& version() const { return version_; }
@@ -50,12 +56,22 @@ class File {
   // Reads exactly `count` bytes.
   void read(uint64_t offset, size_t count, uint8_t* out) const;
 
+  // Has those bytes come ahead of their use. Remote ones that are wanted `for_good` stay in memory.
+  void want(uint64_t offset, uint64_t count, bool for_good = false) const;
+
  private:
   explicit File(Descriptor descriptor);
 
-  Descriptor descriptor_;
+  File(std::string path, remote::Link& link) : link_(&link), path_(std::move(path)) {}
+  void read_remote(uint64_t offset, size_t count, uint8_t* out) const;
+
+  Descriptor descriptor_{-1};
   FileVersion version_;
   int64_t changed_ = 0;
+
+  remote::Link* link_ = nullptr;
+  std::string path_;
+  remote::TransferPtr whole_;
 };
 
 }  // namespace turboloader

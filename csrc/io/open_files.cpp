@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/error.h"
 #include "base/random.h"
 
 namespace turboloader {
@@ -34,9 +35,28 @@ OpenFiles::~OpenFiles() {
 
 const File& OpenFiles::get(const FileRef& ref) {
   if (const File* open = find(ref.id)) return *open;
-  File file(ref.path);
-  if (ref.version) file.expect(*ref.version);
-  return keep(ref.id, std::move(file));
+  return keep(ref.id,
+              ref.version ? File(ref.path, *ref.version, link_) : open(ref.path, Access::kParts));
+}
+
+File OpenFiles::open(const std::string& path, Access access) {
+  if (!remote::is_remote(path)) return File(path);
+  std::optional<File> file = open_if_present(path, access);
+  if (!file) throw DataError("cannot open the file: there is no such object");
+  return std::move(*file);
+}
+
+void OpenFiles::want(const File& file, uint64_t offset, uint64_t count, bool for_good) {
+  file.want(offset, count, for_good);
+  if (!file.is_remote()) link_.local_bytes += count;
+}
+
+void OpenFiles::want(const std::string& path) {
+  if (remote::is_remote(path)) {
+    link_.hold(link_.reads().want({remote::Wish::Kind::kWhole, path, {}, 0, 0}));
+  } else if (const std::optional<File> file = File::open_if_present(path)) {
+    want(*file, 0, file->size());
+  }
 }
 
 const File* OpenFiles::find(uint64_t id) const {

@@ -24,7 +24,7 @@ struct FileRef {
 // references.
 class OpenFiles {
  public:
-  OpenFiles() = default;
+  explicit OpenFiles(remote::Link link = remote::Link()) : link_(std::move(link)) {}
   OpenFiles(const OpenFiles&) = delete;
   OpenFiles& operator=(const OpenFiles&) = delete;
   ~OpenFiles();
@@ -32,10 +32,23 @@ class OpenFiles {
   // The result is valid until another file is asked for.
   const File& get(const FileRef& ref);
 
+  // For one use. They must not outlive this.
+  std::optional<File> open_if_present(const std::string& path, Access access) {
+    return File::open_if_present(path, access, link_);
+  }
+  File open(const std::string& path, Access access);
+
+  // For a thread that reads ahead: a part of a file, or all of one that is yet to be opened.
+  void want(const File& file, uint64_t offset, uint64_t count, bool for_good = false);
+  void want(const std::string& path);
+
+  remote::Link& link() { return link_; }
+
   const File* find(uint64_t id) const;
   const File& keep(uint64_t id, File file);
 
  private:
+  remote::Link link_;
   std::unordered_map<uint64_t, File> files_;
 };
 

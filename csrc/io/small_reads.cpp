@@ -16,7 +16,7 @@ void SmallReads::fetch(const OpenFiles& files, Meter& meter) {
     const Wish wish = wishes_[i];
     const uint64_t size = wish.bounds[1] - wish.bounds[0];
     const File* file = files.find(wish.file);  // To open one could close another.
-    if (file == nullptr || size > kMaxBytes) continue;
+    if (file == nullptr || file->is_remote() || size > kMaxBytes) continue;
     wishes_[count_] = wish;
     reads_[count_++] = {file->descriptor(), wish.bounds[0], static_cast<uint32_t>(size), out,
                         false};

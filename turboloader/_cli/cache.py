@@ -16,6 +16,7 @@ _NAME = "[0-9a-f]" * 16
 _KINDS = {
     "JPEG index": (f"jpeg-v*/{_NAME}.notes", f"jpeg-v*/{_NAME}.keys"),
     "record indexes": (f"indexes/{_NAME}", f"indexes/{_NAME}.draft"),
+    "remote copies": (f"remote-v*/{_NAME}.notes", f"remote-v*/{_NAME}.keys"),
     "GPU kernels": (f"{_cache_folder.KERNEL_FOLDER}/{_NAME}",),
 }
 
@@ -54,6 +55,6 @@ def _run(arguments: argparse.Namespace) -> None:
     state = "" if _cache_folder.jpeg_index_is_on() else " (off)"
     print(f"{'folder':16}{printable(name)}")
     print(f"{'JPEG index':16}{jpeg_index_size()}{state}")
-    for kind in ("record indexes", "GPU kernels"):
+    for kind in ("record indexes", "remote copies", "GPU kernels"):
         files = dict(_files(folder, kind))
         print(f"{kind:16}{len(files):,} files, {decimal(sum(files.values()))}")

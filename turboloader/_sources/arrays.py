@@ -5,19 +5,21 @@ import dataclasses
 import math
 import mmap
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from turboloader import _checks, _tensors
+from turboloader import _checks, _files, _tensors
 from turboloader._errors import bad_file, listed, no_such_field
 from turboloader._fields import FieldsArgument
+from turboloader._remote import is_url
 from turboloader._sources import fallback
 from turboloader._sources.cuts import Cut
 from turboloader._sources.feed import Feed
 from turboloader._sources.grids import GridSource, Table
+from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, Paths, is_path, locations
 from turboloader._sources.source import Place
 from turboloader._sources.stored import (
@@ -28,7 +30,6 @@ from turboloader._sources.stored import (
     c_strides,
     span_bytes,
     variable_length,
-    version_of,
 )
 
 NPY_SIGNATURE = b"\x93NUMPY"
@@ -57,7 +58,7 @@ class Raw:
 def _in_file(
     location: Location, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool
 ) -> StoredArray:
-    version, size = version_of(location.real), math.prod(shape) * dtype.itemsize
+    version, size = _files.version_of(location.real), math.prod(shape) * dtype.itemsize
     if offset + size > version[0]:
         cause = f"its shape {shape} needs {offset + size} bytes, and it ends at byte {version[0]}"
         raise bad_file(location.given, f"the file is truncated: {cause}")
@@ -67,7 +68,7 @@ def _in_file(
 
 
 def _from_raw(location: Location, raw: Raw) -> StoredArray:
-    dtype, size = np.dtype(raw.dtype), os.path.getsize(location.real)
+    dtype, size = np.dtype(raw.dtype), _files.getsize(location.real)
     count, rest = divmod(size - raw.offset, dtype.itemsize)
     if count < 0 or rest:
         raise bad_file(
@@ -80,13 +81,15 @@ def _from_raw(location: Location, raw: Raw) -> StoredArray:
 
 def _from_npy(location: Location) -> StoredArray:
     npy = np.lib.format
-    with open(location.real, "rb") as file:
+    with _files.open(location.real) as file:
         try:
             is_first_version = npy.read_magic(file) == (1, 0)
             read_header = (
                 npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
             )
             shape, fortran, dtype = read_header(file)
+        except OSError:
+            raise
         except Exception as error:  # NumPy's parser fails on a damaged header in many ways.
             cause = f"expected a .npy file ({error}); use Raw(path, dtype) for bare numbers"
             raise bad_file(location.given, cause) from None
@@ -121,7 +124,9 @@ def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
         return None
     offset = root.offset + array.ctypes.data - root.ctypes.data
     size = span_bytes(array.shape, array.strides, array.itemsize)
-    storage = InFile.whole(path, version_of(path) if root.mode == "r" else None, offset, size)
+    storage = InFile.whole(
+        path, _files.version_of(path) if root.mode == "r" else None, offset, size
+    )
     return StoredArray(path, array.shape, array.dtype, storage, strides=array.strides)
 
 
@@ -160,19 +165,21 @@ def _from_memory(value: Any) -> StoredArray:
     return _from_memory_map(array) or in_memory
 
 
-def _files_of(value: Any) -> list[StoredArray]:
+def _files_of(value: Any, mounts: Mounts) -> list[StoredArray]:
     if isinstance(value, Raw):
-        return [_from_raw(location, value) for location in locations(value.path)]
+        return [_from_raw(location, value) for location in locations(mounts.paths(value.path))]
     if is_path(value) and not isinstance(value, bytes):
-        return [_from_npy(location) for location in locations(value)]
+        return [_from_npy(location) for location in locations(mounts.paths(value))]
     if isinstance(value, list | tuple) and value and all(map(_is_file, value)):
-        return [array for each in value for array in _files_of(each)]
+        return [array for each in value for array in _files_of(each, mounts)]
     return [_from_memory(value)]
 
 
 def _is_file(value: object) -> bool:
     """In a list, where a string may also be a sample's text."""
-    is_npy = isinstance(value, str) and value.endswith(".npy")
+    is_npy = isinstance(value, str) and (
+        value.endswith(".npy") or _files.is_remote(value) or (is_url(value) and ".npy?" in value)
+    )
     return is_npy or isinstance(value, Raw | os.PathLike | np.memmap)
 
 
@@ -191,10 +198,19 @@ class Arrays(GridSource):
     _format = "arrays"
     _caches_values = False
 
-    def __init__(self, /, *, fields: FieldsArgument | None = None, **arrays: Any) -> None:
+    def __init__(
+        self,
+        /,
+        *,
+        fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
+        **arrays: Any,
+    ) -> None:
         if not arrays:
             raise TypeError("Arrays needs at least one array, by keyword: Arrays(x=...)")
-        self._files = {name: _files_of(value) for name, value in arrays.items()}
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._files = {name: _files_of(value, self._mounts) for name, value in arrays.items()}
         super().__init__(fields)
 
     def _read_tables(self, names: list[str] | None) -> list[Table]:

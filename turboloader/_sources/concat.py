@@ -41,6 +41,9 @@ class Concat(Source):
         self._starts = [0, *itertools.accumulate(map(len, parts))]
         super().__init__(None)
 
+    def _is_remote(self) -> bool:
+        return any(part._is_remote() for part in self._parts)
+
     def _open(self, fields: Fields | None) -> Fields:
         forms = [
             (part._fields.keys, part._fields.bare, [*map(_form, part._fields.items)])

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turboloader import _core
+from turboloader._remote import is_link_failure
 
 _lock = threading.Lock()
 
@@ -64,5 +65,7 @@ def read(open_array: Callable[[], Any], name: str, where: tuple[slice, ...]) -> 
     except (MemoryError, ImportError):
         raise
     except Exception as error:  # Libraries fail on damaged data in many ways.
+        if is_link_failure(error):
+            raise
         subscript = ", ".join(f"{each.start}:{each.stop}" for each in where)
         raise _core.BadSample(f"cannot read {name}[{subscript}]: {error}") from None

@@ -4,13 +4,16 @@ import contextlib
 import errno
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from turboloader import _files
 from turboloader._errors import bad_file, require
 from turboloader._fields import FieldsArgument
+from turboloader._remote import is_link_failure
 from turboloader._sources import hdf5_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
+from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, locations
 from turboloader._sources.stored import StoredArray, Unfit
 
@@ -24,10 +27,10 @@ def is_hdf5_object(value: object) -> bool:
 
 def is_hdf5_file(path: str) -> bool:
     """The signature follows any user block, whose size is a power of two."""
-    with open(path, "rb") as file:
+    with _files.open(path) as file:
         size = file.seek(0, os.SEEK_END)
         offsets = [0, *(2**n for n in range(9, size.bit_length()))]
-        return any(os.pread(file.fileno(), 8, offset) == _SIGNATURE for offset in offsets)
+        return any(file.seek(offset) >= 0 and file.read(8) == _SIGNATURE for offset in offsets)
 
 
 class _Node(Node):
@@ -66,6 +69,7 @@ class HDF5(HierarchySource):
         groups: A pattern such as "data/demo_*". Each group that matches is taken as a file.
         sample: "row": the rows along the first axis, files end to end. "whole": each file.
         fields: Paths of arrays. A member of a compound type is "array/member".
+        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
     """
 
     __module__ = "turboloader"
@@ -78,7 +82,11 @@ class HDF5(HierarchySource):
         sample: Literal["row", "whole"] = "row",
         *,
         fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
     ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        paths = self._mounts.paths(paths)
         roots = locations(paths, is_hdf5_object)
         super().__init__(roots, groups, sample, fields)
         # For when an open object has been closed.
@@ -115,6 +123,7 @@ class HDF5(HierarchySource):
             with hdf5_arrays.open_file(h5py, root.real) as file:
                 yield root.given, _Node(file[root.inner or "/"])
         except (OSError, RuntimeError) as error:
-            if getattr(error, "errno", None) in (errno.ENOENT, errno.EACCES, errno.EMFILE):
+            code = getattr(error, "errno", None)
+            if code in (errno.ENOENT, errno.EACCES, errno.EMFILE) or is_link_failure(error):
                 raise
             raise bad_file(root.given, f"cannot read it as HDF5: {error}") from None

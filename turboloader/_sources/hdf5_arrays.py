@@ -7,11 +7,12 @@ import math
 import os
 from array import array as packed_array
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 from numpy.typing import NDArray
 
-from turboloader import _core
+from turboloader import _core, _files
 from turboloader._cache_folder import cache_folder
 from turboloader._errors import warn
 from turboloader._sources import cf, fallback
@@ -25,7 +26,6 @@ from turboloader._sources.stored import (
     Unfit,
     c_strides,
     needs_whole_fill,
-    version_of,
 )
 
 # The filters that the core may have, by their registered numbers: our codec, and the usual name.
@@ -44,6 +44,8 @@ _MOST_CHUNKS_ONE_BY_ONE = 20_000  # Before HDF5 1.12.3, finding each takes a wal
 
 
 def open_file(h5py: Any, path: str) -> Any:
+    if _files.is_remote(path):
+        return h5py.File(_files.open(path), "r")
     try:
         return h5py.File(path, "r")
     except OSError as error:
@@ -55,7 +57,7 @@ def open_file(h5py: Any, path: str) -> Any:
 def _reopen(path: str, name: str, version: tuple[int, int] | None) -> Any:
     import h5py
 
-    if version not in (None, version_of(path)):
+    if version not in (None, _files.version_of(path)):
         raise OSError("the file has changed since the data set was opened; open that again")
     dataset = open_file(h5py, path)[name]
     _load_plugins(h5py, dataset)
@@ -102,9 +104,13 @@ def describe(dataset: Any) -> StoredArray:
 
     file = dataset.file
     path, version = os.path.realpath(file.filename), None
-    has_path = file.driver in _FILE_DRIVERS and dataset.name is not None
+    if is_remote := _files.is_remote(file.filename):
+        path = unquote(file.filename, errors="surrogateescape")
+    has_path = (is_remote or file.driver in _FILE_DRIVERS) and dataset.name is not None
+    if is_remote and (dataset.is_virtual or dataset.external):
+        raise Unfit("lies in other files, which HDF5 cannot follow from a URL")
     if has_path and file.mode == "r":  # Its own writer changes a file even by closing it.
-        version = version_of(path)
+        version = _files.version_of(path)
     reopen = fallback.Reopen(_reopen, (path, dataset.name, version))
     in_library = InLibrary(reopen if has_path else fallback.Held(dataset))
     array = StoredArray(
@@ -293,7 +299,7 @@ def _find_base(dataset: Any, chunks: NDArray[np.uint64], path: str) -> int | Non
     if not len(chunks) or not (user_block or is_mixed):
         return 0
     bases = {0, user_block}
-    with open(path, "rb") as file:
+    with _files.open(path) as file:
         for *corner, _, offset, size in chunks[
             np.linspace(0, len(chunks) - 1, 5, dtype=int)
         ].tolist():
@@ -301,7 +307,7 @@ def _find_base(dataset: Any, chunks: NDArray[np.uint64], path: str) -> int | Non
                 stored = dataset.id.read_direct_chunk(tuple(corner))[1]
             except (OSError, RuntimeError):
                 return None
-            bases = {x for x in bases if os.pread(file.fileno(), size, x + offset) == stored}
+            bases = {x for x in bases if file.seek(x + offset) >= 0 and file.read(size) == stored}
     return bases.pop() if len(bases) == 1 else None
 
 

@@ -4,16 +4,16 @@ import abc
 import contextlib
 import fnmatch
 import itertools
-import os
 import re
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from typing import Any
 
+from turboloader import _files
 from turboloader._errors import bad_file, listed, no_such_field, printable, warn
 from turboloader._fields import FieldsArgument
 from turboloader._sources.grids import GridSource, Table
 from turboloader._sources.source import Place
-from turboloader._sources.stored import StoredArray, Unfit, version_of
+from turboloader._sources.stored import StoredArray, Unfit
 
 
 class Node(abc.ABC):
@@ -114,8 +114,9 @@ def survey(root: Node, sample: str) -> tuple[dict[str, StoredArray], dict[str, s
 
 
 def _stamps(tables: Sequence[Table]) -> list[object]:
-    paths = (array.described_by for table in tables for array in table.arrays.values())
-    return [os.path.exists(path) and version_of(path) for path in paths if path is not None]
+    paths = [x for table in tables for array in table.arrays.values() if (x := array.described_by)]
+    _files.look_at_once(paths, afresh=True)
+    return [_files.isfile(path) and _files.version_of(path) for path in paths]
 
 
 class HierarchySource(GridSource):

@@ -2,19 +2,21 @@
 
 import functools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from turboloader import _core
+from turboloader import _core, _files
 from turboloader._errors import no_such_field
 from turboloader._fields import Array, Field, Fields, FieldsArgument, Mask
+from turboloader._remote import plain
 from turboloader._sources.arrays import feed_of_rows
 from turboloader._sources.feed import Feed
+from turboloader._sources.mounting import Mounts
 from turboloader._sources.pairing import files_in, pair_masks
-from turboloader._sources.paths import Path, Paths, base_for, expand
+from turboloader._sources.paths import Path, Paths, base_for, expand, is_path
 from turboloader._sources.scan import scan_folder
 from turboloader._sources.source import Place, Source
 
@@ -58,7 +60,7 @@ class _ImageSource(Source):
         return len(self._files)
 
     def _place(self, index: int, field: str | None = None) -> Place:
-        return Place(os.fsdecode(self._files_of(field).path(index)))
+        return Place(plain(os.fsdecode(self._files_of(field).path(index))))
 
     def _files_of(self, field: str | None) -> _core.FileList:
         return self._masks if field == "mask" and self._masks is not None else self._files
@@ -96,13 +98,22 @@ class ImageFolder(_ImageSource):
 
     __module__ = "turboloader"
 
-    def __init__(self, root: Path, *, fields: FieldsArgument | None = None) -> None:
-        self.root = os.path.expanduser(os.fsdecode(root))
-        found = scan_folder(self.root)
+    def __init__(
+        self,
+        root: Path,
+        *,
+        fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
+    ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        root = self._mounts.path(os.path.expanduser(os.fsdecode(root)))
+        self.root = plain(root)
+        found = scan_folder(root)
         self.classes: list[str] = found.classes
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
-        prefix = os.fsencode(os.path.join(self.root, ""))
-        files = _core.FileList(base_for([self.root]), prefix, found.names)
+        prefix = os.fsencode(os.path.join(root, ""))
+        files = _core.FileList(base_for([root]), prefix, found.names)
         labels = np.repeat(np.arange(len(self.classes), dtype=np.int64), found.counts)
         super().__init__(files, labels if self.classes else None, fields)
 
@@ -133,15 +144,22 @@ class ImageFiles(_ImageSource):
         masks: Paths | None = None,
         *,
         fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
     ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        by_name = is_path(masks)
+        paths, masks = map(self._mounts.paths, (paths, masks))
         names = expand(paths) if masks is None else files_in(paths)
-        if os.path.isdir(names[0]):
-            raise ValueError(f"expected files, but {names[0]!r} is a folder; use ImageFolder")
+        if _files.isdir(names[0]):
+            raise ValueError(
+                f"expected files, but {plain(names[0])!r} is a folder; use ImageFolder"
+            )
         super().__init__(
             _file_list(names),
             None if labels is None else _own_labels(labels, len(names)),
             fields,
-            None if masks is None else _file_list(pair_masks(names, masks)),
+            None if masks is None else _file_list(pair_masks(names, masks, by_name)),
         )
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from turboloader import _core
+from turboloader import _core, _files
 from turboloader._cache_folder import cache_folder
 from turboloader._cpus import usable_cpus
 from turboloader._errors import bad_file
@@ -21,7 +21,8 @@ def _progress_bar(files: Sequence[Location]) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
 
     console = Console(stderr=True)
-    total = sum(os.path.getsize(file.real) for file in files)
+    _files.look_at_once([file.real for file in files])
+    total = sum(_files.getsize(file.real) for file in files)
     title = f"turboloader: indexing {len(files):,} file(s)"
     if not (console.is_terminal or console.is_jupyter):  # There the bar is not drawn.
         console.print(f"{title}, {total / 1e6:,.0f} MB")
@@ -56,7 +57,8 @@ def index_shards(
 
     shards = []
     with contextlib.ExitStack() as stack:
-        pool = concurrent.futures.ThreadPoolExecutor(min(usable_cpus(), 16), "turboloader-index")
+        threads = 16 if _files.is_remote(files[0].real) else min(usable_cpus(), 16)
+        pool = concurrent.futures.ThreadPoolExecutor(threads, "turboloader-index")
         stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(progress.cancel)
         show, due = None, time.monotonic() + _QUIET_SECONDS

@@ -1,8 +1,6 @@
 """Tells a data set's format from its content."""
 
-import builtins
 import contextlib
-import errno
 import itertools
 import os
 import pathlib
@@ -10,12 +8,14 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from turboloader import _core, _pillow
+from turboloader import _core, _files, _pillow
 from turboloader._errors import bad_file, warn
 from turboloader._fields import FieldsArgument
+from turboloader._remote import plain
 from turboloader._sources.arrays import NPY_SIGNATURE, Arrays
 from turboloader._sources.hdf5 import HDF5, is_hdf5_file, is_hdf5_object
 from turboloader._sources.images import ImageFiles, ImageFolder
+from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import expand, is_litter_file, is_path
 from turboloader._sources.source import Source
 from turboloader._sources.tfrecord import TFRecord
@@ -43,13 +43,15 @@ _ADVICE = {
 def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Source:
     """Opens a folder, file, glob, brace range or list of paths as a source.
 
-    Open h5py and zarr objects do too. `options` go to the source: `groups=` for HDF5, for example.
+    URLs and open h5py and zarr objects do too. `options` go to the source: `groups=` for HDF5, for
+    example, or `storage_options=` and `disk_cache_bytes=` for URLs.
     """
     first = path[0] if isinstance(path, list | tuple) and path else path
     if is_hdf5_object(first) or is_zarr_object(first):
         return (HDF5 if is_hdf5_object(first) else Zarr)(path, fields=fields, **options)
-    paths = expand(path)
-    if len(paths) == 1 and os.path.isdir(paths[0]) and _by_content(paths[0]) is None:
+    mounts = Mounts(options.pop("storage_options", None), options.pop("disk_cache_bytes", 0))
+    paths = expand(mounts.paths(path))
+    if len(paths) == 1 and _files.isdir(paths[0]) and _by_content(paths[0]) is None:
         return _open_folder(paths[0], fields, options)
     # One bad image is a fault of its sample, met in its batch, and no reason to refuse the rest.
     for each in paths[:16]:
@@ -61,19 +63,21 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
 
 
 def _open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
-    return Arrays(data=[pathlib.Path(path) for path in paths], fields=fields)
+    return Arrays(
+        data=[x if _files.is_remote(x) else pathlib.Path(x) for x in paths], fields=fields
+    )
 
 
 def _front(path: str) -> bytes:
-    with builtins.open(path, "rb") as file:
+    with _files.open(path) as file:
         return file.read(16)
 
 
 def _by_content(path: str) -> Callable[..., Source] | None:
-    if os.path.isdir(path):
+    if _files.isdir(path):
         return Zarr if is_zarr_store(path) else None
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-        return ImageFiles if os.path.isfile(path) and _is_named_as_image(path) else None
+    if not (_files.isfile(path) and (_files.is_remote(path) or os.access(path, os.R_OK))):
+        return ImageFiles if _files.isfile(path) and _is_named_as_image(path) else None
     if _front(path).startswith(NPY_SIGNATURE):
         return _open_npy
     with contextlib.suppress(_core.BadSample):
@@ -96,8 +100,12 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
     """Images; or, where there are none, the shards that lie in it."""
     if "labels" in options:
         raise TypeError("labels= goes with a list of files; a folder's labels are its classes")
+    # A remote Zarr store would be listed chunk by chunk in the search for images.
+    may_hold_images = not (
+        _files.is_remote(root) and any(x.endswith(".zarr") for x in _files.listdir(root))
+    )
     try:
-        if not options:
+        if may_hold_images and not options:
             if not _outweigh(root, images := ImageFolder(root)):
                 return images if fields is None else images._with_fields(fields)
             warn(f"{root} is taken as a folder of shards; its {len(images)} image(s) are left out")
@@ -108,7 +116,9 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
         return ImageFolder(root, fields=fields, **options)
     if len(shards) > 1:
         examples = " and ".join(paths[0] for paths in shards.values())
-        raise ValueError(f"{root!r} holds several formats, as in {examples}; pick one with a glob")
+        raise ValueError(
+            plain(f"{root!r} holds several formats, as in {examples}; pick one with a glob")
+        )
     ((source, paths),) = shards.items()
     return source(paths, fields=fields, **options)
 
@@ -124,16 +134,24 @@ def _outweigh(root: str, images: ImageFolder) -> bool:
     if images.classes or len(images) > 16:
         return False
     shards = [path for paths in _shards_in(root).values() for path in paths]
-    image_bytes = sum(os.path.getsize(images.locate(index)) for index in range(len(images)))
+    image_bytes = sum(
+        _files.getsize(os.fsdecode(images._files.path(index))) for index in range(len(images))
+    )
     return len(shards) >= len(images) and (
-        any(map(os.path.isdir, shards)) or sum(map(os.path.getsize, shards)) > image_bytes
+        any(map(_files.isdir, shards)) or sum(map(_files.getsize, shards)) > image_bytes
     )
 
 
 def _shards_in(root: str) -> dict[Callable[..., Source], list[str]]:
     """A file in no known format goes with those that are named like it: it may be damaged."""
-    names = [name for name in sorted(os.listdir(root)) if not is_litter_file(name)]
-    sources = {path: _by_content(path) for path in (os.path.join(root, name) for name in names)}
+    names = [name for name in sorted(_files.listdir(root)) if not is_litter_file(name)]
+    sources: dict[str, Callable[..., Source] | None] = {}
+    by_name: dict[str, Callable[..., Source] | None] = {}
+    for path in (os.path.join(root, name) for name in names):
+        alike = (
+            by_name.get(_marks(path)[-1]) if _files.is_remote(path) else None
+        )  # Each look is slow.
+        sources[path] = by_name[_marks(path)[-1]] = alike or _by_content(path)
     by_mark = {mark: source for path, source in sources.items() if source for mark in _marks(path)}
     shards: dict[Callable[..., Source], list[str]] = {}
     for path, source in sources.items():
@@ -144,10 +162,10 @@ def _shards_in(root: str) -> dict[Callable[..., Source], list[str]]:
 
 
 def _unknown(path: str) -> Exception:
-    if not os.path.exists(path):
-        return FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-    found = "one of several folders" if os.path.isdir(path) else _UNKNOWN
-    if os.path.isfile(path):
+    if not _files.exists(path):
+        return _files.not_found(path)
+    found = "one of several folders" if _files.isdir(path) else _UNKNOWN
+    if _files.isfile(path):
         front = _front(path)
         found = next((text for start, text in _ADVICE.items() if front.startswith(start)), found)
         try:

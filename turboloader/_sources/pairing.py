@@ -4,7 +4,9 @@ import collections
 import errno
 import os
 
+from turboloader import _files
 from turboloader._errors import listed, printable
+from turboloader._remote import plain
 from turboloader._sources.paths import Paths, expand, is_path
 from turboloader._sources.scan import images_under
 
@@ -12,7 +14,7 @@ from turboloader._sources.scan import images_under
 def files_in(paths: Paths) -> list[str]:
     """As `expand`, with the images of the folders that one string names."""
     names = expand(paths)
-    if not (is_path(paths) and os.path.isdir(names[0])):
+    if not (is_path(paths) and _files.isdir(names[0])):
         return names
     return [name for folder in names for name in images_under(folder)]
 
@@ -22,10 +24,10 @@ def _backwards(path: str) -> tuple[str, ...]:
     return tuple(reversed(os.path.splitext(os.path.abspath(path))[0].split(os.sep)))
 
 
-def pair_masks(images: list[str], given: Paths) -> list[str]:
+def pair_masks(images: list[str], given: Paths, by_name: bool) -> list[str]:
     """A list goes by position. Otherwise names decide, and where those repeat, their folders'."""
     masks = files_in(given)
-    if not is_path(given):
+    if not by_name:
         if len(masks) != len(images):
             raise ValueError(f"expected a mask for each of {len(images)} paths, found {len(masks)}")
         return masks
@@ -37,12 +39,12 @@ def pair_masks(images: list[str], given: Paths) -> list[str]:
     left, depth = list(dict.fromkeys(images)), 1
     while left:
         rivals = collections.Counter(_backwards(image)[:depth] for image in left)
-        by_name = collections.defaultdict(list)
+        named = collections.defaultdict(list)
         for mask in others:
-            by_name[_backwards(mask)[:depth]].append(mask)
+            named[_backwards(mask)[:depth]].append(mask)
         for image in left:
             name = _backwards(image)[:depth]
-            if len(candidates := by_name[name]) == 1 and rivals[name] == 1:
+            if len(candidates := named[name]) == 1 and rivals[name] == 1:
                 found[image] = candidates[0]
             elif not candidates or len(name) < depth:
                 raise _no_mask(image, others)
@@ -62,5 +64,5 @@ def _no_mask(image: str, masks: list[str]) -> Exception:
     return FileNotFoundError(
         errno.ENOENT,
         f"None of the {len(masks)} masks{like}, has this image's name ({advice})",
-        image,
+        plain(image),
     )

@@ -7,20 +7,17 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
+from turboloader import _files
+from turboloader._remote import plain
+
 Path: TypeAlias = str | bytes | os.PathLike[Any]
 Paths: TypeAlias = Path | Iterable[Path]
-
-ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
 
 _BRACES = re.compile(r"\{(?:(\d+)\.\.(\d+)|([^{}]*,[^{}]*))\}")
 
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
-
-
-def is_zarr_folder(path: str) -> bool:
-    return any(os.path.exists(os.path.join(path, name)) for name in ZARR_METADATA)
 
 
 def is_litter_folder(name: str) -> bool:
@@ -34,10 +31,14 @@ def is_litter_file(name: str) -> bool:
 
 def base_for(paths: Iterable[str]) -> bytes:
     """The folder that relative paths start from. It is looked up only if needed: it may be gone."""
-    return b"" if all(path.startswith("/") for path in paths) else os.getcwdb()
+    return (
+        b""
+        if all(path.startswith("/") or _files.is_remote(path) for path in paths)
+        else os.getcwdb()
+    )
 
 
-def _expand_braces(pattern: str) -> list[str]:
+def expand_braces(pattern: str) -> list[str]:
     match = _BRACES.search(pattern)
     if match is None:
         return [pattern]
@@ -48,11 +49,11 @@ def _expand_braces(pattern: str) -> list[str]:
         step = 1 if int(first) <= int(last) else -1
         width = max(len(end) if end.startswith("0") else 0 for end in (first, last))
         parts = [str(n).zfill(width) for n in range(int(first), int(last) + step, step)]
-    head, tails = pattern[: match.start()], _expand_braces(pattern[match.end() :])
+    head, tails = pattern[: match.start()], expand_braces(pattern[match.end() :])
     return [head + part + tail for part in parts for tail in tails]
 
 
-def _glob(pattern: str) -> list[str]:
+def matches_of(pattern: str) -> list[str]:
     """The files and stores that match, or else the folders. Litter counts only if it is named."""
     named = {*pattern.split(os.sep), ""}
 
@@ -60,19 +61,21 @@ def _glob(pattern: str) -> list[str]:
         *folders, name = path.split(os.sep)
         return not is_litter_file(name) and not any(map(is_litter_folder, set(folders) - named))
 
-    matches = sorted(filter(wanted, glob.glob(pattern, recursive=True)))
-    return [path for path in matches if not os.path.isdir(path) or is_zarr_folder(path)] or matches
+    matches = sorted(filter(wanted, _files.glob(pattern)))
+    return [x for x in matches if not _files.isdir(x) or _files.is_zarr_folder(x)] or matches
 
 
 def _expand_pattern(pattern: str) -> list[str]:
-    if os.path.lexists(pattern):  # A real name wins, whatever brackets it holds.
+    if _files.is_remote(pattern) or os.path.lexists(
+        pattern
+    ):  # A real name wins, whatever brackets it holds.
         return [pattern]
     found = []
-    for each in _expand_braces(pattern):
+    for each in expand_braces(pattern):
         if os.path.lexists(each):
             found.append(each)
         elif glob.has_magic(each):
-            found += _glob(each)
+            found += matches_of(each)
         else:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), each)
     if not found:
@@ -105,9 +108,9 @@ class Location(NamedTuple):
 
     @classmethod
     def of(cls, path: str, inner: str = "") -> "Location":
-        if not os.path.exists(path):
-            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
-        return cls(path, os.path.realpath(path), inner)
+        if not _files.exists(path):
+            raise _files.not_found(path)
+        return cls(plain(path), _files.realpath(path), inner)
 
 
 def locations(paths: Any, is_object: Callable[[object], bool] = lambda _: False) -> list[Any]:
@@ -116,4 +119,5 @@ def locations(paths: Any, is_object: Callable[[object], bool] = lambda _: False)
         return [paths]
     if isinstance(paths, list | tuple) and any(map(is_object, paths)):
         return [each if is_object(each) else Location.of(*expand([each])) for each in paths]
-    return [Location.of(path) for path in expand(paths)]
+    _files.look_at_once(found := expand(paths))
+    return [Location.of(path) for path in found]

@@ -25,6 +25,7 @@ class Shards:
         self._index(on_shard)
         sizes = [len(shard) for shard in self._shards]
         self.starts = [0, *itertools.accumulate(sizes)]
+        self.summarised = sum(shard.summarised for shard in self._shards)
         empty = [file.given for file, size in zip(self.files, sizes, strict=True) if not size]
         if len(empty) == len(sizes):
             raise bad_file(empty[0], "it holds no samples")

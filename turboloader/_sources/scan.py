@@ -4,10 +4,11 @@ import errno
 import functools
 import os
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from turboloader import _pillow
+from turboloader import _files, _pillow
 from turboloader._errors import listed, warn
+from turboloader._remote import plain
 from turboloader._sources.paths import is_litter_file, is_litter_folder
 
 
@@ -17,9 +18,9 @@ class Found(NamedTuple):
     counts: list[int]  # Of each class's images.
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
+def _is_folder(entry: Any) -> bool:
     try:
-        return entry.is_dir()
+        return bool(entry.is_dir())
     except OSError:  # A link that leads in a circle.
         return False
 
@@ -29,12 +30,13 @@ class _Scanner:
 
     def __init__(self, root: str) -> None:
         self._root = root
+        _files.list_at_once(root)
 
     @functools.cached_property
     def _rare_suffixes(self) -> set[str]:
         return _pillow.suffixes()
 
-    def is_image(self, entry: os.DirEntry[str]) -> bool:
+    def is_image(self, entry: Any) -> bool:
         name = entry.name.lower()
         if is_litter_file(name):
             return False
@@ -47,12 +49,11 @@ class _Scanner:
     def read(self, folder: str) -> tuple[bytes, list[str]]:
         """The images directly in a folder, as NUL-ended paths below the root; and its folders."""
         images, folders = [], []
-        with os.scandir(os.path.join(self._root, folder)) as entries:
-            for entry in entries:
-                if _is_folder(entry):
-                    folders.append(entry.name)
-                elif self.is_image(entry):
-                    images.append(entry.name)
+        for entry in _files.scandir(os.path.join(self._root, folder)):
+            if _is_folder(entry):
+                folders.append(entry.name)
+            elif self.is_image(entry):
+                images.append(entry.name)
         if not images:
             return b"", sorted(folders)
         images.sort()
@@ -61,11 +62,13 @@ class _Scanner:
         del images
         return os.fsencode(f"{prefix}{names}\0"), sorted(folders)
 
-    def identity(self, folder: str) -> tuple[int, int]:
+    def identity(self, folder: str) -> object:
+        if _files.is_remote(self._root):
+            return folder
         status = os.stat(os.path.join(self._root, folder))
         return status.st_dev, status.st_ino
 
-    def walk(self, folder: str, above: set[tuple[int, int]]) -> Iterator[tuple[str, bytes]]:
+    def walk(self, folder: str, above: set[object]) -> Iterator[tuple[str, bytes]]:
         """Follows links, but not one that leads back into a folder `above`."""
         identity = self.identity(folder)
         if identity in above:
@@ -81,13 +84,15 @@ def images_under(root: str) -> list[str]:
     """At any depth, whatever the folders mean."""
     names = b"".join(names for _, names in sorted(_Scanner(root).walk("", set())))
     if not names:
-        raise FileNotFoundError(errno.ENOENT, "Expected images, found none in", root)
+        raise FileNotFoundError(errno.ENOENT, "Expected images, found none in", plain(root))
     return [os.path.join(root, name) for name in os.fsdecode(names).split("\0")[:-1]]
 
 
 def scan_folder(root: str) -> Found:
-    if os.path.isfile(root):
-        raise ValueError(f"expected a folder, but {root!r} is a file; use ImageFiles for files")
+    if _files.isfile(root):
+        raise ValueError(
+            f"expected a folder, but {plain(root)!r} is a file; use ImageFiles for files"
+        )
     scanner = _Scanner(root)
     loose, folders = scanner.read("")
     classes = [name for name in folders if not is_litter_folder(name)]
@@ -98,7 +103,9 @@ def scan_folder(root: str) -> Found:
     if not any(counts):
         if not loose:
             raise FileNotFoundError(
-                errno.ENOENT, "Expected images or class folders of images, found none in", root
+                errno.ENOENT,
+                "Expected images or class folders of images, found none in",
+                plain(root),
             )
         return Found(loose, [], [])
 

@@ -26,6 +26,7 @@ from turboloader._fields import (
 )
 from turboloader._sources import fallback
 from turboloader._sources.feed import Feed, Terms, pixel_feed
+from turboloader._sources.mounting import Mounts
 
 MAX_SAMPLE_BYTES = 2**30
 
@@ -46,6 +47,7 @@ class Source(abc.ABC):
 
     _format: str
     _caches_values = True  # Whether those that are not images cost more to read than to copy.
+    _mounts: Mounts | None = None  # The first to be set, and so the first to be unpickled.
     _selection: range | NDArray[np.int64] | None = None  # Of the stored samples.
 
     def __init__(self, fields: FieldsArgument | None) -> None:
@@ -60,6 +62,8 @@ class Source(abc.ABC):
                 pixel_feed(self._feed(field), field)
             elif isinstance(field, Array):
                 self._feed(field)
+        if self._mounts is not None:
+            self._mounts.forget_listings()
 
     def __len__(self) -> int:
         if (size := self._size()) > sys.maxsize:
@@ -116,6 +120,9 @@ class Source(abc.ABC):
 
     def _stored_chunking(self) -> _chunking.Chunking | None:
         return None
+
+    def _is_remote(self) -> bool:
+        return self._mounts is not None and bool(self._mounts.stores)
 
     def _check_unchanged(self) -> None:  # noqa: B027
         """Before a pass, for changes that reading would not notice."""

@@ -26,11 +26,6 @@ def c_strides(shape: Shape, item_bytes: int) -> Shape:
     return tuple(item_bytes * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def version_of(path: str) -> tuple[int, int]:
-    status = os.stat(path)
-    return status.st_size, status.st_mtime_ns
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class InMemory:
     array: NDArray[Any]

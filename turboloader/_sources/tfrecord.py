@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from turboloader import _core
 from turboloader._errors import DataError, bad_file, no_such_field, printable
 from turboloader._fields import Array, Fields, FieldsArgument
 from turboloader._sources.feed import Feed
+from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Paths
 from turboloader._sources.records import RecordSource, Shards, decoded, encoded
 
@@ -54,6 +56,7 @@ class TFRecord(RecordSource):
         raw: Give each record as bytes, in the one field "record", whatever it holds.
         fields: Names of features, and of feature lists.
         check_crc: Check each record's checksum as it is read.
+        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
     """
 
     __module__ = "turboloader"
@@ -67,7 +70,11 @@ class TFRecord(RecordSource):
         *,
         fields: FieldsArgument | None = None,
         check_crc: bool = True,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
     ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        paths = self._mounts.paths(paths)
         self._raw = bool(raw)
         self._check_crc = bool(check_crc)
         self._unreadable = 0
@@ -118,7 +125,7 @@ class TFRecord(RecordSource):
             return Feed(_core.Payloads(records, self._check_crc), "bytes", codec=codec)
         feature = self._features[field.name]
         kind, is_sequence = feature.kind, feature.is_sequence
-        everywhere = feature.records == self._count() - self._unreadable
+        everywhere = feature.records == self._shards.summarised - self._unreadable
         may_be_absent = self._lenient or field.pad is not None
         width = feature.most if feature.least >= feature.most else None
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,7 @@ from turboloader import _checks, _chunking, _core, _pillow
 from turboloader._errors import listed, no_such_field, warn
 from turboloader._fields import Array, Fields, FieldsArgument
 from turboloader._sources.feed import Feed
+from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Paths
 from turboloader._sources.records import RecordSource, Shards, decoded, encoded
 from turboloader._sources.source import Place
@@ -46,6 +48,7 @@ class WebDataset(RecordSource):
         paths: A file, glob, brace range or list.
         missing: For a sample that lacks one of the fields: "raise" a DataError, or "drop" it.
         fields: Suffixes such as "cls", alternatives such as "jpg;png", and "__key__".
+        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
     """
 
     __module__ = "turboloader"
@@ -59,7 +62,11 @@ class WebDataset(RecordSource):
         missing: Literal["raise", "drop"] = "raise",
         *,
         fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
     ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        paths = self._mounts.paths(paths)
         self._drops = _checks.one_of("missing", missing, ["raise", "drop"]) == "drop"
         numbers: dict[tuple[str, ...], int] = {}
         by_shard = []

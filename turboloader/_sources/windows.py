@@ -37,6 +37,7 @@ class Windows(GridSource):
             raise TypeError(f"Windows takes an HDF5, Zarr or Arrays source, not {source!r}")
         if not isinstance(source._selection, range | None):
             raise ValueError("Windows needs a contiguous subset, such as subset(range(a, b))")
+        self._mounts = source._mounts
         self._source = source
         self._format = source._format
         self._window = _checks.extents("shape", shape, least=1)

@@ -5,14 +5,16 @@ import functools
 import json
 import os
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
+from turboloader import _files
 from turboloader._errors import bad_file
 from turboloader._fields import FieldsArgument
 from turboloader._sources import fallback, zarr_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
-from turboloader._sources.paths import ZARR_METADATA, Location, is_zarr_folder, locations
+from turboloader._sources.mounting import Mounts
+from turboloader._sources.paths import Location, locations
 from turboloader._sources.stored import StoredArray
 
 
@@ -22,10 +24,14 @@ def is_zarr_object(value: object) -> bool:
 
 
 def is_zarr_store(path: str) -> bool:
-    if os.path.isdir(path):
-        return is_zarr_folder(path)
-    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
-        return any(name.rpartition("/")[2] in ZARR_METADATA for name in archive.namelist())
+    if _files.isdir(path):
+        return _files.is_zarr_folder(path)
+    with (
+        contextlib.suppress(zipfile.BadZipFile),
+        _files.open(path) as file,
+        zipfile.ZipFile(file) as archive,
+    ):
+        return any(name.rpartition("/")[2] in _files.ZARR_METADATA for name in archive.namelist())
     return False
 
 
@@ -34,17 +40,38 @@ class _Folder:
         self.location = location
 
     def read(self, key: str) -> bytes | None:
-        try:
-            with open(os.path.join(self.location.real, key), "rb") as file:
-                return file.read()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return _files.read_if_present(os.path.join(self.location.real, key))
 
     def is_folder(self, key: str) -> bool:
-        return os.path.isdir(os.path.join(self.location.real, key))
+        return _files.isdir(os.path.join(self.location.real, key))
 
     def names(self, key: str) -> list[str]:
-        return os.listdir(os.path.join(self.location.real, key))
+        return _files.listdir(os.path.join(self.location.real, key))
+
+
+class _RemoteFolder(_Folder):
+    """A web server may list nothing. Then consolidated metadata tells the names."""
+
+    def names(self, key: str) -> list[str]:
+        with contextlib.suppress(PermissionError):
+            if names := super().names(key):
+                return names
+        if (text := self.read(".zmetadata")) is not None:
+            paths = [name.rpartition("/")[0] for name in json.loads(text)["metadata"]]
+        elif found := json.loads(self.read("zarr.json") or "{}").get("consolidated_metadata"):
+            paths = list(found["metadata"])
+        else:
+            raise ValueError(
+                f"the server does not list {self.location.given}, which has no consolidated "
+                "metadata either; name its arrays with fields=[...]"
+            )
+        return [
+            *{
+                name
+                for path in paths
+                if path.rpartition("/")[0] == key and (name := path.rpartition("/")[2])
+            }
+        ]
 
 
 class _Zip(_Folder):
@@ -54,7 +81,7 @@ class _Zip(_Folder):
         self._folders: dict[str, set[str]] = {}
         for name in archive.namelist():
             steps = name.split("/")
-            for depth in range(len(steps) if steps[-1] in ZARR_METADATA else 0):
+            for depth in range(len(steps) if steps[-1] in _files.ZARR_METADATA else 0):
                 self._folders.setdefault("/".join(steps[:depth]), set()).add(steps[depth])
 
     def read(self, key: str) -> bytes | None:
@@ -82,7 +109,7 @@ class _StoredNode(Node):
 
     @functools.cached_property
     def identity(self) -> str:  # type: ignore[override]
-        return os.path.realpath(self._folder)
+        return _files.realpath(self._folder)
 
     @property
     def name(self) -> str:
@@ -169,6 +196,7 @@ class Zarr(HierarchySource):
         groups: A pattern such as "data/demo_*". Each group that matches is taken as a store.
         sample: "row": the rows along the first axis, stores end to end. "whole": each store.
         fields: Paths of arrays. An array that is opened by itself has its folder's name.
+        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
     """
 
     __module__ = "turboloader"
@@ -181,7 +209,11 @@ class Zarr(HierarchySource):
         sample: Literal["row", "whole"] = "row",
         *,
         fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
     ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        paths = self._mounts.paths(paths)
         roots = [
             _location_of(x) if is_zarr_object(x) else x for x in locations(paths, is_zarr_object)
         ]
@@ -192,11 +224,12 @@ class Zarr(HierarchySource):
     def _open_root(root: Any) -> Iterator[tuple[str, Node]]:
         if not isinstance(root, Location):
             yield f"<{type(root.store).__name__}>/{root.path}", _ObjectNode(root)
-        elif os.path.isdir(root.real):
-            yield root.given, _StoredNode(_Folder(root), "")
+        elif _files.isdir(root.real):
+            kind = _RemoteFolder if _files.is_remote(root.real) else _Folder
+            yield root.given, _StoredNode(kind(root), "")
         else:
             try:
-                with zipfile.ZipFile(root.real) as archive:
+                with _files.open(root.real) as file, zipfile.ZipFile(file) as archive:
                     yield root.given, _StoredNode(_Zip(root, archive), "")
             except zipfile.BadZipFile as error:
                 raise bad_file(root.given, f"expected a folder or a zip store: {error}") from None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turboloader import _checks, _core, _tensors
+from turboloader import _checks, _core, _files, _tensors
 from turboloader._errors import require
 from turboloader._sources import cf
 from turboloader._sources.stored import (
@@ -22,6 +22,7 @@ from turboloader._sources.stored import (
     c_strides,
     variable_length,
 )
+from turboloader._sources.zarr_remote import remote_store
 
 _NATIVE = ("zlib", "gzip", "zstd", "lz4", "blosc", "shuffle", "fletcher32", "crc32c")
 _V3_NUMBERS = {"bool", "complex64", "complex128", "float16", "float32", "float64"} | {
@@ -36,8 +37,12 @@ class _Codec(NamedTuple):
 
 def reopen(path: str, key: str, version: int) -> Any:
     zarr = require("zarr", "this Zarr array")
-    store = path if os.path.isdir(path) else zarr.storage.ZipStore(path, mode="r")
-    if int(zarr.__version__.partition(".")[0]) >= 3:
+    is_zarr3 = int(zarr.__version__.partition(".")[0]) >= 3
+    if _files.is_remote(path):
+        store = remote_store(zarr, path, is_zarr3)
+    else:
+        store = path if os.path.isdir(path) else zarr.storage.ZipStore(path, mode="r")
+    if is_zarr3:
         return zarr.open_array(store, mode="r", path=key, zarr_format=version)
     if version != 2:
         raise ValueError(f"Zarr version {version} needs zarr 3: pip install --upgrade zarr")
@@ -197,7 +202,7 @@ def _natively_v2(
 
 def _guess_separator(array: StoredArray) -> str:
     """Nested stores are older than the entry that declares them."""
-    return "/" if os.path.isdir(os.path.join(array.identity, "0")) else "."
+    return "/" if _files.isdir(os.path.join(array.identity, "0")) else "."
 
 
 def _sharding(options: dict[str, Any], shard: Shape, chunks: Shape) -> Any:

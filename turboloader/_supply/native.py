@@ -14,6 +14,7 @@ from turboloader._assembly import Assembly, Recipe
 from turboloader._cpus import default_workers
 from turboloader._order.schedule import Request, Schedule
 from turboloader._sources import fallback
+from turboloader._supply.ahead import Scouting
 from turboloader._supply.base import Account, Supply, Ticket, Workers
 
 if TYPE_CHECKING:
@@ -50,9 +51,15 @@ class NativeSupply(Supply):
         return self.assembly.split()
 
     def start(self, schedule: Schedule) -> Workers:
-        return _Threads(self.engine(schedule.key), schedule, self._depth, self._arguments.timeout)
+        columns, reading = self._prepare()
+        scouting = Scouting(columns, reading, schedule, self._recipe.source._is_remote())
+        engine = self._engine(schedule.key, columns, reading)
+        return _Threads(engine, scouting, schedule, self._depth, self._arguments.timeout)
 
     def engine(self, key: int) -> _core.Engine:
+        return self._engine(key, *self._prepare())
+
+    def _prepare(self) -> tuple[list[_core.Column], _core.ReadOptions]:
         self._recipe.source._check_unchanged()
         arguments, workers = self._arguments, self.num_workers
         access = arguments.shuffle or arguments.has_sampler  # A sampler may go anywhere.
@@ -62,10 +69,13 @@ class NativeSupply(Supply):
             read_ahead=0 if access else workers,
         )
         self.notes = _cache_folder.jpeg_notes(self._built_ns)
-        columns = self.assembly.columns(self._pool, self._cache, self.notes)
-        size = len(self._recipe.source)
-        on_error = _core.OnError[arguments.on_error]
-        return _core.Engine(columns, size, key, on_error, reading, workers, self._depth)
+        return self.assembly.columns(self._pool, self._cache, self.notes), reading
+
+    def _engine(
+        self, key: int, columns: list[_core.Column], reading: _core.ReadOptions
+    ) -> _core.Engine:
+        size, on_error = len(self._recipe.source), _core.OnError[self._arguments.on_error]
+        return _core.Engine(columns, size, key, on_error, reading, self.num_workers, self._depth)
 
     def finish(self, makings: _core.BatchResult, account: Account) -> Any:
         columns = makings.take_columns()
@@ -121,9 +131,15 @@ class NativeSupply(Supply):
 
 class _Threads(Workers):
     def __init__(
-        self, engine: _core.Engine, schedule: Schedule, depth: int, timeout: float
+        self,
+        engine: _core.Engine,
+        scouting: Scouting,
+        schedule: Schedule,
+        depth: int,
+        timeout: float,
     ) -> None:
         self._engine = engine
+        self._scouting = scouting
         self._schedule = schedule
         self._depth = depth
         self._timeout = timeout
@@ -143,15 +159,18 @@ class _Threads(Workers):
         return None if result is None else self._take(result)
 
     def stop(self) -> None:
+        self._scouting.stop()
         self._engine.stop()
         fallback.close_files()
 
     def _take(self, result: _core.BatchResult) -> _core.BatchResult:
         self._taken += 1
+        self._scouting.note(result)
         self._submit_ahead()
         return result
 
     def _submit_ahead(self) -> None:
+        self._scouting.advance(self._taken, self._depth)
         while self._submitted < self._taken + self._depth:
             request = self._schedule[self._submitted]
             if not isinstance(request, Request):

@@ -1,0 +1,87 @@
+#include <pybind11/stl.h>
+
+#include "bindings/arrays.h"
+#include "bindings/module.h"
+#include "cache/note_store.h"
+#include "engine/read_ahead.h"
+
+namespace turboloader::bindings {
+namespace {
+
+using namespace py::literals;
+using remote::Call;
+using Version = std::optional<std::pair<uint64_t, int64_t>>;
+
+// `find(name)` gives a function that starts a list of calls, a NoteStore or None, and a time.
+void set_stores(py::object find) {
+  const auto find_store = [function = hold(std::move(find))](const std::string& name) {
+    const WithGil gil;
+    const py::tuple found = call(function, py::make_tuple(name));
+    const auto start = [begin = hold(found[0])](std::vector<Call> calls) {
+      const WithGil own_gil;
+      call(begin, py::make_tuple(std::move(calls)));
+    };
+    return remote::Store{start, found[1].cast<std::shared_ptr<NoteStore>>(),
+                         found[2].cast<int64_t>()};
+  };
+  remote::set_host({find_store, check_signals});
+}
+
+void bind_call(py::module_& module) {
+  py::class_<Call>(module, "Call")
+      .def_property_readonly("path", [](const Call& self) { return py::bytes(self.wish.path); })
+      .def_property_readonly("kind",
+                             [](const Call& self) {
+                               constexpr std::array kNames{"range", "whole", "version"};
+                               return kNames.at(static_cast<size_t>(self.wish.kind));
+                             })
+      .def_property_readonly("range",
+                             [](const Call& self) {
+                               const auto& [kind, path, version, offset, size] = self.wish;
+                               return std::tuple{offset, offset + size,
+                                                 std::pair{version.size, version.modified}};
+                             })
+      .def_readonly("is_urgent", &Call::is_urgent)
+      .def_property_readonly("is_wanted", &Call::is_wanted)
+      .def(
+          "finish",
+          [](const Call& self, Bytes data, const Version& version) {
+            const WithoutGil released;
+            remote::Answer answer{std::string(data), {}, {}, 0};
+            if (version) answer.version = {version->first, version->second};
+            self.finish(std::move(answer));
+          },
+          "data"_a, "version"_a)
+      .def(
+          "fail",
+          [](const Call& self, std::string why, int code) {
+            self.finish({{}, {}, std::move(why), code});
+          },
+          "why"_a, "code"_a, py::call_guard<WithoutGil>());
+}
+
+}  // namespace
+
+void bind_remote(py::module_& module) {
+  module.def("set_stores", set_stores, "find"_a);
+  bind_call(module);
+  py::class_<ReadAhead>(module, "ReadAhead")
+      .def(py::init([](const std::vector<ColumnSpec>& columns, ReadOptions reading,
+                       uint64_t max_bytes) {
+             std::vector<std::shared_ptr<const Field>> fields;
+             fields.reserve(columns.size());
+             for (const ColumnSpec& column : columns) fields.push_back(column.field);
+             return std::make_unique<ReadAhead>(std::move(fields), std::move(reading), max_bytes);
+           }),
+           "columns"_a, "reading"_a, "max_bytes"_a)
+      .def(
+          "submit",
+          [](ReadAhead& self, uint64_t batch, const IndexArray& indices) {
+            self.submit(batch, to_vector(indices));
+          },
+          "batch"_a, "indices"_a)
+      .def("release_before", &ReadAhead::release_before, "batch"_a)
+      .def("stop", &ReadAhead::stop);
+}
+
+}  // namespace turboloader::bindings

@@ -1,0 +1,57 @@
+// What the disk cache holds of remote objects: ranges, by the version that they came from; and for
+// objects that are read without knowing their version, the one that was last seen.
+#pragma once
+
+#include <chrono>
+#include <cstring>
+
+#include "base/random.h"
+#include "io/remote.h"
+
+namespace turboloader::remote {
+
+class DiskCopies {
+ public:
+  struct Sighting {
+    FileVersion version;
+    int64_t time;
+    uint64_t exists;
+  };
+
+  DiskCopies(Memo& disk, Bytes path) : disk_(disk), object_(Key{}.with(plain_url(path))) {}
+
+  std::optional<Sighting> last_seen() const {
+    const std::optional<std::string> note = disk_.find({object_.value, sizeof(Sighting)});
+    if (!note || note->size() != sizeof(Sighting)) return std::nullopt;
+    return load<Sighting>(data_of(*note));
+  }
+
+  void note_seen(const std::optional<FileVersion>& version) const {
+    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
+    const Sighting seen{version.value_or(FileVersion{}), now.count(), version ? 1U : 0U};
+    disk_.keep({object_.value, sizeof seen}, {reinterpret_cast<const char*>(&seen), sizeof seen});
+  }
+
+  bool holds(const FileVersion& version, uint64_t offset, uint64_t size) const {
+    return disk_.holds(subject(version, offset, size));
+  }
+
+  std::optional<std::string> find(const FileVersion& version, uint64_t offset,
+                                  uint64_t size) const {
+    return disk_.find(subject(version, offset, size));
+  }
+
+  void keep(const FileVersion& version, uint64_t offset, Bytes data) const {
+    disk_.keep(subject(version, offset, data.size()), data);
+  }
+
+ private:
+  Fingerprint subject(const FileVersion& version, uint64_t offset, uint64_t size) const {
+    return {object_.with(version.size).with(version.modified).with(offset).value, size};
+  }
+
+  Memo& disk_;
+  Key object_;
+};
+
+}  // namespace turboloader::remote

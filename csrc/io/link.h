@@ -1,0 +1,43 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "io/remote.h"
+
+namespace turboloader::remote {
+
+// One thread's way to remote objects.
+class Link {
+ public:
+  // Without `reads` it makes its own, if it ever needs any.
+  explicit Link(std::shared_ptr<Reads> reads = nullptr, std::function<void()> while_waiting = {})
+      : reads_(std::move(reads)), while_waiting_(std::move(while_waiting)) {}
+
+  Reads& reads() { return *(reads_ ? reads_ : reads_ = std::make_shared<Reads>(false)); }
+
+  // On a thread that reads ahead, all that it wants or waits for is held until `let_go`.
+  void start_holding() { is_holding_ = true; }
+  void hold(TransferPtr transfer) { held_.push_back(std::move(transfer)); }
+  void start() {
+    if (!held_.empty()) reads().start(held_);
+  }
+  std::vector<TransferPtr> let_go() { return std::exchange(held_, {}); }
+
+  const Answer& await(const TransferPtr& transfer) {
+    if (is_holding_) hold(transfer);
+    return reads().await(transfer, while_waiting_);
+  }
+
+  uint64_t local_bytes = 0;  // That the system was asked to read ahead.
+
+ private:
+  std::shared_ptr<Reads> reads_;
+  std::function<void()> while_waiting_;
+  std::vector<TransferPtr> held_;
+  bool is_holding_ = false;
+};
+
+}  // namespace turboloader::remote

@@ -1,0 +1,347 @@
+#include "io/remote.h"
+
+#include <algorithm>
+#include <system_error>
+#include <tuple>
+#include <utility>
+
+#include "base/error.h"
+#include "io/disk_copies.h"
+
+namespace turboloader::remote {
+namespace {
+
+using Kind = Wish::Kind;
+
+constexpr size_t kNameLength = 8;
+constexpr uint64_t kMaxMergedBytes = uint64_t{4} << 20;
+constexpr uint64_t kMaxKeptBytes = uint64_t{128} << 20;
+constexpr uint64_t kOverheadBytes = 512;
+
+// Never destroyed: a thread that was left behind at exit may still be using it.
+Host& host() {
+  static auto& only = *new Host;
+  return only;
+}
+
+// Where the name of the store begins, or 0.
+size_t find_name(Bytes path) {
+  const size_t plus = path.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
+  const bool has_name = plus != 0 && plus != Bytes::npos && path[plus] == '+' &&
+                        path.size() > plus + kNameLength &&
+                        starts_with(path.substr(plus + 1 + kNameLength), "://");
+  return has_name ? plus + 1 : 0;
+}
+
+uint64_t object_of(const Wish& wish) {
+  const Key key = Key{}.with(wish.path).with(static_cast<uint64_t>(wish.kind));
+  return key.with(wish.version.size).with(wish.version.modified).value;
+}
+
+// Gaps are fetched too, so they may add up to only a small share.
+bool joins(const Wish& merged, const Wish& next, uint64_t& gaps) {
+  if (next.kind != Kind::kRange || merged.kind != Kind::kRange || next.path != merged.path ||
+      next.version.modified != merged.version.modified) {
+    return false;
+  }
+  const uint64_t size = next.offset + next.size - merged.offset;
+  const uint64_t gap = next.offset - std::min(next.offset, merged.offset + merged.size);
+  if (size > kMaxMergedBytes || gaps + gap > size / 16) return false;
+  gaps += gap;
+  return true;
+}
+
+}  // namespace
+
+bool is_remote(Bytes path) { return find_name(path) != 0; }
+
+std::string plain_url(Bytes path) {
+  std::string url(path);
+  const size_t name = find_name(path);
+  return name == 0 ? url : url.erase(name - 1, kNameLength + 1);
+}
+
+void set_host(Host given) { host() = std::move(given); }
+
+Transfer::Transfer(Wish wish, std::shared_ptr<std::atomic<int64_t>> held, uint64_t expected_bytes)
+    : wish(std::move(wish)),
+      held_(std::move(held)),
+      counted_(static_cast<int64_t>(expected_bytes)) {
+  *held_ += counted_;
+}
+
+bool Call::is_wanted() const {
+  const std::shared_ptr<Reads> owner = reads.lock();
+  if (!owner) return false;
+  const std::scoped_lock lock(owner->mutex_);
+  return !owner->is_cancelled_ && std::any_of(transfers.begin(), transfers.end(),
+                                              [](const auto& each) { return !each.expired(); });
+}
+
+void Call::finish(Answer answer) const {
+  if (const std::shared_ptr<Reads> owner = reads.lock()) owner->finish(*this, std::move(answer));
+}
+
+// The host is asked without the lock, since it has a lock of its own.
+const Store& Reads::store_of(const std::string& path) {
+  const std::string name = path.substr(find_name(path), kNameLength);
+  std::unique_lock lock(mutex_);
+  if (const auto found = stores_.find(name); found != stores_.end()) return found->second;
+  lock.unlock();
+  if (!host().find_store) throw DataError("there is no store for " + plain_url(path));
+  Store store = host().find_store(name);
+  if (!uses_disk_) store.disk = nullptr;
+  lock.lock();
+  const Store& kept = stores_.try_emplace(name, store).first->second;
+  lock.unlock();
+  return kept;
+}
+
+// Ranges may overlap, so the nearest need not reach furthest.
+TransferPtr Reads::find(const Wish& wish, uint64_t least_size) const {
+  constexpr int kLookBack = 8;
+  const uint64_t object = object_of(wish);
+  TransferPtr best;
+  uint64_t furthest = wish.offset + least_size;
+  auto at = live_.upper_bound({object, wish.offset});
+  for (int looked = 0; looked < kLookBack && at != live_.begin();) {
+    if ((--at)->first.first != object) break;
+    TransferPtr each = at->second.lock();
+    if (!each) continue;
+    ++looked;
+    if (each->wish.offset + each->wish.size < furthest) continue;
+    furthest = each->wish.offset + each->wish.size;
+    best = std::move(each);
+  }
+  return best;
+}
+
+TransferPtr Reads::add(Wish wish) {
+  if (live_.size() >= next_sweep_) {
+    for (auto at = live_.begin(); at != live_.end();) {
+      at = at->second.expired() ? live_.erase(at) : std::next(at);
+    }
+    next_sweep_ = 2 * live_.size() + 1024;
+  }
+  const Place place{object_of(wish), wish.offset};
+  const uint64_t bytes = wish.kind == Kind::kWhole ? usual_object_bytes_ : wish.size;
+  auto transfer = std::make_shared<Transfer>(std::move(wish), held_, bytes);
+  live_.emplace(place, transfer);
+  return transfer;
+}
+
+TransferPtr Reads::want(Wish wish) {
+  const std::scoped_lock lock(mutex_);
+  TransferPtr found = find(wish, wish.size);
+  return found ? found : add(std::move(wish));
+}
+
+TransferPtr Reads::want_for_good(Wish wish) {
+  const std::scoped_lock lock(mutex_);
+  TransferPtr found = find(wish, wish.size);
+  if (found && found->answer_.code == 0) return found;  // A fault of the link may have passed.
+  const uint64_t bytes = wish.size + kOverheadBytes;
+  if (kept_bytes_ + bytes > kMaxKeptBytes) {
+    kept_.clear();
+    kept_bytes_ = 0;
+  }
+  kept_bytes_ += bytes;
+  return kept_.emplace_back(add(std::move(wish)));
+}
+
+TransferPtr Reads::want_front(Wish range) {
+  const std::scoped_lock lock(mutex_);
+  TransferPtr found = find(range, 1);
+  return found ? found : add(std::move(range));
+}
+
+void Reads::start(const std::vector<TransferPtr>& transfers, bool is_urgent) {
+  std::vector<TransferPtr> own;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const TransferPtr& each : transfers) {
+      if (each->state_ != Transfer::State::kNew) continue;
+      each->state_ = Transfer::State::kUnderWay;
+      own.push_back(each);
+    }
+  }
+  try {
+    std::vector<TransferPtr> absent;
+    std::copy_if(own.begin(), own.end(), std::back_inserter(absent),
+                 [this](const TransferPtr& each) { return !look_on_disk(each); });
+    request(std::move(absent), is_urgent);
+  } catch (...) {  // Whoever waits for them starts them again, and gets the error itself.
+    const std::scoped_lock lock(mutex_);
+    for (const TransferPtr& each : own) {
+      if (each->state_ == Transfer::State::kUnderWay) each->state_ = Transfer::State::kNew;
+    }
+    changed_.notify_all();
+    throw;
+  }
+}
+
+// True if the disk cache will do. Its data is read by the first thread that waits for it.
+bool Reads::look_on_disk(const TransferPtr& transfer) {
+  const Wish& wish = transfer->wish;
+  const Store& store = store_of(wish.path);
+  if (!store.disk) return false;
+  const DiskCopies copies(*store.disk, wish.path);
+  std::optional<FileVersion> version = wish.version;
+  if (wish.kind != Kind::kRange) {
+    const std::optional<DiskCopies::Sighting> seen = copies.last_seen();
+    if (!seen || (seen->time < store.opened && wish.kind == Kind::kVersion)) return false;
+    version = seen->exists != 0 ? std::optional(seen->version) : std::nullopt;
+    if (seen->time < store.opened) {  // Only its version is asked for, if we may have the rest.
+      if (!version || !copies.holds(*version, 0, version->size)) return false;
+      transfer->stored_version_ = *version;
+      Call check;
+      check.wish.kind = Kind::kVersion;
+      check.wish.path = wish.path;
+      check.transfers = {transfer};
+      check.reads = weak_from_this();
+      store.start({check});
+      return true;
+    }
+    if (!version || wish.kind == Kind::kVersion) {
+      settle(*transfer, {{}, version, {}, 0});
+      return true;
+    }
+  }
+  if (!copies.holds(*version, wish.offset, wish.kind == Kind::kRange ? wish.size : version->size)) {
+    return false;
+  }
+  const std::scoped_lock lock(mutex_);
+  transfer->stored_version_ = *version;
+  transfer->state_ = Transfer::State::kOnDisk;
+  changed_.notify_all();
+  return true;
+}
+
+void Reads::load_from_disk(const TransferPtr& transfer) {
+  const Wish& wish = transfer->wish;
+  const FileVersion& version = transfer->stored_version_;
+  const uint64_t size = wish.kind == Kind::kRange ? wish.size : version.size;
+  auto data = DiskCopies(*store_of(wish.path).disk, wish.path).find(version, wish.offset, size);
+  if (data && data->size() == size) {
+    settle(*transfer, {std::move(*data), version, {}, 0});
+  } else {
+    request({transfer}, true);
+  }
+}
+
+void Reads::request(std::vector<TransferPtr> transfers, bool is_urgent) {
+  std::sort(transfers.begin(), transfers.end(), [](const TransferPtr& a, const TransferPtr& b) {
+    return std::tie(a->wish.path, a->wish.offset) < std::tie(b->wish.path, b->wish.offset);
+  });
+  std::map<const Store*, std::vector<Call>> calls;
+  uint64_t gaps = 0;
+  for (const TransferPtr& each : transfers) {
+    std::vector<Call>& own = calls[&store_of(each->wish.path)];
+    if (own.empty() || !joins(own.back().wish, each->wish, gaps)) {
+      own.push_back({each->wish, is_urgent, {}, weak_from_this()});
+      gaps = 0;
+    }
+    Wish& merged = own.back().wish;
+    merged.size = std::max(merged.size, each->wish.offset + each->wish.size - merged.offset);
+    own.back().transfers.push_back(each);
+  }
+  for (auto& [store, own] : calls) store->start(std::move(own));
+}
+
+void Reads::finish(const Call& call, Answer answer) {
+  const Wish& asked = call.wish;
+  const bool is_range = asked.kind == Kind::kRange;
+  if (is_range && answer.failure.empty() && answer.data.size() != asked.size) {
+    answer.failure = answer.version ? "the object is truncated" : "the object has vanished";
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    totals_ = {totals_.requests + 1, totals_.bytes + answer.data.size()};
+    if (asked.kind == Kind::kWhole) {
+      usual_object_bytes_ = (7 * usual_object_bytes_ + answer.data.size()) / 8;
+    }
+  }
+  std::optional<DiskCopies> copies;
+  const Store& store = store_of(asked.path);
+  if (store.disk && answer.failure.empty()) copies.emplace(*store.disk, asked.path);
+  if (copies && !is_range) copies->note_seen(answer.version);
+
+  for (const auto& held : call.transfers) {
+    const TransferPtr transfer = held.lock();
+    if (!transfer) continue;
+    const Wish& wish = transfer->wish;
+    if (wish.kind != asked.kind && copies && answer.version) {  // The check of a stored copy.
+      if (answer.version->modified != transfer->stored_version_.modified ||
+          answer.version->size != transfer->stored_version_.size) {
+        request({transfer}, false);
+        continue;
+      }
+      const std::scoped_lock lock(mutex_);
+      transfer->state_ = Transfer::State::kOnDisk;
+      changed_.notify_all();
+      continue;
+    }
+    Answer own{{}, answer.version, answer.failure, answer.code};
+    if (call.transfers.size() == 1) {
+      own.data.swap(answer.data);
+    } else if (answer.failure.empty()) {
+      own.data = answer.data.substr(wish.offset - asked.offset, wish.size);
+    }
+    if (copies && own.version && asked.kind != Kind::kVersion) {
+      copies->keep(*own.version, wish.offset, own.data);
+    }
+    settle(*transfer, std::move(own));
+  }
+}
+
+void Reads::settle(Transfer& transfer, Answer answer) {
+  const std::scoped_lock lock(mutex_);
+  if (transfer.state_ == Transfer::State::kDone) return;
+  const auto bytes = static_cast<int64_t>(answer.data.size());
+  *held_ += bytes - std::exchange(transfer.counted_, bytes);
+  transfer.answer_ = std::move(answer);
+  transfer.state_ = Transfer::State::kDone;
+  changed_.notify_all();
+}
+
+const Answer& Reads::await(const TransferPtr& transfer,
+                           const std::function<void()>& while_waiting) {
+  using State = Transfer::State;
+  constexpr std::chrono::milliseconds kPatience{50};
+  const auto can_go_on = [&] { return is_cancelled_ || transfer->state_ != State::kUnderWay; };
+  while (true) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_for(lock, kPatience, can_go_on);
+    const State state = transfer->state_;
+    if (state == State::kDone) break;
+    if (is_cancelled_) throw std::runtime_error("reading was cancelled");
+    if (state == State::kOnDisk) transfer->state_ = State::kUnderWay;
+    lock.unlock();
+    if (state == State::kNew) {
+      start({transfer}, true);
+    } else if (state == State::kOnDisk) {
+      load_from_disk(transfer);
+    } else {
+      if (while_waiting) while_waiting();
+      host().while_waiting();
+    }
+  }
+  const Answer& answer = transfer->answer_;
+  if (answer.code != 0)
+    throw std::system_error(answer.code, std::generic_category(), answer.failure);
+  if (!answer.failure.empty()) throw DataError(answer.failure);
+  return answer;
+}
+
+void Reads::cancel() {
+  const std::scoped_lock lock(mutex_);
+  is_cancelled_ = true;
+  changed_.notify_all();
+}
+
+Reads::Totals Reads::take_totals() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(totals_, {});
+}
+
+}  // namespace turboloader::remote

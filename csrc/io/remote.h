@@ -1,0 +1,153 @@
+// Reads of objects on other machines.
+//
+// Note: remote paths
+//
+// The core knows no protocol. A remote path is a URL whose scheme names a *store*, as in
+// s3+1f0c9a77://bucket/key. The host language keeps the stores, with their credentials, and makes
+// the requests. Here we decide what to ask for, merge neighbours, and keep the answers for as long
+// as anyone holds them.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/memo.h"
+#include "io/file_version.h"
+
+namespace turboloader::remote {
+
+bool is_remote(Bytes path);
+
+// Without the name of its store, and so the same from run to run. Any other path as it is.
+std::string plain_url(Bytes path);
+
+struct Wish {
+  enum class Kind : uint8_t { kRange, kWhole, kVersion };
+
+  Kind kind = Kind::kRange;
+  std::string path;
+  FileVersion version;  // That a range must come from.
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+struct Answer {
+  std::string data;
+  std::optional<FileVersion> version;  // None: there is no such object.
+  std::string failure;
+  int code = 0;  // An errno, if the failure is no fault of the data's.
+};
+
+class Reads;
+
+// A wish, and in time its answer. Whoever holds it keeps that in memory.
+class Transfer {
+ public:
+  Transfer(Wish wish, std::shared_ptr<std::atomic<int64_t>> held, uint64_t expected_bytes);
+  Transfer(const Transfer&) = delete;
+  Transfer& operator=(const Transfer&) = delete;
+  ~Transfer() { *held_ -= counted_; }
+
+  const Wish wish;
+
+ private:
+  friend class Reads;
+  enum class State : uint8_t { kNew, kOnDisk, kUnderWay, kDone };
+
+  std::shared_ptr<std::atomic<int64_t>> held_;
+  int64_t counted_;
+  State state_ = State::kNew;  // This and the rest are guarded by the mutex of its Reads.
+  FileVersion stored_version_;
+  Answer answer_;
+};
+using TransferPtr = std::shared_ptr<Transfer>;
+
+// One request, for one transfer or several that lie close.
+struct Call {
+  Wish wish;
+  bool is_urgent = false;  // A thread is waiting for it.
+  std::vector<std::weak_ptr<Transfer>> transfers;
+  std::weak_ptr<Reads> reads;
+
+  bool is_wanted() const;
+  void finish(Answer answer) const;
+};
+
+struct Store {
+  std::function<void(std::vector<Call>)> start;  // Does not wait. Each call must be finished.
+  std::shared_ptr<Memo> disk;                    // May be null.
+  int64_t opened = 0;  // What was seen of an object before this time must be checked again.
+};
+
+struct Host {
+  std::function<Store(const std::string& name)> find_store;
+  std::function<void()> while_waiting;  // May throw.
+};
+
+// Once, before any remote path is used.
+void set_host(Host host);
+
+// The transfers of one pass, for all its threads. It must be owned by a shared_ptr.
+class Reads : public std::enable_shared_from_this<Reads> {
+ public:
+  struct Totals {
+    uint64_t requests = 0;
+    uint64_t bytes = 0;
+  };
+
+  // Without `uses_disk`, it leaves the stores' disk caches alone.
+  explicit Reads(bool uses_disk = true) : uses_disk_(uses_disk) {}
+
+  // A live transfer that covers the wish, or else a new one, which is yet to be started.
+  TransferPtr want(Wish wish);
+  // Likewise, but it lives as long as we do, while such take little room.
+  TransferPtr want_for_good(Wish wish);
+  // The live one that reaches furthest from the first byte of this range, or else as `want`.
+  TransferPtr want_front(Wish range);
+
+  void start(const std::vector<TransferPtr>& transfers, bool is_urgent = false);
+
+  // Throws DataError, or std::system_error for a fault of the link or the credentials.
+  const Answer& await(const TransferPtr& transfer, const std::function<void()>& while_waiting = {});
+
+  // Ends all waits, now and later.
+  void cancel();
+
+  int64_t held_bytes() const { return *held_; }
+  Totals take_totals();
+
+ private:
+  friend struct Call;
+  using Place = std::pair<uint64_t, uint64_t>;  // An object, and an offset in it.
+
+  const Store& store_of(const std::string& path);
+  TransferPtr find(const Wish& wish, uint64_t least_size) const;
+  TransferPtr add(Wish wish);
+  bool look_on_disk(const TransferPtr& transfer);
+  void load_from_disk(const TransferPtr& transfer);
+  void request(std::vector<TransferPtr> transfers, bool is_urgent);
+  void finish(const Call& call, Answer answer);
+  void settle(Transfer& transfer, Answer answer);
+
+  const bool uses_disk_;
+  std::shared_ptr<std::atomic<int64_t>> held_ = std::make_shared<std::atomic<int64_t>>(0);
+  std::mutex mutex_;  // Guards what follows.
+  std::condition_variable changed_;
+  std::map<std::string, Store> stores_;
+  std::multimap<Place, std::weak_ptr<Transfer>> live_;
+  size_t next_sweep_ = 1024;
+  std::vector<TransferPtr> kept_;
+  uint64_t kept_bytes_ = 0;
+  uint64_t usual_object_bytes_ = uint64_t{256} << 10;
+  Totals totals_;
+  bool is_cancelled_ = false;
+};
+
+}  // namespace turboloader::remote

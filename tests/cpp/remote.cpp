@@ -1,0 +1,89 @@
+#include <doctest.h>
+
+#include <thread>
+
+#include "dice.h"
+#include "engine/engine.h"
+#include "engine/read_ahead.h"
+#include "formats/file_grid.h"
+#include "formats/tiling.h"
+
+namespace turboloader {
+namespace {
+
+// Answers each list of calls late, on a thread of its own, and last to first.
+class SlowStore {
+ public:
+  explicit SlowStore(std::string content) : content_(std::move(content)) {}
+
+  void start(std::vector<remote::Call> calls, const std::shared_ptr<SlowStore>& self) {
+    std::thread([self, calls = std::move(calls)] {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      for (auto call = calls.rbegin(); call != calls.rend(); ++call) {
+        const remote::Wish& wish = call->wish;
+        self->bytes += wish.size;
+        call->finish({self->content_.substr(wish.offset, wish.size), wish.version, {}, 0});
+      }
+    }).detach();
+  }
+
+  std::atomic<uint64_t> bytes{0};
+
+ private:
+  std::string content_;
+};
+
+}  // namespace
+
+TEST_CASE("scouts and workers fetch each row once between them, whatever room the scouts have") {
+  constexpr uint64_t kRows = 600;
+  constexpr uint64_t kRowBytes = 2000;
+  constexpr uint64_t kBatch = 50;
+  const std::vector<uint8_t> content = Dice(1).bytes(kRows * kRowBytes);
+  const auto store = std::make_shared<SlowStore>(std::string(content.begin(), content.end()));
+  const auto start = [store](std::vector<remote::Call> calls) {
+    store->start(std::move(calls), store);
+  };
+  remote::set_host(
+      {[start](const std::string&) { return remote::Store{start, nullptr, 0}; }, [] {}});
+
+  GridLayout layout;
+  layout.shape = layout.chunk_shape = {kRows, kRowBytes};
+  layout.strides = {kRowBytes, 1};
+  layout.chunk_bytes = content.size();
+  layout.fill = "x";
+  const FileRef file("test+00000000://object", FileVersion{content.size(), 1});
+  const auto grid = std::make_shared<TableGrid>(layout, Chain(), file,
+                                                TableGrid::Table{{0, 0, content.size(), 0}});
+  Cut cut;
+  cut.window = cut.stride = {1};
+  cut.counts = {kRows};
+  cut.single_rows = true;
+  const auto field = std::make_shared<PlainField>(
+      std::make_shared<Tiling>(std::vector<std::shared_ptr<const Grid>>{grid}, cut));
+
+  for (const uint64_t room : {uint64_t{1} << 30, 100 * kRowBytes, uint64_t{1}}) {
+    Recipe recipe;
+    recipe.columns.push_back({field, 0, std::make_shared<BufferPool>(2), nullptr, std::nullopt});
+    recipe.dataset_size = kRows;
+    ReadAhead scouts({field}, recipe.reading, room);
+    Engine engine(recipe, 3, 1);
+    std::vector<std::vector<uint64_t>> batches(kRows / kBatch);
+    for (uint64_t i = 0; i < kRows; ++i) batches[i / kBatch].push_back(i * 7 % kRows);
+    store->bytes = 0;
+    for (size_t n = 0; n < batches.size(); ++n) scouts.submit(n, batches[n]);
+    for (size_t n = 0; n < batches.size(); ++n) {
+      engine.submit({batches[n], batches[n]});
+      const BatchResult result = engine.next(std::chrono::seconds(60)).value_or(BatchResult());
+      scouts.release_before(n + 1);
+      const uint8_t* rows = std::get<Array>(result.columns.at(0)).data.get();
+      for (size_t row = 0; row < kBatch; ++row) {
+        REQUIRE(std::memcmp(rows + row * kRowBytes, &content[batches[n][row] * kRowBytes],
+                            kRowBytes) == 0);
+      }
+    }
+    if (room > content.size()) CHECK(store->bytes < content.size() * 11 / 10);
+  }
+}
+
+}  // namespace turboloader

@@ -1,0 +1,173 @@
+"""What opening a source asks of the file system, for local and remote paths alike."""
+
+import builtins
+import errno
+import fnmatch
+import glob as local_glob
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
+
+from turboloader._remote import plain, store_name
+
+if TYPE_CHECKING:
+    from turboloader._remote.replies import Reply
+    from turboloader._remote.store import Store
+
+ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+
+
+class _RemoteEntry(NamedTuple):
+    """As much of os.DirEntry as we use."""
+
+    name: str
+    path: str
+    is_folder: bool
+
+    def is_dir(self) -> bool:
+        return self.is_folder
+
+
+def is_remote(path: str) -> bool:
+    return store_name(path) is not None
+
+
+def _store(path: str) -> "Store":
+    from turboloader._remote.store import store_of
+
+    return store_of(path)
+
+
+def _look(path: str) -> "Reply | None":
+    return _store(path).look([path])[0]
+
+
+def not_found(path: str, why: str = os.strerror(errno.ENOENT)) -> FileNotFoundError:
+    return FileNotFoundError(errno.ENOENT, why, plain(path))
+
+
+def look_at_once(paths: Sequence[str], afresh: bool = False) -> None:
+    """Spares those that are remote a request each, one after the other."""
+    remote = [path for path in paths if is_remote(path)]
+    for store in set(map(_store, remote)):
+        store.look((path for path in remote if _store(path) is store), afresh)
+
+
+def isfile(path: str) -> bool:
+    if not is_remote(path):
+        return os.path.isfile(path)
+    return (found := _look(path)) is not None and not (found.is_page and isdir(path))
+
+
+def isdir(path: str) -> bool:
+    if not is_remote(path):
+        return os.path.isdir(path)
+    if (is_folder := _store(path).listed_as_folder(path)) is not None:
+        return is_folder
+    try:
+        if (found := _look(path)) is not None and not found.is_page:
+            return False
+        return is_zarr_folder(path) or bool(listdir(path))
+    except PermissionError:  # As a web server says of a folder that it does not list.
+        if is_zarr_folder(path):
+            return True
+        raise
+
+
+def exists(path: str) -> bool:
+    return isdir(path) or _look(path) is not None if is_remote(path) else os.path.exists(path)
+
+
+def is_zarr_folder(path: str) -> bool:
+    names = [os.path.join(path, name) for name in ZARR_METADATA]
+    if not is_remote(path):
+        return any(map(os.path.exists, names))
+    return any(found and not found.is_page for found in _store(path).look(names))
+
+
+def realpath(path: str) -> str:
+    return path.rstrip("/") if is_remote(path) else os.path.realpath(path)
+
+
+def version_of(path: str) -> tuple[int, int]:
+    """It begins with the size. A remote object's is the one that was last seen."""
+    if not is_remote(path):
+        status = os.stat(path)
+        return status.st_size, status.st_mtime_ns
+    if (found := _look(path)) is None:
+        raise not_found(path)
+    return found.version
+
+
+def getsize(path: str) -> int:
+    return version_of(path)[0]
+
+
+def open(path: str) -> BinaryIO:
+    if not is_remote(path):
+        return builtins.open(path, "rb")
+    from turboloader._remote.reader import Reader
+
+    return cast(BinaryIO, Reader(path, version_of(path)))
+
+
+def read_if_present(path: str) -> bytes | None:
+    if is_remote(path):
+        client = _store(path).client
+        [found] = client.each(client.whole, [path])
+        return None if found is None else found.data
+    try:
+        with open(path) as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def scandir(path: str) -> Iterator["os.DirEntry[str] | _RemoteEntry"]:
+    if is_remote(path):
+        path = path.rstrip("/")
+        for name, is_folder in _store(path).entries([path])[0].items():
+            yield _RemoteEntry(name, f"{path}/{name}", is_folder)
+    else:
+        with os.scandir(path) as entries:
+            yield from entries
+
+
+def listdir(path: str) -> list[str]:
+    return [entry.name for entry in scandir(path)]
+
+
+def list_at_once(root: str, depth: int = 32) -> None:
+    """As `look_at_once`, for the listings of a remote folder and those below it."""
+    level = [root.rstrip("/")] if is_remote(root) else []
+    for _ in range(depth if level else 0):
+        listings = zip(level, _store(root).entries(level), strict=True)
+        level = [f"{top}/{name}" for top, names in listings for name in names if names[name]]
+
+
+def glob(pattern: str) -> list[str]:
+    if not is_remote(pattern):
+        return local_glob.glob(pattern, recursive=True)
+    scheme, _, rest = pattern.partition("://")
+    top, *steps = rest.split("/")
+    found = [f"{scheme}://{top}"]
+    for number, step in enumerate(steps, 1 - len(steps)):
+        if number < 0 and not local_glob.has_magic(step):
+            found = [f"{folder}/{step}" for folder in found]
+            continue
+        _store(pattern).entries(found)
+        found = [path for folder in found for path in _matches(folder, step, is_last=number == 0)]
+    return found
+
+
+def _matches(folder: str, step: str, is_last: bool) -> Iterator[str]:
+    if step == "**" and not is_last:
+        yield folder
+    for entry in scandir(folder):
+        is_hidden = entry.name.startswith(".") and not step.startswith(".")
+        if is_hidden or not fnmatch.fnmatchcase(entry.name, step):
+            continue
+        if is_last or (entry.is_dir() and step != "**"):
+            yield entry.path
+        if step == "**" and entry.is_dir():
+            yield from _matches(entry.path, step, is_last)

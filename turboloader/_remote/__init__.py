@@ -1,0 +1,38 @@
+"""Objects on other machines. This module, unlike those beside it, loads no network library.
+
+Within the package, a URL is a *remote path*: it has lost its secrets, and its scheme names the
+store that holds them, as in s3+1f0c9a77://bucket/key. See "remote paths" in csrc/io/remote.h.
+"""
+
+import re
+
+PROTOCOLS = {"http": "http", "https": "http", "s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
+
+_URL = re.compile(r"([a-z][a-z0-9]+)(?:\+([0-9a-f]{8}))?://", re.IGNORECASE)
+_STORE_NAME = re.compile(r"\+[0-9a-f]{8}(?=://)")
+
+
+def is_url(value: object) -> bool:
+    """Remote paths are too."""
+    return isinstance(value, str) and "://" in value and _URL.match(value) is not None
+
+
+def store_name(path: str) -> str | None:
+    """None unless it is a remote path."""
+    match = _URL.match(path) if "://" in path else None
+    return match[2] if match else None
+
+
+def plain(text: str) -> str:
+    """With any remote paths in it as people know them."""
+    return _STORE_NAME.sub("", text) if "://" in text else text
+
+
+def is_link_failure(error: BaseException) -> bool:
+    """Such an error says nothing of the data, and must not make a sample count as bad."""
+    return isinstance(error, OSError) and is_url(error.filename)
+
+
+def without_secrets(path: str) -> str:
+    """For showing what the user typed."""
+    return re.sub(r"(?<=://)[^/]*@|(?<=\?).*", "", path) if is_url(path) else path

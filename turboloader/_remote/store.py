@@ -1,0 +1,108 @@
+"""A store: the URLs that one source was given, with its credentials and its disk cache."""
+
+import contextlib
+import os
+import secrets
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from turboloader import _cache_folder, _core
+from turboloader._errors import require
+from turboloader._remote import PROTOCOLS, store_name
+from turboloader._remote.addresses import AddressBook
+from turboloader._remote.client import Client
+from turboloader._remote.drivers import PACKAGES
+from turboloader._remote.replies import Reply
+
+_by_name: "weakref.WeakValueDictionary[str, Store]" = weakref.WeakValueDictionary()
+_inherited: list[Client] = []  # From before a fork. Their connections are the parent's to close.
+
+
+class Store:
+    """Whoever has its remote paths must keep it alive. It pickles, credentials and all."""
+
+    def __init__(self, options: dict[str, Any], disk_cache_bytes: int) -> None:
+        self._settings = (options, disk_cache_bytes, AddressBook(), time.time_ns())
+        self._begin(secrets.token_hex(4))
+
+    def _begin(self, name: str) -> None:
+        self.name = name
+        self._clients: dict[int, Client] = {}  # By process.
+        self._looks: dict[str, Reply | None] = {}
+        self._listings: dict[str, dict[str, bool]] = {}  # Whether each name is a folder's.
+        weakref.finalize(self, _close, self._clients)
+        _by_name[name] = self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self.name, self._settings)
+
+    def enter(self, url: str) -> str:
+        """Its remote path."""
+        scheme, _, rest = url.partition("://")
+        if (protocol := PROTOCOLS.get(scheme := scheme.lower())) is None:
+            raise ValueError(f"{scheme}:// is not supported; URLs are of s3, gs, http or https")
+        for package in PACKAGES[protocol]:
+            require(package, f"reading {scheme}:// URLs")
+        if protocol == "http":
+            rest = self._settings[2].enter(url).partition("://")[2]
+        elif "@" in rest.partition("/")[0]:
+            raise ValueError(f"credentials for {scheme}:// go in storage_options=, not in the URL")
+        return f"{scheme}+{self.name}://{rest.rstrip('/')}"
+
+    @property
+    def client(self) -> Client:
+        if (process := os.getpid()) not in self._clients:
+            self._clients.setdefault(process, Client(self._settings[0], self._settings[2]))
+        return self._clients[process]
+
+    def look(self, paths: Iterable[str], afresh: bool = False) -> list[Reply | None]:
+        return self._remembering(self._looks, self.client.look, list(paths), afresh)
+
+    def entries(self, folders: Iterable[str]) -> list[dict[str, bool]]:
+        return self._remembering(self._listings, self.client.entries, list(folders), False)
+
+    def listed_as_folder(self, path: str) -> bool | None:
+        folder, _, name = path.rpartition("/")
+        return self._listings.get(folder, {}).get(name)
+
+    def forget_listings(self) -> None:
+        self._listings.clear()
+
+    def _remembering(
+        self, known: dict[str, Any], ask: Callable[[str], Any], paths: list[str], afresh: bool
+    ) -> list[Any]:
+        if new := [path for path in dict.fromkeys(paths) if afresh or path not in known]:
+            known.update(zip(new, self.client.each(ask, new), strict=True))
+        return [known[path] for path in paths]
+
+    def for_core(self) -> tuple[Any, _core.NoteStore | None, int]:
+        _, disk_cache_bytes, _, opened = self._settings
+        return self.client.start, _cache_folder.remote_copies(disk_cache_bytes, opened), opened
+
+
+def store_of(path: str) -> Store:
+    return _by_name[store_name(path) or ""]
+
+
+def _restored(name: str, settings: Any) -> Store:
+    if (store := _by_name.get(name)) is None:
+        store = object.__new__(Store)
+        store._settings = settings
+        store._begin(name)
+    return store
+
+
+def _close(clients: dict[int, Client]) -> None:
+    own = clients.pop(os.getpid(), None)
+    _inherited.extend(clients.values())
+    if own is not None:
+        done = own.close()
+        if not threading.main_thread().is_alive():  # At exit. The loop's thread is about to end.
+            with contextlib.suppress(Exception):
+                done.result(1)
+
+
+_core.set_stores(lambda name: _by_name[name].for_core())
