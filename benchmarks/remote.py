@@ -123,7 +123,7 @@ def tars(folder: Path, url: str) -> None:
 
 def chunks(folder: Path, url: str) -> None:
     def theirs(workers: int) -> Callable[[], float]:
-        """Its workers stay, so that starting them is not timed; and an epoch is a batch for each."""
+        """Its workers stay, so starting them is not timed. An epoch is a batch for each."""
         rows = Rows(f"{url}/tiles.zarr")
         sampler = torch.utils.data.RandomSampler(rows, num_samples=workers * BATCH)
         loader = torch.utils.data.DataLoader(

@@ -14,6 +14,7 @@ from rich.text import Text
 from turboloader._cli.survey import Column, Survey, survey
 from turboloader._errors import printable
 from turboloader._fields import Array, Image
+from turboloader._remote import without_secrets
 
 
 def add_selection(parser: argparse.ArgumentParser) -> None:
@@ -84,6 +85,7 @@ def _run(arguments: argparse.Namespace) -> None:
     for note in dict.fromkeys(str(warning.message) for warning in caught):
         print(f"note: {printable(note)}", file=sys.stderr)
 
+    path = without_secrets(path) if isinstance(path, str) else list(map(without_secrets, path))
     source, fields, code = found.source, list(map(_facts, found.columns)), _loader_code(path, found)
     if arguments.json:
         report = {"format": source._format, "samples": len(source), "fields": fields, "code": code}
