@@ -26,12 +26,12 @@ class Request(NamedTuple):
 
 
 class HttpServer:
-    """`fault(request)` gives None, a status, "reset", "stall", "short" or "whole"."""
+    """`fault(request)` gives None, a status, "reset", "stall", "short", "whole" or "page"."""
 
     def __init__(self, root, latency=0):
         self.root, self.latency = Path(root), latency
         self.fault = lambda request: None
-        self.lists_folders = True
+        self.lists_folders = self.gives_tags = True
         self.requests = []
         self.bytes_sent = self.most_in_flight = self._in_flight = 0
         self._loop = asyncio.new_event_loop()
@@ -89,6 +89,8 @@ class HttpServer:
         return fault != "short"
 
     def _find(self, request, fault):
+        if fault == "page":
+            return 200, {"Content-Type": "text/html"}, b"<html>Please log in.</html>"
         if request.path.startswith("/storage/v1/b/"):
             return self._list_as_gcs(request)
         name = request.path.removeprefix("/download/storage/v1/b")
@@ -101,7 +103,10 @@ class HttpServer:
             page = "".join(f'<a href="{html.escape(name)}">link</a>' for name in names)
             return 200, {"Content-Type": "text/html"}, page.encode()
         status = path.stat()
-        size, fields = status.st_size, {"ETag": f'"{status.st_mtime_ns}"'}
+        size, fields = (
+            status.st_size,
+            {"ETag": f'"{status.st_mtime_ns}"'} if self.gives_tags else {},
+        )
         if "range" not in request.headers or fault == "whole":
             return 200, fields, path.read_bytes()
         start, last = request.headers["range"].removeprefix("bytes=").split("-")

@@ -10,6 +10,8 @@ import subprocess
 import sys
 import time
 import traceback
+from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -21,7 +23,7 @@ from servers import WEED, HttpServer, seaweedfs
 from writers import example, framed, write_hdf5, write_hdf5_blobs, write_tar
 
 import turboloader
-from turboloader import Arrays, DataError, Image, ImageFiles, Loader, Raw, Windows
+from turboloader import Array, Arrays, DataError, Image, ImageFiles, Loader, Raw, Windows
 from turboloader._cli import main
 from turboloader._remote import replies
 from turboloader._supply import ahead
@@ -329,7 +331,9 @@ def test_with_the_disk_cache_later_epochs_and_runs_fetch_no_data(root, server, n
     assert_same(epoch(source), epoch(local))
     server.forget()
     assert_same(epoch(source, seed=2), epoch(local, seed=2))
-    assert all(request.path.endswith("zarr.json") for request in server.requests)
+    assert all(
+        request.path.endswith("zarr.json") or "/y/c/" in request.path for request in server.requests
+    )
     source = remote()
     server.forget()
     assert_same(epoch(source), epoch(local))
@@ -403,7 +407,7 @@ def test_secrets_are_sent_and_never_shown(server, cache, capsys):
         return f"{server.url.replace('//', '//me:SECRET@')}/{name}?id=7&X-Amz-Signature={signature}"
 
     server.fault = lambda x: None if "SECRET" in x.query and "authorization" in x.headers else 403
-    shown = []
+    shown = [Raw(signed("a.bin"), "uint8")]
     for name in ("tars/{00..01}.tar", "v3.zarr", "photos"):
         source = turboloader.open(signed(name), disk_cache_bytes=10**7)
         loader = Loader(source, 8, collate_fn=len)
@@ -422,6 +426,70 @@ def test_secrets_are_sent_and_never_shown(server, cache, capsys):
             shown.append(traceback.format_exception(raised.value))
     assert "SECRET" not in str(shown)
     assert f"+{source._mounts.stores.popitem()[0]}" not in str(shown)
+
+
+def test_urls_that_differ_only_in_their_query_are_not_confused(server):
+    for key in ("token", "sku", "st", "X-Amz-Signature"):
+        source = ImageFiles([f"{server.url}/photos/a/0.jpg?{key}={n}" for n in range(3)])
+        server.forget()
+        epoch(source)
+        assert sorted(request.query for request in server.requests) == [
+            f"{key}={n}" for n in range(3)
+        ]
+
+
+def test_the_disk_cache_tells_endpoints_apart(tmp_path, cache):
+    paths = [write_image(tmp_path / f"{n}/b/a.png", seed=n) for n in (0, 1)]
+    servers = [HttpServer(path.parent.parent) for path in paths]
+    sources = [
+        ImageFiles(
+            ["s3://b/a.png"],
+            storage_options={"anon": True, "endpoint_url": x.url},
+            disk_cache_bytes=10**7,
+        )
+        for x in servers
+    ]
+    assert_same([source[0] for source in sources], [ImageFiles([path])[0] for path in paths])
+    for each in servers:
+        each.close()
+
+
+def test_a_bad_answer_is_not_kept_and_a_login_page_skips_nothing(root, server):
+    for name, passing in (("photos", "page"), ("tars", "page"), ("big.zarr", 404)):
+        source = turboloader.open(f"{server.url}/{name}", disk_cache_bytes=10**8)
+        server.fault = lambda request, x=passing: None if "json" in request.path else x
+        with pytest.raises(OSError, match="web page") if passing == "page" else nullcontext():
+            epoch(source, "chunks", on_error="skip")
+        server.fault = lambda request: None
+        assert_same(
+            epoch(source, "chunks"), epoch(turboloader.open(root / "bucket" / name), "chunks")
+        )
+
+
+def test_nothing_is_cached_of_objects_without_a_version(server, tmp_path):
+    server.root, server.gives_tags = tmp_path, False
+    for name in "ab":
+        write_tar(tmp_path / "a.tar", [(f"0.{name}", name.encode())])
+        source = turboloader.open(f"{server.url}/a.tar", disk_cache_bytes=10**7)
+        assert source[0] == {"__key__": "0", name: name.encode()}
+
+
+def test_whole_objects_of_unknown_size_keep_to_the_memory_bound(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(ahead, "_MAX_BYTES", 2**24)
+    server.root = tmp_path
+    write(tmp_path / "a.jpg", bytes(2**21))
+    source = ImageFiles([f"{server.url}/a.jpg?n={n}" for n in range(200)], fields=Array("image"))
+    batches = iter(Loader(source, 2))
+    next(batches)
+    time.sleep(1)
+    assert server.bytes_sent < 2**26
+
+
+def test_zarr_where_what_is_absent_is_forbidden(root, server):
+    server.fault = lambda x: None if (server.root / x.path[1:]).is_file() else 403
+    assert_same(turboloader.open(f"{server.url}/v3.zarr", "x")[5], X[5])
+    with pytest.raises(PermissionError):  # It may be a chunk that was never written, or not.
+        turboloader.open(f"{server.url}/v3.zarr", "y")[0]
 
 
 def test_a_source_pickles_and_forks(root, server):
@@ -445,6 +513,10 @@ def test_bad_arguments(server):
     for url, arguments, kind, message in [
         ("ftp://127.0.0.1/a.tar", {}, ValueError, "URLs are of s3, gs, http or https"),
         ("s3://key:secret@bucket/a", {}, ValueError, "go in storage_options="),
+        ("s3://key:sec/ret@bucket/a", {}, ValueError, "go in storage_options="),
+        ("s3://", {}, ValueError, "expected a bucket"),
+        (Path(f"{server.url}/a?sig=1"), {}, ValueError, "begins http:/ is no URL"),
+        (server.url, {"storage_options": {"anon": True}}, TypeError, "storage_options do not suit"),
         (server.url, {"storage_options": "anon"}, TypeError, "must be a dict"),
         (server.url, {"disk_cache_bytes": -1}, ValueError, "disk_cache_bytes"),
     ]:

@@ -483,7 +483,7 @@ class Call:
     def fail(self, why: bytes, code: int) -> None: ...
 
 def set_stores(
-    find: Callable[[str], tuple[Callable[[list[Call]], None], NoteStore | None, int]],
+    find: Callable[[str], tuple[Callable[[list[Call]], None], NoteStore | None, int, int]],
 ) -> None: ...
 
 class ReadAhead:

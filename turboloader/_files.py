@@ -1,6 +1,7 @@
 """What opening a source asks of the file system, for local and remote paths alike."""
 
 import builtins
+import contextlib
 import errno
 import fnmatch
 import glob as local_glob
@@ -47,10 +48,14 @@ def not_found(path: str, why: str = os.strerror(errno.ENOENT)) -> FileNotFoundEr
 
 
 def look_at_once(paths: Sequence[str], afresh: bool = False) -> None:
-    """Spares those that are remote a request each, one after the other."""
+    """Spares those that are remote a request each, one after the other.
+
+    A first look may be forbidden, as at a folder that is not listed.
+    """
     remote = [path for path in paths if is_remote(path)]
     for store in set(map(_store, remote)):
-        store.look((path for path in remote if _store(path) is store), afresh)
+        with contextlib.nullcontext() if afresh else contextlib.suppress(PermissionError):
+            store.look((path for path in remote if _store(path) is store), afresh)
 
 
 def isfile(path: str) -> bool:
@@ -82,7 +87,7 @@ def is_zarr_folder(path: str) -> bool:
     names = [os.path.join(path, name) for name in ZARR_METADATA]
     if not is_remote(path):
         return any(map(os.path.exists, names))
-    return any(found and not found.is_page for found in _store(path).look(names))
+    return any(found and not found.is_page for found in _store(path).probe(names))
 
 
 def realpath(path: str) -> str:
@@ -111,10 +116,15 @@ def open(path: str) -> BinaryIO:
     return cast(BinaryIO, Reader(path, version_of(path)))
 
 
-def read_if_present(path: str) -> bytes | None:
+def read_if_present(path: str, is_metadata: bool = False) -> bytes | None:
+    """Forbidden metadata counts as absent. A chunk must not: it would become fill values."""
     if is_remote(path):
-        client = _store(path).client
-        [found] = client.each(client.whole, [path])
+        store = _store(path)
+        [found] = (
+            [store.read_if_present(path)]
+            if is_metadata
+            else store.client.each(store.client.whole, [path])
+        )
         return None if found is None else found.data
     try:
         with open(path) as file:

@@ -26,7 +26,7 @@ def advise(totals: dict[str, Any], workers: int, cpus: int, has_gpu: bool) -> li
     is_remote, is_images = totals["requests"] > 0, bool(totals["split"])
     has_idle_cpus = workers < cpus
     ideas = {
-        "pass disk_cache_bytes= to the source, so that later epochs are local": (
+        "with room for the data in the source's disk_cache_bytes=, later epochs are local": (
             limit == "read" and is_remote
         ),
         "pack small files into shards, or use larger chunks with shuffle='chunks'": (

@@ -12,7 +12,8 @@ using namespace py::literals;
 using remote::Call;
 using Version = std::optional<std::pair<uint64_t, int64_t>>;
 
-// `find(name)` gives a function that starts a list of calls, a NoteStore or None, and a time.
+// `find(name)` gives a function that starts a list of calls, a NoteStore or None, a time and a
+// realm.
 void set_stores(py::object find) {
   const auto find_store = [function = hold(std::move(find))](const std::string& name) {
     const WithGil gil;
@@ -22,7 +23,7 @@ void set_stores(py::object find) {
       call(begin, py::make_tuple(std::move(calls)));
     };
     return remote::Store{start, found[1].cast<std::shared_ptr<NoteStore>>(),
-                         found[2].cast<int64_t>()};
+                         found[2].cast<int64_t>(), found[3].cast<uint64_t>()};
   };
   remote::set_host({find_store, check_signals});
 }

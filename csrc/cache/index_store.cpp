@@ -90,7 +90,7 @@ IndexEntry::IndexEntry(const std::string& folder, Bytes kind, const std::string&
   identity.put(file.version());
   identity.put(file.changed());
   identity_ = identity.take();
-  if (folder.empty()) return;
+  if (folder.empty() || (file.is_remote() && !remote::has_tag(file.version()))) return;
   // The name leaves out the file's version, so that a new index replaces the stale one.
   std::array<char, 17> name{};
   std::snprintf(name.data(), name.size(), "%016" PRIx64, Key{}.with(kind).with(lasting).value);

@@ -97,7 +97,13 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
     std::unique_lock lock(mutex_);
     while (true) {
       ++idle_;
-      changed_.wait(lock, [&] { return stopped_ || has_work(); });
+      while (!stopped_ && !has_work()) {
+        if (!errands_.empty() && reading_.remote->is_guessing()) {
+          changed_.wait_for(lock, std::chrono::milliseconds(5));
+        } else {
+          changed_.wait(lock);
+        }
+      }
       --idle_;
       if (stopped_) return;
       Errand errand = std::move(errands_.front());

@@ -53,12 +53,15 @@ void FileGrid::scout_piece(const Piece& piece, Reading& reading) const {
   std::optional<File> own;
   const std::optional<Extent> extent = find(piece.number, access, own, reading);
   if (!extent || (!chain_.empty() && extent->size > reading.max_stored_bytes())) return;
-  const File& file = *extent->file;
-  if (!chain_.empty()) {
-    reading.files.want(file, extent->offset, extent->size);
-    return;
+  if (chain_.empty()) {
+    want_values(*extent, piece, reading);
+  } else {
+    reading.files.want(*extent->file, extent->offset, extent->size);
   }
+}
 
+void FileGrid::want_values(const Extent& extent, const Piece& piece, Reading& reading) const {
+  const File& file = *extent.file;
   // A request for each label would cost as much as that for its image. So tiny values in a small
   // array come in blocks, which stay.
   constexpr uint64_t kTinyBytes = 1024;
@@ -71,12 +74,12 @@ void FileGrid::scout_piece(const Piece& piece, Reading& reading) const {
             [&](uint64_t offset, size_t depth, uint64_t) {
               const uint64_t reach = piece.copy.reach(depth);
               if (!is_small || reach >= kTinyBytes) {
-                reading.files.want(file, extent->offset + offset, reach);
+                reading.files.want(file, extent.offset + offset, reach);
                 return;
               }
               for (uint64_t at = offset - offset % kBlock;
-                   at < std::min(offset + reach, extent->size); at += kBlock) {
-                reading.files.want(file, extent->offset + at, std::min(kBlock, extent->size - at),
+                   at < std::min(offset + reach, extent.size); at += kBlock) {
+                reading.files.want(file, extent.offset + at, std::min(kBlock, extent.size - at),
                                    true);
               }
             });
@@ -94,6 +97,11 @@ bool FileGrid::read_piece(const Piece& piece, Reading& reading) const {
         if (extent->size != layout().chunk_bytes) {
           throw DataError("expected " + std::to_string(layout().chunk_bytes) + " bytes, found " +
                           std::to_string(extent->size));
+        }
+        const remote::Link::Holding holding(reading.files.link());
+        if (extent->file->is_remote()) {  // As a scout would, in case none has.
+          want_values(*extent, piece, reading);
+          reading.files.link().start(/*is_urgent=*/piece.copy.depth() == 0);
         }
         piece.copy.follow_source();
         read_strided(*extent->file, extent->offset + piece.offset, piece.copy, piece.out, reading);

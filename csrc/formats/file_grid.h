@@ -32,6 +32,7 @@ class FileGrid : public Grid {
  private:
   bool read_piece(const Piece& piece, Reading& reading) const override;
   void scout_piece(const Piece& piece, Reading& reading) const override;
+  void want_values(const Extent& extent, const Piece& piece, Reading& reading) const;
   Access access_for(const Piece& piece) const;
   bool decode(uint64_t number, const std::function<uint8_t*()>& room,
               Reading& reading) const override;

@@ -277,11 +277,8 @@ void Shard::decode_span(size_t point, Chunk& span, Reading& reading) const {
   FileWindow input(reading.files, reading);
   const File& file = reading.files.get(file_);
   input.look_at(file_, file.size(), file.is_remote() ? kRemoteStepBytes : kCompressedReadAhead);
-  std::vector<remote::TransferPtr> held;
-  if (file.is_remote()) {  // In one piece, even if no scout has been here.
-    scout(first_record_from(point), reading);
-    held = reading.files.link().let_go();
-  }
+  const remote::Link::Holding holding(reading.files.link());
+  if (file.is_remote()) scout(first_record_from(point), reading);  // In case no scout has.
   Inflater inflater(input, compression_, from.bit, history(point));
   uint8_t* out = span.allocate(size);
   for (size_t made = 0; made < size; made += inflater.read(out + made, size - made)) {

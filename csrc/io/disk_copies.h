@@ -1,5 +1,6 @@
 // What the disk cache holds of remote objects: ranges, by the version that they came from; and for
 // objects that are read without knowing their version, the one that was last seen.
+// An object's absence is not kept: it may have been a server's slip.
 #pragma once
 
 #include <chrono>
@@ -15,10 +16,10 @@ class DiskCopies {
   struct Sighting {
     FileVersion version;
     int64_t time;
-    uint64_t exists;
   };
 
-  DiskCopies(Memo& disk, Bytes path) : disk_(disk), object_(Key{}.with(plain_url(path))) {}
+  DiskCopies(const Store& store, Bytes path)
+      : disk_(*store.disk), object_(Key{store.realm}.with(plain_url(path))) {}
 
   std::optional<Sighting> last_seen() const {
     const std::optional<std::string> note = disk_.find({object_.value, sizeof(Sighting)});
@@ -26,9 +27,9 @@ class DiskCopies {
     return load<Sighting>(data_of(*note));
   }
 
-  void note_seen(const std::optional<FileVersion>& version) const {
+  void note_seen(const FileVersion& version) const {
     const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-    const Sighting seen{version.value_or(FileVersion{}), now.count(), version ? 1U : 0U};
+    const Sighting seen{version, now.count()};
     disk_.keep({object_.value, sizeof seen}, {reinterpret_cast<const char*>(&seen), sizeof seen});
   }
 

@@ -21,8 +21,8 @@ class Link {
   // On a thread that reads ahead, all that it wants or waits for is held until `let_go`.
   void start_holding() { is_holding_ = true; }
   void hold(TransferPtr transfer) { held_.push_back(std::move(transfer)); }
-  void start() {
-    if (!held_.empty()) reads().start(held_);
+  void start(bool is_urgent = false) {
+    if (!held_.empty()) reads().start(held_, is_urgent);
   }
   std::vector<TransferPtr> let_go() { return std::exchange(held_, {}); }
 
@@ -30,6 +30,20 @@ class Link {
     if (is_holding_) hold(transfer);
     return reads().await(transfer, while_waiting_);
   }
+
+  // On any other thread, what is wanted is held for as long as one of these lives.
+  class Holding {
+   public:
+    explicit Holding(Link& link) : link_(link) {}
+    Holding(const Holding&) = delete;
+    Holding& operator=(const Holding&) = delete;
+    ~Holding() {
+      if (!link_.is_holding_) link_.held_.clear();
+    }
+
+   private:
+    Link& link_;
+  };
 
   uint64_t local_bytes = 0;  // That the system was asked to read ahead.
 

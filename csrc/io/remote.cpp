@@ -16,6 +16,7 @@ using Kind = Wish::Kind;
 constexpr size_t kNameLength = 8;
 constexpr uint64_t kMaxMergedBytes = uint64_t{4} << 20;
 constexpr uint64_t kMaxKeptBytes = uint64_t{128} << 20;
+constexpr uint64_t kGuessedBytes = uint64_t{4} << 20;  // Of an object, before any has come.
 constexpr uint64_t kOverheadBytes = 512;
 
 // Never destroyed: a thread that was left behind at exit may still be using it.
@@ -124,7 +125,11 @@ TransferPtr Reads::add(Wish wish) {
     next_sweep_ = 2 * live_.size() + 1024;
   }
   const Place place{object_of(wish), wish.offset};
-  const uint64_t bytes = wish.kind == Kind::kWhole ? usual_object_bytes_ : wish.size;
+  uint64_t bytes = wish.size;
+  if (wish.kind == Kind::kWhole) {
+    is_guessing_ = whole_objects_ == 0;
+    bytes = is_guessing_ ? kGuessedBytes : whole_bytes_ / whole_objects_;
+  }
   auto transfer = std::make_shared<Transfer>(std::move(wish), held_, bytes);
   live_.emplace(place, transfer);
   return transfer;
@@ -185,15 +190,15 @@ bool Reads::look_on_disk(const TransferPtr& transfer) {
   const Wish& wish = transfer->wish;
   const Store& store = store_of(wish.path);
   if (!store.disk) return false;
-  const DiskCopies copies(*store.disk, wish.path);
-  std::optional<FileVersion> version = wish.version;
+  const DiskCopies copies(store, wish.path);
+  FileVersion version = wish.version;
   if (wish.kind != Kind::kRange) {
     const std::optional<DiskCopies::Sighting> seen = copies.last_seen();
     if (!seen || (seen->time < store.opened && wish.kind == Kind::kVersion)) return false;
-    version = seen->exists != 0 ? std::optional(seen->version) : std::nullopt;
+    version = seen->version;
     if (seen->time < store.opened) {  // Only its version is asked for, if we may have the rest.
-      if (!version || !copies.holds(*version, 0, version->size)) return false;
-      transfer->stored_version_ = *version;
+      if (!copies.holds(version, 0, version.size)) return false;
+      transfer->stored_version_ = version;
       Call check;
       check.wish.kind = Kind::kVersion;
       check.wish.path = wish.path;
@@ -202,16 +207,16 @@ bool Reads::look_on_disk(const TransferPtr& transfer) {
       store.start({check});
       return true;
     }
-    if (!version || wish.kind == Kind::kVersion) {
+    if (wish.kind == Kind::kVersion) {
       settle(*transfer, {{}, version, {}, 0});
       return true;
     }
   }
-  if (!copies.holds(*version, wish.offset, wish.kind == Kind::kRange ? wish.size : version->size)) {
+  if (!copies.holds(version, wish.offset, wish.kind == Kind::kRange ? wish.size : version.size)) {
     return false;
   }
   const std::scoped_lock lock(mutex_);
-  transfer->stored_version_ = *version;
+  transfer->stored_version_ = version;
   transfer->state_ = Transfer::State::kOnDisk;
   changed_.notify_all();
   return true;
@@ -221,7 +226,7 @@ void Reads::load_from_disk(const TransferPtr& transfer) {
   const Wish& wish = transfer->wish;
   const FileVersion& version = transfer->stored_version_;
   const uint64_t size = wish.kind == Kind::kRange ? wish.size : version.size;
-  auto data = DiskCopies(*store_of(wish.path).disk, wish.path).find(version, wish.offset, size);
+  auto data = DiskCopies(store_of(wish.path), wish.path).find(version, wish.offset, size);
   if (data && data->size() == size) {
     settle(*transfer, {std::move(*data), version, {}, 0});
   } else {
@@ -257,20 +262,19 @@ void Reads::finish(const Call& call, Answer answer) {
   {
     const std::scoped_lock lock(mutex_);
     totals_ = {totals_.requests + 1, totals_.bytes + answer.data.size()};
-    if (asked.kind == Kind::kWhole) {
-      usual_object_bytes_ = (7 * usual_object_bytes_ + answer.data.size()) / 8;
-    }
   }
   std::optional<DiskCopies> copies;
   const Store& store = store_of(asked.path);
-  if (store.disk && answer.failure.empty()) copies.emplace(*store.disk, asked.path);
-  if (copies && !is_range) copies->note_seen(answer.version);
+  if (store.disk && answer.failure.empty() && answer.version && has_tag(*answer.version)) {
+    copies.emplace(store, asked.path);
+    if (!is_range) copies->note_seen(*answer.version);
+  }
 
   for (const auto& held : call.transfers) {
     const TransferPtr transfer = held.lock();
     if (!transfer) continue;
     const Wish& wish = transfer->wish;
-    if (wish.kind != asked.kind && copies && answer.version) {  // The check of a stored copy.
+    if (wish.kind != asked.kind && answer.version) {  // The check of a stored copy.
       if (answer.version->modified != transfer->stored_version_.modified ||
           answer.version->size != transfer->stored_version_.size) {
         request({transfer}, false);
@@ -299,6 +303,10 @@ void Reads::settle(Transfer& transfer, Answer answer) {
   if (transfer.state_ == Transfer::State::kDone) return;
   const auto bytes = static_cast<int64_t>(answer.data.size());
   *held_ += bytes - std::exchange(transfer.counted_, bytes);
+  if (transfer.wish.kind == Kind::kWhole && bytes > 0) {
+    ++whole_objects_;
+    whole_bytes_ += bytes;
+  }
   transfer.answer_ = std::move(answer);
   transfer.state_ = Transfer::State::kDone;
   changed_.notify_all();

@@ -28,6 +28,9 @@ bool is_remote(Bytes path);
 // Without the name of its store, and so the same from run to run. Any other path as it is.
 std::string plain_url(Bytes path);
 
+// Without one, as from a server that gives neither ETag nor date, nothing of it may be cached.
+inline bool has_tag(const FileVersion& version) { return version.modified != 0; }
+
 struct Wish {
   enum class Kind : uint8_t { kRange, kWhole, kVersion };
 
@@ -84,6 +87,7 @@ struct Store {
   std::function<void(std::vector<Call>)> start;  // Does not wait. Each call must be finished.
   std::shared_ptr<Memo> disk;                    // May be null.
   int64_t opened = 0;  // What was seen of an object before this time must be checked again.
+  uint64_t realm = 0;  // Of the settings, such as an endpoint, that decide what a URL stands for.
 };
 
 struct Host {
@@ -121,6 +125,8 @@ class Reads : public std::enable_shared_from_this<Reads> {
   void cancel();
 
   int64_t held_bytes() const { return *held_; }
+  // While it is, `held_bytes` is too high, and falls as whole objects come.
+  bool is_guessing() const { return is_guessing_; }
   Totals take_totals();
 
  private:
@@ -145,7 +151,9 @@ class Reads : public std::enable_shared_from_this<Reads> {
   size_t next_sweep_ = 1024;
   std::vector<TransferPtr> kept_;
   uint64_t kept_bytes_ = 0;
-  uint64_t usual_object_bytes_ = uint64_t{256} << 10;
+  uint64_t whole_objects_ = 0;  // That have come, and their bytes.
+  uint64_t whole_bytes_ = 0;
+  std::atomic<bool> is_guessing_{false};
   Totals totals_;
   bool is_cancelled_ = false;
 };

@@ -1,16 +1,37 @@
 """Keeps the secrets in URLs out of paths, and so out of messages, states and file names."""
 
 import hashlib
+import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
 # Those that change when a URL is signed anew, at Amazon, Google, Azure and the usual CDNs.
-_SIGNING = re.compile(
-    r"x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id"
-    r"|keyname|sig|s[eptvr]|spr|sk[a-z]+|.*token",
-    re.IGNORECASE,
+_SIGNING = (
+    "x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id|keyname"
 )
+_AZURES = "sig|s[eptvr]|spr|sk(oid|tid|[estv])"
+_CREDENTIALS = re.compile("auth|cookie|token|key|secret", re.IGNORECASE)
+
+
+def _identifying(query: str) -> list[str]:
+    names = {pair: pair.partition("=")[0].lower() for pair in query.split("&") if pair}
+    signing = f"{_SIGNING}|{_AZURES}" if "sig" in names.values() else _SIGNING
+    return [pair for pair, name in names.items() if not re.fullmatch(signing, name)]
+
+
+def realm_of(options: dict[str, Any]) -> int:
+    """A hash of the settings that decide which object a URL stands for."""
+    settings = {**options.get("client_kwargs", {}), **options}
+    variables = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "STORAGE_EMULATOR_HOST")
+    facts = [
+        *(settings.get(name) for name in ("endpoint_url", "profile", "params")),
+        sorted(
+            x for x in dict(settings.get("headers", {})).items() if not _CREDENTIALS.search(x[0])
+        ),
+        *map(os.environ.get, variables),
+    ]
+    return int.from_bytes(hashlib.blake2b(repr(facts).encode(), digest_size=8).digest(), "little")
 
 
 class Address(NamedTuple):
@@ -27,14 +48,20 @@ class AddressBook:
     def enter(self, url: str) -> str:
         scheme, netloc, path, query, _ = urlsplit(url)
         path = path.rstrip("/")
-        name = unquote(path)
-        # What is left of the query may be all that tells two objects apart.
-        if rest := [x for x in query.split("&") if x and not _SIGNING.fullmatch(x.split("=")[0])]:
-            folder, _, last = name.rpartition("/")
-            name = f"{folder}/~{hashlib.sha256('&'.join(rest).encode()).hexdigest()[:12]}/{last}"
-        name = f"{scheme}://{netloc.rpartition('@')[2]}{name}"
+        whole = urlunsplit((scheme, netloc, path, query, ""))
+        folder, slash, last = unquote(path).rpartition("/")
+
+        def named(pairs: list[str]) -> str:
+            digest = hashlib.sha256("&".join(pairs).encode()).hexdigest()[:12]
+            mark = f"/~{digest}" if pairs else ""
+            return f"{scheme}://{netloc.rpartition('@')[2]}{folder}{mark}{slash}{last}"
+
+        # The query may be all that tells two objects apart.
+        name = named(_identifying(query))
+        if self._urls.get(name, whole) != whole:
+            name = named([whole])
         if query or "@" in netloc or _quoted(unquote(path)) != path:
-            self._urls[name] = urlunsplit((scheme, netloc, path, query, ""))
+            self._urls[name] = whole
         return name
 
     def find(self, name: str) -> Address:

@@ -16,9 +16,17 @@ from turboloader._remote.replies import Failure, Reply, Version
 
 T = TypeVar("T")
 
+_A_PAGE = "the server gave a web page in place of the data, as when a login has expired"
+
 
 def _always() -> bool:
     return True
+
+
+def _unless_page(reply: Reply | None) -> Reply | None:
+    if reply is not None and reply.is_page and reply.data[:256].lstrip().startswith(b"<"):
+        raise Failure(_A_PAGE)
+    return reply
 
 
 class Client:
@@ -43,6 +51,8 @@ class Client:
                     return await ask(path)
             except Failure as failure:
                 raise OSError(failure.code or errno.EIO, failure.why, plain(path)) from None
+            except TypeError as error:
+                raise TypeError(f"storage_options do not suit {plain(path)}: {error}") from None
 
         async def together() -> list[T]:
             tasks = [asyncio.ensure_future(one(path)) for path in paths]
@@ -61,7 +71,7 @@ class Client:
 
     async def whole(self, path: str, is_wanted: Callable[[], bool] = _always) -> Reply | None:
         attempt = functools.partial(self._driver(path).get, plain(path), None)
-        return await replies.persist(attempt, is_wanted)
+        return _unless_page(await replies.persist(attempt, is_wanted))
 
     async def part(
         self,
@@ -73,6 +83,8 @@ class Client:
     ) -> Reply:
         attempt = functools.partial(self._driver(path).get, plain(path), (start, end))
         reply = await replies.persist(attempt, is_wanted)
+        if reply is not None and reply.is_page and reply.version != version:
+            raise Failure(_A_PAGE)
         if reply is None or reply.version != version:
             what = "vanished" if reply is None else "changed"
             raise Failure(

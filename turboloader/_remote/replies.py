@@ -48,7 +48,7 @@ class Passing(Failure):
 
 def version_from(size: int, tag: str) -> Version:
     digest = hashlib.blake2b(tag.removeprefix("W/").encode(errors="replace"), digest_size=7)
-    return size, int.from_bytes(digest.digest(), "little")
+    return size, int.from_bytes(digest.digest(), "little") if tag else 0
 
 
 def failure_of_status(status: int, retry_after: str = "", detail: str = "") -> Failure:
@@ -56,7 +56,7 @@ def failure_of_status(status: int, retry_after: str = "", detail: str = "") -> F
     if status in (408, 429, 500, 502, 503, 504):
         return Passing(why, pause=int(retry_after) if retry_after.isdecimal() else 0)
     if status in (401, 403):
-        return Failure(f"{why}; check the credentials, or pass storage_options=", errno.EACCES)
+        return Failure(f"{why} (check the credentials, or pass storage_options)", errno.EACCES)
     return Failure(why)
 
 
@@ -64,6 +64,8 @@ def failure_of_link(error: BaseException) -> Failure:
     kind = type(error).__name__
     if "Timeout" in kind:
         return Passing("the server did not answer in time", errno.ETIMEDOUT)
+    if "Redirect" in kind:
+        return Failure(f"the server's redirects lead nowhere ({kind})")
     if "SSL" in kind or "Certificate" in kind:
         return Failure(f"the secure connection failed ({kind})")
     return Passing(f"the connection failed ({kind})", errno.ECONNABORTED)

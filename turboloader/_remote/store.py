@@ -1,21 +1,23 @@
 """A store: the URLs that one source was given, with its credentials and its disk cache."""
 
 import contextlib
+import errno
+import functools
 import os
 import secrets
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from turboloader import _cache_folder, _core
 from turboloader._errors import require
 from turboloader._remote import PROTOCOLS, store_name
-from turboloader._remote.addresses import AddressBook
+from turboloader._remote.addresses import AddressBook, realm_of
 from turboloader._remote.client import Client
 from turboloader._remote.drivers import PACKAGES
-from turboloader._remote.replies import Reply
+from turboloader._remote.replies import Failure, Reply
 
 _by_name: "weakref.WeakValueDictionary[str, Store]" = weakref.WeakValueDictionary()
 _inherited: list[Client] = []  # From before a fork. Their connections are the parent's to close.
@@ -32,6 +34,7 @@ class Store:
         self.name = name
         self._clients: dict[int, Client] = {}  # By process.
         self._looks: dict[str, Reply | None] = {}
+        self._probes: dict[str, Reply | None] = {}
         self._listings: dict[str, dict[str, bool]] = {}  # Whether each name is a folder's.
         weakref.finalize(self, _close, self._clients)
         _by_name[name] = self
@@ -46,9 +49,11 @@ class Store:
             raise ValueError(f"{scheme}:// is not supported; URLs are of s3, gs, http or https")
         for package in PACKAGES[protocol]:
             require(package, f"reading {scheme}:// URLs")
+        if not rest.partition("/")[0]:
+            raise ValueError(f"expected a bucket or a host after {scheme}://")
         if protocol == "http":
             rest = self._settings[2].enter(url).partition("://")[2]
-        elif "@" in rest.partition("/")[0]:
+        elif set("@:") & set(rest.partition("/")[0]):
             raise ValueError(f"credentials for {scheme}:// go in storage_options=, not in the URL")
         return f"{scheme}+{self.name}://{rest.rstrip('/')}"
 
@@ -60,6 +65,15 @@ class Store:
 
     def look(self, paths: Iterable[str], afresh: bool = False) -> list[Reply | None]:
         return self._remembering(self._looks, self.client.look, list(paths), afresh)
+
+    def probe(self, paths: Iterable[str]) -> list[Reply | None]:
+        """For what need not exist. Where one may not list, an absent object is a forbidden one."""
+        ask = functools.partial(_unless_forbidden, self.client.look)
+        return self._remembering(self._probes, ask, list(paths), False)
+
+    def read_if_present(self, path: str) -> Reply | None:
+        ask = functools.partial(_unless_forbidden, self.client.whole)
+        return self.client.each(ask, [path])[0]
 
     def entries(self, folders: Iterable[str]) -> list[dict[str, bool]]:
         return self._remembering(self._listings, self.client.entries, list(folders), False)
@@ -78,9 +92,21 @@ class Store:
             known.update(zip(new, self.client.each(ask, new), strict=True))
         return [known[path] for path in paths]
 
-    def for_core(self) -> tuple[Any, _core.NoteStore | None, int]:
-        _, disk_cache_bytes, _, opened = self._settings
-        return self.client.start, _cache_folder.remote_copies(disk_cache_bytes, opened), opened
+    def for_core(self) -> tuple[Any, _core.NoteStore | None, int, int]:
+        options, disk_cache_bytes, _, opened = self._settings
+        copies = _cache_folder.remote_copies(disk_cache_bytes, opened)
+        return self.client.start, copies, opened, realm_of(options)
+
+
+async def _unless_forbidden(
+    ask: Callable[[str], Awaitable[Reply | None]], path: str
+) -> Reply | None:
+    try:
+        return await ask(path)
+    except Failure as failure:
+        if failure.code != errno.EACCES:
+            raise
+        return None
 
 
 def store_of(path: str) -> Store:

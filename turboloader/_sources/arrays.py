@@ -7,6 +7,7 @@ import mmap
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ from numpy.typing import NDArray
 from turboloader import _checks, _files, _tensors
 from turboloader._errors import bad_file, listed, no_such_field
 from turboloader._fields import FieldsArgument
-from turboloader._remote import is_url
+from turboloader._remote import is_url, without_secrets
 from turboloader._sources import fallback
 from turboloader._sources.cuts import Cut
 from turboloader._sources.feed import Feed
@@ -47,6 +48,12 @@ class Raw:
     path: Paths
     dtype: Any
     offset: int = 0
+
+    def __repr__(self) -> str:
+        paths = self.path if isinstance(self.path, list | tuple) else [self.path]
+        shown = [without_secrets(x) if isinstance(x, str) else x for x in paths]
+        path = shown if paths is self.path else shown[0]
+        return f"Raw(path={path!r}, dtype={self.dtype!r}, offset={self.offset})"
 
     def __post_init__(self) -> None:
         dtype = np.dtype(self.dtype)
@@ -177,9 +184,8 @@ def _files_of(value: Any, mounts: Mounts) -> list[StoredArray]:
 
 def _is_file(value: object) -> bool:
     """In a list, where a string may also be a sample's text."""
-    is_npy = isinstance(value, str) and (
-        value.endswith(".npy") or _files.is_remote(value) or (is_url(value) and ".npy?" in value)
-    )
+    name = urlsplit(str(value)).path if is_url(value) else value
+    is_npy = isinstance(name, str) and (name.endswith(".npy") or _files.is_remote(str(value)))
     return is_npy or isinstance(value, Raw | os.PathLike | np.memmap)
 
 

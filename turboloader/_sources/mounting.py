@@ -1,12 +1,13 @@
 """From the URLs that a source is given to remote paths."""
 
 import glob
+import os
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from turboloader import _checks, _files
-from turboloader._remote import is_url
-from turboloader._sources.paths import expand_braces, matches_of
+from turboloader._remote import is_url, refuse_if_mangled
+from turboloader._sources.paths import expand_braces, is_path, matches_of
 
 
 class Mounts:
@@ -31,6 +32,8 @@ class Mounts:
             if not found:
                 raise _files.not_found(self.path(given), "No file matches")
             return found[0] if len(found) == 1 else found
+        if is_path(given):
+            refuse_if_mangled(os.fsdecode(given))
         if isinstance(given, Iterator):
             given = list(given)
         if not (_is_column(given) and any(map(is_url, given))):
@@ -44,6 +47,7 @@ class Mounts:
     def path(self, url: str) -> str:
         """Of one URL, which is no pattern. A local path stays as it is."""
         if not is_url(url):
+            refuse_if_mangled(url)
             return url
         from turboloader._remote.store import Store, store_of
 

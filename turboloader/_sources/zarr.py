@@ -40,7 +40,7 @@ class _Folder:
         self.location = location
 
     def read(self, key: str) -> bytes | None:
-        return _files.read_if_present(os.path.join(self.location.real, key))
+        return _files.read_if_present(os.path.join(self.location.real, key), is_metadata=True)
 
     def is_folder(self, key: str) -> bool:
         return _files.isdir(os.path.join(self.location.real, key))
