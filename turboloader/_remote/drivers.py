@@ -136,7 +136,14 @@ class Http(_OverHttp):
         self._url_type = importlib.import_module("yarl").URL
         client = {"timeout": self._timeout, **options.get("client_kwargs", {})}
         kind = importlib.import_module("fsspec.implementations.http").HTTPFileSystem
-        self._files = kind(**{**options, "client_kwargs": client, **_OWN_INSTANCE})
+        self._files = kind(
+            **{"get_client": self._connect, **options, "client_kwargs": client, **_OWN_INSTANCE}
+        )
+
+    async def _connect(self, **options: Any) -> Any:
+        """Without aiohttp's limit on connections, which is lower than ours."""
+        connector = options.pop("connector", None) or self._aiohttp.TCPConnector(limit=0)
+        return self._aiohttp.ClientSession(connector=connector, **options)
 
     async def _prepare(self, url: str) -> tuple[Any, dict[str, Any]]:
         self._session = _trying_once(await self._files.set_session())

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 T = TypeVar("T")
 Version: TypeAlias = tuple[int, int]  # An object's size, and a hash of its tag.
 
-MAX_IN_FLIGHT = 80
+MAX_IN_FLIGHT = 160  # With more, the event loop falls behind.
 CONNECT_SECONDS = 10
 SILENT_SECONDS = 30
 PAUSES = (0.1, 0.3, 0.9, 2.7, 5.0, 5.0)  # Before each further attempt, at most.
