@@ -1,6 +1,6 @@
 """Loading from an HTTP server on loopback that adds 30 ms to every request.
 
-python benchmarks/remote.py PHOTOS FOLDER [chunks] [tars]
+python benchmarks/remote.py PHOTOS FOLDER [chunks] [tars] [cached]
 
 It writes tar shards of the photos, and a Zarr array of tiles, into the folder.
 """
@@ -30,6 +30,7 @@ import turboloader
 from turboloader._cli.bench.job import MEAN, STD
 
 SHARDS, TILES, BATCH, ROUNDS = 16, 6400, 64, 3
+PATTERN = f"{{00..{SHARDS - 1}}}.tar"
 
 
 def write(photos: turboloader.ImageFolder, folder: Path) -> None:
@@ -80,8 +81,8 @@ class Rows(torch.utils.data.Dataset[Any]):
         return self.array[index]
 
 
-def race(loaders: dict[str, Callable[[], float]]) -> None:
-    rounds = [[run() for run in loaders.values()] for _ in range(ROUNDS)]
+def race(loaders: dict[str, Callable[[], float]], count: int = ROUNDS) -> None:
+    rounds = [[run() for run in loaders.values()] for _ in range(count)]
     for name, rates in zip(loaders, zip(*rounds, strict=True), strict=True):
         print(f"{name}: {statistics.median(rates):,.0f}/s ({min(rates):,.0f}-{max(rates):,.0f})")
 
@@ -93,28 +94,32 @@ def report_bytes(loader: turboloader.Loader, stored: Iterable[Path]) -> None:
     print(f"an epoch fetches {share:.3f}x the stored bytes")
 
 
+def of_tars(place: object, **options: Any) -> turboloader.Loader:
+    source = turboloader.open(f"{place}/{PATTERN}", ["jpg", "cls"], **options)
+    loader = turboloader.Loader(source, BATCH, True, transform=recipe(turboloader.transforms))
+    rate(loader)  # This fills the JPEG index, and any disk cache.
+    return loader
+
+
+def cached(folder: Path, url: str) -> None:
+    """The two are close, so it takes many rounds to tell them apart."""
+    local, copied = of_tars(folder), of_tars(url, disk_cache_bytes=10**10)
+    race({"tars, local": lambda: rate(local), "from the disk cache": lambda: rate(copied)}, 15)
+
+
 def tars(folder: Path, url: str) -> None:
-    pattern = f"{{00..{SHARDS - 1}}}.tar"
-
-    def ours(place: object, **options: Any) -> turboloader.Loader:
-        source = turboloader.open(f"{place}/{pattern}", ["jpg", "cls"], **options)
-        loader = turboloader.Loader(source, BATCH, True, transform=recipe(turboloader.transforms))
-        rate(loader)  # This fills the JPEG index, and any disk cache.
-        return loader
-
     def theirs(workers: int) -> Callable[[], float]:
-        shards = webdataset.WebDataset(f"{url}/{pattern}", shardshuffle=SHARDS).shuffle(200)
+        shards = webdataset.WebDataset(f"{url}/{PATTERN}", shardshuffle=SHARDS).shuffle(200)
         samples = (
             shards.decode("pil").to_tuple("jpg", "cls").map_tuple(recipe(torchvision.transforms))
         )
         return lambda: rate(torch.utils.data.DataLoader(samples, BATCH, num_workers=workers))
 
-    local, remote, cached = ours(folder), ours(url), ours(url, disk_cache_bytes=10**10)
+    local, remote = of_tars(folder), of_tars(url)
     race(
         {
             "tars, local": lambda: rate(local),
             "tars, remote": lambda: rate(remote),
-            "tars, remote with the disk cache": lambda: rate(cached),
             **{f"webdataset, {n} workers": theirs(n) for n in (2, 4)},
         }
     )
@@ -144,6 +149,6 @@ if __name__ == "__main__":
         write(turboloader.ImageFolder(photos), folder)
     with tempfile.TemporaryDirectory() as cache, served(folder) as url:
         os.environ["TURBOLOADER_CACHE_DIR"] = cache
-        for measure in (chunks, tars):
+        for measure in (chunks, tars, cached):
             if measure.__name__ in (only or [measure.__name__]):
                 measure(folder, url)

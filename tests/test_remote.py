@@ -541,6 +541,21 @@ def test_slow_local_reads_start_the_read_ahead(root, monkeypatch):
     assert_same(list(map(epoch, sources)), expected)
     assert submitted == [3, 4, 5] * 3
 
+    drawn = []
+    sampler = (drawn.append(n) or n for n in range(COUNT))
+    list(itertools.islice(Loader(sources[2], 1, sampler=sampler, prefetch_factor=2), 6))
+    assert len(drawn) <= 10
+
+
+def test_a_sampler_is_followed_and_a_run_resumes(root, server):
+    def loader(at):
+        return Loader(f"{at}/shards.zarr", 8, sampler=[n * 5 % COUNT for n in range(60)])
+
+    first, second = loader(server.url), loader(server.url)
+    batches = list(itertools.islice(first, 3))
+    second.load_state_dict(first.state_dict())
+    assert_same([*batches, *second], list(loader(root / "bucket")))
+
 
 def test_stats_say_what_the_limit_is(root, server):
     def said(source, pause=0, **arguments):

@@ -106,6 +106,8 @@ void File::read_remote(uint64_t offset, size_t count, uint8_t* out) const {
         whole_ ? whole_
                : link_->reads().want_front(
                      {remote::Wish::Kind::kRange, path_, version_, offset, count});
+    const bool is_all = !whole_ && transfer->wish.offset == offset && transfer->wish.size == count;
+    if (is_all && link_->reads().read_stored(*transfer, out)) return;
     const Bytes part = Bytes(link_->await(transfer).data)
                            .substr(static_cast<size_t>(offset - transfer->wish.offset), count);
     if (part.empty()) truncated(offset + count, offset);

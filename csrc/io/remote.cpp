@@ -341,6 +341,15 @@ const Answer& Reads::await(const TransferPtr& transfer,
   return answer;
 }
 
+bool Reads::read_stored(const Transfer& range, uint8_t* out) {
+  if (const std::scoped_lock lock(mutex_); range.state_ != Transfer::State::kOnDisk) return false;
+  const auto& [kind, path, version, offset, size] = range.wish;
+  const auto data = DiskCopies(store_of(path), path).find(version, offset, size);
+  if (!data || data->size() != size) return false;
+  copy_bytes(data->data(), data->size(), out);
+  return true;
+}
+
 void Reads::cancel() {
   const std::scoped_lock lock(mutex_);
   is_cancelled_ = true;

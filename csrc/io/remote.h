@@ -121,6 +121,9 @@ class Reads : public std::enable_shared_from_this<Reads> {
   // Throws DataError, or std::system_error for a fault of the link or the credentials.
   const Answer& await(const TransferPtr& transfer, const std::function<void()>& while_waiting = {});
 
+  // If a range is on disk, reads all of it from there. Nothing is kept, which spares fresh memory.
+  bool read_stored(const Transfer& range, uint8_t* out);
+
   // Ends all waits, now and later.
   void cancel();
 

@@ -19,12 +19,16 @@ class Scouting:
         reading: _core.ReadOptions,
         schedule: Schedule,
         is_remote: bool,
+        has_sampler: bool,
     ) -> None:
         self._arguments = (columns, reading, _MAX_BYTES)
         self._schedule = schedule
         self._scouts = _core.ReadAhead(*self._arguments) if is_remote else None
         self._submitted = schedule.spent
         self._slow = 0
+        # What is drawn from a sampler is lost at a `break`, and that must not depend on timing.
+        self._samples = 0 if has_sampler and not is_remote else _SAMPLES
+        self._reach = 0  # In batches.
 
     def note(self, result: _core.BatchResult) -> None:
         if self._scouts is None:
@@ -38,10 +42,10 @@ class Scouting:
             return
         self._scouts.release_before(taken)
         self._submitted = max(self._submitted, taken)
-        while isinstance(request := self._schedule[self._submitted], Request):
-            reach = math.ceil(_SAMPLES / max(len(request.indices), 1))
-            if self._submitted >= taken + max(reach, least_batches + 1):
+        while self._submitted < taken + max(self._reach, least_batches):
+            if not isinstance(request := self._schedule[self._submitted], Request):
                 return
+            self._reach = math.ceil(self._samples / max(len(request.indices), 1))
             self._scouts.submit(self._submitted, request.indices)
             self._submitted += 1
 

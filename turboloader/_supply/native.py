@@ -52,7 +52,8 @@ class NativeSupply(Supply):
 
     def start(self, schedule: Schedule) -> Workers:
         columns, reading = self._prepare()
-        scouting = Scouting(columns, reading, schedule, self._recipe.source._is_remote())
+        is_remote, has_sampler = self._recipe.source._is_remote(), self._arguments.has_sampler
+        scouting = Scouting(columns, reading, schedule, is_remote, has_sampler)
         engine = self._engine(schedule.key, columns, reading)
         return _Threads(engine, scouting, schedule, self._depth, self._arguments.timeout)
 
