@@ -59,6 +59,7 @@ def main() -> None:
             counts[1] += len(labels)
     right, seen = accelerator.reduce(counts, "sum")
     accelerator.print(f"{right} of {seen} right")
+    accelerator.wait_for_everyone()  # So that gloo's threads let go of our tensors before exit.
     accelerator.end_training()
 
 

@@ -62,6 +62,7 @@ def main() -> None:
     path = Path(args.checkpoints, "last.ckpt")
     trainer.fit(model, train, ckpt_path=path if path.exists() else None)
     trainer.validate(model, validation, verbose=False)
+    trainer.strategy.barrier()  # So that gloo's threads let go of our tensors before exit.
 
 
 if __name__ == "__main__":

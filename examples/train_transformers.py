@@ -48,6 +48,7 @@ def main() -> None:
     assert labels.tolist() == validation.targets  # In order, and without padding.
     if trainer.is_world_process_zero():
         print(f"{(logits.argmax(1) == labels).sum()} of {len(labels)} right")
+    trainer.accelerator.wait_for_everyone()  # So that gloo's threads are done before Python exits.
 
 
 if __name__ == "__main__":
