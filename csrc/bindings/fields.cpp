@@ -25,6 +25,7 @@ py::object load(const Field& field, uint64_t index, const ReadOptions& options) 
     const WithoutGil released;
     Workspace workspace(options);
     array = field.load_alone(index, {}, workspace);
+    workspace.files.confirm();
   }
   return to_python(std::move(array));
 }

@@ -26,6 +26,14 @@ class InMemory : public ByteSource {
   Bytes bytes_;
 };
 
+// What all of a stream will come to, once `used` of its bytes have given `made`. gzip ends in the
+// size, but that is of the last member only, and modulo 4 GiB.
+uint64_t expected_size(Bytes compressed, uint64_t used, uint64_t made) {
+  const uint32_t stated = read_integer(compressed.substr(compressed.size() - 4), false);
+  const bool may_be_true = compression_of(compressed) == Compression::kGzip && stated >= made;
+  return may_be_true ? stated : made / used * compressed.size();
+}
+
 }  // namespace
 
 Compression compression_of(Bytes front) {
@@ -113,12 +121,20 @@ std::string Inflater::history() const {
 }
 
 void inflate_all(Bytes compressed, uint64_t max_bytes, std::string& out) {
+  // To find a bomb by inflating it takes seconds, so a stream that gets this far is judged early.
+  constexpr size_t kUnjudgedBytes = size_t{32} << 20;
   InMemory input(compressed);
   Inflater inflater(input, compression_of(compressed));
   size_t made = 0;
+  out.clear();
   while (!inflater.at_end()) {
     if (made == out.size()) {
-      out.resize(static_cast<size_t>(std::min<uint64_t>(2 * uint64_t{made} + 4096, max_bytes + 1)));
+      uint64_t room = 2 * uint64_t{made} + 4096;
+      if (made >= kUnjudgedBytes) {
+        const uint64_t expected = expected_size(compressed, inflater.bit() / 8, made);
+        room = std::max(checked_size("value", expected, max_bytes), made + made / 8);
+      }
+      out.resize(static_cast<size_t>(std::min(room, max_bytes) + 1));
     }
     made += inflater.read(reinterpret_cast<uint8_t*>(out.data()) + made, out.size() - made);
     checked_size("value", made, max_bytes);

@@ -50,13 +50,13 @@ std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspac
     }
   }
   workspace.count_sample();
-  request_.indices[row] = index;
-  rows_[row].loaded = true;
+  rows_[row].loaded = index;
   return std::nullopt;
 }
 
 void Batch::fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled) {
   const uint64_t index = request_.indices[row];
+  rows_[row] = {};
   std::optional<Fault>& fault = rows_[row].fault;
   fault = load(row, index, workspace);
   if (!fault || recipe_.on_error != OnError::kReplace) return;
@@ -107,9 +107,12 @@ bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
   workspace.mark = Workspace::Clock::now();
   const size_t begin = next_run_++ * run_length_;
   const size_t end = std::min(begin + run_length_, rows_.size());
-  for (size_t row = begin; row < end; row += SmallReads::kMaxCount) {
-    fill_group(row, std::min(row + SmallReads::kMaxCount, end), workspace, cancelled);
-  }
+  // If a file was overwritten meanwhile, the second time round finds that out on opening it.
+  do {
+    for (size_t row = begin; row < end; row += SmallReads::kMaxCount) {
+      fill_group(row, std::min(row + SmallReads::kMaxCount, end), workspace, cancelled);
+    }
+  } while (workspace.take_doubt());
 
   {
     const std::scoped_lock lock(mutex_);
@@ -136,10 +139,11 @@ void Batch::finish() {
   result_.keys.reserve(rows_.size());
   for (size_t row = 0; row < rows_.size(); ++row) {
     if (auto& fault = rows_[row].fault) result_.faults.push_back(std::move(*fault));
-    if (!rows_[row].loaded) continue;
+    const std::optional<uint64_t> index = rows_[row].loaded;
+    if (!index) continue;
     kept.push_back(row);
-    result_.indices.push_back(request_.indices[row]);
-    result_.keys.push_back(sample_key(row, request_.indices[row]).value);
+    result_.indices.push_back(*index);
+    result_.keys.push_back(sample_key(row, *index).value);
   }
   for (Column& column : columns_) result_.columns.push_back(column.finish(kept));
 }

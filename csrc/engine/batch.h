@@ -73,7 +73,7 @@ class Batch {
   struct Row {
     std::optional<Fault> fault;
     std::exception_ptr exception;
-    bool loaded = false;
+    std::optional<uint64_t> loaded;  // The sample that it holds.
   };
 
   Key sample_key(size_t row, uint64_t index) const;
@@ -85,7 +85,7 @@ class Batch {
   void finish();
 
   const Recipe& recipe_;
-  Request request_;
+  const Request request_;
   std::vector<Row> rows_;
   std::deque<Column> columns_;
   size_t run_length_;

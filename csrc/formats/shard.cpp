@@ -86,6 +86,11 @@ class InflatingSource : public ByteSource {
   InflatingSource(ByteSource& input, Compression compression) : inflater_(input, compression) {}
 
   Bytes fetch(uint64_t offset, size_t count) override {
+    if (offset + count > end_ + kDefaultMaxBytes) {
+      throw DataError(
+          "a record claims more than 1 GiB, which is too large in a compressed file; decompress "
+          "the file if the size is real");
+    }
     while (end_ < offset + count && !inflater_.at_end()) inflate_more(offset);
     if (offset >= end_) return {};
     return Bytes(buffer_.data(), held_).substr(held_ - static_cast<size_t>(end_ - offset), count);
@@ -162,16 +167,33 @@ Shard::Shard(const std::string& path, const File& file, const RecordFormat& form
   points_ = reader.get_vector<AccessPoint>();
   summary_ = reader.get_bytes();
   summarised_ = reader.get<uint64_t>();
-  if (starts_.empty()) throw DataError("the cached index is damaged");
+  if (!is_in_order()) {
+    entry_.discard();
+    throw DataError("the cached index is damaged");
+  }
   if (!index.appendix.empty())
     histories_ = std::make_shared<std::string>(std::move(index.appendix));
+}
+
+// All that reading counts on to stay within bounds. Anyone can write a file with a good checksum.
+bool Shard::is_in_order() const {
+  const auto comes_too_late = [](const AccessPoint& point, const AccessPoint& next) {
+    return point.offset >= next.offset;
+  };
+  if (starts_.empty() || !std::is_sorted(starts_.begin(), starts_.end()) ||
+      starts_.back() > INT64_MAX || compression_ > Compression::kZlib) {
+    return false;
+  }
+  if (compression_ == Compression::kNone) return starts_.back() <= file_size() && points_.empty();
+  return !points_.empty() && points_[0].offset == 0 &&
+         std::adjacent_find(points_.begin(), points_.end(), comes_too_late) == points_.end();
 }
 
 Index Shard::build(Progress& progress) const {
   WatchedFile file(file_, progress);
   const Compression compression = find_compression(file.fetch(0, kFrontBytes), {&format_});
   const bool is_plain = compression == Compression::kNone;
-  const uint64_t size = file_.version.value_or(FileVersion{}).size;
+  const uint64_t size = file_size();
   // With the offsets known, the summary is of the first records alone.
   std::vector<uint64_t> known;
   if (is_plain && format_.may_have_sidecar && remote::is_remote(file_.path)) {
@@ -284,6 +306,7 @@ void Shard::decode_span(size_t point, Chunk& span, Reading& reading) const {
   for (size_t made = 0; made < size; made += inflater.read(out + made, size - made)) {
     if (inflater.at_end()) throw DataError("the file has changed since it was indexed");
   }
+  reading.files.confirm();
   reading.charge(kDecode);
 }
 

@@ -65,6 +65,8 @@ class Shard {
         const std::string& cache_folder, Progress& progress);
 
   Index build(Progress& progress) const;
+  bool is_in_order() const;
+  uint64_t file_size() const { return file_.version.value_or(FileVersion{}).size; }
   uint64_t first_record_from(size_t point) const;
   size_t point_of(uint64_t record) const;
   std::string history(size_t point) const;

@@ -10,6 +10,7 @@ namespace {
 constexpr uint64_t kBlock = 512;
 constexpr uint64_t kMaxSize = uint64_t{1} << 60;
 constexpr uint64_t kMaxExtensionBytes = uint64_t{1} << 24;
+constexpr uint64_t kMaxZeros = uint64_t{64} << 20;
 
 Bytes up_to_nul(Bytes field) { return field.substr(0, field.find('\0')); }
 
@@ -107,6 +108,7 @@ std::optional<TarMember> TarReader::next() {
       const Bytes header = source_.fetch_all(offset_, kBlock);
       if (header.find_first_not_of('\0') == Bytes::npos) {
         zeros_ += kBlock;
+        if (zeros_ > kMaxZeros) throw DataError("there has been nothing but zeros for 64 MiB");
         first_header = offset_ += kBlock;
         continue;
       }

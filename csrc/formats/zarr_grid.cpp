@@ -94,6 +94,7 @@ std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const Sharding& sharding
 
   const auto index = reading.chunks->get({id.value, 0}, [&](uint64_t /*number*/, Chunk& fresh) {
     if (const File* shard = get_file()) read_index(*shard, sharding, fresh, reading);
+    reading.files.confirm();
   });
   if (index->data() == nullptr) return std::nullopt;
   const uint8_t* entry = index->data() + sizeof(FileVersion) + location.entry * kEntryBytes;

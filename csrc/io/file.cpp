@@ -124,6 +124,13 @@ void File::expect(const FileVersion& version) const {
                   "); open the data set again");
 }
 
+bool File::was_overwritten() const {
+  struct stat status{};
+  return !is_remote() && (::fstat(descriptor(), &status) != 0 ||
+                          static_cast<uint64_t>(status.st_size) != version_.size ||
+                          nanoseconds(status.st_mtim) != version_.modified);
+}
+
 void File::read(uint64_t offset, size_t count, uint8_t* out) const {
   if (offset > INT64_MAX - count)
     throw DataError("the offset " + std::to_string(offset) + " is absurd");

@@ -52,6 +52,8 @@ class File {
 
   // Offsets found in one version would give wrong data in another.
   void expect(const FileVersion& version) const;
+  // Whether it has been written to since it was opened. A file's time moves before its bytes do.
+  bool was_overwritten() const;
 
   // Reads exactly `count` bytes.
   void read(uint64_t offset, size_t count, uint8_t* out) const;

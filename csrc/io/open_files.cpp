@@ -29,14 +29,12 @@ FileRef::FileRef(std::string path, std::optional<FileVersion> version)
       version(version),
       id(Key{}.with(this->path).with(version.value_or(FileVersion{}).modified).value) {}
 
-OpenFiles::~OpenFiles() {
-  if (!files_.empty()) spent -= static_cast<int64_t>(files_.size() - 1);
-}
+OpenFiles::~OpenFiles() { close_all(); }
 
 const File& OpenFiles::get(const FileRef& ref) {
   if (const File* open = find(ref.id)) return *open;
-  return keep(ref.id,
-              ref.version ? File(ref.path, *ref.version, link_) : open(ref.path, Access::kParts));
+  return ref.version ? keep(ref.id, File(ref.path, *ref.version, link_))
+                     : keep(ref.id, open(ref.path, Access::kParts), /*may_change=*/true);
 }
 
 File OpenFiles::open(const std::string& path, Access access) {
@@ -59,20 +57,58 @@ void OpenFiles::want(const std::string& path) {
   }
 }
 
-const File* OpenFiles::find(uint64_t id) const {
+const File* OpenFiles::peek(uint64_t id) const {
   const auto found = files_.find(id);
-  return found == files_.end() ? nullptr : &found->second;
+  return found == files_.end() ? nullptr : &found->second.file;
 }
 
-const File& OpenFiles::keep(uint64_t id, File file) {
+const File* OpenFiles::find(uint64_t id) {
+  const auto found = files_.find(id);
+  if (found == files_.end()) return nullptr;
+  Held& held = found->second;
+  if (!held.is_in_use && !held.may_change) {
+    in_use_.push_back(id);
+    held.is_in_use = true;
+  }
+  return &held.file;
+}
+
+const File& OpenFiles::keep(uint64_t id, File file, bool may_change) {
   if (!files_.empty() && !spend_one()) {
+    examine();
     // Any file will do. A hash picks it, so that two that take turns do not evict each other.
     auto victim = files_.begin();
     const size_t bucket = id % files_.bucket_count();
     if (files_.bucket_size(bucket) > 0) victim = files_.find(files_.begin(bucket)->first);
     files_.erase(victim);
   }
-  return files_.emplace(id, std::move(file)).first->second;
+  files_.emplace(id, Held{std::move(file), may_change});
+  return *find(id);
+}
+
+void OpenFiles::examine() {
+  for (const uint64_t id : in_use_) {
+    Held& held = files_.at(id);
+    held.is_in_use = false;
+    is_in_doubt_ |= held.file.was_overwritten();
+  }
+  in_use_.clear();
+}
+
+void OpenFiles::confirm() {
+  examine();
+  if (is_in_doubt_) throw DataError("the file has changed while it was being read");
+}
+
+bool OpenFiles::take_doubt() {
+  examine();
+  if (is_in_doubt_) close_all();
+  return std::exchange(is_in_doubt_, false);
+}
+
+void OpenFiles::close_all() {
+  if (!files_.empty()) spent -= static_cast<int64_t>(files_.size() - 1);
+  files_.clear();
 }
 
 }  // namespace turboloader

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <vector>
 
 #include "io/file.h"
 
@@ -22,6 +23,10 @@ struct FileRef {
 //
 // Each thread opens its own, so there is no lock here, and none in the kernel's count of
 // references.
+//
+// A file's version is checked when it is opened. One that is then overwritten in place would give
+// bytes from the wrong offsets. Asking the system after every read would cost half as much again,
+// so it is asked before the bytes are handed on: see `confirm` and `take_doubt`.
 class OpenFiles {
  public:
   explicit OpenFiles(remote::Link link = remote::Link()) : link_(std::move(link)) {}
@@ -44,12 +49,31 @@ class OpenFiles {
 
   remote::Link& link() { return link_; }
 
-  const File* find(uint64_t id) const;
-  const File& keep(uint64_t id, File file);
+  const File* find(uint64_t id);
+  const File& keep(uint64_t id, File file, bool may_change = false);
+  // As `find`, for reads that carry their own checks.
+  const File* peek(uint64_t id) const;
+
+  // Whether any file that was used since the last call has been overwritten. All are then closed,
+  // so that reading again gives the usual error.
+  bool take_doubt();
+  // Throws DataError if there is such doubt, and leaves it to be taken.
+  void confirm();
 
  private:
+  struct Held {
+    File file;
+    bool may_change;
+    bool is_in_use = false;  // And so in `in_use_`.
+  };
+
+  void examine();
+  void close_all();
+
   remote::Link link_;
-  std::unordered_map<uint64_t, File> files_;
+  std::unordered_map<uint64_t, Held> files_;
+  std::vector<uint64_t> in_use_;
+  bool is_in_doubt_ = false;
 };
 
 }  // namespace turboloader

@@ -9,13 +9,15 @@ void SmallReads::want(const FileRef& file, const uint64_t* bounds) {
   wishes_[count_++] = {file.id, bounds};
 }
 
-void SmallReads::fetch(const OpenFiles& files, Meter& meter) {
+void SmallReads::fetch(OpenFiles& files, Meter& meter) {
   const size_t wished = std::exchange(count_, 0);
   uint8_t* out = wished == 0 ? nullptr : memory_.reserve(kMaxCount * kMaxBytes);
   for (size_t i = 0; i < wished; ++i) {
     const Wish wish = wishes_[i];
     const uint64_t size = wish.bounds[1] - wish.bounds[0];
-    const File* file = files.find(wish.file);  // To open one could close another.
+    // None is opened: that could close another. And one is enough to be examined, which costs a
+    // call for each: a record's checksums tell if it is torn or out of place.
+    const File* file = i == 0 ? files.find(wish.file) : files.peek(wish.file);
     if (file == nullptr || file->is_remote() || size > kMaxBytes) continue;
     wishes_[count_] = wish;
     reads_[count_++] = {file->descriptor(), wish.bounds[0], static_cast<uint32_t>(size), out,

@@ -21,7 +21,7 @@ class SmallReads {
   // `bounds` are the range's first byte and its end. They lie at a random place in a large table,
   // so they are not looked at until `fetch`.
   void want(const FileRef& file, const uint64_t* bounds);
-  void fetch(const OpenFiles& files, Meter& meter);
+  void fetch(OpenFiles& files, Meter& meter);
 
   // Ranges are to be asked for in the order in which they were wanted. Valid until `clear`.
   std::optional<Bytes> find(const FileRef& file, uint64_t offset, uint64_t size);

@@ -1,8 +1,12 @@
-foreach(name jpeg_decoder jpeg_index)
+add_library(fuzz_main OBJECT main.cpp)
+target_link_libraries(fuzz_main PUBLIC turboloader_core)
+
+foreach(name chunk_codecs hdf5_heap jpeg_decoder jpeg_index members protobuf record_index
+    shard_index tar tfrecord)
   add_executable(fuzz_${name} ${name}.cpp)
-  target_link_libraries(fuzz_${name} PRIVATE turboloader_core)
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_main)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 
-add_executable(write_seeds write_seeds.cpp)
-target_link_libraries(write_seeds PRIVATE turboloader_core)
+add_executable(write_jpegs write_jpegs.cpp)
+target_link_libraries(write_jpegs PRIVATE turboloader_core)

@@ -1,0 +1,41 @@
+// Any bytes as a WebDataset shard, plain or compressed: as they are, and with their headers'
+// checksums mended.
+#include <cstdio>
+#include <numeric>
+
+#include "formats/webdataset.h"
+#include "fuzzing.h"
+
+namespace turboloader {
+namespace {
+
+// A header is told by the space that ends its checksum.
+std::string mended(std::string file) {
+  for (size_t at = 0; at + 512 <= file.size(); at += 512) {
+    if (file[at + 155] != ' ') continue;
+    file.replace(at + 148, 8, 8, ' ');
+    const uint8_t* header = data_of(file) + at;
+    std::snprintf(&file[at + 148], 7, "%06o", std::accumulate(header, header + 512, 0U) % 0777777);
+  }
+  return file;
+}
+
+void read_members(const Indexed& indexed) {
+  const MemberSummary summary(indexed.summary);
+  require(summary.list_of_sample.size() == indexed.records->size());
+  const auto reading = new_reading();
+  const auto keys = read_all(MemberValues(indexed.records, {}), *reading);
+  require(std::count(keys.begin(), keys.end(), std::nullopt) == 0);
+  for (const std::string& list : summary.lists) {
+    read_all(MemberValues(indexed.records, {{list.substr(0, list.find('/'))}}), *reading);
+  }
+}
+
+}  // namespace
+
+void fuzz(Bytes input) {
+  with_index(input, kWebDataset, read_members);
+  with_index(mended(std::string(input)), kWebDataset, read_members);
+}
+
+}  // namespace turboloader
