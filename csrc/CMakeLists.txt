@@ -98,11 +98,13 @@ add_library(turboloader_core STATIC
   engine/views.cpp
   formats/adapters.cpp
   formats/chunk_cache.cpp
+  formats/features.cpp
   formats/file_grid.cpp
   formats/file_list.cpp
   formats/grid.cpp
   formats/hdf5_heap.cpp
   formats/shard.cpp
+  formats/shard_index.cpp
   formats/sidecar.cpp
   formats/tar.cpp
   formats/tfrecord.cpp
@@ -113,10 +115,11 @@ add_library(turboloader_core STATIC
   gpu/packer.cpp
   gpu/packet.cpp
   gpu/shipment.cpp
-  io/byte_source.cpp
   io/file.cpp
+  io/file_window.cpp
   io/open_files.cpp
   io/remote.cpp
+  io/remote_path.cpp
   io/small_reads.cpp
   io/uring.cpp)
 target_link_libraries(turboloader_core

@@ -10,7 +10,7 @@ import pytest
 import torch
 from helpers import assert_same
 
-from turboloader import Loader, _devices, _tensors
+from turboloader import Loader, _devices, _nesting
 from turboloader._cuda import compiler, gpu, pinned
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no NVIDIA GPU")
@@ -74,7 +74,7 @@ def to_cpu(batches):
         assert value.device.type == device.type
         return value.cpu()
 
-    return _tensors.map_within(fetch, batches)
+    return _nesting.map_within(fetch, batches)
 
 
 def check_like_cpu(dataset, batch_size=8, epochs=1, **arguments):

@@ -151,7 +151,7 @@ def test_a_bad_checksum_costs_one_sample(tmp_path):
         (b"\1\2\3", "truncated"),
         (framed([b"payload"])[:-1], "truncated"),
         (record_header(2**29) + b"abc", "truncated"),
-        (record_header(2**50), "truncated"),
+        (record_header(2**50), "(truncated|too large)"),
         (record_header(2**64 - 1), "absurd"),
         (b"\0" * 40, "checksum of its length"),
     ],

@@ -14,8 +14,8 @@ from turboloader._cuda import Unmade
 from turboloader._errors import DataError
 from turboloader._part_planning import plan_parts
 from turboloader._parts import ImagePart, Part, flat
-from turboloader._seeds import derive
-from turboloader._sources.feed import Terms
+from turboloader._seeds import derive, sample_rng
+from turboloader._sources.pixel_feeds import Terms
 from turboloader._sources.source import Source
 
 
@@ -135,7 +135,7 @@ class Assembly:
         samples = [self._pack(row) for row in zip(*values, strict=True)]
         if recipe.sample_transform is not None:
             for row, key in enumerate(keys):
-                rng = np.random.default_rng(derive(key, "sample_transform"))
+                rng = sample_rng(key)
                 samples[row] = recipe.sample_transform(samples[row], rng)
         if recipe.batched and recipe.collate_fn is None:
             return _tensors.to_output(self._stack(samples, indices, self._parts), recipe.output)

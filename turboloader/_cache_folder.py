@@ -1,4 +1,4 @@
-"""Where indexes and copies are kept, and how much room those of JPEGs get."""
+"""Where indexes, copies and compiled kernels are kept, and how much room those of JPEGs get."""
 
 import functools
 import os

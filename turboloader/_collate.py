@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from turboloader import _tensors
+from turboloader import _nesting, _tensors
 
 
 class Ragged(Exception):
@@ -42,7 +42,7 @@ def collate(samples: Sequence[Any], channels_last: bool) -> Any:
         return {key: collate([sample[key] for sample in samples], channels_last) for key in first}
     if isinstance(first, tuple | list):
         columns = zip(*samples, strict=True)
-        return _tensors.same_sequence(first, [collate(each, channels_last) for each in columns])
+        return _nesting.same_sequence(first, [collate(each, channels_last) for each in columns])
     if channels_last and isinstance(first, np.ndarray) and first.ndim == 3:
         return np.moveaxis(np.array([np.moveaxis(image, 0, 2) for image in samples]), 3, 1)
     return np.array(samples) if _is_numeric(first) else samples

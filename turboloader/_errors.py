@@ -2,7 +2,6 @@
 
 import difflib
 import importlib
-import importlib.util
 import itertools
 import os
 import sys
@@ -11,7 +10,7 @@ from collections.abc import Collection
 from types import FrameType
 from typing import Any
 
-from turboloader._remote import plain
+from turboloader._urls import plain
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
@@ -54,13 +53,6 @@ def no_such_field(name: str, names: Collection[str], where: str = "") -> ValueEr
     guess = f" (did you mean {close[0]!r}?)" if close else ""
     real = f"there are {listed(names, 50)}" if names else "there are none"
     return ValueError(f"no field is named {name!r}{printable(where)}{guess}; {real}")
-
-
-def is_installed(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except ModuleNotFoundError:  # Its parent package.
-        return False
 
 
 def require(package: str, purpose: str) -> Any:

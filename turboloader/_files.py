@@ -9,13 +9,14 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
-from turboloader._remote import plain, store_name
+from turboloader._urls import plain, store_name
 
 if TYPE_CHECKING:
     from turboloader._remote.replies import Reply
     from turboloader._remote.store import Store
 
 ZARR_METADATA = ("zarr.json", ".zarray", ".zgroup")
+_DEEPEST_LISTING = 32
 
 
 class _RemoteEntry(NamedTuple):
@@ -116,19 +117,14 @@ def open(path: str) -> BinaryIO:
     return cast(BinaryIO, Reader(path, version_of(path)))
 
 
-def read_if_present(path: str, is_metadata: bool = False) -> bytes | None:
-    """Forbidden metadata counts as absent. A chunk must not: it would become fill values."""
+def read_metadata(path: str, most: int) -> bytes | None:
+    """None if it is absent. A local file is cut off at `most` bytes."""
     if is_remote(path):
-        store = _store(path)
-        [found] = (
-            [store.read_if_present(path)]
-            if is_metadata
-            else store.client.each(store.client.whole, [path])
-        )
+        found = _store(path).read_metadata(path)
         return None if found is None else found.data
     try:
         with open(path) as file:
-            return file.read()
+            return file.read(min(os.fstat(file.fileno()).st_size, most))
     except (FileNotFoundError, NotADirectoryError):
         return None
 
@@ -147,10 +143,10 @@ def listdir(path: str) -> list[str]:
     return [entry.name for entry in scandir(path)]
 
 
-def list_at_once(root: str, depth: int = 32) -> None:
+def list_at_once(root: str) -> None:
     """As `look_at_once`, for the listings of a remote folder and those below it."""
     level = [root.rstrip("/")] if is_remote(root) else []
-    for _ in range(depth if level else 0):
+    for _ in range(_DEEPEST_LISTING if level else 0):
         listings = zip(level, _store(root).entries(level), strict=True)
         level = [f"{top}/{name}" for top, names in listings for name in names if names[name]]
 

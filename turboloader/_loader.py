@@ -13,14 +13,14 @@ import PIL.Image
 from turboloader import _devices, _mixing_checks, _seeds, _stats, _tensors
 from turboloader._arguments import Arguments, TransformArgument, checked_batch_size
 from turboloader._cpus import default_workers
+from turboloader._epochs import Epochs
 from turboloader._errors import DataError
 from turboloader._fields import FieldsArgument
 from turboloader._ledger import Ledger
-from turboloader._order.epochs import Epochs
 from turboloader._order.followed import Followed
 from turboloader._order.ranks import Sharding
-from turboloader._order.samplers import BatchSampler, Sampler
-from turboloader._pass import IndexedPass, Pass, StreamPass
+from turboloader._pass import IndexedPass, Owner, Pass, StreamPass
+from turboloader._samplers import BatchSampler, Sampler
 from turboloader._sources.source import MAX_SAMPLE_BYTES
 from turboloader._supply.data import Data
 from turboloader.transforms import _batches
@@ -252,7 +252,8 @@ class Loader:
     def __iter__(self) -> Iterator[Any]:
         """A new pass. It claims its epoch, and starts work, when its first batch is asked for."""
         stream = self._data.stream
-        new = IndexedPass(self) if stream is None else StreamPass(self, stream)
+        owner = Owner(self._data, self._epochs, self._ledger, self._batch_transform, self.__len__)
+        new = IndexedPass(owner) if stream is None else StreamPass(owner, stream)
         self._passes.add(new)
         return new
 
@@ -291,7 +292,13 @@ class Loader:
         """
         from turboloader._preview import preview
 
-        return preview(self, path, count)
+        return preview(
+            functools.partial(Loader, seed=self.seed),
+            self._data,
+            self._batch_transform,
+            path,
+            count,
+        )
 
     def close(self) -> None:
         """Ends the passes under way and frees what is pooled. Delivered batches stay valid."""

@@ -10,7 +10,7 @@ from turboloader._errors import warn
 from turboloader._fields import Array, Fields, Image, Index, Mask, name_of
 from turboloader._parts import ImagePart, IndexPart, Part, PlainPart, flat
 from turboloader._seeds import derive
-from turboloader._sources.feed import ImageFeed, MaskFeed, pixel_feed
+from turboloader._sources.pixel_feeds import ImageFeed, MaskFeed, pixel_feed
 from turboloader._sources.source import Source
 from turboloader.transforms import _torchvision
 from turboloader.transforms._base import Compose, Lambda, has_callables

@@ -13,7 +13,8 @@ from turboloader import _collate, _core
 from turboloader._arguments import Function
 from turboloader._cuda import Unmade
 from turboloader._fields import Array, name_of
-from turboloader._sources.feed import Feed, Shape, Terms
+from turboloader._sources.feed import Feed, Shape
+from turboloader._sources.pixel_feeds import Terms
 from turboloader.transforms._containers import BeginView
 from turboloader.transforms._program import SHARED_STREAM, Program
 

@@ -1,42 +1,72 @@
 """One pass over a loader: starts its workers, takes its batches, and ends it."""
 
 import abc
+import atexit
 import itertools
 import os
 import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from turboloader import _core
+from turboloader._epochs import Epochs
+from turboloader._ledger import Ledger
 from turboloader._order.schedule import Request, Schedule
 from turboloader._seeds import derive
 from turboloader._supply.base import Account, Supply, Workers
+from turboloader._supply.data import Data
 from turboloader.transforms import _batches
 
 if TYPE_CHECKING:
-    from turboloader._loader import Loader
     from turboloader._supply.stream import Stream, StreamSupply
 
 _NO_BATCH = object()
+_SECONDS_AT_EXIT = 5
+
+_live: "weakref.WeakSet[Pass]" = weakref.WeakSet()
+
+
+@atexit.register
+def _end_all() -> None:
+    """While threads can still take the GIL. See the note in csrc/bindings/python.h."""
+    for each in list(_live):
+        each._stop_workers()
+    _core.await_threads(_SECONDS_AT_EXIT)
+
+
+class Owner(NamedTuple):
+    """What a pass needs of its loader."""
+
+    data: Data
+    epochs: Epochs
+    ledger: Ledger
+    batch_transform: Any
+    count_batches: Callable[[], int]
 
 
 class Pass(abc.ABC):
     """The iterator of a `Loader`."""
 
-    def __init__(self, loader: "Loader") -> None:
-        self._loader = loader
+    def __init__(self, owner: Owner) -> None:
+        self._owner = owner
         self._faults = itertools.count()
         self._closed = False
         self._delivered = 0.0  # When the last batch was.
         self._lock = threading.Lock()
         self._process = os.getpid()
+        _live.add(self)
+
+    def __del__(self) -> None:
+        """Not weakref.finalize: that would keep alive whatever the workers can reach."""
+        self._stop_workers()
 
     def __iter__(self) -> "Pass":
         return self
 
     def __len__(self) -> int:
-        return len(self._loader)
+        return self._owner.count_batches()
 
     def __next__(self) -> Any:
         if self._process != os.getpid():
@@ -47,7 +77,7 @@ class Pass(abc.ABC):
                 start = time.perf_counter()
                 if (batch := self._next_batch()) is not _NO_BATCH:
                     last, self._delivered = self._delivered or start, time.perf_counter()
-                    self._loader._ledger.add_times(self._delivered - last, self._delivered - start)
+                    self._owner.ledger.add_times(self._delivered - last, self._delivered - start)
                     self._spend()  # As late as can be: until here, Ctrl-C only repeats the work.
                     return batch
             except BaseException as error:
@@ -87,14 +117,14 @@ class Pass(abc.ABC):
 
     def _deliver(self, finish: Callable[[Any, Account], Any], makings: Any) -> Any:
         """The user's batch, unless all of it was skipped."""
-        ledger, account = self._loader._ledger, Account()
+        ledger, account = self._owner.ledger, Account()
         try:
             batch = finish(makings, account)
         finally:
             ledger.add_faults(account, self._faults)
-        if account.samples and (batch_transform := self._loader._batch_transform) is not None:
+        if account.samples and (batch_transform := self._owner.batch_transform) is not None:
             start = time.perf_counter()
-            arguments = self._loader._data.arguments
+            arguments = self._owner.data.arguments
             is_ours = arguments.is_batched and arguments.collate_fn is None
             batch = _batches.run(
                 batch_transform, batch, self._batch_key(), is_ours, account.on_host
@@ -122,7 +152,7 @@ class IndexedPass(Pass):
     def _stop_workers(self) -> None:
         workers, self._workers = self._workers, None
         if workers is not None:
-            self._finalizer()
+            workers.stop()
 
     def _after_exception(self) -> None:
         self._stop_workers()
@@ -140,13 +170,13 @@ class IndexedPass(Pass):
 
     def _claim(self) -> Schedule:
         self._check_open()
-        data = self._loader._data
+        data = self._owner.data
         self._supply = data.supply(afresh=True)
         if data.arguments.device is not None:
             from turboloader._supply.device import DeviceSupply
 
             self._supply = DeviceSupply(self._supply, data.arguments.device)
-        self._schedule = self._loader._epochs.claim_schedule(self._supply.checks_indices)
+        self._schedule = self._owner.epochs.claim_schedule(self._supply.checks_indices)
         return self._schedule
 
     def _next_batch(self) -> Any:
@@ -178,12 +208,9 @@ class IndexedPass(Pass):
     def _wait(self, schedule: Schedule) -> Any:
         start = time.perf_counter()
         if (workers := self._workers) is None:
-            workers = self._supply.start(schedule)
-            # This also runs at exit, while threads can still take the GIL.
-            self._finalizer = weakref.finalize(self, workers.stop)
-            self._workers = workers
+            self._workers = workers = self._supply.start(schedule)
         makings = workers.wait(self._check_open)
-        self._loader._ledger.add_wait(time.perf_counter() - start - workers.finishing_seconds)
+        self._owner.ledger.add_wait(time.perf_counter() - start - workers.finishing_seconds)
         if schedule[schedule.spent + 1] is None:  # The caller may never ask for the end.
             self._stop_workers()
         return makings
@@ -195,8 +222,8 @@ class StreamPass(Pass):
     _stream: "Stream | None" = None
     _rolls_over = False
 
-    def __init__(self, loader: "Loader", supply: "StreamSupply") -> None:
-        super().__init__(loader)
+    def __init__(self, owner: Owner, supply: "StreamSupply") -> None:
+        super().__init__(owner)
         self._supply = supply
 
     def _after_fork(self) -> None:
@@ -218,13 +245,12 @@ class StreamPass(Pass):
         return derive(self._stream.key, self._stream.samples, "batch_transform")
 
     def _claim(self) -> "Stream":
-        epochs = self._loader._epochs
+        epochs = self._owner.epochs
         start, was_named = epochs.claim()
         self._stream = stream = self._supply.open(start, epochs.seed)
-        weakref.finalize(self, stream.stop)
         epochs.watch(stream)
         self._finish: Callable[[Any, Account], Any] = stream.finish
-        if (device := self._loader._data.arguments.device) is not None:
+        if (device := self._owner.data.arguments.device) is not None:
             from turboloader._supply.device import Delivery
 
             self._finish = Delivery(stream.finish, device)
@@ -236,7 +262,7 @@ class StreamPass(Pass):
         self._check_open()
         stream, start = self._stream or self._claim(), time.perf_counter()
         if (parcel := stream.next()) is not None:
-            self._loader._ledger.add_wait(time.perf_counter() - start)
+            self._owner.ledger.add_wait(time.perf_counter() - start)
             self._rolls_over = False
             return self._deliver(self._finish, parcel)
         if not self._rolls_over:

@@ -39,6 +39,11 @@ def choose_seed(seed: int | None, generator: Any = None) -> int:
     return int(torch.empty((), dtype=torch.int64, device=device).random_(generator=generator))
 
 
+def sample_rng(key: int) -> np.random.Generator:
+    """What `sample_transform` gets, on whichever path the sample is made."""
+    return np.random.default_rng(derive(key, "sample_transform"))
+
+
 def derive(key: int, *words: int | str) -> int:
     """Hashes numbers and labels into a key, in order."""
     key %= 2**64

@@ -1,17 +1,14 @@
 """Between NumPy and torch, without copying, and without importing torch before it is needed."""
 
-import copy
-import dataclasses
 import importlib.util
 import sys
-from collections import UserDict
-from collections.abc import Callable, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _checks
+from turboloader._nesting import map_leaves
 
 # How the core hands over a type that NumPy lacks. It never reaches the user.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
@@ -49,6 +46,11 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+def is_exactly(value: object, name: str, module: str = "torch.utils.data") -> bool:
+    """Of that class of torch's, and not of a subclass, which may do anything."""
+    return type(value) is getattr(sys.modules.get(module), name, None)
+
+
 def to_numpy(tensor: Any) -> NDArray[Any]:
     import torch
 
@@ -80,20 +82,6 @@ def to_torch(value: Any) -> Any:
     return torch.from_numpy(array)
 
 
-def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
-    """Applies `function` throughout nested tuples, lists and mappings."""
-    if isinstance(value, Mapping):
-        return {key: map_leaves(function, item) for key, item in value.items()}
-    if isinstance(value, tuple | list):
-        return same_sequence(value, [map_leaves(function, item) for item in value])
-    return function(value)
-
-
-def same_sequence(like: tuple[Any, ...] | list[Any], items: list[Any]) -> Any:
-    kind: Any = type(like)
-    return kind(*items) if hasattr(like, "_fields") else kind(items)
-
-
 def batch_to_output(batch: Any, output: str) -> Any:
     """`to_output`, for what is most often an array from the core, which needs no checks."""
     if output == "torch" and type(batch) is np.ndarray and batch.dtype.kind in "biuf":
@@ -109,47 +97,6 @@ def to_output(value: Any, output: str) -> Any:
 
 def from_torch(value: Any) -> Any:
     return map_leaves(lambda leaf: leaf.numpy(force=True) if is_tensor(leaf) else leaf, value)
-
-
-def moves_itself(value: Any) -> bool:
-    return callable(getattr(value, "to", None)) and not isinstance(value, type)
-
-
-def map_within(function: Callable[[Any], Any], value: Any) -> Any:
-    """As `map_leaves`, but containers keep their types, and data classes count among them.
-
-    One that has a `to` method is a leaf, unless it is a mere dict: it may know better, as a
-    PackedSequence does.
-    """
-    if is_tensor(value) or (moves_itself(value) and not isinstance(value, dict | UserDict)):
-        return function(value)
-    if isinstance(value, Mapping):
-        return _refilled(value, {key: map_within(function, item) for key, item in value.items()})
-    if isinstance(value, tuple | list):
-        if set(map(type, value)) <= {str, bytes}:
-            return value
-        return _refilled(value, {n: map_within(function, item) for n, item in enumerate(value)})
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        twin = copy.copy(value)
-        for name in (field.name for field in dataclasses.fields(value)):
-            if hasattr(value, name):
-                object.__setattr__(twin, name, map_within(function, getattr(value, name)))
-        return twin
-    return function(value)
-
-
-def _refilled(container: Any, items: dict[Any, Any]) -> Any:
-    """A plain dict or tuple, if the container can neither be changed nor built from its items."""
-    if isinstance(container, MutableMapping | list):
-        twin = copy.copy(container)
-        for key, item in items.items():
-            twin[key] = item
-        return twin
-    is_mapping = isinstance(container, Mapping)
-    try:
-        return type(container)(items) if is_mapping else same_sequence(container, [*items.values()])
-    except TypeError:
-        return items if is_mapping else tuple(items.values())
 
 
 def is_plain_on_cpu(value: Any) -> bool:

@@ -52,8 +52,6 @@ struct ArrayView {
 struct Box {
   Shape start;
   Shape shape;
-
-  static Box covering(const Shape& shape) { return {Shape(shape.size()), shape}; }
 };
 
 }  // namespace turboloader

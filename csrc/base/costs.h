@@ -16,7 +16,7 @@ enum Mark : uint8_t { kFallback, kIndexed, kCached, kGpuDecoded, kCpuResized, kM
 // What some samples cost.
 struct Costs {
   uint64_t bytes_read = 0;
-  uint64_t requests = 0;  // These two are of the whole pass since the batch before.
+  uint64_t requests = 0;  // These two are of the whole pass since the batch before, so no sums.
   uint64_t bytes_fetched = 0;
   std::array<uint64_t, kMarkCount> marked{};
   std::array<double, kStageCount> seconds{};

@@ -12,6 +12,18 @@ py::dtype numpy_type(DType type) {
   return py::dtype::from_args(members);
 }
 
+// Not by its name, for which NumPy would run Python code.
+DType type_of(const py::dtype& given) {
+  for (size_t number = 0; number < static_cast<size_t>(DType::kBytes); ++number) {
+    const auto type = static_cast<DType>(number);
+    if (type != DType::kBfloat16 && info_of(type).kind == given.kind() &&
+        size_of(type) == static_cast<size_t>(given.itemsize()) && given.byteorder() != '>') {
+      return type;
+    }
+  }
+  throw py::value_error("the core lacks the type of this array");
+}
+
 }  // namespace
 
 DType dtype_named(const std::string& name) {
@@ -30,7 +42,7 @@ ArrayView view_of_value(const py::handle& value) {
   if (py::isinstance<py::bytes>(value)) return ArrayView::of(value.cast<Bytes>());
   if (!py::isinstance<py::array>(value)) throw py::type_error("expected bytes or an array");
   const auto array = py::reinterpret_borrow<py::array>(value);
-  const DType type = dtype_named(py::str(array.dtype()));  // A swapped type has no such name.
+  const DType type = type_of(array.dtype());
   if ((array.flags() & py::array::c_style) == 0) throw py::value_error("expected C order");
   return {{type, Shape(array.shape(), array.shape() + array.ndim())},
           static_cast<const uint8_t*>(array.data())};

@@ -5,6 +5,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
+#include "engine/platform.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -92,8 +93,11 @@ void bind_result(py::module_& module) {
       .def_readonly("fatal_fault", &BatchResult::fatal_fault)
       .def_property_readonly("read_slowly", &BatchResult::read_slowly)
       .def_readonly("costs", &BatchResult::costs)
+      .def("raise_if_failed",
+           [](BatchResult& result) {
+             if (result.exception) std::rethrow_exception(std::exchange(result.exception, nullptr));
+           })
       .def("take_columns", [](BatchResult& result) {
-        if (result.exception) std::rethrow_exception(std::exchange(result.exception, nullptr));
         py::list columns;
         for (const ColumnValues& values : std::exchange(result.columns, {})) {
           columns.append(column_to_python(values));
@@ -106,6 +110,13 @@ void bind_result(py::module_& module) {
 
 void bind_engine(py::module_& module) {
   bind_result(module);
+  module.attr("max_replacements") = Batch::kMaxReplacements;
+  module.def(
+      "await_threads",
+      [](double seconds) {
+        return platform::await_threads(std::chrono::duration<double>(seconds));
+      },
+      "seconds"_a, py::call_guard<WithoutGil>());
   py::native_enum<OnError>(module, "OnError", "enum.Enum")
       .value("raise", OnError::kRaise)
       .value("skip", OnError::kSkip)

@@ -30,6 +30,7 @@ Object hold(py::object object) {
 }
 
 void check_signals() {
+  if (PyGILState_GetThisThreadState() == nullptr) return;  // One of ours, and so not the main one.
   const WithGil gil;
   if (PyErr_CheckSignals() != 0) throw PythonError(hold(py::error_already_set().value()));
 }

@@ -4,8 +4,10 @@
 //
 // Before Python 3.14, a thread that asks for the GIL while the interpreter is exiting is ended with
 // pthread_exit. That unwinds its C++ frames without the GIL, and aborts at the first noexcept. So
-// everything that may take the GIL runs under `or_park`, which stops the unwinding where it starts
-// and lets the thread sleep until the process ends, as Python 3.14 itself does.
+// at exit, the package stops its passes and waits some seconds for their threads. One that is still
+// stuck then is caught by `or_park`, which stops the unwinding where it reaches us and lets the
+// thread sleep until the process ends, as Python 3.14 itself does. That cannot help within the
+// frames of another library, such as torch.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -21,12 +23,14 @@ namespace turboloader::bindings {
 
 namespace py = pybind11;
 
+inline void sleep_long() { std::this_thread::sleep_for(std::chrono::hours(1)); }
+
 template <class Call>
 void or_park(const Call& call) {
   struct Park {
     bool unwinding = true;
     ~Park() {
-      while (unwinding) std::this_thread::sleep_for(std::chrono::hours(1));  // NOLINT: for ever
+      while (unwinding) sleep_long();  // NOLINT: for ever
     }
   } park;
   call();
@@ -36,6 +40,7 @@ void or_park(const Call& call) {
 class WithGil {
  public:
   WithGil() {
+    while (Py_IsInitialized() == 0 && PyGILState_GetThisThreadState() == nullptr) sleep_long();
     or_park([this] { state_ = PyGILState_Ensure(); });
   }
   WithGil(const WithGil&) = delete;

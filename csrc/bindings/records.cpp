@@ -3,7 +3,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "formats/tfrecord.h"
+#include "formats/features.h"
 #include "formats/webdataset.h"
 
 namespace turboloader::bindings {
@@ -59,6 +59,10 @@ void bind_shards(py::module_& module) {
            }),
            "path"_a, "format"_a, "cache_folder"_a, "progress"_a)
       .def("__len__", &Shard::size)
+      .def_property_readonly("version",
+                             [](const Shard& shard) {
+                               return std::pair(shard.version().size, shard.version().modified);
+                             })
       .def("offset", &Shard::offset, "record"_a)
       .def_property_readonly("compression",
                              [](const Shard& shard) {

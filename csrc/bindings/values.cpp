@@ -70,6 +70,8 @@ void bind_adapters(py::module_& module) {
              return Converted(std::move(values), {type, big_endian, std::move(shape)});
            }),
            "values"_a, "dtype"_a, "big_endian"_a, "shape"_a);
+  py::classh<CodePoints, Values>(module, "CodePoints")
+      .def(py::init<ValuesPtr, bool>(), "values"_a, "big_endian"_a);
   py::classh<Indices, Values>(module, "Indices").def(py::init<uint64_t>(), "size"_a);
   py::classh<ForeignValues, Values>(module, "ForeignValues")
       .def(py::init<uint64_t, py::object>(), "size"_a, "read"_a);

@@ -130,7 +130,7 @@ std::optional<Index> IndexEntry::load() const try {
   file->read(front.size(), index.content.size(), reinterpret_cast<uint8_t*>(index.content.data()));
   if (crc32c(index.content) != header.checksum) return std::nullopt;
   return index;
-} catch (const DataError&) {
+} catch (const std::runtime_error&) {
   return std::nullopt;
 }
 
@@ -148,7 +148,7 @@ bool IndexEntry::read_appendix(uint64_t offset, size_t count, uint8_t* out) cons
   file.read(0, sizeof(header), reinterpret_cast<uint8_t*>(&header));
   file.read(sizeof(header) + identity_.size() + header.content_bytes + offset, count, out);
   return true;
-} catch (const DataError&) {
+} catch (const std::runtime_error&) {
   return false;
 }
 

@@ -1,5 +1,4 @@
 // The codecs that are a few lines each.
-#include <algorithm>
 
 #include "codecs/byte_codec.h"
 #include "kernels/crc32c.h"

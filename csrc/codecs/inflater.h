@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "io/byte_source.h"
+#include "base/byte_source.h"
 
 struct z_stream_s;
 

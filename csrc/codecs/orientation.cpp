@@ -49,7 +49,7 @@ Rect Orientation::stored(Rect upright, Size stored_size) const {
 }
 
 ImageView Orientation::apply(const ImageView& image, Scratch& buffer) const {
-  if (!mirror_x_ && !mirror_y_ && !transposed_) return image;
+  if (is_upright()) return image;
   ImageInfo turned = image;
   turned.size = upright(image.size);
   uint8_t* const pixels = buffer.reserve(turned.bytes());

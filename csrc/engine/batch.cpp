@@ -9,7 +9,6 @@
 namespace turboloader {
 namespace {
 
-constexpr uint64_t kMaxReplacements = 1000;
 // A longer run is of samples so small that reading the clock would slow them down.
 constexpr size_t kTimedRows = 8;
 
@@ -145,7 +144,8 @@ void Batch::finish() {
     result_.indices.push_back(*index);
     result_.keys.push_back(sample_key(row, *index).value);
   }
-  for (Column& column : columns_) result_.columns.push_back(column.finish(kept));
+  for (Column& column : columns_)
+    result_.columns.push_back(column.finish(kept, recipe_.reading.max_stored_bytes()));
 }
 
 }  // namespace turboloader

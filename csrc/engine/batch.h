@@ -57,6 +57,7 @@ struct BatchResult {
 class Batch {
  public:
   static constexpr size_t kMaxRuns = 256;
+  static constexpr uint64_t kMaxReplacements = 1000;  // That are tried for one sample.
 
   // `request` is not empty, and `recipe` outlives the batch. `run_length` may be raised.
   Batch(const Recipe& recipe, Request request, size_t run_length);

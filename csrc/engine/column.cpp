@@ -60,7 +60,7 @@ void Column::move_into_block(size_t row) {
   cell.reset();
 }
 
-ColumnValues Column::finish(const std::vector<size_t>& rows) {
+ColumnValues Column::finish(const std::vector<size_t>& rows, uint64_t max_bytes) {
   if (shipment_) return shipment_->finish(rows);
   if (has_cells_) {
     for (const size_t row : rows) move_into_block(row);
@@ -85,13 +85,14 @@ ColumnValues Column::finish(const std::vector<size_t>& rows) {
     }
   }
   if (spec_.pad && spec_.pool && !cells.empty()) {
-    if (std::optional<Array> batch = padded(cells, *spec_.pad)) return std::move(*batch);
+    if (std::optional<Array> batch = padded(cells, *spec_.pad, max_bytes)) return std::move(*batch);
   }
   return cells;
 }
 
 // Nothing if the samples differ in more than their extents.
-std::optional<Array> Column::padded(const std::vector<Cell>& cells, const Array& pad) const {
+std::optional<Array> Column::padded(const std::vector<Cell>& cells, const Array& pad,
+                                    uint64_t max_bytes) const {
   const auto* first = std::get_if<Array>(cells.data());
   if (first == nullptr || first->spec.dtype == DType::kBytes) return std::nullopt;
   ArraySpec longest = first->spec;
@@ -104,7 +105,7 @@ std::optional<Array> Column::padded(const std::vector<Cell>& cells, const Array&
   }
   const size_t item = size_of(longest.dtype);
   const Shape strides = c_strides(shape, item);
-  const uint64_t row_bytes = longest.bytes();
+  const uint64_t row_bytes = checked_size("padded sample", longest.bytes(), max_bytes);
   shape.insert(shape.begin(), cells.size());
   if (longest.bytes() > PTRDIFF_MAX) throw std::bad_alloc();
 

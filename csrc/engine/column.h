@@ -52,12 +52,13 @@ class Column {
   void load(size_t row, uint64_t index, Key sample_key, Workspace& workspace);
 
   // After all loads: keeps the given rows, in ascending order, and closes the gaps.
-  ColumnValues finish(const std::vector<size_t>& rows);
+  ColumnValues finish(const std::vector<size_t>& rows, uint64_t max_bytes);
 
  private:
   uint8_t* place(size_t row, const ArraySpec& spec);
   void move_into_block(size_t row);
-  std::optional<Array> padded(const std::vector<Cell>& cells, const Array& pad) const;
+  std::optional<Array> padded(const std::vector<Cell>& cells, const Array& pad,
+                              uint64_t max_bytes) const;
 
   const ColumnSpec& spec_;
   std::mutex mutex_;

@@ -21,8 +21,13 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   void start(size_t workers) {
     if (workers == 0) own_workspace_.emplace(recipe_.reading);
     const std::scoped_lock lock(mutex_);
+    threads_.reserve(workers);
     for (size_t i = 0; i < workers; ++i) {
-      threads_.emplace_back([self = shared_from_this()] { self->work(); });
+      // A failure to allocate it can be reported from here, and not from the worker.
+      auto body = [self = shared_from_this(), own = std::make_shared<Workspace>(recipe_.reading)] {
+        self->work(*own);
+      };
+      threads_.push_back(platform::start_thread("turboloader", std::move(body)));
       ++running_;
     }
   }
@@ -116,9 +121,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     return job.has_value();
   }
 
-  void work() {
-    platform::name_this_thread("turboloader");
-    for (Workspace workspace(recipe_.reading); !stopped_;) {
+  void work(Workspace& workspace) {
+    while (!stopped_) {
       if (work_once(workspace)) continue;
       std::unique_lock lock(mutex_);
       work_arrived_.wait(lock, [&] { return stopped_ || !tickets_.empty(); });

@@ -24,6 +24,9 @@ class PixelField : public Field {
   void scout(uint64_t index, Reading& reading) const final {
     if (!cache_ || cache_->find(index) == nullptr) values().scout(index, reading);
   }
+  void prefetch(uint64_t index, Workspace& workspace) const final {
+    if (!cache_ || cache_->find(index) == nullptr) values().prefetch(index, workspace);
+  }
 
  private:
   virtual const Values& values() const = 0;

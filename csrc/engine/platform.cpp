@@ -4,17 +4,24 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <new>
+#include <system_error>
+#include <utility>
 
 namespace turboloader::platform {
 namespace {
 
 std::mutex fork_mutex;
+std::atomic<int> live_threads{0};
 
 // Registered at load time: a first use on a worker could itself be cut short by a fork.
 [[gnu::constructor]] void register_fork_handlers() {
-  const auto unlock = [] { fork_mutex.unlock(); };
-  pthread_atfork([] { fork_mutex.lock(); }, unlock, unlock);
+  const auto in_child = [] {
+    fork_mutex.unlock();
+    live_threads = 0;
+  };
+  pthread_atfork([] { fork_mutex.lock(); }, [] { fork_mutex.unlock(); }, in_child);
 }
 
 }  // namespace
@@ -35,10 +42,31 @@ std::shared_ptr<uint8_t> allocate(size_t bytes) {
   return {static_cast<uint8_t*>(pages), [bytes](uint8_t* data) { munmap(data, bytes); }};
 }
 
-void name_this_thread([[maybe_unused]] const char* name) {
+std::thread start_thread([[maybe_unused]] const char* name, std::function<void()> body) {
+  ++live_threads;
+  try {
+    return std::thread([=, body = std::move(body)]() mutable {
 #ifdef __linux__
-  pthread_setname_np(pthread_self(), name);
+      pthread_setname_np(pthread_self(), name);
 #endif
+      std::exchange(body, nullptr)();
+      --live_threads;
+    });
+  } catch (const std::system_error& error) {
+    --live_threads;
+    throw std::system_error(error.code(), "cannot start a thread");
+  } catch (...) {
+    --live_threads;
+    throw;
+  }
+}
+
+bool await_threads(std::chrono::duration<double> patience) {
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (live_threads > 0 && std::chrono::steady_clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  return live_threads == 0;
 }
 
 int64_t process_id() { return getpid(); }

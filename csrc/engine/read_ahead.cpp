@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <condition_variable>
 #include <deque>
-#include <thread>
 #include <utility>
 
 #include "engine/platform.h"
@@ -67,8 +66,13 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
     if (idle_ > 0) {
       changed_.notify_one();
     } else if (scouts_ < kMaxScouts) {
-      std::thread([self = shared_from_this()] { self->work(); }).detach();
-      ++scouts_;
+      try {
+        platform::start_thread("turboloader io", [self = shared_from_this()] {
+          self->work();
+        }).detach();
+        ++scouts_;
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): fewer will do, or none.
+      }
     }
   }
 
@@ -89,8 +93,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
     }
   }
 
-  void work() {
-    platform::name_this_thread("turboloader io");
+  void work() try {
     Reading reading(reading_);
     remote::Link& link = reading.files.link();
     link.start_holding();
@@ -108,10 +111,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
       if (stopped_) return;
       Errand errand = std::move(errands_.front());
       errands_.pop_front();
-      try {
-        rouse();
-      } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer will do.
-      }
+      rouse();
       lock.unlock();
       run(errand.indices, reading);
       Haul haul{link.let_go(), std::exchange(link.local_bytes, 0)};
@@ -123,6 +123,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
       const auto is_earlier = [&](const Errand& each) { return each.batch < errand.batch; };
       errands_.insert(std::partition_point(errands_.begin(), errands_.end(), is_earlier), errand);
     }
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): workers fetch what is left.
   }
 
   const std::vector<std::shared_ptr<const Field>> fields_;

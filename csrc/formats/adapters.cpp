@@ -115,6 +115,17 @@ void Converted::read(uint64_t index, const Box* part, uint8_t* out, Reading& rea
        out);
 }
 
+ArrayView CodePoints::view(uint64_t index, Reading& reading) const {
+  ArrayView value = values_->view(index, reading);
+  const Bytes bytes = value.bytes();
+  for (size_t at = 0; at < bytes.size(); at += 4) {
+    if (read_integer(bytes.substr(at, 4), big_endian_) > 0x10ffff) {
+      throw DataError("expected text, but its character " + std::to_string(at / 4) + " is none");
+    }
+  }
+  return value;
+}
+
 ArrayView Indices::view(uint64_t index, Reading& reading) const {
   reading.marks.set(kFallback);
   uint8_t* out = reading.value.reserve(sizeof(index));

@@ -91,12 +91,30 @@ class Converted : public Values {
   std::optional<ArraySpec> spec_ahead(uint64_t index) const override;
   void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const override;
   void scout(uint64_t index, Reading& reading) const override { values_->scout(index, reading); }
+  void prefetch(uint64_t index, Reading& reading) const override {
+    values_->prefetch(index, reading);
+  }
 
  private:
   ArrayView retype(ArrayView value, DType dtype, Reading& reading) const;
 
   ValuesPtr values_;
   Conversion conversion_;
+};
+
+// The bytes of NumPy's strings, which Python would fail on if any were no Unicode.
+class CodePoints : public Values {
+ public:
+  CodePoints(ValuesPtr values, bool big_endian)
+      : values_(std::move(values)), big_endian_(big_endian) {}
+
+  uint64_t size() const override { return values_->size(); }
+  ArrayView view(uint64_t index, Reading& reading) const override;
+  void scout(uint64_t index, Reading& reading) const override { values_->scout(index, reading); }
+
+ private:
+  ValuesPtr values_;
+  bool big_endian_;
 };
 
 // Each sample's own index, for values that only Python can make.

@@ -49,7 +49,7 @@ class ChunkCache {
   // for it decodes one of the next `read_ahead` instead.
   ChunkCache(uint64_t capacity, size_t read_ahead) : capacity_(capacity), read_ahead_(read_ahead) {}
 
-  // The result stays valid after its eviction. A failure is not remembered.
+  // The result stays valid after its eviction. After a failure, the next call tries again.
   std::shared_ptr<const Chunk> get(const Place& place, const Decode& decode);
 
   bool has(const Place& place);

@@ -10,7 +10,7 @@
 #include "codecs/example.h"
 #include "formats/chunk_cache.h"
 #include "formats/tar.h"
-#include "io/byte_source.h"
+#include "io/file_window.h"
 #include "io/small_reads.h"
 
 namespace turboloader {

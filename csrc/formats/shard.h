@@ -33,6 +33,9 @@ std::string front_of(const std::string& path, const std::vector<const RecordForm
 
 class Shard {
  public:
+  // The order of shuffle="chunks" follows from the spans, so this is part of the stored format.
+  static constexpr uint64_t kSpanBytes = uint64_t{1} << 20;
+
   // Reads the index from the cache, or builds it and stores it there. Throws DataError.
   Shard(const std::string& path, const RecordFormat& format, const std::string& cache_folder,
         Progress& progress);
@@ -40,6 +43,7 @@ class Shard {
   uint64_t size() const { return starts_.size() - 1; }
   // In the decompressed bytes. That of record size() is the end.
   uint64_t offset(uint64_t record) const { return starts_.at(record); }
+  FileVersion version() const { return file_.version.value_or(FileVersion{}); }
   Compression compression() const { return compression_; }
 
   // The first record of each span: the stretches of a compressed file that are decoded as one.
@@ -61,15 +65,17 @@ class Shard {
   };
 
  private:
+  static constexpr size_t kCompressedReadAhead = size_t{128} << 10;
+
   Shard(const std::string& path, const File& file, const RecordFormat& format,
         const std::string& cache_folder, Progress& progress);
 
   Index build(Progress& progress) const;
   bool is_in_order() const;
-  uint64_t file_size() const { return file_.version.value_or(FileVersion{}).size; }
   uint64_t first_record_from(size_t point) const;
   size_t point_of(uint64_t record) const;
   std::string history(size_t point) const;
+  void hold_histories(std::string all) const;
   void decode_span(size_t point, Chunk& span, Reading& reading) const;
 
   const RecordFormat& format_;
@@ -80,7 +86,10 @@ class Shard {
   std::vector<AccessPoint> points_;
   std::string summary_;
   uint64_t summarised_ = 0;
-  mutable std::shared_ptr<const std::string> histories_;  // If not in the cache. Used atomically.
+  // Only if the cache cannot take them. Atomic use of the pointer takes a lock that a fork could
+  // copy, so the flag comes first.
+  mutable std::atomic<bool> holds_histories_{false};
+  mutable std::shared_ptr<const std::string> histories_;
 };
 
 // Shards end to end.
@@ -123,6 +132,24 @@ class Records {
  private:
   std::vector<std::shared_ptr<const Shard>> shards_;
   Partition partition_;
+};
+
+// One part of each record.
+class RecordValues : public Values {
+ public:
+  explicit RecordValues(std::shared_ptr<const Records> records) : records_(std::move(records)) {}
+
+  uint64_t size() const final { return records_->size(); }
+  void scout(uint64_t index, Reading& reading) const final { records_->scout(index, reading); }
+  void prefetch(uint64_t index, Reading& reading) const final {
+    records_->prefetch(index, reading);
+  }
+
+ protected:
+  const Records& records() const { return *records_; }
+
+ private:
+  std::shared_ptr<const Records> records_;
 };
 
 }  // namespace turboloader

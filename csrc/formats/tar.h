@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "io/byte_source.h"
+#include "base/byte_source.h"
 
 namespace turboloader {
 

@@ -105,7 +105,7 @@ MemberSummary::MemberSummary(Bytes stored) {
 
 ArrayView MemberValues::view(uint64_t index, Reading& reading) const {
   std::vector<TarMember>& members = reading.record.members;
-  records_->open(index, reading, [&](Records::Span span) {
+  records().open(index, reading, [&](Records::Span span) {
     members.clear();
     for (TarReader reader(reading.record_bytes, span.begin); auto member = reader.next();) {
       if (find_dot(member->name) != Bytes::npos) members.push_back(std::move(*member));

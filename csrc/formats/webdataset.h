@@ -24,21 +24,15 @@ struct MemberRequest {
   bool gzipped = false;
 };
 
-class MemberValues : public Values {
+class MemberValues : public RecordValues {
  public:
   // The first of `choices` that a sample has. With none, the sample's key.
   MemberValues(std::shared_ptr<const Records> records, std::vector<MemberRequest> choices)
-      : records_(std::move(records)), choices_(std::move(choices)) {}
+      : RecordValues(std::move(records)), choices_(std::move(choices)) {}
 
-  uint64_t size() const override { return records_->size(); }
   ArrayView view(uint64_t index, Reading& reading) const override;
-  void scout(uint64_t index, Reading& reading) const override { records_->scout(index, reading); }
-  void prefetch(uint64_t index, Reading& reading) const override {
-    records_->prefetch(index, reading);
-  }
 
  private:
-  std::shared_ptr<const Records> records_;
   std::vector<MemberRequest> choices_;
 };
 

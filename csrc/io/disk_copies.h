@@ -4,7 +4,6 @@
 #pragma once
 
 #include <chrono>
-#include <cstring>
 
 #include "base/random.h"
 #include "io/remote.h"

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <system_error>
 
@@ -15,14 +16,16 @@ namespace {
 
 static_assert(sizeof(off_t) == 8, "build with -D_FILE_OFFSET_BITS=64");
 
-[[noreturn]] void fail(const char* action) {
-  const int code = errno;
-  const std::string what = std::string("cannot ") + action + " the file";
-  // The process is at fault here, not the sample, which must not be skipped for it.
-  if (code == EMFILE || code == ENFILE || code == ENOMEM) {
-    throw std::system_error(code, std::generic_category(), what);
+// The process or the way to the storage is at fault. A sample must not be skipped for that.
+constexpr std::array kPassingFaults{EMFILE,   ENFILE,     ENOMEM,     ENOBUFS,      ESTALE,
+                                    ENOTCONN, ETIMEDOUT,  EHOSTDOWN,  EHOSTUNREACH, ECONNABORTED,
+                                    ENETDOWN, ECONNRESET, ENETUNREACH};
+
+[[noreturn]] void fail(int code, const std::string& action, const std::string& path) {
+  if (std::count(kPassingFaults.begin(), kPassingFaults.end(), code) > 0) {
+    throw std::system_error(code, std::generic_category(), "cannot " + action + " " + path);
   }
-  throw DataError(what + ": " + std::generic_category().message(code));
+  throw DataError("cannot " + action + " the file: " + std::generic_category().message(code));
 }
 
 [[noreturn]] void truncated(uint64_t expected, uint64_t found) {
@@ -36,11 +39,15 @@ int open_for_reading(const std::string& path, bool may_be_absent) {
     // Without O_NONBLOCK, opening a FIFO would wait for a writer. Regular files ignore it.
     const int number = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (number >= 0 || (may_be_absent && errno == ENOENT)) return number;
-    if (errno != EINTR) fail("open");
+    if (errno != EINTR) fail(errno, "open", path);
   }
 }
 
 int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000LL + time.tv_nsec; }
+
+FileVersion version_in(const struct stat& status) {
+  return {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim)};
+}
 
 }  // namespace
 
@@ -48,19 +55,20 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
 }
 
-File::File(const std::string& path) : File(Descriptor(open_for_reading(path, false))) {}
+File::File(const std::string& path) : File(Descriptor(open_for_reading(path, false)), path) {}
 
 std::optional<File> File::open_if_present(const std::string& path) {
   Descriptor descriptor(open_for_reading(path, true));
   if (descriptor.number() < 0) return std::nullopt;
-  return File(std::move(descriptor));
+  return File(std::move(descriptor), path);
 }
 
-File::File(Descriptor descriptor) : descriptor_(std::move(descriptor)) {
+File::File(Descriptor descriptor, std::string path)
+    : descriptor_(std::move(descriptor)), path_(std::move(path)) {
   struct stat status{};
-  if (::fstat(descriptor_.number(), &status) != 0) fail("examine");
+  if (::fstat(descriptor_.number(), &status) != 0) fail(errno, "examine", path_);
   if (!S_ISREG(status.st_mode)) throw DataError("it is not a regular file");
-  version_ = {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim)};
+  version_ = version_in(status);
   changed_ = nanoseconds(status.st_ctim);
 }
 
@@ -118,7 +126,7 @@ void File::read_remote(uint64_t offset, size_t count, uint8_t* out) const {
 }
 
 void File::expect(const FileVersion& version) const {
-  if (version.size == version_.size && version.modified == version_.modified) return;
+  if (version == version_) return;
   throw DataError("the file has changed since the data set was opened (it had " +
                   std::to_string(version.size) + " bytes, and has " + std::to_string(size()) +
                   "); open the data set again");
@@ -126,9 +134,7 @@ void File::expect(const FileVersion& version) const {
 
 bool File::was_overwritten() const {
   struct stat status{};
-  return !is_remote() && (::fstat(descriptor(), &status) != 0 ||
-                          static_cast<uint64_t>(status.st_size) != version_.size ||
-                          nanoseconds(status.st_mtim) != version_.modified);
+  return !is_remote() && (::fstat(descriptor(), &status) != 0 || !(version_in(status) == version_));
 }
 
 void File::read(uint64_t offset, size_t count, uint8_t* out) const {
@@ -146,7 +152,7 @@ void File::read(uint64_t offset, size_t count, uint8_t* out) const {
     } else if (got == 0) {
       truncated(offset + count, std::min(offset + done, size()));
     } else if (errno != EINTR) {
-      fail("read");
+      fail(errno, "read", path_);
     }
   }
 }

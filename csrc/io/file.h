@@ -62,7 +62,7 @@ class File {
   void want(uint64_t offset, uint64_t count, bool for_good = false) const;
 
  private:
-  explicit File(Descriptor descriptor);
+  File(Descriptor descriptor, std::string path);
 
   File(std::string path, remote::Link& link) : link_(&link), path_(std::move(path)) {}
   void read_remote(uint64_t offset, size_t count, uint8_t* out) const;

@@ -13,7 +13,6 @@ namespace {
 
 using Kind = Wish::Kind;
 
-constexpr size_t kNameLength = 8;
 constexpr uint64_t kMaxMergedBytes = uint64_t{4} << 20;
 constexpr uint64_t kMaxKeptBytes = uint64_t{128} << 20;
 constexpr uint64_t kGuessedBytes = uint64_t{4} << 20;  // Of an object, before any has come.
@@ -25,15 +24,6 @@ Host& host() {
   return only;
 }
 
-// Where the name of the store begins, or 0.
-size_t find_name(Bytes path) {
-  const size_t plus = path.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
-  const bool has_name = plus != 0 && plus != Bytes::npos && path[plus] == '+' &&
-                        path.size() > plus + kNameLength &&
-                        starts_with(path.substr(plus + 1 + kNameLength), "://");
-  return has_name ? plus + 1 : 0;
-}
-
 uint64_t object_of(const Wish& wish) {
   const Key key = Key{}.with(wish.path).with(static_cast<uint64_t>(wish.kind));
   return key.with(wish.version.size).with(wish.version.modified).value;
@@ -42,7 +32,7 @@ uint64_t object_of(const Wish& wish) {
 // Gaps are fetched too, so they may add up to only a small share.
 bool joins(const Wish& merged, const Wish& next, uint64_t& gaps) {
   if (next.kind != Kind::kRange || merged.kind != Kind::kRange || next.path != merged.path ||
-      next.version.modified != merged.version.modified) {
+      !(next.version == merged.version)) {
     return false;
   }
   const uint64_t size = next.offset + next.size - merged.offset;
@@ -53,14 +43,6 @@ bool joins(const Wish& merged, const Wish& next, uint64_t& gaps) {
 }
 
 }  // namespace
-
-bool is_remote(Bytes path) { return find_name(path) != 0; }
-
-std::string plain_url(Bytes path) {
-  std::string url(path);
-  const size_t name = find_name(path);
-  return name == 0 ? url : url.erase(name - 1, kNameLength + 1);
-}
 
 void set_host(Host given) { host() = std::move(given); }
 
@@ -85,7 +67,7 @@ void Call::finish(Answer answer) const {
 
 // The host is asked without the lock, since it has a lock of its own.
 const Store& Reads::store_of(const std::string& path) {
-  const std::string name = path.substr(find_name(path), kNameLength);
+  const std::string name = store_name(path);
   std::unique_lock lock(mutex_);
   if (const auto found = stores_.find(name); found != stores_.end()) return found->second;
   lock.unlock();
@@ -99,7 +81,7 @@ const Store& Reads::store_of(const std::string& path) {
 }
 
 // Ranges may overlap, so the nearest need not reach furthest.
-TransferPtr Reads::find(const Wish& wish, uint64_t least_size) const {
+TransferPtr Reads::find(const Wish& wish, uint64_t least_size) {
   constexpr int kLookBack = 8;
   const uint64_t object = object_of(wish);
   TransferPtr best;
@@ -108,7 +90,10 @@ TransferPtr Reads::find(const Wish& wish, uint64_t least_size) const {
   for (int looked = 0; looked < kLookBack && at != live_.begin();) {
     if ((--at)->first.first != object) break;
     TransferPtr each = at->second.lock();
-    if (!each) continue;
+    if (!each || each->answer_.code != 0) {  // A fault of the link may have passed.
+      at = live_.erase(at);
+      continue;
+    }
     ++looked;
     if (each->wish.offset + each->wish.size < furthest) continue;
     furthest = each->wish.offset + each->wish.size;
@@ -144,7 +129,7 @@ TransferPtr Reads::want(Wish wish) {
 TransferPtr Reads::want_for_good(Wish wish) {
   const std::scoped_lock lock(mutex_);
   TransferPtr found = find(wish, wish.size);
-  if (found && found->answer_.code == 0) return found;  // A fault of the link may have passed.
+  if (found) return found;
   const uint64_t bytes = wish.size + kOverheadBytes;
   if (kept_bytes_ + bytes > kMaxKeptBytes) {
     kept_.clear();
@@ -175,14 +160,17 @@ void Reads::start(const std::vector<TransferPtr>& transfers, bool is_urgent) {
     std::copy_if(own.begin(), own.end(), std::back_inserter(absent),
                  [this](const TransferPtr& each) { return !look_on_disk(each); });
     request(std::move(absent), is_urgent);
-  } catch (...) {  // Whoever waits for them starts them again, and gets the error itself.
-    const std::scoped_lock lock(mutex_);
-    for (const TransferPtr& each : own) {
-      if (each->state_ == Transfer::State::kUnderWay) each->state_ = Transfer::State::kNew;
-    }
-    changed_.notify_all();
+  } catch (...) {
+    for (const TransferPtr& each : own) give_up(*each);
     throw;
   }
+}
+
+// Whoever waits for it starts it again, and gets the error itself.
+void Reads::give_up(Transfer& transfer) {
+  const std::scoped_lock lock(mutex_);
+  if (transfer.state_ == Transfer::State::kUnderWay) transfer.state_ = Transfer::State::kNew;
+  changed_.notify_all();
 }
 
 // True if the disk cache will do. Its data is read by the first thread that waits for it.
@@ -222,7 +210,7 @@ bool Reads::look_on_disk(const TransferPtr& transfer) {
   return true;
 }
 
-void Reads::load_from_disk(const TransferPtr& transfer) {
+void Reads::load_from_disk(const TransferPtr& transfer) try {
   const Wish& wish = transfer->wish;
   const FileVersion& version = transfer->stored_version_;
   const uint64_t size = wish.kind == Kind::kRange ? wish.size : version.size;
@@ -232,6 +220,9 @@ void Reads::load_from_disk(const TransferPtr& transfer) {
   } else {
     request({transfer}, true);
   }
+} catch (...) {
+  give_up(*transfer);
+  throw;
 }
 
 void Reads::request(std::vector<TransferPtr> transfers, bool is_urgent) {
@@ -275,8 +266,7 @@ void Reads::finish(const Call& call, Answer answer) {
     if (!transfer) continue;
     const Wish& wish = transfer->wish;
     if (wish.kind != asked.kind && answer.version) {  // The check of a stored copy.
-      if (answer.version->modified != transfer->stored_version_.modified ||
-          answer.version->size != transfer->stored_version_.size) {
+      if (!(*answer.version == transfer->stored_version_)) {
         request({transfer}, false);
         continue;
       }

@@ -1,11 +1,7 @@
 // Reads of objects on other machines.
 //
-// Note: remote paths
-//
-// The core knows no protocol. A remote path is a URL whose scheme names a *store*, as in
-// s3+1f0c9a77://bucket/key. The host language keeps the stores, with their credentials, and makes
-// the requests. Here we decide what to ask for, merge neighbours, and keep the answers for as long
-// as anyone holds them.
+// The core knows no protocol: the host language makes the requests. Here we decide what to ask for,
+// merge neighbours, and keep the answers for as long as anyone holds them.
 #pragma once
 
 #include <atomic>
@@ -20,13 +16,9 @@
 
 #include "base/memo.h"
 #include "io/file_version.h"
+#include "io/remote_path.h"
 
 namespace turboloader::remote {
-
-bool is_remote(Bytes path);
-
-// Without the name of its store, and so the same from run to run. Any other path as it is.
-std::string plain_url(Bytes path);
 
 // Without one, as from a server that gives neither ETag nor date, nothing of it may be cached.
 inline bool has_tag(const FileVersion& version) { return version.modified != 0; }
@@ -137,8 +129,9 @@ class Reads : public std::enable_shared_from_this<Reads> {
   using Place = std::pair<uint64_t, uint64_t>;  // An object, and an offset in it.
 
   const Store& store_of(const std::string& path);
-  TransferPtr find(const Wish& wish, uint64_t least_size) const;
+  TransferPtr find(const Wish& wish, uint64_t least_size);
   TransferPtr add(Wish wish);
+  void give_up(Transfer& transfer);
   bool look_on_disk(const TransferPtr& transfer);
   void load_from_disk(const TransferPtr& transfer);
   void request(std::vector<TransferPtr> transfers, bool is_urgent);

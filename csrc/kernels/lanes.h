@@ -33,7 +33,6 @@ constexpr size_t kWords = kBytes / 4;
 
 using U8 [[gnu::vector_size(kBytes)]] = uint8_t;
 using U16 [[gnu::vector_size(kBytes)]] = uint16_t;
-using I16 [[gnu::vector_size(kBytes)]] = int16_t;
 using U32 [[gnu::vector_size(kBytes)]] = uint32_t;
 using I32 [[gnu::vector_size(kBytes)]] = int32_t;
 

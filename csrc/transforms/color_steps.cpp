@@ -1,7 +1,5 @@
 #include "transforms/color_steps.h"
 
-#include <cmath>
-
 namespace turboloader::steps {
 
 void Adjust::plan(Planner& planner, Draws draws) const {

@@ -1,6 +1,5 @@
 // Any bytes as a TFRecord file, plain or compressed: as they are, and with their checksums mended.
-#include "formats/tfrecord.h"
-
+#include "formats/features.h"
 #include "fuzzing.h"
 
 namespace turboloader {

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from turboloader import __version__
-from turboloader._cli import cache, index, info, inspect, preview
+from turboloader._cli import cache, check, index, info, inspect, preview
 from turboloader._cli.bench import command as bench_command
 from turboloader._errors import printable
 
@@ -16,6 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     summary = "show what a data set holds, and a line that loads it"
     inspect.configure(commands.add_parser("inspect", help=summary, description=summary))
+    summary = "read every sample, and list those that are bad"
+    check.configure(commands.add_parser("check", help=summary, description=summary))
     summary = "draw a grid of augmented samples"
     preview.configure(commands.add_parser("preview", help=summary, description=summary))
     summary = "index a data set's JPEGs ahead of training"
@@ -33,11 +35,10 @@ def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> i
     """Runs the command that the parser picks. What the user can mend gets no traceback."""
     arguments = parser.parse_args(argv)
     try:
-        arguments.run(arguments)
-    except (OSError, ValueError, ModuleNotFoundError) as error:
+        return arguments.run(arguments) or 0
+    except (OSError, ValueError, MemoryError, ModuleNotFoundError) as error:
         lines = map(printable, str(error).splitlines())
         print(f"{parser.prog}: error:", "\n".join(lines), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-    return 0

@@ -12,7 +12,8 @@ from turboloader import _cache_folder, _core
 from turboloader._errors import printable
 
 _NAME = "[0-9a-f]" * 16
-# The folder may be one that holds other things too, so nothing else is touched.
+# The folder may be one that holds other things too, so nothing else is touched. Older releases'
+# files are ours all the same.
 _KINDS = {
     "JPEG index": (f"jpeg-v*/{_NAME}.notes", f"jpeg-v*/{_NAME}.keys"),
     "record indexes": (f"indexes/{_NAME}", f"indexes/{_NAME}.draft"),

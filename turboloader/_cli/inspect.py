@@ -3,7 +3,6 @@
 import argparse
 import json
 import sys
-import warnings
 from typing import Any
 
 from rich import box
@@ -11,22 +10,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from turboloader._cli import options
 from turboloader._cli.survey import Column, Survey, survey
 from turboloader._errors import printable
 from turboloader._fields import Array, Image
-from turboloader._remote import without_secrets
-
-
-def add_selection(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--fields", nargs="+", metavar="NAME", help="only these fields")
-    parser.add_argument("--groups", metavar="PATTERN", help="HDF5 or Zarr groups to take as files")
+from turboloader._urls import without_secrets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "path", nargs="+", metavar="PATH", help="a file, folder, glob or brace range"
-    )
-    add_selection(parser)
+    options.add_data_set(parser)
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.set_defaults(run=_run)
 
@@ -46,8 +38,8 @@ def _loader_code(path: str | list[str], found: Survey) -> str:
     arguments = [repr(path), "batch_size=64", f"shuffle={found.shuffle!r}", wanted]
     if found.options:
         names.add(kind := type(found.source).__name__)
-        options = ", ".join(f"{key}={value!r}" for key, value in found.options.items())
-        arguments[0] = f"{kind}({path!r}, {options}, {arguments.pop()})"
+        given = ", ".join(f"{key}={value!r}" for key, value in found.options.items())
+        arguments[0] = f"{kind}({path!r}, {given}, {arguments.pop()})"
     imports = sorted(names)
     if found.chosen[0].is_image:
         imports.append("transforms as T")
@@ -78,12 +70,9 @@ def _cell(key: str, value: Any) -> str:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    path = arguments.path[0] if len(arguments.path) == 1 else arguments.path
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    path = options.path_of(arguments)
+    with options.warnings_as_notes():
         found = survey(path, arguments.fields, arguments.groups)
-    for note in dict.fromkeys(str(warning.message) for warning in caught):
-        print(f"note: {printable(note)}", file=sys.stderr)
 
     path = without_secrets(path) if isinstance(path, str) else list(map(without_secrets, path))
     source, fields, code = found.source, list(map(_facts, found.columns)), _loader_code(path, found)

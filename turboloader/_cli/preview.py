@@ -6,12 +6,11 @@ import os
 from typing import Any
 
 from turboloader import ImageFiles, Loader
-from turboloader._cli import expression
-from turboloader._cli.inspect import add_selection
+from turboloader._cli import expression, options
 from turboloader._cli.survey import survey
 from turboloader._errors import printable
 from turboloader._fields import Field, Image, Mask, name_of
-from turboloader._sources.feed import infer_layout
+from turboloader._sources.pixel_feeds import infer_layout
 from turboloader._sources.source import Source
 
 _USUAL = "RandomResizedCrop(224) | RandomHorizontalFlip()"
@@ -19,14 +18,13 @@ _USUAL = "RandomResizedCrop(224) | RandomHorizontalFlip()"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("path", nargs="+", metavar="PATH", help="a file, folder, glob or brace range")
     add("-o", "--output", default="grid.png", metavar="FILE", help="default: %(default)s")
     add("-t", "--transform", default=_USUAL, metavar="PIPELINE", help="default: %(default)s")
     add("--batch-transform", metavar="PIPELINE", help="such as 'CutMix(num_classes=10)'")
     add("--masks", metavar="PATH", help="a folder or glob of masks, or the field that holds them")
     add("-n", "--count", type=int, default=16, help="samples to show; default: %(default)s")
     add("--seed", type=int, default=0, help="default: %(default)s")
-    add_selection(parser)
+    options.add_data_set(parser)
     parser.set_defaults(run=_run)
 
 
@@ -60,7 +58,7 @@ def _run(arguments: argparse.Namespace) -> None:
     mixing = arguments.batch_transform and expression.parse(
         "--batch-transform", arguments.batch_transform
     )
-    source = _source(arguments.path[0] if len(arguments.path) == 1 else arguments.path, arguments)
+    source = _source(options.path_of(arguments), arguments)
     loader = Loader(
         source, transform=transform, batch_transform=mixing, seed=arguments.seed, output="numpy"
     )

@@ -60,11 +60,13 @@ def _holds_images(source: Source, name: str, feed: Feed) -> bool:
     is_bytes = feed.dtype == np.uint8 and len(feed.shape or ()) == 1
     if not (len(source) and (feed.kind == "bytes" or is_bytes)):
         return False
-    try:
-        first = _core.PlainField(feed.values).load(0, source._read_options())
-    except _core.BadSample:
-        return False
-    return _pillow.is_image(io.BytesIO(first))
+    # More than one is looked at, since any may be damaged.
+    for index in range(min(len(source), 8)):
+        with contextlib.suppress(_core.BadSample):
+            value = _core.PlainField(feed.values).load(index, source._read_options())
+            if _pillow.is_image(io.BytesIO(value)):
+                return True
+    return False
 
 
 def _columns(source: Source) -> list[Column]:

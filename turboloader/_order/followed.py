@@ -18,10 +18,7 @@ from turboloader._order.cursor import Cursor
 from turboloader._order.schedule import Request, Schedule
 from turboloader._order.share import Stage
 from turboloader._order.state import Bookmark, damaged
-
-
-def _is_torchs(thing: object, name: str) -> bool:
-    return type(thing) is getattr(sys.modules.get("torch.utils.data"), name, None)
+from turboloader._tensors import is_exactly
 
 
 def _packed(state: Any) -> str:
@@ -44,7 +41,7 @@ class Followed:
         self._cutter: Any = SimpleNamespace(
             sampler=sampler, batch_size=batch_size, drop_last=drop_last
         )
-        if batch_size is None and _is_torchs(sampler, "BatchSampler"):
+        if batch_size is None and is_exactly(sampler, "BatchSampler"):
             self._cutter = sampler  # The user may change it between passes.
 
     @property
@@ -238,7 +235,7 @@ class FollowedSchedule(Schedule):
     def _warn_if_inexact(self, is_same: bool, divides: bool) -> None:
         start, followed = self._start, self._followed
         if start.stages[-1].world_size != followed.world_size:
-            if not (divides and _is_torchs(followed.sampler, "DistributedSampler")):
+            if not (divides and is_exactly(followed.sampler, "DistributedSampler")):
                 warn(
                     "the world size has changed, so this sampler may repeat or miss samples in the "
                     "rest of the epoch; distributed=True in its place resumes exactly"

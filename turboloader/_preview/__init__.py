@@ -2,8 +2,8 @@
 
 import itertools
 import os
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import PIL.Image
@@ -12,36 +12,37 @@ from turboloader import _checks, _tensors
 from turboloader._parts import ImagePart, flat
 from turboloader._preview import grid
 from turboloader._preview.reading import Scale, read_sample
+from turboloader._supply.data import Data
 from turboloader._supply.native import NativeSupply
 
-if TYPE_CHECKING:
-    from turboloader._loader import Loader
 
-
-def preview(loader: "Loader", path: str | os.PathLike[str] | None, count: int) -> PIL.Image.Image:
+def preview(
+    make_loader: Callable[..., Any],
+    data: Data,
+    mixing: Any,
+    path: str | os.PathLike[str] | None,
+    count: int,
+) -> PIL.Image.Image:
     count = _checks.integer("count", count, 1, 1024)
     if path is not None and not os.path.splitext(path)[1]:
         raise ValueError(f"{os.fspath(path)!r} needs a suffix that names the format, such as .png")
-    with _twin(loader, count) as twin:
-        samples = list(itertools.islice(_samples(twin), count))
-        scales = _scales(twin)
+    with _twin(make_loader, data, mixing, count) as twin:
+        samples = list(itertools.islice(_samples(twin, mixing), count))
+        scales = _scales(twin._data)
     if not samples:
         raise ValueError("the data set is empty, so there is nothing to show")
-    classes = _classes(loader.dataset)
+    classes = _classes(data.dataset)
     picture = grid.draw([read_sample(_leaves(sample), scales, classes) for sample in samples])
     if path is not None:
         picture.save(path)
     return picture
 
 
-def _twin(loader: "Loader", count: int) -> "Loader":
+def _twin(make_loader: Callable[..., Any], data: Data, mixing: Any, count: int) -> Any:
     """It makes the same samples, from all over the data set, and stacks them only if it must."""
-    from turboloader._loader import Loader
-
-    data, mixing = loader._data, loader._batch_transform
     given = data.arguments
     is_whole = mixing is not None or not given.is_batched
-    return Loader(
+    return make_loader(
         data.dataset,
         (given.batch_size if is_whole and given.batch_size else count)
         if given.is_batched
@@ -53,19 +54,18 @@ def _twin(loader: "Loader", count: int) -> "Loader":
         transform=given.transform,
         sample_transform=given.sample_transform,
         batch_transform=mixing,
-        seed=loader.seed,
         distributed=False,
-        output=given.output,  # type: ignore[arg-type]
-        on_error=given.on_error,  # type: ignore[arg-type]
+        output=given.output,
+        on_error=given.on_error,
         max_sample_bytes=given.max_sample_bytes,
     )
 
 
-def _samples(twin: "Loader") -> Iterator[Any]:
+def _samples(twin: Any, mixing: Any) -> Iterator[Any]:
     for batch in twin:
         if twin.batch_size is None:
             yield batch
-        elif twin._batch_transform is None:
+        elif mixing is None:
             yield from batch
         else:
             yield from zip(*(x for x in _leaves(batch) if np.ndim(x) > 0), strict=False)
@@ -79,13 +79,13 @@ def _leaves(value: Any) -> list[Any]:
     return [_tensors.to_numpy(value) if _tensors.is_tensor(value) else value]
 
 
-def _scales(twin: "Loader") -> list[Scale]:
+def _scales(data: Data) -> list[Scale]:
     """How each image of a sample was normalised; or one answer for all."""
-    supply = twin._data.maker()
+    supply = data.maker()
     if isinstance(supply, NativeSupply):
         parts = [x for x in flat(supply.assembly.by_field) if isinstance(x, ImagePart)]
         return [part.form.normalizations for part in parts if not part.form.is_mask]
-    return [(*_normalizations(twin.dataset), *_normalizations(twin.transform))]
+    return [(*_normalizations(data.dataset), *_normalizations(data.arguments.transform))]
 
 
 def _normalizations(holder: Any) -> Iterator[Any]:

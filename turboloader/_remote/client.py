@@ -10,9 +10,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from turboloader import _core
-from turboloader._remote import PROTOCOLS, drivers, loop, plain, replies
+from turboloader._remote import drivers, loop, replies
 from turboloader._remote.addresses import AddressBook
 from turboloader._remote.replies import Failure, Reply, Version
+from turboloader._urls import PROTOCOLS, plain
 
 T = TypeVar("T")
 

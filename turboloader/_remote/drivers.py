@@ -24,6 +24,7 @@ Retry: TypeAlias = Callable[[Callable[[], Any]], Any]
 PACKAGES = {"http": ("fsspec", "aiohttp"), "s3": ("s3fs",), "gs": ("gcsfs",)}
 
 _SMALL_BYTES = 2**22  # Of an object that may as well come whole, from a server without ranges.
+_WHOLE_BYTES = 2**30
 _OWN_INSTANCE = {"asynchronous": True, "skip_instance_cache": True}
 _LINK = re.compile(r"""<a\s[^>]*?href\s*=\s*["']?([^"'>\s]+)""", re.IGNORECASE)
 _CHANGED = Reply(b"", (-1, 0))  # The range lies past the end of the object as it is now.
@@ -42,6 +43,36 @@ def _s3_sessions() -> type:
         return _trying_once(await base._get_session(self, *arguments))
 
     return type("Sessions", (base,), {"_get_session": get_session})
+
+
+def _no_ranges() -> Failure:
+    return Failure(
+        "the server ignores Range, so parts of this object cannot be read; "
+        "download it, or use a server that takes range requests",
+        errno.EOPNOTSUPP,
+    )
+
+
+def _too_large() -> Failure:
+    return Failure("the object is too large: it is over 1 GiB, and would have to come whole", 0)
+
+
+def _bound(span: Span) -> tuple[int, Callable[[], Failure]]:
+    """On an answer that is the whole object."""
+    return (_WHOLE_BYTES, _too_large) if span is None else (_SMALL_BYTES, _no_ranges)
+
+
+async def _body(response: Any, most: int, refusal: Callable[[], Failure]) -> bytes:
+    if (response.content_length or 0) > most:
+        raise refusal()
+    if response.content_length is not None and "Content-Encoding" not in response.headers:
+        return bytes(await response.read())
+    data = bytearray()
+    async for part in response.content.iter_any():
+        data += part
+        if len(data) > most:
+            raise refusal()
+    return bytes(data)
 
 
 class Driver(abc.ABC):
@@ -100,29 +131,16 @@ class _OverHttp(Driver):
         if status == 416 and span is not None:
             return Reply(b"", version_from(0, tag)) if span[0] == 0 else _CHANGED
         if status == 206 and span is not None:
-            data = await response.read()
+            data = await _body(response, span[1] - span[0] + _SMALL_BYTES, _no_ranges)
             reply = replies.range_reply(headers.get("Content-Range", ""), tag, data, *span)
         elif status != 200:
             raise replies.failure_of_status(status, headers.get("Retry-After", ""))
         elif not wants_data and response.content_length is not None:
             reply = Reply(b"", version_from(response.content_length, tag))
         else:
-            data = await (response.read() if span is None else self._read_small(response))
+            data = await _body(response, *_bound(span))
             reply = Reply(data[slice(*span or [None])], version_from(len(data), tag))
         return reply._replace(is_page=response.content_type == "text/html")
-
-    @staticmethod
-    async def _read_small(response: Any) -> bytes:
-        data = bytearray()
-        async for part in response.content.iter_any():
-            data += part
-            if max(len(data), response.content_length or 0) > _SMALL_BYTES:
-                raise Failure(
-                    "the server ignores Range, so parts of this object cannot be read; "
-                    "download it, or use a server that takes range requests",
-                    errno.EOPNOTSUPP,
-                )
-        return bytes(data)
 
     async def close(self) -> None:
         if self._session is not None:
@@ -226,6 +244,10 @@ class S3(Driver):
             )
             if "Body" in response:
                 async with response["Body"] as _:
+                    if "ContentRange" not in response:
+                        most, refusal = _bound(arguments.get("Range"))
+                        if response.get("ContentLength", 0) > most:
+                            raise refusal()
                     response["Body"] = await response["Body"].read()
         except self._errors.ClientError as error:
             about, code = (
@@ -244,7 +266,7 @@ class S3(Driver):
             raise Failure(f"no credentials were found; {advice}", errno.EACCES) from None
         except (self._errors.ProfileNotFound, self._errors.ParamValidationError) as error:
             raise Failure(str(error), errno.EINVAL) from None
-        except (TypeError, ValueError):  # From the user's options.
+        except (Failure, TypeError, ValueError):  # The last two come from the user's options.
             raise
         except Exception as error:
             raise replies.failure_of_link(error) from None

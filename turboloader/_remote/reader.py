@@ -26,6 +26,10 @@ class Reader(io.RawIOBase):
         """h5py takes this for the file's name."""
         return quote(self._path, safe=":/+", errors="surrogateescape")
 
+    def close(self) -> None:
+        self._block.cache_clear()  # It is in a cycle with us, so it would wait for the collector.
+        super().close()
+
     def readable(self) -> bool:
         return True
 

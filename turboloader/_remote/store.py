@@ -9,25 +9,32 @@ import threading
 import time
 import weakref
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from turboloader import _cache_folder, _core
 from turboloader._errors import require
-from turboloader._remote import PROTOCOLS, store_name
 from turboloader._remote.addresses import AddressBook, realm_of
 from turboloader._remote.client import Client
 from turboloader._remote.drivers import PACKAGES
 from turboloader._remote.replies import Failure, Reply
+from turboloader._urls import PROTOCOLS, store_name
 
 _by_name: "weakref.WeakValueDictionary[str, Store]" = weakref.WeakValueDictionary()
 _inherited: list[Client] = []  # From before a fork. Their connections are the parent's to close.
+
+
+class _Settings(NamedTuple):
+    options: dict[str, Any]
+    disk_cache_bytes: int
+    addresses: AddressBook
+    opened_ns: int
 
 
 class Store:
     """Whoever has its remote paths must keep it alive. It pickles, credentials and all."""
 
     def __init__(self, options: dict[str, Any], disk_cache_bytes: int) -> None:
-        self._settings = (options, disk_cache_bytes, AddressBook(), time.time_ns())
+        self._settings = _Settings(options, disk_cache_bytes, AddressBook(), time.time_ns())
         self._begin(secrets.token_hex(4))
 
     def _begin(self, name: str) -> None:
@@ -36,6 +43,7 @@ class Store:
         self._looks: dict[str, Reply | None] = {}
         self._probes: dict[str, Reply | None] = {}
         self._listings: dict[str, dict[str, bool]] = {}  # Whether each name is a folder's.
+        self._hidden: set[str] = set()  # Names whose absence the server answers with a refusal.
         weakref.finalize(self, _close, self._clients)
         _by_name[name] = self
 
@@ -52,7 +60,7 @@ class Store:
         if not rest.partition("/")[0]:
             raise ValueError(f"expected a bucket or a host after {scheme}://")
         if protocol == "http":
-            rest = self._settings[2].enter(url).partition("://")[2]
+            rest = self._settings.addresses.enter(url).partition("://")[2]
         elif set("@:") & set(rest.partition("/")[0]):
             raise ValueError(f"credentials for {scheme}:// go in storage_options=, not in the URL")
         return f"{scheme}+{self.name}://{rest.rstrip('/')}"
@@ -60,7 +68,9 @@ class Store:
     @property
     def client(self) -> Client:
         if (process := os.getpid()) not in self._clients:
-            self._clients.setdefault(process, Client(self._settings[0], self._settings[2]))
+            self._clients.setdefault(
+                process, Client(self._settings.options, self._settings.addresses)
+            )
         return self._clients[process]
 
     def look(self, paths: Iterable[str], afresh: bool = False) -> list[Reply | None]:
@@ -71,9 +81,25 @@ class Store:
         ask = functools.partial(_unless_forbidden, self.client.look)
         return self._remembering(self._probes, ask, list(paths), False)
 
-    def read_if_present(self, path: str) -> Reply | None:
-        ask = functools.partial(_unless_forbidden, self.client.whole)
-        return self.client.each(ask, [path])[0]
+    def read(self, path: str) -> Reply | None:
+        return self.client.each(self.client.whole, [path])[0]
+
+    def read_metadata(self, path: str) -> Reply | None:
+        """A refusal means that it is absent only if the server refuses an absent neighbour too."""
+        try:
+            return self.read(path)
+        except PermissionError:
+            if self._hides_absence(f"{path}.absent"):
+                return None
+            raise
+
+    def _hides_absence(self, absent: str) -> bool:
+        if (name := absent.rpartition("/")[2]) not in self._hidden:
+            try:
+                self.look([absent])
+            except PermissionError:
+                self._hidden.add(name)
+        return name in self._hidden
 
     def entries(self, folders: Iterable[str]) -> list[dict[str, bool]]:
         return self._remembering(self._listings, self.client.entries, list(folders), False)
@@ -113,7 +139,7 @@ def store_of(path: str) -> Store:
     return _by_name[store_name(path) or ""]
 
 
-def _restored(name: str, settings: Any) -> Store:
+def _restored(name: str, settings: _Settings) -> Store:
     if (store := _by_name.get(name)) is None:
         store = object.__new__(Store)
         store._settings = settings

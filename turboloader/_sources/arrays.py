@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from turboloader import _checks, _files, _tensors
 from turboloader._errors import bad_file, listed, no_such_field
 from turboloader._fields import FieldsArgument
-from turboloader._remote import is_url, without_secrets
 from turboloader._sources import fallback
+from turboloader._sources.cut_feeds import feed_of
 from turboloader._sources.cuts import Cut
 from turboloader._sources.feed import Feed
 from turboloader._sources.grids import GridSource, Table
@@ -32,6 +32,7 @@ from turboloader._sources.stored import (
     span_bytes,
     variable_length,
 )
+from turboloader._urls import is_url, without_secrets
 
 NPY_SIGNATURE = b"\x93NUMPY"
 
@@ -100,6 +101,8 @@ def _from_npy(location: Location) -> StoredArray:
         except Exception as error:  # NumPy's parser fails on a damaged header in many ways.
             cause = f"expected a .npy file ({error}); use Raw(path, dtype) for bare numbers"
             raise bad_file(location.given, cause) from None
+        if any(not 0 <= extent < 2**62 for extent in shape):
+            raise bad_file(location.given, f"its shape {shape} is absurd")
         if dtype.hasobject:
             raise bad_file(
                 location.given, "it holds pickled objects, and nothing is ever unpickled"
@@ -190,7 +193,7 @@ def _is_file(value: object) -> bool:
 
 
 def feed_of_rows(array: NDArray[Any]) -> Feed:
-    return Cut.rows([len(array)]).feed([_from_memory(array)], unpack=False)
+    return feed_of(Cut.rows([len(array)]), [_from_memory(array)], unpack=False)
 
 
 class Arrays(GridSource):
@@ -217,7 +220,15 @@ class Arrays(GridSource):
             raise TypeError("Arrays needs at least one array, by keyword: Arrays(x=...)")
         self._mounts = Mounts(storage_options, disk_cache_bytes)
         self._files = {name: _files_of(value, self._mounts) for name, value in arrays.items()}
+        # A memory map that can be written has no one version, but it must stay the same file.
+        paths = {x.described_by for files in self._files.values() for x in files}
+        self._inodes = {path: _inode_of(path) for path in paths if path is not None}
         super().__init__(fields)
+
+    def _check_unchanged(self) -> None:
+        for path, inode in self._inodes.items():
+            if _inode_of(path) != inode:
+                raise bad_file(path, "it has been replaced or removed since it was mapped")
 
     def _read_tables(self, names: list[str] | None) -> list[Table]:
         chosen = {name: self._find(name) for name in names or self._files}
@@ -233,16 +244,21 @@ class Arrays(GridSource):
         keyword, _, member = name.partition("/")
         if name in self._files:
             found = self._files[name]
-        elif keyword in self._files and all(member in x.members() for x in self._files[keyword]):
-            found = [array.members()[member] for array in self._files[keyword]]
         else:
-            raise no_such_field(name, self._files)
+            parts = [array.member_named(member) for array in self._files.get(keyword, [])]
+            if not parts or None in parts:
+                raise no_such_field(name, self._files)
+            found = [part for part in parts if part is not None]
         if any(array.shape == () for array in found):
             raise ValueError(f"{name!r} is a scalar, which has no rows")
         return found
 
     def _place_in(self, table: Table, field: str | None) -> Place:
         return table.place if field is None else Place(_path_of([table.arrays[field]]))
+
+
+def _inode_of(path: str) -> int | None:
+    return os.stat(path).st_ino if os.path.exists(path) else None
 
 
 def _path_of(arrays: Sequence[StoredArray]) -> str:

@@ -7,14 +7,16 @@ and the first is closed.
 import dataclasses
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
 
-from turboloader import _core
-from turboloader._remote import is_link_failure
+from turboloader import _core, _files
+from turboloader._urls import is_link_failure
 
-_lock = threading.Lock()
+_lock = threading.RLock()
+_readers: set[int] = set()  # The threads that hold the lock or wait for it.
 
 
 @functools.lru_cache(maxsize=8)
@@ -23,18 +25,27 @@ def _opened(opener: "Reopen") -> Any:
 
 
 def close_files() -> None:
-    """So that the user can write to them again. If another pass is reading, it will do this."""
-    if _opened.cache_info().currsize and not _lock.locked():
-        with _lock:  # Ctrl-C just after a bare `acquire` would leave it locked, and hang a fork.
+    """So that the user can write to them again. It leaves them to a thread that is reading."""
+    if _opened.cache_info().currsize and not _readers:
+        with _lock:
             _opened.cache_clear()
 
 
 def _after_fork() -> None:
     _lock.release()
+    _readers.clear()
     close_files()
 
 
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork)
+@functools.cache
+def _guard_forks(*libraries: bool) -> None:
+    """No read may be under way at a fork, and the latest handler to be registered runs first.
+
+    So ours is registered again after those of each library, whose locks a read may yet need.
+    """
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,9 +54,14 @@ class Reopen:
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
+    file: tuple[str, tuple[int, int]] | None = None  # And the version that it must keep.
 
     def __call__(self) -> Any:
         return _opened(self)
+
+    def confirm(self) -> None:
+        if self.file is not None and _files.version_of(self.file[0]) != self.file[1]:
+            raise OSError("the file has changed since the data set was opened; open that again")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,11 +73,22 @@ class Held:
     def __call__(self) -> Any:
         return self.array
 
+    def confirm(self) -> None:
+        pass
 
-def read(open_array: Callable[[], Any], name: str, where: tuple[slice, ...]) -> Any:
+
+Opener = Reopen | Held
+
+
+def read(opener: Opener, name: str, where: tuple[slice, ...]) -> Any:
+    _guard_forks("h5py" in sys.modules, "concurrent.futures.thread" in sys.modules)
     try:
+        _readers.add(threading.get_ident())
         with _lock:
-            return open_array()[where]
+            try:
+                return opener()[where]
+            finally:
+                opener.confirm()
     except (MemoryError, ImportError):
         raise
     except Exception as error:  # Libraries fail on damaged data in many ways.
@@ -69,3 +96,5 @@ def read(open_array: Callable[[], Any], name: str, where: tuple[slice, ...]) -> 
             raise
         subscript = ", ".join(f"{each.start}:{each.stop}" for each in where)
         raise _core.BadSample(f"cannot read {name}[{subscript}]: {error}") from None
+    finally:
+        _readers.discard(threading.get_ident())

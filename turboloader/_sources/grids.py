@@ -9,6 +9,8 @@ from turboloader import _checks
 from turboloader._chunking import Chunking
 from turboloader._errors import DataError, bad_file, listed, printable
 from turboloader._fields import Array, Fields, FieldsArgument, name_of
+from turboloader._sources.cut_chunks import chunking_of
+from turboloader._sources.cut_feeds import feed_of
 from turboloader._sources.cuts import Cut
 from turboloader._sources.feed import Feed
 from turboloader._sources.source import Place, Source
@@ -90,10 +92,10 @@ class GridSource(Source):
         return Place(path, ", ".join(filter(None, [group, f"row {corner[0]}" if corner else ""])))
 
     def _stored_feed(self, field: Array) -> Feed:
-        return self._cut.feed(self._arrays(field.name), field.unpack)
+        return feed_of(self._cut, self._arrays(field.name), field.unpack)
 
     def _stored_chunking(self) -> Chunking | None:
-        return self._cut.chunking([self._arrays(name) for name in self._fields.names])
+        return chunking_of(self._cut, [self._arrays(name) for name in self._fields.names])
 
 
 def _length(table: Table, names: list[str]) -> int:

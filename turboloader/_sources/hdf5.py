@@ -10,12 +10,12 @@ from typing import Any, Literal
 from turboloader import _files
 from turboloader._errors import bad_file, require
 from turboloader._fields import FieldsArgument
-from turboloader._remote import is_link_failure
 from turboloader._sources import hdf5_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, locations
 from turboloader._sources.stored import StoredArray, Unfit
+from turboloader._urls import is_link_failure
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -37,7 +37,7 @@ class _Node(Node):
     def __init__(self, item: Any) -> None:
         self._item = item
         self.is_group = not hasattr(item, "dtype")
-        self.identity = item.id
+        self.identity = hash(item.id)  # Of its file and address. The id would hold it open.
 
     @property
     def name(self) -> str:

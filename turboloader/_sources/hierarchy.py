@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import fnmatch
+import glob
 import itertools
 import re
 from collections.abc import Generator, Hashable, Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 from turboloader import _files
 from turboloader._errors import bad_file, listed, no_such_field, printable, warn
 from turboloader._fields import FieldsArgument
+from turboloader._sources import fallback
 from turboloader._sources.grids import GridSource, Table
 from turboloader._sources.source import Place
 from turboloader._sources.stored import StoredArray, Unfit
@@ -52,7 +54,7 @@ def _match_groups(node: Node, steps: list[str], path: str) -> Iterator[tuple[str
     if not steps:
         yield path, node
         return
-    names = node.children()
+    names = node.children() if glob.has_magic(steps[0]) else steps[:1]
     matches = [steps[0]] if steps[0] in names else fnmatch.filter(names, steps[0])
     for name in sorted(matches, key=_natural):
         if (child := node.child(name)) is not None and child.is_group:
@@ -74,7 +76,7 @@ def _find(node: Node, steps: list[str]) -> StoredArray | None:
         node, steps = child, steps[1:]
     array = None if node.is_group else node.describe()
     for step in steps:
-        array = None if array is None else array.members().get(step)
+        array = None if array is None else array.member_named(step)
     return array
 
 
@@ -85,10 +87,12 @@ def _leaves(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
         yield from _leaves(f"{name}/{member}", part)
 
 
-def survey(root: Node, sample: str) -> tuple[dict[str, StoredArray], dict[str, str]]:
+def _survey(place: Place, root: Node, sample: str) -> tuple[dict[str, StoredArray], dict[str, str]]:
     """The arrays that can give samples, and why each of the others cannot."""
     arrays: dict[str, StoredArray] = {}
     unfit: dict[str, str] = {}
+    seen: set[Hashable] = set()
+    visits = itertools.count(1)
 
     @contextlib.contextmanager
     def noting(name: str) -> Iterator[None]:
@@ -98,6 +102,10 @@ def survey(root: Node, sample: str) -> tuple[dict[str, StoredArray], dict[str, s
             unfit[name] = str(why)
 
     def visit(node: Node, path: str, above: set[Hashable]) -> None:
+        # Links may give a node many paths: with two at each level, more than can ever be listed.
+        seen.add(node.identity)
+        if next(visits) > 1000 + 20 * len(seen):
+            raise bad_file(place.path, "its links give it too many paths; name arrays with fields=")
         if not node.is_group:
             for name, leaf in _leaves(path, node.describe()):
                 with noting(name):
@@ -166,6 +174,7 @@ class HierarchySource(GridSource):
                 tables.append(Table(place, arrays))
         if not tables:
             raise ValueError("groups is empty; name at least one, or pass None")
+        fallback.close_files()
         self._stamps = _stamps(tables)
         return tables
 
@@ -184,7 +193,7 @@ class HierarchySource(GridSource):
         self._stamps = _stamps(self._tables)
 
     def _all_arrays(self, place: Place, node: Node) -> dict[str, StoredArray]:
-        arrays, unfit = survey(node, self._sample)
+        arrays, unfit = _survey(place, node, self._sample)
         notes = listed([f"{name} {why}" for name, why in unfit.items()], 5)
         if not arrays:
             raise ValueError(
@@ -204,4 +213,4 @@ class HierarchySource(GridSource):
                 return _check_fit(array, self._sample)
         except Unfit as why:
             raise bad_file(place.path, f"{name!r} cannot give samples: it {why}", name) from None
-        raise no_such_field(name, survey(node, self._sample)[0], f" in {place}")
+        raise no_such_field(name, _survey(place, node, self._sample)[0], f" in {place}")

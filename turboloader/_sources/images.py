@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from turboloader import _core, _files
 from turboloader._errors import no_such_field
 from turboloader._fields import Array, Field, Fields, FieldsArgument, Mask
-from turboloader._remote import plain
 from turboloader._sources.arrays import feed_of_rows
 from turboloader._sources.feed import Feed
 from turboloader._sources.mounting import Mounts
@@ -19,6 +18,7 @@ from turboloader._sources.pairing import files_in, pair_masks
 from turboloader._sources.paths import Path, Paths, base_for, expand, is_path
 from turboloader._sources.scan import scan_folder
 from turboloader._sources.source import Place, Source
+from turboloader._urls import plain
 
 S = TypeVar("S", bound="_ImageSource")
 

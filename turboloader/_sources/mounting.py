@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from turboloader import _checks, _files
-from turboloader._remote import is_url, refuse_if_mangled
 from turboloader._sources.paths import expand_braces, is_path, matches_of
+from turboloader._urls import is_url, refuse_if_mangled
 
 
 class Mounts:

@@ -1,6 +1,7 @@
 """Tells a data set's format from its content."""
 
 import contextlib
+import functools
 import itertools
 import os
 import pathlib
@@ -11,7 +12,6 @@ from typing import Any
 from turboloader import _core, _files, _pillow
 from turboloader._errors import bad_file, warn
 from turboloader._fields import FieldsArgument
-from turboloader._remote import plain
 from turboloader._sources.arrays import NPY_SIGNATURE, Arrays
 from turboloader._sources.hdf5 import HDF5, is_hdf5_file, is_hdf5_object
 from turboloader._sources.images import ImageFiles, ImageFolder
@@ -21,6 +21,9 @@ from turboloader._sources.source import Source
 from turboloader._sources.tfrecord import TFRecord
 from turboloader._sources.webdataset import WebDataset
 from turboloader._sources.zarr import Zarr, is_zarr_object, is_zarr_store
+from turboloader._urls import plain
+
+_Shards = dict[Callable[..., Source], list[str]]  # Paths, by their format.
 
 # For files whose first bytes are damaged, so that their own source can say how.
 _BY_SUFFIX: dict[str, Callable[..., Source]] = {
@@ -60,6 +63,14 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
     if source := _BY_SUFFIX.get(os.path.splitext(paths[0].removesuffix(".gz"))[1].lower()):
         return source(paths, fields=fields, **options)
     raise _unknown(paths[0])
+
+
+def files_of(path: Any, mounts: Mounts) -> list[str]:
+    """The files and stores that `open` lays end to end. A folder of images has none."""
+    paths = expand(mounts.paths(path))
+    if len(paths) == 1 and _files.isdir(paths[0]) and _by_content(paths[0]) is None:
+        return [each for shards in _shards_in(paths[0]).values() for each in shards]
+    return paths
 
 
 def _open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
@@ -104,15 +115,17 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
     may_hold_images = not (
         _files.is_remote(root) and any(x.endswith(".zarr") for x in _files.listdir(root))
     )
+    find_shards = functools.cache(lambda: _shards_in(root))
     try:
         if may_hold_images and not options:
-            if not _outweigh(root, images := ImageFolder(root)):
+            images = ImageFolder(root)
+            if images.classes or len(images) > 16 or not _outweigh(find_shards(), images):
                 return images if fields is None else images._with_fields(fields)
             warn(f"{root} is taken as a folder of shards; its {len(images)} image(s) are left out")
     except FileNotFoundError:
-        if not _shards_in(root):
+        if not find_shards():
             raise
-    if not (shards := _shards_in(root)):
+    if not (shards := find_shards()):
         return ImageFolder(root, fields=fields, **options)
     if len(shards) > 1:
         examples = " and ".join(paths[0] for paths in shards.values())
@@ -129,11 +142,9 @@ def _marks(path: str) -> list[str]:
     return [mark for mark in (os.path.splitext(path)[1], name) if mark]
 
 
-def _outweigh(root: str, images: ImageFolder) -> bool:
+def _outweigh(found: _Shards, images: ImageFolder) -> bool:
     """Whether a few loose images are only strays among shards."""
-    if images.classes or len(images) > 16:
-        return False
-    shards = [path for paths in _shards_in(root).values() for path in paths]
+    shards = [path for paths in found.values() for path in paths]
     image_bytes = sum(
         _files.getsize(os.fsdecode(images._files.path(index))) for index in range(len(images))
     )
@@ -142,7 +153,7 @@ def _outweigh(root: str, images: ImageFolder) -> bool:
     )
 
 
-def _shards_in(root: str) -> dict[Callable[..., Source], list[str]]:
+def _shards_in(root: str) -> _Shards:
     """A file in no known format goes with those that are named like it: it may be damaged."""
     names = [name for name in sorted(_files.listdir(root)) if not is_litter_file(name)]
     sources: dict[str, Callable[..., Source] | None] = {}
@@ -153,7 +164,7 @@ def _shards_in(root: str) -> dict[Callable[..., Source], list[str]]:
         )  # Each look is slow.
         sources[path] = by_name[_marks(path)[-1]] = alike or _by_content(path)
     by_mark = {mark: source for path, source in sources.items() if source for mark in _marks(path)}
-    shards: dict[Callable[..., Source], list[str]] = {}
+    shards: _Shards = {}
     for path, source in sources.items():
         source = source or next((by_mark[mark] for mark in _marks(path) if mark in by_mark), None)
         if source not in (None, ImageFiles):

@@ -6,9 +6,9 @@ import os
 
 from turboloader import _files
 from turboloader._errors import listed, printable
-from turboloader._remote import plain
 from turboloader._sources.paths import Paths, expand, is_path
 from turboloader._sources.scan import images_under
+from turboloader._urls import plain
 
 
 def files_in(paths: Paths) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from turboloader import _files
-from turboloader._remote import plain
+from turboloader._urls import plain
 
 Path: TypeAlias = str | bytes | os.PathLike[Any]
 Paths: TypeAlias = Path | Iterable[Path]
@@ -107,10 +107,10 @@ class Location(NamedTuple):
     inner: str = ""  # A path within the file.
 
     @classmethod
-    def of(cls, path: str, inner: str = "") -> "Location":
+    def of(cls, path: str) -> "Location":
         if not _files.exists(path):
             raise _files.not_found(path)
-        return cls(plain(path), _files.realpath(path), inner)
+        return cls(plain(path), _files.realpath(path))
 
 
 def locations(paths: Any, is_object: Callable[[object], bool] = lambda _: False) -> list[Any]:

@@ -23,6 +23,7 @@ class Shards:
         self.files = locations(paths)
         self._record_format = record_format
         self._index(on_shard)
+        self._versions = [shard.version for shard in self._shards]
         sizes = [len(shard) for shard in self._shards]
         self.starts = [0, *itertools.accumulate(sizes)]
         self.summarised = sum(shard.summarised for shard in self._shards)
@@ -42,9 +43,9 @@ class Shards:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._index(lambda number, summary: None)
-        for number, shard in enumerate(self._shards):
-            if len(shard) != self.starts[number + 1] - self.starts[number]:
-                raise bad_file(self.files[number].given, "it has changed since it was opened")
+        for file, shard, version in zip(self.files, self._shards, self._versions, strict=True):
+            if shard.version != version:
+                raise bad_file(file.given, "it has changed since it was opened")
 
     @property
     def compression(self) -> str:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from turboloader import _files, _pillow
 from turboloader._errors import listed, warn
-from turboloader._remote import plain
 from turboloader._sources.paths import is_litter_file, is_litter_folder
+from turboloader._urls import plain
 
 
 class Found(NamedTuple):

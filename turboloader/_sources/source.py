@@ -25,8 +25,9 @@ from turboloader._fields import (
     name_of,
 )
 from turboloader._sources import fallback
-from turboloader._sources.feed import Feed, Terms, pixel_feed
+from turboloader._sources.feed import Feed
 from turboloader._sources.mounting import Mounts
+from turboloader._sources.pixel_feeds import Terms, pixel_feed
 
 MAX_SAMPLE_BYTES = 2**30
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import math
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -70,12 +70,13 @@ class InHeap:
     references: "StoredArray"
     file: InFile
     sizes: tuple[int, int, int]  # Of the user block, an address and a length.
-    open: Callable[[], Any]  # For samples that are more than one value.
+    open: fallback.Opener  # For samples that are more than one value.
 
 
 @dataclasses.dataclass(frozen=True)
 class InLibrary:
-    open: Callable[[], Any]
+    open: fallback.Opener
+    metadata: str | None = None  # Its file, where that is apart from the values.
 
 
 class _Part(NamedTuple):
@@ -151,6 +152,8 @@ class StoredArray:
     def described_by(self) -> str | None:
         """The file of its metadata, if that can change without a read noticing."""
         storage = self.storage.file if isinstance(self.storage, InHeap) else self.storage
+        if isinstance(storage, InLibrary):
+            return storage.metadata
         if isinstance(storage, InFolder):
             return os.fsdecode(storage.keys[3])
         return storage.path if isinstance(storage, InFile) and storage.version is None else None
@@ -160,12 +163,18 @@ class StoredArray:
         storage: object = self.storage.file if isinstance(self.storage, InHeap) else self.storage
         if isinstance(storage, InFile):
             storage = (storage.table.tobytes(), storage.codecs)
-        place = storage if isinstance(storage, tuple | InFolder) else None
+        is_described = isinstance(storage, InLibrary) and storage.metadata is not None
+        place = storage if is_described or isinstance(storage, tuple | InFolder) else None
         return self.shape, self.dtype, self.chunks, self.strides, self.fill, place
 
     def members(self) -> dict[str, "StoredArray"]:
-        names = self.value_type.names or ()
-        return {name: dataclasses.replace(self, member=(*self.member, name)) for name in names}
+        return {name: self._part(name) for name in self.value_type.names or ()}
+
+    def member_named(self, name: str) -> "StoredArray | None":
+        return self._part(name) if name in (self.value_type.fields or ()) else None
+
+    def _part(self, name: str) -> "StoredArray":
+        return dataclasses.replace(self, member=(*self.member, name))
 
     def result_type(self, unpack: bool) -> np.dtype[Any]:
         dtype, unpacking = self._decoding(unpack)

@@ -16,7 +16,7 @@ from turboloader._sources.feed import Feed
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Paths
 from turboloader._sources.records import RecordSource, Shards, decoded, encoded
-from turboloader._sources.source import Place
+from turboloader._sources.source import MAX_SAMPLE_BYTES, Place
 
 _KEY = "__key__"
 _Form = _core.MemberForm
@@ -152,7 +152,7 @@ class WebDataset(RecordSource):
 
     def _npy_feed(self, values: _core.Values, name: str) -> Feed:
         """Each member has its own type and shape. The first sound one stands for them."""
-        options = _core.ReadOptions(2**30, cache_bytes=0, read_ahead=0)
+        options = _core.ReadOptions(MAX_SAMPLE_BYTES, cache_bytes=0, read_ahead=0)
         for index in np.flatnonzero(self._having([name]))[:8].tolist():
             with contextlib.suppress(_core.BadSample):
                 first = _core.PlainField(values).load(index, options)

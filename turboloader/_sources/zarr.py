@@ -15,7 +15,10 @@ from turboloader._sources import fallback, zarr_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, locations
+from turboloader._sources.source import MAX_SAMPLE_BYTES
 from turboloader._sources.stored import StoredArray
+
+_MAX_METADATA_BYTES = 2**26
 
 
 def is_zarr_object(value: object) -> bool:
@@ -40,7 +43,7 @@ class _Folder:
         self.location = location
 
     def read(self, key: str) -> bytes | None:
-        return _files.read_if_present(os.path.join(self.location.real, key), is_metadata=True)
+        return _files.read_metadata(os.path.join(self.location.real, key), _MAX_METADATA_BYTES + 1)
 
     def is_folder(self, key: str) -> bool:
         return _files.isdir(os.path.join(self.location.real, key))
@@ -79,14 +82,21 @@ class _Zip(_Folder):
         super().__init__(location)
         self._archive = archive
         self._folders: dict[str, set[str]] = {}
-        for name in archive.namelist():
+        for entry in archive.infolist():
+            name = entry.filename
+            if entry.file_size > max(MAX_SAMPLE_BYTES, 2 * entry.compress_size):
+                cause = (
+                    f"{name} is too large, at {entry.file_size} bytes; unpack it if that is real"
+                )
+                raise bad_file(location.given, cause)
             steps = name.split("/")
             for depth in range(len(steps) if steps[-1] in _files.ZARR_METADATA else 0):
                 self._folders.setdefault("/".join(steps[:depth]), set()).add(steps[depth])
 
     def read(self, key: str) -> bytes | None:
         try:
-            return self._archive.read(key)
+            with self._archive.open(key) as file:
+                return file.read(_MAX_METADATA_BYTES + 1)
         except KeyError:
             return None
 
@@ -121,6 +131,9 @@ class _StoredNode(Node):
     def _json(self, name: str) -> dict[str, Any] | None:
         if (text := self._store.read(self._below(name))) is None:
             return None
+        if len(text) > _MAX_METADATA_BYTES:
+            cause = f"{self._below(name)} is absurd: it is over 64 MiB long"
+            raise bad_file(self._store.location.given, cause)
         try:
             return dict(json.loads(text))
         except (ValueError, TypeError, RecursionError) as error:
@@ -139,9 +152,8 @@ class _StoredNode(Node):
         metadata = self._metadata
         if "attributes" not in metadata:
             metadata = {**metadata, "attributes": self._json(".zattrs") or {}}
-        arguments = (self._store.location.real, self._key, metadata.get("zarr_format"))
-        reopen = fallback.Reopen(zarr_arrays.reopen, arguments)
         is_zip = isinstance(self._store, _Zip)
+        reopen = zarr_arrays.opener(self._store.location.real, self._key, metadata, is_zip)
         return zarr_arrays.describe(metadata, self._folder, reopen, is_local=not is_zip)
 
 

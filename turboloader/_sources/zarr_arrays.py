@@ -2,16 +2,17 @@
 
 import base64
 import dataclasses
+import json
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from turboloader import _checks, _core, _files, _tensors
 from turboloader._errors import require
-from turboloader._sources import cf
+from turboloader._sources import cf, fallback
 from turboloader._sources.stored import (
     Codecs,
     InFolder,
@@ -35,7 +36,17 @@ class _Codec(NamedTuple):
     options: dict[str, Any]
 
 
-def reopen(path: str, key: str, version: int) -> Any:
+def _essence(metadata: dict[str, Any]) -> str:
+    return json.dumps({**metadata, "attributes": None}, sort_keys=True)
+
+
+def opener(path: str, key: str, metadata: dict[str, Any], is_zip: bool) -> fallback.Reopen:
+    """An array that has been written anew gets another, and so never one that was left open."""
+    arguments = (path, key, metadata.get("zarr_format"), _essence(metadata))
+    return fallback.Reopen(_reopen, arguments, (path, _files.version_of(path)) if is_zip else None)
+
+
+def _reopen(path: str, key: str, version: int, essence: str) -> Any:
     zarr = require("zarr", "this Zarr array")
     is_zarr3 = int(zarr.__version__.partition(".")[0]) >= 3
     if _files.is_remote(path):
@@ -66,7 +77,7 @@ def _flattened(codecs: list[_Codec]) -> Iterator[_Codec]:
 
 
 def describe(
-    metadata: dict[str, Any], folder: str, open_array: Callable[[], Any], is_local: bool
+    metadata: dict[str, Any], folder: str, open_array: fallback.Opener, is_local: bool
 ) -> StoredArray:
     try:
         return _describe(metadata, folder, open_array, is_local)
@@ -75,7 +86,7 @@ def describe(
 
 
 def _describe(
-    metadata: dict[str, Any], folder: str, open_array: Callable[[], Any], is_local: bool
+    metadata: dict[str, Any], folder: str, open_array: fallback.Opener, is_local: bool
 ) -> StoredArray:
     shape = _checks.extents("its shape", metadata["shape"], least=0)
     is_v2 = metadata["zarr_format"] == 2
@@ -118,7 +129,8 @@ def _describe(
     if "vlen-array" in names:
         element = np.dtype(codecs[names.index("vlen-array")].options["dtype"])
     dtype = opened.dtype if element is None else variable_length(element)
-    return dataclasses.replace(array, dtype=dtype)
+    metadata_file = os.path.join(folder, ".zarray" if is_v2 else "zarr.json") if is_local else None
+    return dataclasses.replace(array, dtype=dtype, storage=InLibrary(open_array, metadata_file))
 
 
 def _number(value: Any, dtype: np.dtype[Any]) -> Any:

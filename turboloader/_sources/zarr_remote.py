@@ -17,9 +17,14 @@ class _Keys(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if self._archive is not None:
             return self._wrap(self._archive.read(key))
-        if (found := _files.read_if_present(f"{self._path}/{key}")) is None:
+        from turboloader._remote.store import store_of
+
+        store, path = store_of(self._path), f"{self._path}/{key}"
+        # A forbidden chunk must never count as absent: it would become fill values.
+        is_metadata = key.rpartition("/")[2] in (*_files.ZARR_METADATA, ".zattrs")
+        if (found := (store.read_metadata if is_metadata else store.read)(path)) is None:
             raise KeyError(key)
-        return self._wrap(found)
+        return self._wrap(found.data)
 
     def __iter__(self) -> Iterator[str]:
         raise TypeError("an array is read by its keys, without listing them")

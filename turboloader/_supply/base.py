@@ -79,6 +79,5 @@ class Supply(abc.ABC):
     def finish(self, makings: Any, account: Account) -> Any:
         """The batch, up to `batch_transform`. If this raises, the batch is spent."""
 
-    @abc.abstractmethod
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027
         """Lets go of what is kept between passes."""

@@ -7,9 +7,9 @@ from typing import Any
 
 from turboloader import _devices
 from turboloader._cuda import gpu
-from turboloader._cuda.courier import Courier, PlainCourier
 from turboloader._order.schedule import Schedule
 from turboloader._supply.base import Account, Supply, Workers
+from turboloader._supply.courier import Courier, PlainCourier
 from turboloader._supply.processes import Parcel
 
 
@@ -70,6 +70,3 @@ class DeviceSupply(Supply):
 
     def finish(self, makings: Parcel, account: Account) -> Any:
         return self._delivery.receive(makings, account)
-
-    def close(self) -> None:
-        self._inner.close()

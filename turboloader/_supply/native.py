@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from turboloader import _cache_folder, _chunking, _core, _tensors
+from turboloader import _cache_folder, _chunking, _core, _nesting
 from turboloader._arguments import Arguments
 from turboloader._assembly import Assembly, Recipe
 from turboloader._cpus import default_workers
+from turboloader._errors import DataError
 from turboloader._order.schedule import Request, Schedule
 from turboloader._sources import fallback
 from turboloader._supply.ahead import Scouting
@@ -79,6 +80,10 @@ class NativeSupply(Supply):
         return _core.Engine(columns, size, key, on_error, reading, self.num_workers, self._depth)
 
     def finish(self, makings: _core.BatchResult, account: Account) -> Any:
+        try:
+            makings.raise_if_failed()
+        except _core.BadSample as cause:  # Of no one sample.
+            raise DataError(str(cause)) from None
         columns = makings.take_columns()
         if (fault := makings.fatal_fault) is not None:
             # The account's is a twin: the one that is raised will hold the caller's frames.
@@ -89,7 +94,7 @@ class NativeSupply(Supply):
         start, indices, costs = time.perf_counter(), makings.indices, makings.costs
         batch = self.assembly.finish(columns, indices, makings) if len(indices) else None
         if self._arguments.pin_memory and self._arguments.device is None:
-            batch = _tensors.map_within(self._pinned().pin, batch)
+            batch = _nesting.map_within(self._pinned().pin, batch)
         account.samples, account.seconds = len(indices), costs.seconds
         account.counts.update(costs.counts)
         account.seconds["python"] += time.perf_counter() - start

@@ -7,6 +7,7 @@ brings tensors back through shared memory. To it, a whole batch of ours is one s
 import dataclasses
 import functools
 import os
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,7 +16,7 @@ import torch.utils.data
 from torch._utils import ExceptionWrapper
 from torch.utils.data._utils import pin_memory
 
-from turboloader import _devices, _tensors
+from turboloader import _devices, _nesting, _tensors
 from turboloader._arguments import Arguments
 from turboloader._errors import DataError
 from turboloader._order import ranks
@@ -65,7 +66,7 @@ class Parcel:
     def pin_memory(self) -> "Parcel":
         """torch calls this on its pinning thread."""
         if self.is_for_gpu:  # torch's function would make lists of tuples.
-            self.batch = _tensors.map_within(_pinned_if_plain, self.batch)
+            self.batch = _nesting.map_within(_pinned_if_plain, self.batch)
             self.account.is_pinned = True
         else:
             self.batch = _pinned(self.batch)
@@ -99,6 +100,7 @@ class Crew:
         self._device = arguments.device
         self._generator = torch.Generator()
         self.parcels: Any = None
+        _crews.add(self)
         self._loader = torch.utils.data.DataLoader(
             work,
             batch_size=None,
@@ -129,6 +131,19 @@ class Crew:
         parcels, self.parcels = self.parcels, None
         if self.is_ours and hasattr(parcels, "_shutdown_workers"):
             parcels._shutdown_workers()
+
+
+_crews: weakref.WeakSet[Crew] = weakref.WeakSet()
+
+
+def _disown_crews() -> None:
+    """torch's iterator would end the parent's workers when the child lets go of it."""
+    for crew in _crews:
+        if crew.parcels is not None:
+            crew.parcels._shutdown = True
+
+
+os.register_at_fork(after_in_child=_disown_crews)
 
 
 class Reserve:

@@ -1,9 +1,7 @@
 """Finds the native source in a torch data set, where that is sure to give the same samples."""
 
-import bisect
 import copy
 import dataclasses
-import os
 import sys
 from typing import Any, Literal
 
@@ -15,6 +13,7 @@ from turboloader._sources.arrays import Arrays
 from turboloader._sources.concat import Concat, Unlike
 from turboloader._sources.images import ImageFiles
 from turboloader._sources.source import Source
+from turboloader._tensors import is_exactly
 from turboloader.transforms import _torchvision
 from turboloader.transforms._base import Compose, Transform
 
@@ -32,24 +31,20 @@ class Found:
     gives_pil: bool = False
 
 
-def _is(dataset: object, name: str, module: str = "torch.utils.data") -> bool:
-    return type(dataset) is getattr(sys.modules.get(module), name, None)
-
-
-def _is_folder(dataset: object) -> bool:
+def is_image_folder(dataset: object) -> bool:
     """A subclass too."""
     folder = sys.modules.get("torchvision.datasets.folder")
     return folder is not None and isinstance(dataset, folder.ImageFolder)
 
 
 def recognise(dataset: Any, fields: FieldsArgument | None = None) -> Found:
-    if _is(dataset, "Subset"):
+    if is_exactly(dataset, "Subset"):
         whole = recognise(dataset.dataset, fields)
         try:
             return dataclasses.replace(whole, source=whole.source.subset(dataset.indices))
         except TypeError:
             raise NotNative("the Subset's indices are not plain integers") from None
-    if _is(dataset, "ConcatDataset"):
+    if is_exactly(dataset, "ConcatDataset"):
         return _concatenated([recognise(part, fields) for part in dataset.datasets])
     found = _innermost(dataset)
     if fields is None:
@@ -60,17 +55,21 @@ def recognise(dataset: Any, fields: FieldsArgument | None = None) -> Found:
 def _innermost(dataset: Any) -> Found:
     if isinstance(dataset, Source):
         return Found(dataset)
-    if _is(dataset, "TensorDataset") and dataset.tensors and all(map(_is_plain, dataset.tensors)):
+    if (
+        is_exactly(dataset, "TensorDataset")
+        and dataset.tensors
+        and all(map(_is_plain, dataset.tensors))
+    ):
         arrays = {str(number): tensor for number, tensor in enumerate(dataset.tensors)}
         return Found(Arrays(**arrays, fields=list(arrays)), "tensors")
-    if _is_folder(dataset):
+    if is_image_folder(dataset):
         return _image_folder(dataset)
     raise NotNative
 
 
 def _is_plain(tensor: Any) -> bool:
     try:
-        return _is(tensor, "Tensor", "torch") and _tensors.is_numeric(tensor.numpy().dtype)
+        return is_exactly(tensor, "Tensor", "torch") and _tensors.is_numeric(tensor.numpy().dtype)
     except (TypeError, RuntimeError):  # On a GPU, sparse, with a gradient, or no type of NumPy's.
         return False
 
@@ -102,8 +101,8 @@ def _image_folder(dataset: Any) -> Found:
 
     try:
         transform, gives_pil = _steps_of(dataset.transform)
-    except _torchvision.Unknown as step:
-        raise NotNative(f"there is no native step that is exactly {step}") from None
+    except _torchvision.Unknown as unknown:
+        raise NotNative(_torchvision.no_step_like(unknown)) from None
     paths, labels = zip(*dataset.samples, strict=True)
     return Found(
         ImageFiles(paths, np.array(labels, np.int64)), "image folder", transform, gives_pil
@@ -121,48 +120,23 @@ def _steps_of(transform: Any) -> tuple[Compose, bool]:
 
 def snapshot(dataset: Any) -> Any:
     """Equal to an earlier one for as long as what was recognised then is still true."""
-    if _is(dataset, "Subset"):
+    if is_exactly(dataset, "Subset"):
         indices = dataset.indices
         kept = (
             np.asarray(indices).tobytes() if hasattr(indices, "__array__") else copy.copy(indices)
         )
         return snapshot(dataset.dataset), kept if isinstance(kept, bytes | range) else list(kept)
-    if _is(dataset, "ConcatDataset"):
+    if is_exactly(dataset, "ConcatDataset"):
         return [snapshot(part) for part in dataset.datasets]
-    if _is(dataset, "TensorDataset"):
+    if is_exactly(dataset, "TensorDataset"):
         return [
             (x.data_ptr(), x.shape, x.stride(), x.dtype) if _is_plain(x) else None
             for x in dataset.tensors
         ]
-    if _is(dataset, "ImageFolder", "torchvision.datasets"):
+    if is_exactly(dataset, "ImageFolder", "torchvision.datasets"):
         try:
             steps: object = _steps_of(dataset.transform)
         except _torchvision.Unknown:
             steps = id(dataset.transform)
         return list(dataset.samples), steps, id(dataset.loader), id(dataset.target_transform)
     return id(dataset)
-
-
-def _is_integer(index: Any) -> bool:
-    return hasattr(index, "__index__") and np.ndim(index) == 0
-
-
-def name_sample(dataset: Any, index: int) -> str:
-    """Without reading it, and alike wherever the data is moved. Saved states depend on this."""
-    if _is(dataset, "Subset") and _is_integer(dataset.indices[index]):
-        return name_sample(dataset.dataset, int(dataset.indices[index]))
-    if _is(dataset, "ConcatDataset"):
-        index %= len(dataset)
-        part = bisect.bisect_right(dataset.cumulative_sizes, index)
-        before = dataset.cumulative_sizes[part - 1] if part else 0
-        return name_sample(dataset.datasets[part], index - before)
-    if isinstance(dataset, Source):
-        index = dataset._stored_index(index % len(dataset))
-        name = os.path.basename(dataset._place(index).path.rstrip("/"))
-    elif _is_folder(dataset) and len(dataset.samples) == len(dataset):
-        name = os.path.basename(str(dataset.samples[index][0]))
-    elif _is(dataset, "TensorDataset"):
-        name = str([list(tensor.shape[1:]) for tensor in dataset.tensors])
-    else:
-        name = type(dataset).__name__
-    return f"{name}:{index}"

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import torch.utils.data
 
-from turboloader import _core, _tensors
+from turboloader import _core, _nesting, _tensors
 from turboloader._arguments import Arguments
 from turboloader._errors import DataError, printable
 from turboloader._generators import Seeder
-from turboloader._seeds import derive
+from turboloader._seeds import derive, sample_rng
 from turboloader._supply.base import Account, Ticket
 from turboloader.transforms._alone import is_mask, run_on_image
 from turboloader.transforms._base import Compose, Step, Transform
-
-_MAX_REPLACEMENTS = 1000
 
 
 class Finisher:
@@ -37,7 +35,7 @@ class Finisher:
             for name, function in transform.items():
                 sample[name] = _apply(function, sample[name], derive(key, "field", str(name)))
         elif transform is not None and isinstance(sample, tuple | list):
-            sample = _tensors.same_sequence(sample, _apply_to_first(transform, list(sample), key))
+            sample = _nesting.same_sequence(sample, _apply_to_first(transform, list(sample), key))
         elif transform is not None and isinstance(sample, Mapping):
             raise ValueError(
                 f"transform needs to know which of {list(sample)} holds the images; "
@@ -47,7 +45,7 @@ class Finisher:
             sample = _apply(transform, sample, key)
         if sample_transform is None:
             return sample
-        rng = np.random.default_rng(derive(key, "sample_transform"))
+        rng = sample_rng(key)
         return _tensors.to_output(sample_transform(_tensors.from_torch(sample), rng), "torch")
 
     def collate(self, samples: list[Any]) -> Any:
@@ -187,5 +185,5 @@ class MapJob:
         if self._on_error == "replace":
             [key], size = _sample_keys(epoch_key, [position], [index]), len(self._dataset)
             order = _core.Permutation(size, derive(key, "replace"))
-            others = order.take(np.arange(min(size, _MAX_REPLACEMENTS))).tolist()
+            others = order.take(np.arange(min(size, _core.max_replacements))).tolist()
             yield from (other for other in others if other != index)

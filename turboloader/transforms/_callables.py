@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from turboloader import _pillow, _tensors
+from turboloader import _nesting, _pillow, _tensors
 from turboloader._seeds import derive
 
 
@@ -73,7 +73,7 @@ def calling(key: int) -> Iterator[Call]:
 
 def call(function: Callable[[Any], Any], image: Any, key: int, output: str | None) -> Any:
     """`output` is the type that the function gets after ToTensor, and None before it."""
-    given = _tensors.to_output(image, output) if output else _tensors.map_leaves(_to_hwc, image)
+    given = _tensors.to_output(image, output) if output else _nesting.map_leaves(_to_hwc, image)
     with calling(key) as this:
         result = function(given)
     if result is None:
@@ -87,7 +87,7 @@ def call(function: Callable[[Any], Any], image: Any, key: int, output: str | Non
                 return value
         return to_chw(value)
 
-    return _tensors.map_leaves(take, result)
+    return _nesting.map_leaves(take, result)
 
 
 def torchvision_part(thing: Any) -> Any:

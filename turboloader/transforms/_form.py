@@ -3,8 +3,12 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     from turboloader.transforms._values import Normalize, ToTensor
+
+PIXEL_TYPES = [np.dtype(name) for name in ("uint8", "uint16", "int16", "float32")]
 
 
 @dataclass(frozen=True)

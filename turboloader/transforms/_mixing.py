@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from turboloader import _checks, _core, _tensors
+from turboloader import _checks, _core, _nesting, _tensors
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
 
@@ -88,7 +88,7 @@ class Mix(Step):
         _blend(labels, self._mix_images(values[first], _core.Draws(key)))
         if isinstance(batch, Mapping):
             return dict(zip(batch, values, strict=True))
-        return _tensors.same_sequence(batch, values)
+        return _nesting.same_sequence(batch, values)
 
     def _find_labels(self, batch: Any, values: list[Any]) -> int:
         if not isinstance(batch, tuple | list | Mapping) or len(values) < 2:

@@ -12,11 +12,10 @@ from turboloader._seeds import derive
 from turboloader.transforms import _callables
 from turboloader.transforms._base import Compose, Lambda, Step, has_callables, natives
 from turboloader.transforms._containers import BeginView, Branching
-from turboloader.transforms._form import Form
+from turboloader.transforms._form import PIXEL_TYPES, Form
 
 SHARED_STREAM = 0
 
-_NATIVE_TYPES = [np.dtype(name) for name in ("uint8", "uint16", "int16", "float32")]
 
 _InPython: TypeAlias = Callable[[Any, int], Any]  # Of a C,H,W image and the view's key.
 
@@ -46,7 +45,7 @@ class _Stretch(NamedTuple):
             raise TypeError(f"a native step needs an image, but the callable before gave {found}")
         pixels = image.transpose(1, 2, 0) if image.ndim == 3 else image[..., None]
         native_order = pixels.dtype.newbyteorder("=")
-        if native_order not in _NATIVE_TYPES:
+        if native_order not in PIXEL_TYPES:
             pixels, native_order = _tensors.to_float32(pixels), np.dtype(np.float32)
         return np.require(pixels, native_order, ["C", "A"]), pixels.shape[2] == self.has_alpha_at
 

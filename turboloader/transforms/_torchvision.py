@@ -34,6 +34,10 @@ class Unknown(Exception):
     """Its message names the step."""
 
 
+def no_step_like(step: object) -> str:
+    return f"there is no native step that is exactly {step}"
+
+
 class Misplaced(ValueError):
     """It is known, and cannot work where it stands."""
 
@@ -209,7 +213,7 @@ def as_ours(transform: Any) -> Any:
     try:
         return Compose(translate(transform)[0]) if is_torchvision(transform) else transform
     except Unknown as step:
-        raise ValueError(f"there is no native step that is exactly {step}") from None
+        raise ValueError(no_step_like(step)) from None
 
 
 def translate_mixing(transform: Any) -> Compose:

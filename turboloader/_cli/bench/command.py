@@ -18,14 +18,20 @@ from rich.progress import Progress
 
 import turboloader
 from turboloader._cli.bench import report
-from turboloader._cli.bench.contenders import TURBOLOADER, Contender, ours, usual_peer, usual_peers
+from turboloader._cli.bench.contenders import (
+    TURBOLOADER,
+    Contender,
+    is_installed,
+    ours,
+    usual_peer,
+    usual_peers,
+)
 from turboloader._cli.bench.job import RECIPES, Job, default_images
 from turboloader._cli.bench.photos import write_photos
 from turboloader._cli.bench.race import Race
-from turboloader._cli.inspect import add_selection
+from turboloader._cli.options import add_selection
 from turboloader._cpus import usable_cpus
 from turboloader._devices import choose_device
-from turboloader._errors import is_installed
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -56,7 +62,7 @@ def configure(
     add(
         "--device",
         choices=["cuda"],
-        help="deliver to the GPU (default: 25600 images, in batches of 256)",
+        help="deliver to the GPU (the defaults become 25600 images, in batches of 256)",
     )
     add("--draft", action="store_true", help="let turboloader decode JPEGs at a reduced size")
     add("--json", nargs="?", const="-", metavar="FILE", help="write JSON to FILE, or print it")

@@ -1,6 +1,7 @@
 """The loaders that are compared."""
 
 import functools
+import importlib.util
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,7 +10,13 @@ import PIL.Image
 
 import turboloader
 from turboloader._cli.bench.job import Job
-from turboloader._errors import is_installed
+
+
+def is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ModuleNotFoundError:  # Its parent package.
+        return False
 
 
 @dataclass(frozen=True)

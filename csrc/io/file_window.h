@@ -2,23 +2,11 @@
 
 #include <cstdint>
 
-#include "base/bytes.h"
+#include "base/byte_source.h"
 #include "base/costs.h"
 #include "io/open_files.h"
 
 namespace turboloader {
-
-// Bytes that a parser goes through, without caring where they come from.
-class ByteSource {
- public:
-  virtual ~ByteSource() = default;
-
-  // Fewer than `count` only at the end. They are valid until the next call.
-  virtual Bytes fetch(uint64_t offset, size_t count) = 0;
-
-  // Throws DataError if the bytes end too soon.
-  Bytes fetch_all(uint64_t offset, size_t count);
-};
 
 // A part of a file, through a buffer, so that neighbouring small fetches cost one read.
 class FileWindow : public ByteSource {

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from turboloader import _checks
 from turboloader._chunking import Chunking
@@ -12,9 +12,7 @@ from turboloader._order.schedule import OwnSchedule, Schedule
 from turboloader._order.share import Share, Stage, share_size
 from turboloader._order.state import Bookmark, Subject
 from turboloader._seeds import derive
-
-if TYPE_CHECKING:
-    from turboloader._supply.data import Data
+from turboloader._supply.data import Data
 
 
 class Progress(Protocol):
@@ -23,7 +21,7 @@ class Progress(Protocol):
 
 class Epochs:
     def __init__(
-        self, data: "Data", sharding: ranks.Sharding, followed: Followed | None, seed: int
+        self, data: Data, sharding: ranks.Sharding, followed: Followed | None, seed: int
     ) -> None:
         self.seed = seed
         self.next_epoch = 0

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from turboloader._order.epochs import Epochs
+from turboloader._epochs import Epochs
 
 
 class Sampler:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from turboloader import _tensors
+from turboloader import _nesting, _tensors
 from turboloader._cuda import Unmade
 from turboloader._cuda.gpu import Gpu
 from turboloader._cuda.pinned import PinnedMemory
@@ -26,7 +26,7 @@ class Sent:
 
 
 def _move_itself(value: Any, device: torch.device) -> Any:
-    return value.to(device) if _tensors.moves_itself(value) else value
+    return value.to(device) if _nesting.moves_itself(value) else value
 
 
 class Courier:
@@ -47,14 +47,14 @@ class Courier:
                 moved = self._upload(value, account)
                 account.on_host[id(moved)] = value
             else:
-                sent.has_self_movers |= _tensors.moves_itself(value)
+                sent.has_self_movers |= _nesting.moves_itself(value)
                 return value
             sent.tensors.append(moved)
             return moved
 
         # The batch may be taken later, in another mode than that of this call.
         with self.gpu.aside(), torch.inference_mode(False):
-            sent.batch = _tensors.map_within(move, batch)
+            sent.batch = _nesting.map_within(move, batch)
             sent.ready = self.gpu.mark()
         return sent
 
@@ -65,7 +65,7 @@ class Courier:
         self.gpu.share(sent.tensors, sent.ready)
         if not sent.has_self_movers:
             return sent.batch
-        return _tensors.map_within(lambda value: _move_itself(value, self.gpu.device), sent.batch)
+        return _nesting.map_within(lambda value: _move_itself(value, self.gpu.device), sent.batch)
 
     def _upload(self, tensor: torch.Tensor, account: Account) -> Any:
         account.counts["bytes_uploaded"] += tensor.nbytes
@@ -109,7 +109,7 @@ class PlainCourier:
             account.on_host[id(moved)] = value
             return moved
 
-        return _tensors.map_within(move, batch)
+        return _nesting.map_within(move, batch)
 
     def hand_over(self, sent: Any) -> Any:
         return sent

@@ -1,18 +1,8 @@
-#include "io/byte_source.h"
+#include "io/file_window.h"
 
 #include <algorithm>
 
-#include "base/error.h"
-
 namespace turboloader {
-
-Bytes ByteSource::fetch_all(uint64_t offset, size_t count) {
-  const Bytes bytes = fetch(offset, count);
-  if (bytes.size() < count) {
-    throw DataError("the file is truncated: it ends before byte " + std::to_string(offset + count));
-  }
-  return bytes;
-}
 
 void FileWindow::look_at(const FileRef& file, uint64_t end, size_t read_ahead) {
   file_ = &file;

@@ -1,0 +1,108 @@
+"""The feed of one field of a cut."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from turboloader import _core, _tensors
+from turboloader._sources.cuts import Cut, Segment
+from turboloader._sources.feed import Feed, Kind
+from turboloader._sources.objects import ObjectReader
+from turboloader._sources.stored import InHeap, InLibrary, StoredArray
+
+
+def feed_of(cut: Cut, arrays: Sequence[StoredArray], unpack: bool) -> Feed:
+    """Of one field, which has an array in each file."""
+    first = arrays[0]
+    shapes = zip(*map(cut.sample_shape, arrays), strict=True)
+    shape = tuple(each[0] if len(set(each)) == 1 else None for each in shapes)
+    if first.holds_objects:
+        feed = _feed_of_objects(cut, arrays, shape)
+    else:
+        feed = _feed_of_items(cut, arrays, unpack, shape)
+    native = feed.make is None and not any(isinstance(array.storage, InLibrary) for array in arrays)
+    return dataclasses.replace(feed, chunks=first.chunks, codec=first.codec, native=native)
+
+
+def _tiling(
+    cut: Cut, segment: Segment, arrays: Sequence[StoredArray], unpack: bool, as_string: bool = False
+) -> _core.Values:
+    stacked = [arrays[number] for number in segment.files]
+    return _core.Tiling(
+        [array.grid(unpack, as_string) for array in stacked],
+        cut.window,
+        cut.stride,
+        segment.counts,
+        segment.first_row,
+        cut.single_rows,
+        reuse=len(stacked) > 1
+        or cut.shares_chunks(stacked[0], stacked[0].read_chunks)
+        or segment.first_row > 0,
+    )
+
+
+def _feed_of_items(
+    cut: Cut, arrays: Sequence[StoredArray], unpack: bool, shape: tuple[int | None, ...]
+) -> Feed:
+    dtype, stored = arrays[0].result_type(unpack), arrays[0].value_type
+    as_string = shape == () and dtype.kind in "SV" and dtype.names is None
+    values = _chained([_tiling(cut, each, arrays, unpack, as_string) for each in cut.segments])
+    if _tensors.is_numeric(dtype):
+        return Feed(values, "numbers", dtype, shape)
+    if as_string:
+        return Feed(values, "bytes", finish=_strip_padding if dtype.kind == "S" else None)
+    if dtype.kind == "U":
+        values = _core.CodePoints(values, big_endian=not stored.isnative)
+    return Feed(values, "objects", dtype, shape, finish=functools.partial(_view_items, stored))
+
+
+def _feed_of_objects(
+    cut: Cut, arrays: Sequence[StoredArray], shape: tuple[int | None, ...]
+) -> Feed:
+    element, count = arrays[0].element, cut.starts[-1]
+    read = ObjectReader(cut, arrays)
+    if shape != () or element is None:
+        return Feed(_core.Indices(count), "objects", shape=shape, make=read.as_python)
+    parts: list[_core.Values] = []
+    for segment, start in zip(cut.segments, cut.starts, strict=False):
+        array = arrays[segment.files.start]
+        if isinstance(array.storage, InHeap):
+            parts.append(_heap_values(cut, segment, array.storage, array.element))
+        else:
+            for_core = functools.partial(read.for_core, start)
+            parts.append(_core.ForeignValues(math.prod(segment.counts), for_core))
+    values = _chained(parts)
+    if isinstance(element, np.dtype):
+        return Feed(values, "numbers", element.newbyteorder("="), (None,))
+    kind: Kind = "text" if element is str else "bytes"
+    return Feed(values, kind, finish=bytes.decode if element is str else None)
+
+
+def _heap_values(cut: Cut, segment: Segment, heap: InHeap, element: object) -> _core.Values:
+    references = _tiling(cut, segment._replace(files=range(1)), [heap.references], False)
+    numbers = element if isinstance(element, np.dtype) else None
+    return _core.HeapValues(
+        references,
+        heap.file.file(),
+        *heap.sizes,
+        dtype="bytes" if numbers is None else numbers.name,
+        big_endian=numbers is not None and not numbers.isnative,
+        is_text=element is str,
+    )
+
+
+def _chained(parts: list[_core.Values]) -> _core.Values:
+    return parts[0] if len(parts) == 1 else _core.Chained(parts)
+
+
+def _strip_padding(value: bytes) -> bytes:
+    return value.rstrip(b"\0")
+
+
+def _view_items(dtype: np.dtype[Any], raw: Any) -> Any:
+    items = raw.view(dtype)[..., 0].astype(dtype.newbyteorder("="), copy=False)
+    return items.tolist() if dtype.kind in "SUV" and dtype.names is None else items
