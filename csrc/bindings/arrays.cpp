@@ -35,7 +35,7 @@ DType dtype_named(const std::string& name) {
 
 py::object to_python(Array array) {
   if (array.spec.dtype != DType::kBytes) return to_numpy(std::move(array));
-  return py::bytes(ArrayView{array.spec, array.data.get()}.bytes());
+  return to_bytes(ArrayView{array.spec, array.data.get()}.bytes());
 }
 
 ArrayView view_of_value(const py::handle& value) {

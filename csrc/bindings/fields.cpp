@@ -14,7 +14,7 @@ using namespace py::literals;
 // `decode(bytes)` gives an H,W,C array, or a string that says why it cannot.
 ForeignImage decode_in_python(const Object& decode, Bytes bytes, bool has_alpha, bool is_mask) {
   const WithGil gil;
-  const py::object result = call(decode, py::make_tuple(py::bytes(bytes)));
+  const py::object result = call(decode, py::make_tuple(to_bytes(bytes)));
   if (py::isinstance<py::str>(result)) throw DataError(result.cast<std::string>());
   return {view_of(result, has_alpha, is_mask), hold(result)};
 }

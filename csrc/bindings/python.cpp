@@ -18,6 +18,13 @@ void bind_bad_sample(py::module_& module) {
   });
 }
 
+py::object to_bytes(Bytes bytes) {
+  PyObject* made = PyBytes_FromStringAndSize(bytes.data(), static_cast<Py_ssize_t>(bytes.size()));
+  if (made != nullptr) return py::reinterpret_steal<py::object>(made);
+  PyErr_Clear();
+  throw std::bad_alloc();
+}
+
 py::object readable(Bytes text) { return py::bytes(text).attr("decode")("utf-8", "replace"); }
 
 Object hold(py::object object) {

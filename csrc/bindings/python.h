@@ -66,6 +66,9 @@ class WithoutGil {
   PyThreadState* state_;
 };
 
+// Throws std::bad_alloc. py::bytes would throw another error, and leave Python's own set.
+py::object to_bytes(Bytes bytes);
+
 // A str of text that may quote a damaged file.
 py::object readable(Bytes text);
 

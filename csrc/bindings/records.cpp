@@ -81,7 +81,7 @@ void bind_shards(py::module_& module) {
 py::object to_python(const Feature& feature, FeatureKind kind) {
   if (kind == FeatureKind::kBytes) {
     py::list strings;
-    for (const Bytes each : feature.strings()) strings.append(py::bytes(each));
+    for (const Bytes each : feature.strings()) strings.append(to_bytes(each));
     return std::move(strings);
   }
   const DType type = kind == FeatureKind::kInt64 ? DType::kInt64 : DType::kFloat32;

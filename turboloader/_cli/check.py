@@ -32,20 +32,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _jobs(path: Any, found: Survey) -> Iterator[_Job]:
     """Between them they read every field. The first has those that a loader would take."""
-    source, chosen = found.source, found.chosen
-    if found.options.get("missing") == "drop":  # A sample that lacks a usual member is bad.
-        source = turboloader.open(path, [column.field for column in chosen])
-    yield source, chosen
-    taken = {name for column in chosen for name in column.name.split(";")} | {"__key__"}
-    others: dict[object, list[Column]] = {}
-    is_tar = isinstance(source, turboloader.WebDataset)
-    for column in found.columns:
-        if column.name not in taken:
-            others.setdefault(column.name if is_tar else column.samples, []).append(column)
-    for columns in others.values():
-        fields = [column.field for column in columns]
-        given = {"missing": "drop"} if is_tar else found.options
-        yield turboloader.open(path, fields, **given), columns
+    taken = {name for column in found.chosen for name in column.name.split(";")} | {"__key__"}
+    others = [column for column in found.columns if column.name not in taken]
+
+    def job(columns: list[Column], **given: Any) -> _Job:
+        return turboloader.open(path, [column.field for column in columns], **given), columns
+
+    if isinstance(found.source, turboloader.WebDataset):
+        # A sample is bad if it lacks a member that most have. Rarer ones are read where they are.
+        half = max(column.samples for column in found.columns) / 2
+        yield job(found.chosen + [column for column in others if column.samples > half])
+        yield from (job([column], missing="drop") for column in others if column.samples <= half)
+        return
+    yield found.source, found.chosen
+    for length in dict.fromkeys(column.samples for column in others):
+        yield job([column for column in others if column.samples == length], **found.options)
 
 
 def _open(arguments: argparse.Namespace) -> tuple[list[list[_Job]], list[DataError]]:

@@ -10,7 +10,7 @@ from collections.abc import Generator, Hashable, Iterator, Sequence
 from typing import Any
 
 from turboloader import _files
-from turboloader._errors import bad_file, listed, no_such_field, printable, warn
+from turboloader._errors import DataError, bad_file, listed, no_such_field, printable, warn
 from turboloader._fields import FieldsArgument
 from turboloader._sources import fallback
 from turboloader._sources.grids import GridSource, Table
@@ -196,9 +196,8 @@ class HierarchySource(GridSource):
         arrays, unfit = _survey(place, node, self._sample)
         notes = listed([f"{name} {why}" for name, why in unfit.items()], 5)
         if not arrays:
-            raise ValueError(
-                printable(f"{place} has no array that can give samples. {notes}").strip()
-            )
+            message = f"{place} has no array that can give samples. {notes}"
+            raise DataError(printable(message).strip(), place.path)
         if unfit:
             warn(f"some arrays in {place} cannot give samples and are left out: {notes}")
         return arrays

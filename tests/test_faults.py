@@ -1,0 +1,256 @@
+"""Whatever goes wrong around a loader, it gives right data or a clear error."""
+
+import functools
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+from every_source import FORMATS
+from helpers import flat, run_python
+from writers import write_hdf5
+
+from turboloader import Arrays, Loader, _core
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+COUNT = 192
+OTHER = 1000  # The first number of the samples that take the place of ours.
+IN_TESTS = {"PYTHONPATH": str(Path(__file__).parent), "OPENBLAS_NUM_THREADS": "1"}
+
+
+def data_files(folder):
+    files = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    return [path for path in files if path.name not in ("zarr.json", ".zarray", ".zattrs")]
+
+
+def truncate(path, other):
+    os.truncate(path, path.stat().st_size // 3)
+
+
+def overwrite(path, other):
+    with path.open("r+b") as file:
+        file.write(other.read_bytes())
+
+
+FATES = {
+    "truncated": truncate,
+    "overwritten": overwrite,
+    "replaced": lambda path, other: os.replace(shutil.copy(other, f"{other}.new"), path),
+    "deleted": lambda path, other: path.unlink(),
+}
+
+
+@pytest.mark.parametrize("fate", FATES)
+@pytest.mark.parametrize("name", FORMATS)
+def test_files_that_change_in_mid_epoch(name, fate, tmp_path):
+    form, ours, others = FORMATS[name], tmp_path / "ours", tmp_path / "others"
+    for folder, first in [(ours, 0), (others, OTHER)]:
+        folder.mkdir()
+        form.write(folder, np.arange(first, first + COUNT))
+    for path in data_files(ours):  # As for a data set that was not written in this tick.
+        os.utime(path, (1e9, 1e9))
+    arguments = {"num_workers": 2, "prefetch_factor": 2, "on_error": "skip", "seed": 0}
+    loader = Loader(form.source(ours), 4, True, **form.arguments(), **arguments)
+    batches = iter(loader)
+    found = list(itertools.islice(batches, 4))
+    for path in data_files(ours):
+        FATES[fate](path, others / path.relative_to(ours))
+    found += batches
+
+    # A file that is a whole image or chunk may be either one. Zarr takes a lost one for zeros.
+    is_by_file = name == "image folder" or name.startswith("Zarr")
+    for batch in found:
+        right = form.is_right(batch)
+        if is_by_file and fate in ("overwritten", "replaced"):
+            right |= form.is_right(batch, OTHER)
+        if name.startswith("Zarr") and fate == "deleted":
+            right |= ~batch[0].any(axis=1)
+        assert right.all()
+    delivered = flat(batch[1] for batch in found)
+    assert sorted(delivered + [error.index for error in loader.errors]) == list(range(COUNT))
+    for error in loader.errors:
+        assert error.path.startswith(str(ours))
+        assert error.path in str(error)
+
+
+def test_an_overwritten_file_leaves_nothing_wrong_in_the_sample_cache(tmp_path):
+    form = FORMATS["HDF5"]
+    form.write(tmp_path, np.arange(COUNT))
+    os.utime(tmp_path / "0.h5", (1e9, 1e9))
+    loader = Loader(
+        form.source(tmp_path),
+        4,
+        num_workers=0,
+        cache_bytes=2**24,
+        on_error="skip",
+        **form.arguments(),
+    )
+    batches = iter(loader)
+    next(batches)
+    form.write(tmp_path, np.arange(OTHER, OTHER + COUNT))
+    assert all(form.is_right(batch).all() for batch in [*batches, *loader])
+    assert "has changed" in str(loader.errors[0])
+
+
+# It prints whether all was right, and is given a format, a folder, and a line to run first.
+EPOCH = """
+    import resource, signal, sys, warnings
+    from pathlib import Path
+    from every_source import FORMATS
+    from turboloader import Loader
+
+    warnings.simplefilter("ignore")
+    form = FORMATS[sys.argv[1]]
+    exec(sys.argv[3])
+    loader = Loader(form.source(Path(sys.argv[2])), 64, True, **form.arguments())
+    found = [form.is_right(batch).sum() for batch in loader]
+    print(sum(found) == len(loader.dataset))
+"""
+
+
+@pytest.fixture(scope="module", params=["image folder", "TFRecord", "tar gzip", "HDF5 chunks"])
+def indexed(request, tmp_path_factory):
+    """A format, and a folder of such data that is worth an index."""
+    folder = tmp_path_factory.mktemp("indexed")
+    count = {"image folder": 48, "HDF5 chunks": 16000}.get(request.param, 900)
+    FORMATS[request.param].write(folder, np.arange(count))
+    return request.param, folder
+
+
+def stored_bytes(cache):
+    return [path.stat().st_size for path in cache.rglob("*") if path.is_file()]
+
+
+def test_a_cache_that_is_full_or_read_only(indexed, cache):
+    epoch = functools.partial(run_python, EPOCH, *indexed)
+    # Not even root can write there.
+    assert epoch("", env=IN_TESTS | {"TURBOLOADER_CACHE_DIR": "/proc/self"}) == "True\n"
+    assert epoch("resource.setrlimit(resource.RLIMIT_FSIZE, (999, 999))", env=IN_TESTS) == "True\n"
+    assert max(stored_bytes(cache), default=0) <= 999
+    assert epoch("", env=IN_TESTS) == "True\n"
+    assert max(stored_bytes(cache)) > 999
+
+
+@pytest.mark.parametrize("at_byte", [9, 999])
+def test_sigkill_while_an_index_is_written(indexed, cache, at_byte):
+    # The write that passes the limit raises a signal, whose handler holds it there.
+    halt = (
+        "import ctypes; libc = ctypes.CDLL(None); libc.signal(signal.SIGXFSZ, libc.pause); "
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, ({at_byte}, {at_byte}))"
+    )
+    command = [sys.executable, "-B", "-c", textwrap.dedent(EPOCH), *map(str, indexed), halt]
+    with subprocess.Popen(command, env=os.environ | IN_TESTS) as writer:
+        while writer.poll() is None and at_byte not in stored_bytes(cache):
+            time.sleep(0.01)
+        writer.kill()
+    assert writer.returncode == -signal.SIGKILL
+    assert at_byte in stored_bytes(cache)
+    for _ in ("mends it", "reads that"):
+        assert run_python(EPOCH, *indexed, "", env=IN_TESTS) == "True\n"
+    assert max(stored_bytes(cache)) > at_byte
+
+
+SHORT_OF_MEMORY = """
+    import re, resource, sys, warnings
+    from pathlib import Path
+    from turboloader import Loader, transforms as T
+
+    def epoch(loader):
+        return [hash(batch.tobytes()) for batch in loader]
+
+    warnings.simplefilter("ignore")
+    def build():
+        field, workers = sys.argv[2], int(sys.argv[3])
+        return Loader(sys.argv[1], 2, fields=field, num_workers=workers, output="numpy",
+                      on_error="skip", transform=T.Resize((700, 700)) | T.ToTensor())
+
+    expected, outcomes = epoch(build()), set()
+    for megabytes in [*range(0, 60, 4), *range(60, 300, 20), 2000]:
+        loader = build()
+        used = int(re.search(r"VmData:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
+        resource.setrlimit(resource.RLIMIT_DATA, (used + megabytes * 2**20, -1))
+        try:
+            assert epoch(loader) == expected
+            outcomes.add("right")
+        except MemoryError:
+            outcomes.add("error")
+        except OSError as error:
+            assert "cannot start a thread" in str(error)
+            outcomes.add("error")
+        resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))
+        assert not loader.errors, loader.errors[0]
+        if megabytes % 40 == 0:
+            assert epoch(loader) == expected
+    print(*sorted(outcomes))
+"""
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("kind", ["images", "chunks"])
+def test_a_failed_allocation_is_raised_and_makes_no_sample_bad(tmp_path, kind, workers):
+    pixels = np.broadcast_to(np.arange(2000, dtype="u1")[:, None], (2000, 2000, 3))
+    if kind == "images":
+        for suffix in ("jpg", "png", "webp", "tif"):
+            PIL.Image.fromarray(pixels).save(tmp_path / f"a.{suffix}", progressive=True, method=0)
+    else:
+        options = {"compression": "gzip", "shuffle": True, "chunks": (1, *pixels.shape)}
+        write_hdf5(tmp_path / "a.h5", options, image=np.stack([pixels] * 3))
+    # Otherwise malloc would keep enough of the first epoch's memory for all the others.
+    env = {"MALLOC_MMAP_THRESHOLD_": "65536"}
+    assert run_python(SHORT_OF_MEMORY, tmp_path, "image", workers, env=env) == "error right\n"
+
+
+class Failure(Exception):
+    pass
+
+
+def failing(at):
+    def callback(value, *_):
+        if at in np.asarray(value):
+            raise Failure(at)
+        return np.asarray(value)
+
+    return callback
+
+
+@pytest.mark.parametrize("workers", [0, 3])
+@pytest.mark.parametrize("hook", ["transform", "sample_transform", "collate_fn", "batch_transform"])
+def test_a_raising_callback_costs_its_own_batch_and_no_other(hook, workers):
+    source = Arrays(x=np.arange(40, dtype="u1").reshape(40, 1, 1))
+    loader = Loader(
+        source, 4, num_workers=workers, output="numpy", on_error="skip", **{hook: failing(13)}
+    )
+    batches = iter(loader)
+    found = list(itertools.islice(batches, 3))
+    with pytest.raises(Failure, match="13"):
+        next(batches)
+    resumed = Loader(source, 4, output="numpy")
+    resumed.load_state_dict(loader.state_dict())
+    assert np.concatenate([*found, *batches]).ravel().tolist() == [*range(12), *range(16, 40)]
+    assert np.concatenate(list(resumed)).ravel().tolist() == list(range(16, 40))
+    assert not loader.errors
+    assert _core.await_threads(10)
+
+
+def test_a_lack_of_descriptors_names_the_file_and_makes_no_sample_bad(folder):
+    script = """
+        import resource, sys
+        from turboloader import Loader
+        loader = Loader(sys.argv[1], on_error="skip", output="numpy")
+        next(iter(loader))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+        try:
+            list(loader)
+        except OSError as error:
+            print(error, loader.errors)
+    """
+    assert run_python(script, folder).endswith("00.jpg: Too many open files []\n")

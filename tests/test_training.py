@@ -1,0 +1,21 @@
+"""A real training learns as well from each format as it does from torch's DataLoader."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+
+
+def test_digits(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "write_digits.py", tmp_path], check=True)
+    command = [sys.executable, EXAMPLES / "train_digits.py", tmp_path, "--seeds=3", "--epochs=6"]
+    lines = subprocess.check_output(command, text=True)
+    means = {name: float(mean) for name, mean in re.findall(r"(\w+) +([\d.]+)% right", lines)}
+    reference = means.pop("DataLoader")
+    assert list(means) == ["folder", "HDF5", "Zarr", "TFRecord"]
+    # They hold the same samples in the same order, so even the draws are the same.
+    [ours] = set(means.values())
+    assert reference > 95
+    assert ours > reference - 1  # Seeds differ by about 0.5.
