@@ -1,4 +1,4 @@
-"""Trains one small network from each format that write_digits.py wrote, and on torch's DataLoader."""
+"""Trains one small network from each of write_digits.py's formats, and on torch's DataLoader."""
 
 import argparse
 import statistics

@@ -1,4 +1,4 @@
-"""Treats loaders as a long run would, but worse: python tests/soak.py SECONDS [SEED] [--no-torch]
+"""Treats loaders as a long run would, but worse: python tests/soak.py SECONDS [SEED] [--under-tsan]
 
 Each round is an epoch over one of the formats, on disk or behind a URL, with random arguments. It
 is broken off, resumed, forked and abandoned at random. Every sample must come once, with the right
@@ -28,11 +28,12 @@ from pathlib import Path
 import numpy as np
 from every_source import FORMATS, rows
 
-from turboloader import Loader, _core
+from turboloader import Loader
 
 COUNT = 203
 BAD = {"image folder": {5, 77}, "remote image folder": {5, 77}}
 REMOTE = ["image folder", "HDF5", "Zarr shards", "tar gzip"]
+ENDLESS = ["image folder", "HDF5 chunks"]
 CHECKPOINTS = 30
 
 
@@ -51,6 +52,10 @@ class Subject:
         self.name, self.form, self._dataset, self._arguments = name, form, dataset, arguments
         self.good = set(range(COUNT)) - BAD.get(name, set())
         self.veteran = Loader(dataset, 16, True, num_workers=2, seed=0, **arguments)
+
+    def endless(self):
+        arguments = {**self._arguments, "on_error": "replace", "num_workers": 2, "seed": 0}
+        return iter(Loader(self._dataset, 16, sampler=itertools.cycle(range(COUNT)), **arguments))
 
     def loader(self, dice, shuffle, rank=0, world_size=1):
         is_native = not isinstance(self._dataset, InPython)
@@ -71,15 +76,21 @@ class Subject:
 
 
 class Soak:
-    def __init__(self, subjects, seed):
+    def __init__(self, subjects, seed, children_load):
         self.tally = collections.Counter()
         self._subjects, self._dice = subjects, random.Random(seed)
+        self._children_load = children_load
         self._held = []
+        # These passes never end, so that what grows within one shows too.
+        self._endless = [(x, x.endless()) for x in subjects if x.name in ENDLESS]
 
     def round(self):
         subject = self._subjects[self.tally["epochs"] % len(self._subjects)]
         seen = self._dice.choice([self._on_one_rank, self._on_changing_ranks])(subject)
         assert sorted(seen) == sorted(subject.good), subject.name
+        assert subject.good.isdisjoint(error.index for error in subject.veteran.errors)
+        for each, batches in self._endless:
+            assert len(self._take(each, batches, 3)) == 3 * 16
         self.tally.update(epochs=1, samples=len(seen))
 
     def let_go(self, keep=0):
@@ -148,7 +159,8 @@ class Soak:
         self.tally["forks"] += 1
         if (child := os.fork()) == 0:
             try:
-                assert sorted(self._take(subject, batches)) == sorted(rest), subject.name
+                if self._children_load:
+                    assert sorted(self._take(subject, batches)) == sorted(rest), subject.name
                 self.let_go()
             except BaseException:
                 traceback.print_exc()
@@ -158,24 +170,28 @@ class Soak:
 
 
 def measure():
-    """With no pass under way. Connections come and go with the load, and are counted apart."""
+    """Connections and threads that read ahead come and go with the load, and are counted apart."""
     gc.collect()
-    assert _core.await_threads(30)
     with contextlib.suppress(AttributeError):
         ctypes.CDLL(None).malloc_trim(0)
-    time.sleep(0.05)
+    time.sleep(0.2)
     links = [os.path.realpath(path) for path in Path("/proc/self/fd").iterdir()]
     sockets = sum("socket:" in link for link in links)
-    tasks = list(Path("/proc/self/task").iterdir())
+    threads = []
+    for path in Path("/proc/self/task").glob("*/comm"):
+        with contextlib.suppress(OSError):  # It has just ended.
+            threads.append(path.read_text())
+    scouts = threads.count("turboloader io\n")
+    assert scouts <= 32 * (len(ENDLESS) + 1)
+    assert sockets <= 180 * len(REMOTE)
     children = Path(f"/proc/self/task/{os.getpid()}/children")
     return {
         "MB": int(Path("/proc/self/statm").read_text().split()[1])
         * os.sysconf("SC_PAGE_SIZE")
         / 1e6,
         "Python blocks": sys.getallocatedblocks(),
-        "threads": len(tasks),
+        "threads": len(threads) - scouts,
         "descriptors": len(links) - sockets,
-        "sockets": sockets,
         "processes": len(children.read_text().split()) if children.exists() else 0,
     }
 
@@ -187,7 +203,6 @@ ALLOWANCE = {
     "Python blocks": 10_000,
     "threads": 2,
     "descriptors": 2,
-    "sockets": 160,
     "processes": 0,
 }
 
@@ -223,8 +238,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seconds", type=float)
     parser.add_argument("seed", type=int, nargs="?", default=0)
-    parser.add_argument("--no-torch", action="store_true")
-    parser.add_argument("--no-limits", action="store_true", help="a sanitizer's own memory grows")
+    # TSan's own memory grows, it cannot start threads after a fork, and torch is slow under it.
+    parser.add_argument("--under-tsan", action="store_true")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     with contextlib.ExitStack() as stack:
@@ -233,8 +248,10 @@ def main():
         command = [sys.executable, Path(__file__).with_name("servers.py"), root, "1"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         server = stack.enter_context(subprocess.Popen(command, **pipes))
-        subjects = list(subjects_in(root, server.stdout.readline().strip(), not arguments.no_torch))
-        soak = Soak(subjects, arguments.seed)
+        subjects = list(
+            subjects_in(root, server.stdout.readline().strip(), not arguments.under_tsan)
+        )
+        soak = Soak(subjects, arguments.seed, not arguments.under_tsan)
         for _ in subjects:
             soak.round()
         start, measures = time.monotonic(), []
@@ -250,7 +267,7 @@ def main():
                 flush=True,
             )
     print(*(f"{count:,} {what}" for what, count in soak.tally.items()), sep=", ")
-    if (culprits := grown(measures)) and not arguments.no_limits:
+    if (culprits := grown(measures)) and not arguments.under_tsan:
         sys.exit(f"These have grown: {', '.join(culprits)}")
 
 

@@ -65,6 +65,13 @@ def jpeg_header(at):
     return write(at / "a.jpg", patched(content, content.index(b"\xff\xc2") + 5, b"\xfd\0\xfd\0"))
 
 
+@bomb("500 scans")
+def jpeg_scans(at):
+    content = encode(picture().resize((4000, 4000)), "JPEG", progressive=True, quality=1)
+    last = content[content.rindex(b"\xff\xda") : -2][:40]
+    return write(at / "a.jpg", content[:-2] + last * 5000 + content[-2:])
+
+
 @bomb("exceeds limit")
 def webp_header(at):
     content = encode(picture(), "WEBP", lossless=True)
@@ -194,6 +201,11 @@ def hdf5_chunk(at):
 @bomb("too large")
 def hdf5_strings(at):
     return hdf5(at, (2, 2**30), h5py.string_dtype(), chunks=(1, 2**10))
+
+
+@bomb("absurd")
+def hdf5_tiny_chunks(at):
+    return hdf5(at, (2, 2**29), chunks=(1, 1))
 
 
 @bomb("too many paths")

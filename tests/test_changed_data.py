@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import pickle
 
 import h5py
 import numpy as np
@@ -86,3 +87,81 @@ def test_a_memory_map_whose_file_was_replaced_gives_what_is_mapped(tmp_path):
     mapped = np.load(tmp_path / "a.npy", mmap_mode="r")
     os.replace(tmp_path / "b.npy", tmp_path / "a.npy")
     assert read_all(Arrays(x=mapped).subset(slice(1, None))).tolist() == [1, 2, 3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fall back")
+def test_a_zarr_array_that_falls_back_is_never_read_by_its_old_description(tmp_path):
+    def write(values):
+        options = {"zarr_format": 2, "compressors": {"id": "bz2"}, "overwrite": True}
+        zarr.create_array(tmp_path / "a.zarr", data=values, **options)
+        return Zarr(tmp_path / "a.zarr")
+
+    old = write(np.arange(6, dtype="i4"))
+    assert read_all(write(np.full(6, 2.5, "f4"))).tolist() == [2.5] * 6
+    with pytest.raises(DataError, match="has changed"):
+        read_all(old)
+
+
+def test_a_writable_memory_map_whose_file_is_replaced_is_noticed(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(4))
+    np.save(tmp_path / "b.npy", np.ones(4))
+    source = Arrays(x=np.load(tmp_path / "a.npy", mmap_mode="r+"))
+    os.replace(tmp_path / "b.npy", tmp_path / "a.npy")
+    with pytest.raises(DataError, match=r"a\.npy.*replaced"):
+        read_all(source)
+
+
+def test_a_shard_that_changed_while_its_source_was_pickled_is_noticed(tmp_path):
+    path = write_tfrecord(tmp_path / "a", [example(n=1)])
+    os.utime(path, (1e9, 1e9))
+    pickled = pickle.dumps(turboloader.open(path))
+    write_tfrecord(path, [example(n=2)])
+    with pytest.raises(DataError, match="has changed"):
+        pickle.loads(pickled)
+
+
+@pytest.mark.parametrize("dtype", ["<U2", ">U2"])
+def test_a_string_that_is_no_unicode_is_a_bad_sample(tmp_path, dtype):
+    np.save(tmp_path / "a.npy", np.array(["ab", "é€", "\U0010ffff", "cd"], dtype))
+    flip_byte(tmp_path / "a.npy", -4 if dtype[0] == ">" else -1)
+    with pytest.warns(UserWarning, match="sample 3.*expected text"):
+        assert read_all(tmp_path / "a.npy", on_error="skip") == ["ab", "é€", "\U0010ffff"]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_one_of_many_shards_of_tiny_records_that_is_overwritten_gives_none_of_its_new_ones(
+    tmp_path,
+):
+    for shard in range(16):
+        os.utime(write_tfrecord(tmp_path / str(shard), [example(n=1)] * 2000), (1e9, 1e9))
+    loader = Loader(tmp_path, 64, True, fields="n", on_error="skip", output="numpy", seed=0)
+    batches = iter(loader)
+    found = [next(batches) for _ in range(100)]
+    write_tfrecord(tmp_path / "7", [example(n=2)] * 2000)
+    assert set(np.concatenate([*found, *batches])) == {1}
+    assert {error.path for error in loader.errors} == {str(tmp_path / "7")}
+
+
+@pytest.mark.filterwarnings("ignore:.*fall back")
+@pytest.mark.parametrize("compressor", ["zlib", "bz2"])
+def test_a_zarr_array_that_is_written_anew_in_mid_epoch_is_noticed(tmp_path, compressor):
+    options = {"chunks": (1,), "zarr_format": 2, "compressors": {"id": compressor}}
+    zarr.create_array(tmp_path / "a", data=np.ones(40, "i4"), **options)
+    batches = iter(Loader(tmp_path / "a", num_workers=0))
+    next(batches)
+    zarr.create_array(tmp_path / "a", data=np.ones(40, "f4"), overwrite=True, **options)
+    with pytest.raises(DataError, match="has changed"):
+        next(batches)
+
+
+@pytest.mark.filterwarnings("ignore:.*fall back")
+def test_a_virtual_data_set_that_loses_its_source_gives_no_fill_values(tmp_path):
+    layout = h5py.VirtualLayout((4,), "i8")
+    layout[:] = h5py.VirtualSource(write_hdf5(tmp_path / "part.h5", x=[1, 2, 3, 4]), "x", (4,))
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_virtual_dataset("x", layout)
+    source = turboloader.open(tmp_path / "a.h5")
+    assert read_all(source).tolist() == [1, 2, 3, 4]
+    (tmp_path / "part.h5").unlink()
+    with pytest.raises(DataError, match=r"part\.h5"):
+        read_all(source)

@@ -7,6 +7,7 @@ import pty
 import subprocess
 import sys
 
+import h5py
 import numpy as np
 import pytest
 from every_source import FORMATS
@@ -41,7 +42,7 @@ def test_sound_data_passes(name, tmp_path, capsys):
     fields = ["--fields", "x"] if name.startswith("HDF5") and "images" not in name else []
     assert main(["check", str(tmp_path), *fields]) == 0
     output = capsys.readouterr()
-    assert output.out == "40 samples read, 0 bad\n"
+    assert output.out.endswith("\n40 samples read, 0 bad\n")
     assert output.err.endswith("checking: 40 of 40\n")
 
 
@@ -54,23 +55,55 @@ def test_every_bad_sample_is_listed_with_its_cause(tmp_path, check, capsys):
     assert ("is empty" in bad[0]["message"], "truncated" in bad[1]["message"]) == (True, True)
     assert main(["check", str(tmp_path)]) == 1
     lines = capsys.readouterr().out.splitlines()
-    assert lines == [*(each["message"] for each in bad), "1,500 samples read, 1,485 bad"]
+    assert lines == [
+        *(each["message"] for each in bad),
+        "fields: image (as images), label",
+        "1,500 samples read, 1,485 bad",
+    ]
 
 
-def test_images_in_records_are_decoded_though_the_first_is_none(tmp_path, check):
-    images = [b"nothing", JPEG, JPEG[:900], JPEG]
+def test_images_in_records_are_decoded_though_the_first_are_none(tmp_path, check):
+    images = [b"nothing"] * 9 + [JPEG, JPEG[:900], JPEG]
     payloads = [example(image=image, ids=[1] * n) for n, image in enumerate(images)]
     flip_byte(write_tfrecord(tmp_path / "a", payloads), -9)
-    assert faults(check(tmp_path / "a")) == [(0, "image"), (2, "image"), (3, "image")]
+    assert faults(check(tmp_path / "a")) == [(n, "image") for n in range(12) if n != 9]
 
 
 def test_all_members_are_read_and_a_usual_one_must_be_there(tmp_path, check):
     members = [(f"{n}.npy", npy_bytes(np.zeros([2] * n))) for n in range(5)]
     members += [(f"{n}.cls", b"1") for n in (0, 1, 2, 4)] + [("1.json", b"{")]
     report = check(write_tar(tmp_path / "a.tar", sorted(members)))
-    assert (report["samples"], [field for _, field in faults(report)]) == (5, ["cls", "json"])
-    assert report["bad_samples"][0]["index"] == 3
-    assert "1.json" in report["bad_samples"][1]["message"]
+    assert (report["samples"], faults(report)) == (5, [(3, "cls"), (1, "json")])
+    assert "only 1 of 5 samples have the member json" in report["notes"]
+
+
+def test_every_alternative_is_read_and_a_sample_counts_once(tmp_path, check):
+    members = [("0.jpg", JPEG), ("1.png", JPEG), ("2.jpg", JPEG), ("2.png", b"x")]
+    members += [("3.jpg", b"x"), ("3.png", b"x"), ("3.a;b", b"")]
+    assert sorted(faults(check(write_tar(tmp_path / "a.tar", members)))) == [
+        (2, "png"),
+        (3, "jpg;png"),
+    ]
+
+
+def test_arrays_that_only_a_later_file_or_group_has_are_read(tmp_path, check):
+    rare = np.arange(7000, 7002)
+    arrays = {"demo_0/x": [1], "demo_1/x": [1]}
+    write_hdf5(tmp_path / "0.h5", **arrays)
+    path = write_hdf5(tmp_path / "1.h5", {"fletcher32": True}, **arrays, **{"demo_1/y": rare})
+    flip_byte(path, path.read_bytes().index(rare.tobytes()))
+    assert faults(check(tmp_path)) == faults(check(path)) == [(0, "demo_1/y"), (1, "demo_1/y")]
+
+
+def test_what_a_loader_only_warns_of_as_lost_is_bad(tmp_path, check):
+    with h5py.File(write_hdf5(tmp_path / "a.h5", x=[1], scalar=1), "a") as file:
+        assert "scalar" in check(file.filename)["notes"][0]
+        file["y"] = h5py.ExternalLink("gone.h5", "y")
+    [bad] = check(tmp_path / "a.h5")["bad_files"]
+    assert (bad["path"], "broken link" in bad["message"]) == (str(tmp_path / "a.h5"), True)
+    assert check(write_hdf5(tmp_path / "empty.h5", x=[]))["bad_files"]
+    assert "no Examples" in check(write_tfrecord(tmp_path / "raw", [b"\xff"]))["notes"][0]
+    assert main(["check", str(tmp_path / "absent")]) == 2
 
 
 def test_arrays_of_every_length_are_read(tmp_path, check):

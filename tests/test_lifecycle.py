@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import itertools
+import multiprocessing
 import os
 import signal
 import sys
@@ -293,3 +294,60 @@ def test_a_listed_error_keeps_none_of_the_callers_objects():
     model = train()
     gc.collect()
     assert (len(loader.errors), model()) == (1, None)
+
+
+def test_exit_waits_for_a_worker_that_is_inside_torch(folder):
+    script = """
+        import sys, threading, time, torch
+        from turboloader import Loader, transforms as T
+
+        is_inside = threading.Event()
+        def slow(image):
+            if delivered and not is_inside.is_set():
+                is_inside.set()
+                end = time.monotonic() + 2.5
+                while time.monotonic() < end:
+                    torch.ones(200, 200) @ torch.ones(200, 200)
+                print("finished")
+            return image
+
+        delivered = []
+        batches = iter(Loader(sys.argv[1], 1, num_workers=1, transform=T.Lambda(slow)))
+        while not is_inside.wait(0.2):
+            delivered.append(next(batches))
+    """
+    assert run_python(script, folder) == "finished\n"
+
+
+def test_worker_processes_end_with_an_owner_that_they_can_reach():
+    class Trainer:
+        def __init__(self):
+            self.batches = iter(Loader(range(99), 2, num_workers=1, collate_fn=self.collate))
+            next(self.batches)
+
+        def collate(self, samples):
+            return samples
+
+    before = set(multiprocessing.active_children())
+    Trainer()
+    gc.collect()
+    assert set(multiprocessing.active_children()) <= before
+
+
+def test_a_fork_does_not_hang_on_a_fall_back_read(tmp_path):
+    script = """
+        import os, sys, warnings
+        from turboloader import Loader
+        import h5py, numpy as np
+
+        warnings.simplefilter("ignore")
+        with h5py.File(sys.argv[1], "w") as file:
+            file.create_dataset("x", data=np.ones((4000, 9), "i4"), chunks=(1, 9), scaleoffset=0)
+        batches = iter(Loader(sys.argv[1], 100, num_workers=2, output="numpy"))
+        for batch in batches:
+            if (child := os.fork()) == 0:
+                os._exit(0)
+            os.waitpid(child, 0)
+        print("done")
+    """
+    assert run_python(script, tmp_path / "a.h5") == "done\n"

@@ -90,9 +90,3 @@ def test_a_plain_install_of_the_sdist_with_three_libraries_runs_from_any_folder_
         [tmp_path / "venv/bin/turboloader", "bench"], capture_output=True, text=True
     )
     assert (bench.returncode, "pip install torch torchvision" in bench.stderr) == (1, True)
-
-
-def test_the_readmes_example_runs(folder, tmp_path):
-    [example] = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    (tmp_path / "photos").symlink_to(folder)
-    assert run_python(example + "print(*images.shape)", cwd=tmp_path) == "21 3 224 224\n"

@@ -33,6 +33,12 @@ class DataError(ValueError):
         self.field = field
 
 
+class LossWarning(UserWarning):
+    """Part of a file seems to be lost or damaged, and the rest can be read."""
+
+    path = ""
+
+
 def printable(text: str) -> str:
     """Escapes what a terminal would choke on or obey: undecodable bytes and control codes."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain(text))
@@ -66,11 +72,15 @@ def require(package: str, purpose: str) -> Any:
         raise ModuleNotFoundError(message, name=package) from None
 
 
-def warn(message: str) -> None:
-    """Warns at the line of the user's code that called us."""
+def warn(message: str, lost_in: str | None = None) -> None:
+    """Warns at the line of the user's code that called us. `lost_in` is a damaged file's path."""
+    warning = UserWarning(printable(message))
+    if lost_in is not None:
+        warning = LossWarning(*warning.args)
+        warning.path = plain(lost_in)
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
         level += 1
-    warnings.warn(printable(message), stacklevel=level)
+    warnings.warn(warning, stacklevel=level)

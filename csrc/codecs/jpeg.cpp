@@ -77,6 +77,12 @@ class JpegDecoder : public ImageDecoder {
   }
 
   ImageView by_libjpeg(const Wanted& wanted, ColorMode mode, Scratch& buffer) {
+    // Real files have a dozen or so. Each costs a pass over the image, and need take only ten
+    // bytes.
+    constexpr size_t kMaxScans = 500;
+    if (jpeg_.has_many_scans() && jpeg::count_further_scans(scan_) >= kMaxScans) {
+      throw DataError("the JPEG is absurd: it has more than 500 scans");
+    }
     // A file of several scans is read to its end at the start, whatever the region.
     const bool partly = jpeg_.has_many_scans() || jpeg::is_clean_scan(scan_);
     start(wanted.reduction, mode);

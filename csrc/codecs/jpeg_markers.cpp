@@ -1,5 +1,6 @@
 #include "codecs/jpeg_markers.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "codecs/orientation.h"
@@ -12,6 +13,7 @@ using namespace std::string_view_literals;
 constexpr uint8_t kFirstRestart = 0xd0;
 constexpr uint8_t kStartOfImage = 0xd8;
 constexpr uint8_t kEndOfImage = 0xd9;
+constexpr uint8_t kStartOfScan = 0xda;
 constexpr uint8_t kApp1 = 0xe1;
 
 // Consumes `bytes` through the next marker that is not a restart, and gives its code.
@@ -30,6 +32,18 @@ std::optional<uint8_t> next_marker(Bytes& bytes) {
 }  // namespace
 
 bool is_clean_scan(Bytes rest) { return next_marker(rest) == kEndOfImage; }
+
+size_t count_further_scans(Bytes rest) {
+  size_t count = 0;
+  for (auto marker = next_marker(rest); marker && marker != kEndOfImage;
+       marker = next_marker(rest)) {
+    count += marker == kStartOfScan ? 1 : 0;
+    const bool has_length = marker > 1 && marker != kStartOfImage;
+    if (has_length)
+      rest.remove_prefix(std::min<size_t>(read_integer(rest.substr(0, 2)), rest.size()));
+  }
+  return count;
+}
 
 int orientation(Bytes header) {
   constexpr Bytes kExif = "Exif\0\0"sv;

@@ -10,6 +10,9 @@ namespace turboloader::jpeg {
 // stop early.
 bool is_clean_scan(Bytes rest);
 
+// How many scans follow the one whose entropy-coded data `rest` begins with.
+size_t count_further_scans(Bytes rest);
+
 // The orientation from EXIF or else XMP, among the segments before the first scan; 1 if none.
 int orientation(Bytes header);
 

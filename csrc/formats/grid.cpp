@@ -8,6 +8,8 @@ namespace {
 
 using Coordinates = std::array<uint64_t, kMaxRank>;
 
+constexpr uint64_t kMaxPieces = uint64_t{1} << 20;
+
 bool is_consistent(const GridLayout& layout) {
   const size_t rank = layout.shape.size();
   if (rank > kMaxRank || layout.chunk_shape.size() != rank || layout.strides.size() != rank ||
@@ -42,6 +44,17 @@ Shape Grid::position_of(uint64_t number) const {
   return position;
 }
 
+// A few bytes of metadata could otherwise keep a worker on one sample for hours.
+void Grid::check_pieces(const uint64_t* extent) const {
+  uint64_t pieces = 1;
+  for (size_t axis = 0; axis < shape().size(); ++axis) {
+    pieces *= divide_up(extent[axis], layout_.chunk_shape[axis]);
+  }
+  if (pieces > kMaxPieces) {
+    throw DataError("its chunks are absurd: it lies in " + std::to_string(pieces) + " of them");
+  }
+}
+
 template <class Use>
 void Grid::each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
                       const Use& use) const {
@@ -51,6 +64,7 @@ void Grid::each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse
   Coordinates corner;  // NOLINT: only `rank` items are used
   Coordinates sides;   // NOLINT
   std::copy_n(start, rank, corner.begin());
+  if (count_ > kMaxPieces) check_pieces(extent);
 
   for (size_t axis = 1; axis > 0;) {
     StridedCopy copy(item);

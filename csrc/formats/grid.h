@@ -76,6 +76,7 @@ class Grid {
   template <class Use>
   void each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
                   const Use& use) const;
+  void check_pieces(const uint64_t* extent) const;
   void fill(const Piece& piece, const uint64_t* extent) const;
   bool read_through_cache(const Piece& piece, Reading& reading) const;
 

@@ -57,11 +57,6 @@ void OpenFiles::want(const std::string& path) {
   }
 }
 
-const File* OpenFiles::peek(uint64_t id) const {
-  const auto found = files_.find(id);
-  return found == files_.end() ? nullptr : &found->second.file;
-}
-
 const File* OpenFiles::find(uint64_t id) {
   const auto found = files_.find(id);
   if (found == files_.end()) return nullptr;

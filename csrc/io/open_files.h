@@ -51,8 +51,6 @@ class OpenFiles {
 
   const File* find(uint64_t id);
   const File& keep(uint64_t id, File file, bool may_change = false);
-  // As `find`, for reads that carry their own checks.
-  const File* peek(uint64_t id) const;
 
   // Whether any file that was used since the last call has been overwritten. All are then closed,
   // so that reading again gives the usual error.

@@ -15,9 +15,7 @@ void SmallReads::fetch(OpenFiles& files, Meter& meter) {
   for (size_t i = 0; i < wished; ++i) {
     const Wish wish = wishes_[i];
     const uint64_t size = wish.bounds[1] - wish.bounds[0];
-    // None is opened: that could close another. And one is enough to be examined, which costs a
-    // call for each: a record's checksums tell if it is torn or out of place.
-    const File* file = i == 0 ? files.find(wish.file) : files.peek(wish.file);
+    const File* file = files.find(wish.file);  // To open one could close another.
     if (file == nullptr || file->is_remote() || size > kMaxBytes) continue;
     wishes_[count_] = wish;
     reads_[count_++] = {file->descriptor(), wish.bounds[0], static_cast<uint32_t>(size), out,

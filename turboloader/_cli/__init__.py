@@ -1,6 +1,7 @@
 """The `turboloader` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
@@ -36,9 +37,12 @@ def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> i
     arguments = parser.parse_args(argv)
     try:
         return arguments.run(arguments) or 0
+    except BrokenPipeError:  # As into `head`. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (OSError, ValueError, MemoryError, ModuleNotFoundError) as error:
         lines = map(printable, str(error).splitlines())
         print(f"{parser.prog}: error:", "\n".join(lines), file=sys.stderr)
-        return 1
+        return getattr(arguments, "status_of_failure", 1)
     except KeyboardInterrupt:
         return 130

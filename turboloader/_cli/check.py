@@ -5,16 +5,12 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-import turboloader
 from turboloader import DataError
 from turboloader._cli import options
-from turboloader._cli.survey import Column, Survey, survey
+from turboloader._cli.coverage import Coverage, Job
 from turboloader._cli.sweep import Bar, Sweep
-from turboloader._sources.mounting import Mounts
-from turboloader._sources.opening import files_of
-from turboloader._sources.source import MAX_SAMPLE_BYTES, Source
-
-_Job = tuple[Source, list[Column]]
+from turboloader._errors import LossWarning, listed
+from turboloader._sources.source import MAX_SAMPLE_BYTES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -27,51 +23,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a sample or chunk that decodes to more is bad (default: %(default)s)",
     )
     parser.add_argument("--json", action="store_true", help="print JSON in place of the list")
-    parser.set_defaults(run=_run)
+    parser.set_defaults(run=_run, status_of_failure=2)
 
 
-def _jobs(path: Any, found: Survey) -> Iterator[_Job]:
-    """Between them they read every field. The first has those that a loader would take."""
-    taken = {name for column in found.chosen for name in column.name.split(";")} | {"__key__"}
-    others = [column for column in found.columns if column.name not in taken]
-
-    def job(columns: list[Column], **given: Any) -> _Job:
-        return turboloader.open(path, [column.field for column in columns], **given), columns
-
-    if isinstance(found.source, turboloader.WebDataset):
-        # A sample is bad if it lacks a member that most have. Rarer ones are read where they are.
-        half = max(column.samples for column in found.columns) / 2
-        yield job(found.chosen + [column for column in others if column.samples > half])
-        yield from (job([column], missing="drop") for column in others if column.samples <= half)
-        return
-    yield found.source, found.chosen
-    for length in dict.fromkeys(column.samples for column in others):
-        yield job([column for column in others if column.samples == length], **found.options)
-
-
-def _open(arguments: argparse.Namespace) -> tuple[list[list[_Job]], list[DataError]]:
-    """The jobs of the data set; or, if that is refused, those of each file that is not."""
-
-    def jobs_of(path: Any) -> list[_Job]:
-        return list(_jobs(path, survey(path, arguments.fields, arguments.groups)))
-
-    try:
-        return [jobs_of(options.path_of(arguments))], []
-    except DataError as error:
-        refused = {error.path: error}
-    parts, mounts = [], Mounts(None, 0)
-    files = files_of(options.path_of(arguments), mounts)
-    for file in files if len(files) > 1 else []:
-        try:
-            parts.append(jobs_of([file]))
-        except DataError as error:
-            refused.setdefault(error.path, error)
-    return parts, list(refused.values())
-
-
-def _faults(jobs: list[_Job], max_sample_bytes: int, bar: Bar) -> Iterator[DataError]:
-    for source, columns in jobs:
-        yield from Sweep(source, columns, max_sample_bytes).faults(bar)
+def _faults(jobs: list[Job], max_sample_bytes: int, bar: Bar) -> Iterator[DataError]:
+    """One for each bad sample, however many of its fields are."""
+    seen = set()
+    for source, columns, expected in jobs:
+        for error in Sweep(source, columns, max_sample_bytes).faults(bar):
+            assert error.index is not None
+            place = (source.locate(error.index), error.index)
+            if place not in seen and (expected is None or expected[error.index]):
+                seen.add(place)
+                yield error
 
 
 def _facts(error: DataError) -> dict[str, Any]:
@@ -79,27 +43,39 @@ def _facts(error: DataError) -> dict[str, Any]:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    with options.warnings_as_notes() as notes:
-        parts, refused = _open(arguments)
-    samples = sum(len(jobs[0][0]) for jobs in parts)
-    jobs = [job for each in parts for job in each]
-    bar = Bar("checking", sum(len(source) for source, _ in jobs))
-    listed, count = [], 0
-    for error in [] if arguments.json else refused:
-        print(error)
+    coverage = Coverage(arguments.fields, arguments.groups)
+    with options.collected_warnings() as warned:
+        coverage.add(options.path_of(arguments))
+    notes = [str(each) for each in warned if not isinstance(each, LossWarning)]
+    bad_files = list(coverage.refused.values())
+    bad_files += [DataError(str(x), x.path) for x in warned if isinstance(x, LossWarning)]
+    fields = {x.name: x.is_image for job in coverage.jobs for x in job.columns}
+    if not arguments.json:
+        for note in notes:
+            options.print_note(note)
+        for error in bad_files:
+            print(error)
+
+    bar = Bar("checking", sum(len(job.source) for job in coverage.jobs))
+    bad_samples = []
     with bar.shown():
-        for error in _faults(jobs, arguments.max_sample_bytes, bar):
-            count += 1
-            if arguments.json:
-                listed.append(_facts(error))
-            else:
+        for error in _faults(coverage.jobs, arguments.max_sample_bytes, bar):
+            bad_samples.append(error)
+            if not arguments.json:
                 bar.print(str(error))
 
     if arguments.json:
-        files = list(map(_facts, refused))
-        report = {"samples": samples, "bad_samples": listed, "bad_files": files, "notes": notes}
+        report = {
+            "samples": coverage.samples,
+            "fields": [{"name": name, "as_images": fields[name]} for name in fields],
+            "bad_samples": list(map(_facts, bad_samples)),
+            "bad_files": list(map(_facts, bad_files)),
+            "notes": notes,
+        }
         print(json.dumps(report, indent=2))
     else:
-        unread = f"; {len(refused):,} file(s) cannot be opened" if refused else ""
-        print(f"{samples:,} samples read, {count:,} bad{unread}")
-    return int(bool(count or refused))
+        names = [f"{name} (as images)" if fields[name] else name for name in fields]
+        print(f"fields: {listed(names) or 'none'}")
+        files = f", and {len(bad_files):,} bad file(s)" if bad_files else ""
+        print(f"{coverage.samples:,} samples read, {len(bad_samples):,} bad{files}")
+    return int(bool(bad_samples or bad_files))

@@ -71,8 +71,10 @@ def _cell(key: str, value: Any) -> str:
 
 def _run(arguments: argparse.Namespace) -> None:
     path = options.path_of(arguments)
-    with options.warnings_as_notes():
+    with options.collected_warnings() as notes:
         found = survey(path, arguments.fields, arguments.groups)
+    for note in notes:
+        options.print_note(note)
 
     path = without_secrets(path) if isinstance(path, str) else list(map(without_secrets, path))
     source, fields, code = found.source, list(map(_facts, found.columns)), _loader_code(path, found)

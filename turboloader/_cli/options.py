@@ -27,12 +27,15 @@ def path_of(arguments: argparse.Namespace) -> str | list[str]:
 
 
 @contextlib.contextmanager
-def warnings_as_notes() -> Iterator[list[str]]:
-    """Prints each once, at the end, and leaves them in the list."""
-    notes: list[str] = []
+def collected_warnings() -> Iterator[list[Warning]]:
+    """By the end, the list has each once."""
+    distinct: list[Warning] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        yield notes
-    notes += dict.fromkeys(printable(str(warning.message)) for warning in caught)
-    for note in notes:
-        print(f"note: {note}", file=sys.stderr)
+        yield distinct
+    messages = (each.message for each in caught)
+    distinct += {str(each): each for each in messages if isinstance(each, Warning)}.values()
+
+
+def print_note(note: object) -> None:
+    print(f"note: {printable(str(note))}", file=sys.stderr)

@@ -61,7 +61,8 @@ def _holds_images(source: Source, name: str, feed: Feed) -> bool:
     if not (len(source) and (feed.kind == "bytes" or is_bytes)):
         return False
     # More than one is looked at, since any may be damaged.
-    for index in range(min(len(source), 8)):
+    size = len(source)
+    for index in sorted({*range(min(size, 8)), *(n * (size - 1) // 16 for n in range(17))}):
         with contextlib.suppress(_core.BadSample):
             value = _core.PlainField(feed.values).load(index, source._read_options())
             if _pillow.is_image(io.BytesIO(value)):
@@ -83,7 +84,9 @@ def _group_pattern(names: Iterable[str]) -> str | None:
     return f"{starts.pop()}*" if len(starts) == 1 and None not in starts else None
 
 
-def survey(path: Any, fields: list[str] | None, groups: str | None) -> Survey:
+def survey(
+    path: Any, fields: list[str] | None, groups: str | None, guesses_groups: bool = True
+) -> Survey:
     options: dict[str, Any] = {} if groups is None else {"groups": groups}
     try:
         sources = [turboloader.open(path, fields, **options)]
@@ -100,7 +103,12 @@ def survey(path: Any, fields: list[str] | None, groups: str | None) -> Survey:
 
     names = [name for source in sources for name in source._fields.names]
     is_hierarchy = isinstance(sources[0], turboloader.HDF5 | turboloader.Zarr)
-    if is_hierarchy and not (fields or groups) and (pattern := _group_pattern(names)):
+    if (
+        guesses_groups
+        and is_hierarchy
+        and not (fields or groups)
+        and (pattern := _group_pattern(names))
+    ):
         with contextlib.suppress(ValueError):
             return survey(path, fields, pattern)
 

@@ -9,6 +9,7 @@ import functools
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -54,14 +55,17 @@ class Reopen:
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    file: tuple[str, tuple[int, int]] | None = None  # And the version that it must keep.
+    files: tuple[tuple[str, tuple[int, int]], ...] = ()  # With the versions that they must keep.
 
     def __call__(self) -> Any:
         return _opened(self)
 
     def confirm(self) -> None:
-        if self.file is not None and _files.version_of(self.file[0]) != self.file[1]:
-            raise OSError("the file has changed since the data set was opened; open that again")
+        """Of very many files, each call looks at only some."""
+        stride = len(self.files) // 256 + 1
+        for path, version in self.files[time.monotonic_ns() % stride :: stride]:
+            if _files.version_of(path) != version:
+                raise OSError(f"{path} has changed since the data set was opened; open that again")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from turboloader._sources import hdf5_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, locations
-from turboloader._sources.stored import StoredArray, Unfit
+from turboloader._sources.stored import Damaged, StoredArray
 from turboloader._urls import is_link_failure
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -54,7 +54,7 @@ class _Node(Node):
         try:
             item = self._item[key]
         except (KeyError, OSError, RuntimeError) as error:
-            raise Unfit(f"is a broken link, or damaged ({error.args[-1]})") from None
+            raise Damaged(f"is a broken link, or damaged ({error.args[-1]})") from None
         return _Node(item) if is_hdf5_object(item) else None
 
     def describe(self) -> StoredArray:

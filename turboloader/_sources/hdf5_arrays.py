@@ -15,6 +15,7 @@ from turboloader._errors import warn
 from turboloader._sources import cf, fallback
 from turboloader._sources.hdf5_chunks import filters_of, place_in_file
 from turboloader._sources.stored import (
+    Damaged,
     InHeap,
     InLibrary,
     InMemory,
@@ -86,7 +87,7 @@ def describe(dataset: Any) -> StoredArray:
     ):
         raise Unfit("is a NetCDF dimension without values")
     if math.prod(dataset.shape) * dtype.itemsize >= 2**63:
-        raise Unfit(f"has the absurd shape {dataset.shape}")
+        raise Damaged(f"has the absurd shape {dataset.shape}")
 
     file = dataset.file
     path, version = os.path.realpath(file.filename), None
@@ -97,7 +98,11 @@ def describe(dataset: Any) -> StoredArray:
         raise Unfit("lies in other files, which HDF5 cannot follow from a URL")
     if has_path and file.mode == "r":  # Its own writer changes a file even by closing it.
         version = _files.version_of(path)
-    reopen = fallback.Reopen(_reopen, (path, dataset.name), version and (path, version))
+    watched = [] if version is None else [path]
+    watched += _find_sources(h5py, dataset) if dataset.is_virtual else []
+    watched += [name for name, _, _ in dataset.external or [] if os.path.isfile(name)]
+    versions = tuple((_files.realpath(each), _files.version_of(each)) for each in watched)
+    reopen = fallback.Reopen(_reopen, (path, dataset.name), versions)
     in_library = InLibrary(reopen if has_path else fallback.Held(dataset))
     array = StoredArray(
         f"{path}:{dataset.name}" + ("" if has_path else f" at {id(dataset):#x}"),
@@ -113,13 +118,11 @@ def describe(dataset: Any) -> StoredArray:
         return native
     if lacking := _load_plugins(h5py, dataset):
         raise Unfit(f"needs the filter {lacking[0]}, which h5py lacks; try pip install hdf5plugin")
-    if dataset.is_virtual:
-        _check_sources(h5py, dataset)
     return array
 
 
-def _check_sources(h5py: Any, dataset: Any) -> None:
-    """HDF5 gives fill values, and no error, for the sources of a virtual data set that it lacks."""
+def _find_sources(h5py: Any, dataset: Any) -> list[str]:
+    """The other files of a virtual data set. For one that it lacks, HDF5 gives only fill values."""
     path = dataset.file.filename
     folder = os.path.dirname(os.path.abspath(path))
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", folder).split(":")
@@ -129,20 +132,25 @@ def _check_sources(h5py: Any, dataset: Any) -> None:
         for n in range(properties.get_virtual_count())
     }
 
+    found: set[str] = set()
+
     def is_there(name: str, inner: str) -> bool:
         if name == "." or "%" in name + inner:  # The same file; a pattern.
             return "%" in name + inner or inner in dataset.file
         tail = os.path.basename(name) if os.path.isabs(name) else name
         for candidate in (name, *(os.path.join(each, tail) for each in (*prefixes, folder))):
             with contextlib.suppress(OSError), open_file(h5py, candidate) as file:
+                found.add(candidate)
                 return inner in file
         return False
 
     if missing := sorted(f"{name}:{inner}" for name, inner in sources if not is_there(name, inner)):
         warn(
             f"the virtual data set {dataset.name} in {path} is missing {len(missing)} of its "
-            f"{len(sources)} sources, such as {missing[0]}; their part reads as the fill value"
+            f"{len(sources)} sources, such as {missing[0]}; their part reads as the fill value",
+            path,
         )
+    return sorted(found - {path})
 
 
 def _is_plain(h5py: Any, stored_type: Any, dtype: np.dtype[Any]) -> bool:

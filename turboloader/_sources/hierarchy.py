@@ -15,7 +15,7 @@ from turboloader._fields import FieldsArgument
 from turboloader._sources import fallback
 from turboloader._sources.grids import GridSource, Table
 from turboloader._sources.source import Place
-from turboloader._sources.stored import StoredArray, Unfit
+from turboloader._sources.stored import Damaged, StoredArray, Unfit
 
 
 class Node(abc.ABC):
@@ -87,10 +87,12 @@ def _leaves(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
         yield from _leaves(f"{name}/{member}", part)
 
 
-def _survey(place: Place, root: Node, sample: str) -> tuple[dict[str, StoredArray], dict[str, str]]:
+def _survey(
+    place: Place, root: Node, sample: str
+) -> tuple[dict[str, StoredArray], dict[str, Unfit]]:
     """The arrays that can give samples, and why each of the others cannot."""
     arrays: dict[str, StoredArray] = {}
-    unfit: dict[str, str] = {}
+    unfit: dict[str, Unfit] = {}
     seen: set[Hashable] = set()
     visits = itertools.count(1)
 
@@ -99,7 +101,7 @@ def _survey(place: Place, root: Node, sample: str) -> tuple[dict[str, StoredArra
         try:
             yield
         except Unfit as why:
-            unfit[name] = str(why)
+            unfit[name] = why.with_traceback(None)
 
     def visit(node: Node, path: str, above: set[Hashable]) -> None:
         # Links may give a node many paths: with two at each level, more than can ever be listed.
@@ -199,7 +201,9 @@ class HierarchySource(GridSource):
             message = f"{place} has no array that can give samples. {notes}"
             raise DataError(printable(message).strip(), place.path)
         if unfit:
-            warn(f"some arrays in {place} cannot give samples and are left out: {notes}")
+            is_damaged = any(isinstance(why, Damaged) for why in unfit.values())
+            message = f"some arrays in {place} cannot give samples and are left out: {notes}"
+            warn(message, place.path if is_damaged else None)
         return arrays
 
     def _array(self, place: Place, node: Node, name: str, is_first: bool) -> StoredArray:

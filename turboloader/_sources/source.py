@@ -128,6 +128,9 @@ class Source(abc.ABC):
     def _check_unchanged(self) -> None:  # noqa: B027
         """Before a pass, for changes that reading would not notice."""
 
+    def _watch(self) -> None:  # noqa: B027
+        """Likewise, before each batch is delivered. It must be quick."""
+
     def _holds_images(self, name: str) -> bool:
         """Whether the bare name means `Image(name)`."""
         return False

@@ -22,6 +22,10 @@ class Unfit(Exception):
     """An array cannot give samples. The message completes "it ..."."""
 
 
+class Damaged(Unfit):
+    """It ought to have given some."""
+
+
 def c_strides(shape: Shape, item_bytes: int) -> Shape:
     return tuple(item_bytes * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

@@ -28,10 +28,6 @@ _FORMS = {
 }
 
 
-def _choices(name: str) -> list[str]:
-    return [choice.lower() for choice in name.split(";")]
-
-
 def _ending(suffix: str) -> str:
     """What tells the content: "png" of "depth.png", and "txt" of "txt.gz"."""
     return suffix.removesuffix(".gz").rpartition(".")[2]
@@ -85,7 +81,8 @@ class WebDataset(RecordSource):
             where = [f"{self._shards.files[n].given} at byte {at}" for n, at in holes.items()]
             warn(
                 "samples may be missing, as after a broken download: there are more zeros than "
-                f"usually end a tar in {listed(where, 5)}"
+                f"usually end a tar in {listed(where, 5)}",
+                self._shards.files[min(holes)].given,
             )
         self._lists = list(numbers)  # Of suffixes. Most samples have the same.
         self._list_of_sample = np.concatenate(by_shard)
@@ -96,7 +93,7 @@ class WebDataset(RecordSource):
         fields = fields or Fields.all_of(list(suffixes))
         wanted = [name for name in fields.names if name != _KEY]
         for name in wanted:
-            if not (present := [each for each in _choices(name) if each in suffixes]):
+            if not (present := [each for each in self._choices(name) if each in suffixes]):
                 raise no_such_field(name, suffixes)
             if len({_FORMS.get(_ending(each)) for each in present}) > 1:
                 raise ValueError(f"the alternatives in {name!r} must hold the same kind of data")
@@ -107,8 +104,13 @@ class WebDataset(RecordSource):
                 raise ValueError(f"no sample has all of {wanted}; name fewer fields, or 'a;b'")
         return fields
 
+    def _choices(self, name: str) -> list[str]:
+        """A semicolon parts alternatives, unless it is in a real suffix."""
+        is_real = ";" in name and any(name in each for each in self._lists)
+        return [name] if is_real else name.lower().split(";")
+
     def _having(self, names: list[str]) -> NDArray[np.bool_]:
-        wanted = [set(_choices(name)) for name in names]
+        wanted = [set(self._choices(name)) for name in names]
         lists = np.array([all(not x.isdisjoint(each) for x in wanted) for each in self._lists])
         return np.asarray(lists[self._list_of_sample])
 
@@ -123,7 +125,7 @@ class WebDataset(RecordSource):
         return chunking if chunking is None or self._kept is None else chunking.select(self._kept)
 
     def _holds_images(self, name: str) -> bool:
-        return all(_pillow.is_image_suffix(f".{_ending(each)}") for each in _choices(name))
+        return all(_pillow.is_image_suffix(f".{_ending(each)}") for each in self._choices(name))
 
     def _stored_feed(self, field: Array) -> Feed:
         feed = dataclasses.replace(self._member_feed(field), codec=self._shards.compression)
@@ -136,7 +138,7 @@ class WebDataset(RecordSource):
         records = self._shards.records
         if field.name == _KEY:
             return Feed(_core.MemberValues(records, []), "text", finish=decoded)
-        present = [x for x in _choices(field.name) if any(x in each for each in self._lists)]
+        present = [x for x in self._choices(field.name) if any(x in each for each in self._lists)]
         form = _FORMS.get(_ending(present[0]), _Form.bytes)
         if form in (_Form.text, _Form.json) and field.dtype is not None:
             form = _Form.bytes

@@ -15,6 +15,7 @@ from turboloader._errors import require
 from turboloader._sources import cf, fallback
 from turboloader._sources.stored import (
     Codecs,
+    Damaged,
     InFolder,
     InLibrary,
     Shape,
@@ -43,7 +44,7 @@ def _essence(metadata: dict[str, Any]) -> str:
 def opener(path: str, key: str, metadata: dict[str, Any], is_zip: bool) -> fallback.Reopen:
     """An array that has been written anew gets another, and so never one that was left open."""
     arguments = (path, key, metadata.get("zarr_format"), _essence(metadata))
-    return fallback.Reopen(_reopen, arguments, (path, _files.version_of(path)) if is_zip else None)
+    return fallback.Reopen(_reopen, arguments, ((path, _files.version_of(path)),) if is_zip else ())
 
 
 def _reopen(path: str, key: str, version: int, essence: str) -> Any:
@@ -82,7 +83,9 @@ def describe(
     try:
         return _describe(metadata, folder, open_array, is_local)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError) as error:
-        raise Unfit(f"has metadata that cannot be read ({type(error).__name__}: {error})") from None
+        raise Damaged(
+            f"has metadata that cannot be read ({type(error).__name__}: {error})"
+        ) from None
 
 
 def _describe(

@@ -80,6 +80,7 @@ class NativeSupply(Supply):
         return _core.Engine(columns, size, key, on_error, reading, self.num_workers, self._depth)
 
     def finish(self, makings: _core.BatchResult, account: Account) -> Any:
+        self._recipe.source._watch()
         try:
             makings.raise_if_failed()
         except _core.BadSample as cause:  # Of no one sample.

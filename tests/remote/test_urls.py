@@ -1,0 +1,113 @@
+"""Data behind URLs gives the batches that it gives on disk."""
+
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import assert_same, run_python, write
+from served import KINDS, X, Y, epoch
+
+import turboloader
+from turboloader import Arrays, ImageFiles, Raw, Windows
+
+
+@pytest.mark.filterwarnings("ignore:.*fall back", "ignore:each compressed chunk")
+def test_every_kind_of_data_gives_the_batches_that_it_gives_on_disk(root, store, cache):
+    url, options = store
+    for name, fields in KINDS.items():
+        remote = turboloader.open(f"{url}/{name}", fields, storage_options=options)
+        local = turboloader.open(f"{root}/bucket/{name}", fields)
+        assert_same(epoch(remote), epoch(local))
+        assert_same(remote[-1], local[-1])
+        assert remote.locate(3) == local.locate(3).replace(f"{root}/bucket", url)
+
+
+def test_each_source_takes_urls_and_options(root, store, cache):
+    url, options = store
+
+    def sources(at, **options):
+        photos = [f"{at}/photos/a/{n}.jpg" for n in (0, 3, 6)]
+        tokens = Arrays(x=Raw(f"{at}/x.npy", "uint16", 128), **options)
+        return [
+            turboloader.ImageFolder(f"{at}/photos", **options),
+            ImageFiles(np.array(photos), [1, 2, 3], **options),
+            turboloader.HDF5([f"{at}/flat.h5"] * 2, **options).subset(range(50, 150)),
+            turboloader.Zarr(f"{at}/v3.zarr", fields="y", **options),
+            turboloader.TFRecord(f"{at}/*.tfrecord", raw=True, **options),
+            turboloader.WebDataset(f"{at}/tars/01.tar", **options),
+            Arrays(x=f"{at}/x.npy", y=Y, **options),
+            Windows(tokens, 4096, 3000),
+        ]
+
+    pairs = zip(sources(url, storage_options=options), sources(root / "bucket"), strict=True)
+    for remote, local in pairs:
+        assert_same(epoch(remote, "chunks"), epoch(local, "chunks"))
+
+
+def test_a_listing_of_more_than_a_thousand_keys_is_complete(store):
+    url, options = store
+    paths = turboloader.ImageFolder(f"{url}/many", fields="path", storage_options=options)
+    assert [paths[n] for n in range(len(paths))] == [f"{url}/many/{n:04}.jpg" for n in range(1100)]
+
+
+def test_a_tfrecord_with_an_index_beside_it_is_not_read_through(root, server, tmp_path):
+    server.root, content = tmp_path, (root / "bucket/indexed.tfrecord").read_bytes()
+    sidecar = (root / "bucket/indexed.tfindex").read_bytes()
+    for n, (suffix, text, is_used) in enumerate(
+        [
+            (".tfindex", sidecar, True),
+            (".tfrecord.idx", sidecar.replace(b"\n", b"\r\n"), True),
+            (".idx", sidecar[: sidecar.rindex(b"\n", 0, -1)], False),
+            (".idx", b"\x00\xff" + sidecar, False),
+        ]
+    ):
+        write(tmp_path / f"{n}.tfrecord", content)
+        write(tmp_path / f"{n}{suffix}", text)
+        server.forget()
+        source = turboloader.TFRecord(f"{server.url}/{n}.tfrecord", fields="y")
+        assert (server.bytes_sent < len(content) / 4) == is_used
+        assert_same(np.concatenate(epoch(source, False)), Y)
+
+
+def test_urls_that_differ_only_in_their_query_are_not_confused(server):
+    for key in ("token", "sku", "st", "X-Amz-Signature"):
+        source = ImageFiles([f"{server.url}/photos/a/0.jpg?{key}={n}" for n in range(3)])
+        server.forget()
+        epoch(source)
+        assert sorted(request.query for request in server.requests) == [
+            f"{key}={n}" for n in range(3)
+        ]
+
+
+def test_a_source_pickles_and_forks(root, server):
+    source = turboloader.open(f"{server.url}/tars", "cls")
+    assert source[0] == 0
+    stock = torch.utils.data.DataLoader(source, 32, num_workers=2)
+    assert torch.cat(list(stock)).tolist() == Y.tolist()
+    script = "import pickle, sys; print(pickle.loads(bytes.fromhex(sys.argv[1]))[7])"
+    assert run_python(script, pickle.dumps(source).hex()) == "7\n"
+
+
+def test_zarr_on_a_server_that_lists_nothing(root, server):
+    server.lists_folders = False
+    assert turboloader.open(f"{server.url}/v2.zarr")._fields.names == ["x", "y"]
+    assert_same(turboloader.open(f"{server.url}/v3.zarr", "x")[5], X[5])
+    with pytest.raises(ValueError, match=r"name its arrays with fields="):
+        turboloader.open(f"{server.url}/v3.zarr")
+
+
+def test_bad_arguments(server):
+    for url, arguments, kind, message in [
+        ("ftp://127.0.0.1/a.tar", {}, ValueError, "URLs are of s3, gs, http or https"),
+        ("s3://key:secret@bucket/a", {}, ValueError, "go in storage_options="),
+        ("s3://key:sec/ret@bucket/a", {}, ValueError, "go in storage_options="),
+        ("s3://", {}, ValueError, "expected a bucket"),
+        (Path(f"{server.url}/a?sig=1"), {}, ValueError, "begins http:/ is no URL"),
+        (server.url, {"storage_options": {"anon": True}}, TypeError, "storage_options do not suit"),
+        (server.url, {"storage_options": "anon"}, TypeError, "must be a dict"),
+        (server.url, {"disk_cache_bytes": -1}, ValueError, "disk_cache_bytes"),
+    ]:
+        with pytest.raises(kind, match=message):
+            turboloader.open(url, **arguments)
