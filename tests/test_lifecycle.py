@@ -351,3 +351,20 @@ def test_a_fork_does_not_hang_on_a_fall_back_read(tmp_path):
         print("done")
     """
     assert run_python(script, tmp_path / "a.h5") == "done\n"
+
+
+def test_a_forked_child_leaves_its_parents_worker_processes_alone():
+    script = """
+        import gc, os
+        from turboloader import Loader
+
+        batches = iter(Loader(range(40), 2, num_workers=1))
+        next(batches)
+        theirs = id(batches._workers._crew.parcels)
+        if (child := os.fork()) == 0:
+            rest = len(list(batches))
+            gc.collect()
+            os._exit(rest != 19 or theirs not in map(id, gc.get_objects()))
+        print(os.waitpid(child, 0)[1], len(list(batches)))
+    """
+    assert run_python(script) == "0 19\n"

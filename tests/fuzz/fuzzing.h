@@ -96,8 +96,13 @@ inline std::unique_ptr<Reading> new_reading() {
       ReadOptions{kMaxBytes, std::make_shared<ChunkCache>(kMaxBytes, 0)});
 }
 
-// A checksum of each of the first and last samples, so that the sanitizers see every byte used. A
-// bad one has none.
+// By way of a copy, so that the sanitizers see every byte read.
+inline uint32_t checksum_of(const ArrayView& value) {
+  const std::vector<uint8_t> copy(value.data, value.data + value.bytes().size());
+  return crc32c(as_bytes(copy.data(), copy.size()));
+}
+
+// A checksum of each of the first and last samples. A bad one has none.
 inline std::vector<std::optional<uint32_t>> read_all(const Values& values, Reading& reading) {
   constexpr uint64_t kEnough = 24;
   std::vector<std::optional<uint32_t>> sums;
@@ -106,7 +111,7 @@ inline std::vector<std::optional<uint32_t>> read_all(const Values& values, Readi
     std::optional<uint32_t>& sum = sums.emplace_back();
     accepts([&] {
       values.scout(index, reading);
-      sum = crc32c(std::string(values.view(index, reading).bytes()));
+      sum = checksum_of(values.view(index, reading));
     });
   }
   return sums;

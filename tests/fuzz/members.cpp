@@ -29,7 +29,7 @@ void check_blocks(Bytes compressed, Bytes whole) {
 
 void fuzz(Bytes input) {
   Scratch buffer;
-  accepts([&] { crc32c(std::string(decode_npy(input, buffer).bytes())); });
+  accepts([&] { checksum_of(decode_npy(input, buffer)); });
   accepts([&] { check_json(input); });
   accepts([&] { parse_integer(input); });
   std::string whole;

@@ -134,13 +134,18 @@ class Crew:
 
 
 _crews: weakref.WeakSet[Crew] = weakref.WeakSet()
+_inherited: list[Any] = []
 
 
 def _disown_crews() -> None:
-    """torch's iterator would end the parent's workers when the child lets go of it."""
+    """A child must not end its parent's workers, as torch's iterator does when it is freed.
+
+    Nor may that be freed at all: torch knows it by its address, which another would then get.
+    """
     for crew in _crews:
         if crew.parcels is not None:
             crew.parcels._shutdown = True
+            _inherited.append(crew.parcels)
 
 
 os.register_at_fork(after_in_child=_disown_crews)
