@@ -27,7 +27,11 @@ def write(stem: Path, images: NDArray[np.uint8], labels: NDArray[np.int64]) -> N
 
     with h5py.File(f"{stem}.h5", "w") as file:
         file["image"], file["label"] = images, labels
-    zarr.save_group(f"{stem}.zarr", image=images, label=labels)
+    group = zarr.open_group(f"{stem}.zarr", mode="w")
+    for name, data in [("image", images), ("label", labels)]:
+        # A shuffle decompresses a chunk for each sample, so chunks are small, and gathered in shards.
+        rest = data.shape[1:]
+        group.create_array(name, data=data, chunks=(1, *rest), shards=(256, *rest))
 
 
 def main(folder: Path) -> None:

@@ -3,32 +3,30 @@
 import argparse
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from turboloader import __version__
 from turboloader._cli import cache, check, index, info, inspect, preview
 from turboloader._cli.bench import command as bench_command
 from turboloader._errors import printable
 
+_COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
+    "inspect": (inspect.configure, "show what a data set holds, and a line that loads it"),
+    "check": (check.configure, "read every sample, and list those that are bad"),
+    "preview": (preview.configure, "draw a grid of augmented samples"),
+    "index": (index.configure, "index a data set's JPEGs ahead of training"),
+    "cache": (cache.configure, "show or clear the indexes in the cache folder"),
+    "bench": (bench_command.configure, "time turboloader beside torch's DataLoader"),
+    "info": (info.configure, "show the version, kernels, codecs, usable CPUs and cache folder"),
+}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="turboloader", description="A fast data loader.")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    summary = "show what a data set holds, and a line that loads it"
-    inspect.configure(commands.add_parser("inspect", help=summary, description=summary))
-    summary = "read every sample, and list those that are bad"
-    check.configure(commands.add_parser("check", help=summary, description=summary))
-    summary = "draw a grid of augmented samples"
-    preview.configure(commands.add_parser("preview", help=summary, description=summary))
-    summary = "index a data set's JPEGs ahead of training"
-    index.configure(commands.add_parser("index", help=summary, description=summary))
-    summary = "show or clear the indexes in the cache folder"
-    cache.configure(commands.add_parser("cache", help=summary, description=summary))
-    summary = "time turboloader beside torch's DataLoader"
-    bench_command.configure(commands.add_parser("bench", help=summary, description=summary))
-    summary = "show the version, kernels, codecs, usable CPUs and cache folder"
-    info.configure(commands.add_parser("info", help=summary, description=summary))
+    for name, (configure, summary) in _COMMANDS.items():
+        configure(commands.add_parser(name, help=summary, description=summary))
     return run(parser, argv)
 
 
