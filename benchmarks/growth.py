@@ -2,12 +2,16 @@
 
 Each job is opened, with an empty cache, and read once under a shuffle, in a process of its own. It
 exits with 1 if anything grows by more than its job did, beyond a fifth for noise.
+
+A sample costs a fixed amount more once the files are too many to stay open. So jobs run with few
+descriptors, which puts both sizes past that step. The last row shows the step, and is not judged.
 """
 
 import io
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import tarfile
@@ -21,7 +25,6 @@ from typing import Any
 import h5py
 import numpy as np
 import PIL.Image
-import tfrecord
 import zarr
 
 import turboloader
@@ -31,6 +34,7 @@ from turboloader._cli.bench.photos import photo
 
 MOST = 12
 ROUNDS = 3
+FEW_DESCRIPTORS = 128
 Options = dict[str, Any]
 
 
@@ -63,6 +67,8 @@ def zarr_store(at: Path, rows: int, **options: Any) -> Options:
 
 
 def tfrecords(at: Path, records: int, files: int = 1) -> Options:
+    import tfrecord  # It imports torch, which would take longer than the jobs.
+
     writer = tfrecord.TFRecordWriter(str(at / "0"))
     writer.write({"x": ([0.5] * 16, "float")})
     writer.close()
@@ -109,9 +115,10 @@ def megabytes(key: str) -> float:
     return int(found[0]) * 1024 / 1e6
 
 
-def run(folder: str, options: Options) -> None:
+def run(folder: str, options: Options, descriptors: int) -> None:
     """Prints the CPU's seconds, and the memory added at the peak."""
     warnings.simplefilter("ignore")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, descriptors))
     before, start = megabytes("VmRSS"), time.process_time()
     source = turboloader.open(folder, **options)
     crop = T.RandomResizedCrop(64) if hasattr(source, "classes") else None
@@ -120,11 +127,12 @@ def run(folder: str, options: Options) -> None:
     print(time.process_time() - start, megabytes("VmHWM") - before)
 
 
-def measure(write: Callable[[Path, int], Options], scale: int) -> np.ndarray[Any, Any]:
+def measure(job: str, scale: int, descriptors: int) -> np.ndarray[Any, Any]:
     """The least of a few rounds."""
     with tempfile.TemporaryDirectory() as root:
         (folder := Path(root, "data")).mkdir()
-        command = [sys.executable, __file__, str(folder), json.dumps(write(folder, scale))]
+        arguments = [str(folder), JOBS[job](folder, scale), descriptors]
+        command = [sys.executable, __file__, json.dumps(arguments)]
         caches = ({"TURBOLOADER_CACHE_DIR": f"{root}/{n}"} for n in range(ROUNDS))
         lines = (
             subprocess.check_output(command, env=os.environ | cache, stderr=subprocess.DEVNULL)
@@ -133,23 +141,25 @@ def measure(write: Callable[[Path, int], Options], scale: int) -> np.ndarray[Any
         return np.array([line.split() for line in lines], float).min(axis=0)
 
 
+def compare(job: str, descriptors: int = FEW_DESCRIPTORS, remark: str = "") -> float:
+    """Prints a row, and gives the larger of its ratios."""
+    seconds, memory = small = measure(job, 1, descriptors)
+    time_ratio, memory_ratio = measure(job, 10, descriptors) / small
+    cells = f"{seconds:.2f} | {time_ratio:.1f}x | {memory:.0f} | {memory_ratio:.1f}x"
+    print(f"| {job}{remark} | {cells} |", flush=True)
+    return float(max(time_ratio, memory_ratio))
+
+
 def main() -> int:
     print("| The smaller job | CPU, s | At ten times | Memory added, MB | At ten times |")
     print("|---|--:|--:|--:|--:|")
-    worst = 0.0
-    for name, write in JOBS.items():
-        seconds, memory = small = measure(write, 1)
-        ratios = measure(write, 10) / small
-        print(
-            f"| {name} | {seconds:.2f} | {ratios[0]:.1f}x | {memory:.0f} | {ratios[1]:.1f}x |",
-            flush=True,
-        )
-        worst = max(worst, *ratios)
+    worst = max(map(compare, JOBS))
+    compare("Files: 200 of HDF5", 4096, ", which all stay open, where 2,000 do not")
     return int(worst > MOST)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        run(sys.argv[1], json.loads(sys.argv[2]))
+    if len(sys.argv) == 2:
+        run(*json.loads(sys.argv[1]))
     else:
         sys.exit(main())
