@@ -29,7 +29,7 @@ def write(stem: Path, images: NDArray[np.uint8], labels: NDArray[np.int64]) -> N
         file["image"], file["label"] = images, labels
     group = zarr.open_group(f"{stem}.zarr", mode="w")
     for name, data in [("image", images), ("label", labels)]:
-        # A shuffle decompresses a chunk for each sample, so chunks are small, and gathered in shards.
+        # A shuffle decompresses a chunk for each sample, so chunks are small and in shards.
         rest = data.shape[1:]
         group.create_array(name, data=data, chunks=(1, *rest), shards=(256, *rest))
 
