@@ -6,6 +6,7 @@ import itertools
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -351,6 +352,49 @@ def test_a_fork_does_not_hang_on_a_fall_back_read(tmp_path):
         print("done")
     """
     assert run_python(script, tmp_path / "a.h5") == "done\n"
+
+
+# Python's locks are semaphores. With this, a worker holds each for long enough to be caught at it.
+SLOW_UNLOCK = """
+    #include <dlfcn.h>
+    #include <unistd.h>
+
+    extern "C" int sem_post(void* semaphore) {
+      if (gettid() != getpid()) usleep(2000);
+      return reinterpret_cast<int (*)(void*)>(dlsym(RTLD_NEXT, "sem_post"))(semaphore);
+    }
+"""
+
+
+@pytest.mark.parametrize("is_traced", [False, True])
+def test_a_fork_does_not_hang_on_a_worker_that_is_entering_python(is_traced, tmp_path):
+    library = tmp_path / "slow.so"
+    command = ["g++", "-shared", "-fPIC", "-xc++", "-", "-o", library]
+    subprocess.run(command, input=SLOW_UNLOCK, text=True, check=True)
+    script = """
+        import os, signal, sys, time, tracemalloc
+        import numpy as np
+        from turboloader import Arrays, Loader, transforms as T
+
+        def has_ended(child):
+            deadline = time.monotonic() + 20
+            while time.monotonic() < deadline:
+                if os.waitpid(child, os.WNOHANG)[0]:
+                    return True
+                time.sleep(0.001)
+            os.kill(child, signal.SIGKILL)
+
+        if sys.argv[1] == "True":
+            tracemalloc.start()
+        rows = Arrays(x=np.zeros((10 if tracemalloc.is_tracing() else 100, 8, 8, 3), "u1"))
+        for _ in Loader(rows, 1, num_workers=1, transform=T.Resize(2) | abs, output="numpy"):
+            time.sleep(0.001)
+            if (child := os.fork()) == 0:
+                os._exit(0)
+            assert has_ended(child)
+        print("done")
+    """
+    assert run_python(script, is_traced, env={"LD_PRELOAD": str(library)}) == "done\n"
 
 
 def test_a_forked_child_leaves_its_parents_worker_processes_alone():

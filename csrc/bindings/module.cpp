@@ -90,6 +90,7 @@ void bind_facts(py::module_& module) {
 
 PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   using namespace turboloader::bindings;
+  WithGil::guard_forks();
   bind_errors(module);
   bind_random(module);
   bind_facts(module);

@@ -1,11 +1,50 @@
 #include "bindings/python.h"
 
+#include <mutex>
+
 namespace turboloader::bindings {
 namespace {
 
 PyObject* bad_sample = nullptr;  // Never released.
+std::mutex new_state_mutex;
 
 }  // namespace
+
+WithGil::WithGil() {
+  or_park([this] {
+    if (PyGILState_GetThisThreadState() == nullptr) {
+      while (Py_IsInitialized() == 0) sleep_long();
+      const std::scoped_lock lock(new_state_mutex);
+      made_ = PyThreadState_New(PyInterpreterState_Main());
+    }
+    if (made_ == nullptr) {
+      state_ = PyGILState_Ensure();
+    } else {
+      PyEval_RestoreThread(made_);
+    }
+  });
+}
+
+WithGil::~WithGil() {
+  or_park([this] {
+    if (made_ == nullptr) {
+      PyGILState_Release(state_);
+    } else {
+      PyThreadState_Clear(made_);
+      PyThreadState_DeleteCurrent();
+    }
+  });
+}
+
+// These are Python's hooks and not pthread_atfork's, because they must wait without the GIL: under
+// tracemalloc, making a state takes it.
+void WithGil::guard_forks() {
+  const py::cpp_function lock([] { new_state_mutex.lock(); }, py::call_guard<WithoutGil>());
+  const py::cpp_function unlock([] { new_state_mutex.unlock(); });
+  py::module_::import("os").attr("register_at_fork")(py::arg("before") = lock,
+                                                     py::arg("after_in_parent") = unlock,
+                                                     py::arg("after_in_child") = unlock);
+}
 
 void bind_bad_sample(py::module_& module) {
   bad_sample = py::exception<DataError>(module, "BadSample", PyExc_ValueError).release().ptr();

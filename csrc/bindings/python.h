@@ -8,6 +8,12 @@
 // stuck then is caught by `or_park`, which stops the unwinding where it reaches us and lets the
 // thread sleep until the process ends, as Python 3.14 itself does. That cannot help within the
 // frames of another library, such as torch.
+//
+// Note: threads and fork
+//
+// A thread that is new to Python makes its state before it has the GIL, under a lock of the
+// interpreter's. Before 3.12, a child that is forked just then waits for that lock for ever. So
+// `WithGil` makes the state itself, and keeps forks away meanwhile.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -39,17 +45,16 @@ void or_park(const Call& call) {
 
 class WithGil {
  public:
-  WithGil() {
-    while (Py_IsInitialized() == 0 && PyGILState_GetThisThreadState() == nullptr) sleep_long();
-    or_park([this] { state_ = PyGILState_Ensure(); });
-  }
+  WithGil();
   WithGil(const WithGil&) = delete;
   WithGil& operator=(const WithGil&) = delete;
-  ~WithGil() {
-    or_park([this] { PyGILState_Release(state_); });
-  }
+  ~WithGil();
+
+  // To be called once, at import.
+  static void guard_forks();
 
  private:
+  PyThreadState* made_ = nullptr;  // For a thread that had none.
   PyGILState_STATE state_{};
 };
 

@@ -31,7 +31,8 @@ def epoch(source, shuffle=True, **arguments):
 
 
 READER = """
-import sys, turboloader
+import signal, sys, turboloader
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 source = turboloader.open(sys.argv[1], "x", disk_cache_bytes=10**8)
 for batch in turboloader.Loader(source, 4, True, output="numpy", num_workers=int(sys.argv[2])):
     print(flush=True)
