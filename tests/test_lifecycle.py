@@ -266,6 +266,7 @@ def test_ctrl_c_at_any_line_loses_nothing_in_silence(folder, arguments):
     for count in itertools.count():
         batches = iter(index_loader(folder, 6, num_workers=1, **arguments))
         seen = []
+        gc.disable()  # Python drops an interrupt that strikes in some old pass's __del__.
         sys.settrace(interrupt_at(count))
         try:
             seen.extend(batches)
@@ -274,6 +275,7 @@ def test_ctrl_c_at_any_line_loses_nothing_in_silence(folder, arguments):
             pass
         finally:
             sys.settrace(None)
+            gc.enable()
         try:
             seen.extend(batches)
         except RuntimeError as error:
@@ -332,6 +334,8 @@ def test_worker_processes_end_with_an_owner_that_they_can_reach():
     before = set(multiprocessing.active_children())
     Trainer()
     gc.collect()
+    for process in set(multiprocessing.active_children()) - before:
+        process.join(10)  # An older torch does not wait for a worker that it has terminated.
     assert set(multiprocessing.active_children()) <= before
 
 
