@@ -134,6 +134,11 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
     const auto planes = [](uint8_t* first, size_t apart) {
       return Rgb{first, first + apart, first + 2 * apart};
     };
+    const auto reverse = [&](const uint8_t* from, size_t from_apart, uint8_t* to, size_t to_apart) {
+      for (size_t run = 0; run < line.runs; ++run) {
+        kernels_.reverse(from + run * from_apart, line.width, to + run * to_apart);
+      }
+    };
     uint8_t* const reversed = rows_.reserve(line.pitch);
     for (size_t row = 0; row < y.size(); ++row) {
       const uint8_t* pixels = source.row(y[row].first);
@@ -148,10 +153,14 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
         pixels = values;
         apart = line.run_pitch;
       }
-      for (size_t run = 0; mirrored && run < line.runs; ++run) {
-        kernels_.reverse(pixels + run * apart, line.width, reversed + run * line.run_pitch);
+      if (!mirrored) {
+        store(row, pixels, apart);
+      } else if (type == DType::kUint8) {
+        reverse(pixels, apart, out + row * line.width, pass.output.pixels());
+      } else {
+        reverse(pixels, apart, reversed, line.run_pitch);
+        store(row, reversed, line.run_pitch);
       }
-      store(row, mirrored ? reversed : pixels, mirrored ? line.run_pitch : apart);
     }
     return;
   }
