@@ -127,6 +127,65 @@ def test_a_store_that_vanishes_does_not_turn_into_fill_values(tmp_path):
         read_all(source)
 
 
+LAYOUTS = {  # The options, and what holds rows 2 and 3.
+    "flat": ({"zarr_format": 2}, "1.0"),
+    "nested": ({}, "c/1/0"),
+    "a whole folder": ({}, "c/1"),
+    "sharded": ({"chunks": (1, 3), "shards": (2, 3)}, "c/1/0"),
+    "in the fall-back": ({"zarr_format": 2, "compressors": {"id": "bz2"}}, "1.0"),
+}
+
+
+@falls_back
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_link_to_nothing_is_not_a_chunk_of_fill_values(tmp_path, layout):
+    (options, key), path = LAYOUTS[layout], tmp_path / "a.zarr"
+    zarr.create_array(path, shape=(6, 3), dtype="i4", **{"chunks": (2, 3)} | options)[:4] = 1
+    target = (path / key).rename(tmp_path / "target")
+    (path / key).symlink_to(target)
+    assert read_all(path)[:, 0].tolist() == [1, 1, 1, 1, 0, 0]
+    target.rename(tmp_path / "gone")
+    with pytest.raises(DataError, match=r"a\.zarr, row 2.*link to nothing"):
+        read_all(path)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("lose", [lambda path: path.unlink(), lambda path: path.write_text("{}")])
+def test_an_array_that_has_lost_its_metadata_is_not_left_out_in_silence(tmp_path, version, lose):
+    zarr.save_group(str(tmp_path), x=np.ones(4), y=np.ones((4, 2)), zarr_format=version)
+    lose(tmp_path / "y" / (".zarray" if version == 2 else "zarr.json"))
+    with pytest.warns(UserWarning, match="left out: y.* has chunks, but no metadata"):
+        Zarr(tmp_path)
+
+
+@pytest.mark.parametrize("compressor", ["zlib", "bz2"])
+def test_old_nested_stores_do_not_declare_their_separator(tmp_path, compressor):
+    array = np.arange(12).reshape(6, 2) // 4  # The first chunk is absent.
+    options = {"zarr_format": 2, "chunk_key_encoding": {"name": "v2", "separator": "/"}}
+    zarr.create_array(
+        tmp_path, data=array, chunks=(2, 2), compressors={"id": compressor}, **options
+    )
+    metadata = json.loads((tmp_path / ".zarray").read_text())
+    del metadata["dimension_separator"]
+    (tmp_path / ".zarray").write_text(json.dumps(metadata))
+    if compressor == "zlib":
+        assert_equal(read_all(tmp_path), array)
+    else:  # zarr would give nothing but fill values.
+        with pytest.raises(DataError, match='add "dimension_separator"'):
+            Zarr(tmp_path)
+
+
+@falls_back
+def test_each_pass_sees_the_values_that_were_written_before_it(tmp_path):
+    group = zarr.open_group(tmp_path, mode="w")
+    numbers, words = (group.create_array(x, shape=4, dtype=y) for x, y in [("n", "i4"), ("s", str)])
+    loader = Loader(tmp_path, 4, fields=["n", "s"])
+    for value in (1, 2, 0):
+        numbers[:], words[:] = value, str(value)
+        ((found_numbers, found_words),) = loader
+        assert (found_numbers.tolist(), found_words) == ([value] * 4, [str(value)] * 4)
+
+
 @falls_back
 @pytest.mark.parametrize("version", [2, 3])
 def test_groups_objects_and_zip_stores(tmp_path, version):

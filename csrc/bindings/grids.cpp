@@ -48,7 +48,8 @@ void bind_descriptions(py::module_& module) {
            "has_checksum"_a);
   py::class_<ZarrKeys>(module, "ZarrKeys")
       .def(py::init<std::string, std::string, size_t, std::string>(), "prefix"_a, "separator"_a,
-           "rank"_a, "metadata_path"_a);
+           "rank"_a, "metadata_path"_a)
+      .def("refuse_broken_link", &ZarrKeys::refuse_broken_link, "file"_a);
 }
 
 // `decode(position)` gives the whole chunk.

@@ -30,6 +30,21 @@ void read_index(const File& shard, const Sharding& sharding, Chunk& index, Readi
 
 }  // namespace
 
+std::string ZarrKeys::path_of(const Shape& file) const {
+  std::string path = prefix;
+  for (size_t axis = 0; axis < file.size(); ++axis) {
+    path += (axis == 0 ? "" : separator) + std::to_string(file[axis]);
+  }
+  return path;
+}
+
+void ZarrKeys::refuse_broken_link(const Shape& file) const {
+  const std::string path = path_of(file);
+  if (!remote::is_remote(path) && has_broken_link(path)) {
+    throw DataError("the chunk's file, or its folder, is a symbolic link to nothing");
+  }
+}
+
 ZarrGrid::ZarrGrid(GridLayout layout, Chain chain, ZarrKeys keys, std::optional<Sharding> sharding)
     : FileGrid(std::move(layout), std::move(chain)),
       keys_(std::move(keys)),
@@ -51,25 +66,17 @@ ZarrGrid::Location ZarrGrid::locate(uint64_t number) const {
   return location;
 }
 
-std::string ZarrGrid::path_of(const Shape& file) const {
-  std::string path = keys_.prefix;
-  for (size_t axis = 0; axis < file.size(); ++axis) {
-    path += (axis == 0 ? "" : keys_.separator) + std::to_string(file[axis]);
-  }
-  return path;
-}
-
 std::optional<std::string> ZarrGrid::path_of_chunk(uint64_t number) const {
-  return sharding_ ? std::nullopt : std::optional(path_of(locate(number).file));
+  return sharding_ ? std::nullopt : std::optional(keys_.path_of(locate(number).file));
 }
 
 std::optional<File> ZarrGrid::open(const Shape& file, Access access, Reading& reading) const {
-  std::optional<File> opened = reading.files.open_if_present(path_of(file), access);
-  // An absent file means fill values, unless the whole array has been removed or unmounted.
-  if (!opened && !reading.files.open_if_present(keys_.metadata_path, Access::kParts)) {
+  if (auto opened = reading.files.open_if_present(keys_.path_of(file), access)) return opened;
+  if (!reading.files.open_if_present(keys_.metadata_path, Access::kParts)) {
     throw DataError("the array has vanished since it was opened");
   }
-  return opened;
+  keys_.refuse_broken_link(file);
+  return std::nullopt;
 }
 
 std::optional<FileGrid::Extent> ZarrGrid::find(uint64_t number, Access access,
@@ -112,7 +119,7 @@ std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const Sharding& sharding
 
 std::string ZarrGrid::describe(uint64_t number) const {
   const Location location = locate(number);
-  const std::string path = remote::plain_url(path_of(location.file));
+  const std::string path = remote::plain_url(keys_.path_of(location.file));
   return sharding_ ? "chunk " + std::to_string(location.entry) + " of " + path : "chunk " + path;
 }
 

@@ -18,6 +18,10 @@ struct ZarrKeys {
   std::string separator;
   size_t rank = 0;  // The grid may have further axes, within an item.
   std::string metadata_path;
+
+  std::string path_of(const Shape& file) const;
+  // An absent file means fill values. Throws DataError if it is a link to nothing instead.
+  void refuse_broken_link(const Shape& file) const;
 };
 
 // A file for each chunk, or for each shard.
@@ -32,7 +36,6 @@ class ZarrGrid : public FileGrid {
   };
 
   Location locate(uint64_t number) const;
-  std::string path_of(const Shape& file) const;
   std::optional<File> open(const Shape& file, Access access, Reading& reading) const;
   std::optional<std::string> path_of_chunk(uint64_t number) const override;
   std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,

@@ -51,6 +51,16 @@ FileVersion version_in(const struct stat& status) {
 
 }  // namespace
 
+bool has_broken_link(std::string path) {
+  struct stat status{};
+  while (::lstat(path.c_str(), &status) != 0) {
+    const size_t slash = path.rfind('/');
+    if (slash == std::string::npos) return false;
+    path.resize(slash);
+  }
+  return S_ISLNK(status.st_mode) && ::stat(path.c_str(), &status) != 0;
+}
+
 Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
 }

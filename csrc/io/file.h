@@ -26,6 +26,9 @@ class Descriptor {
   int number_;
 };
 
+// Whether a local path, or a folder on the way to it, is a symbolic link to nothing.
+bool has_broken_link(std::string path);
+
 // How a file is going to be read. Opening a remote one fetches all of it, or only its version.
 enum class Access : uint8_t { kWhole, kParts };
 

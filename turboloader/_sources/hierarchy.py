@@ -12,7 +12,7 @@ from typing import Any
 from turboloader import _files
 from turboloader._errors import DataError, bad_file, listed, no_such_field, printable, warn
 from turboloader._fields import FieldsArgument
-from turboloader._sources import fallback
+from turboloader._sources import fallback, objects
 from turboloader._sources.grids import GridSource, Table
 from turboloader._sources.source import Place
 from turboloader._sources.stored import Damaged, StoredArray, Unfit
@@ -39,6 +39,9 @@ class Node(abc.ABC):
     @abc.abstractmethod
     def describe(self) -> StoredArray:
         """Raises Unfit."""
+
+    def vet_group(self) -> None:  # noqa: B027
+        """Raises Damaged if it only looks like one."""
 
 
 def _natural(name: str) -> list[Any]:
@@ -113,6 +116,7 @@ def _survey(
                 with noting(name):
                     arrays[name] = _check_fit(leaf, sample)
         elif node.identity not in above:
+            node.vet_group()
             for name in sorted(node.children(), key=_natural):
                 with noting(below := f"{path}/{name}".lstrip("/")):
                     if (child := node.child(name)) is not None:
@@ -181,6 +185,10 @@ class HierarchySource(GridSource):
         return tables
 
     def _check_unchanged(self) -> None:
+        objects.forget_rows()
+        self._check_layouts()
+
+    def _check_layouts(self) -> None:
         if _stamps(self._tables) == self._stamps:
             return
         try:

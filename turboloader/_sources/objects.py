@@ -14,6 +14,13 @@ from turboloader._sources.stored import StoredArray
 
 _CACHE_BYTES = 2**30
 _MAX_OBJECTS = 2**24  # They take about as much as max_sample_bytes allows by default.
+_era = object()  # Rows that were read in another are not used.
+
+
+def forget_rows() -> None:
+    """For a new pass, since values may have changed in place."""
+    global _era
+    _era = object()
 
 
 class ObjectReader:
@@ -24,7 +31,7 @@ class ObjectReader:
         self._arrays = arrays
         most = _CACHE_BYTES // max(slab_bytes(arrays[0]), 1) if cut.window else 1
         keeping = functools.lru_cache(maxsize=min(max(most, 1), 64))
-        self._rows: Callable[[StoredArray, int], Any] = keeping(_read_rows)
+        self._rows: Callable[[StoredArray, int, object], Any] = keeping(_read_rows)
 
     def _read(self, index: int) -> Any:
         segment, corner = self._cut.find(index)
@@ -33,7 +40,7 @@ class ObjectReader:
             _check_count(math.prod(array.shape))
             return array.read_in_library(())
         chunk, row = divmod(corner[0], chunk_rows(array))
-        return self._rows(array, chunk)[row]
+        return self._rows(array, chunk, _era)[row]
 
     def as_python(self, index: int) -> Any:
         return _to_python(self._read(index), self._arrays[0].element)
@@ -53,7 +60,7 @@ def _check_count(count: int) -> None:
         raise _core.BadSample(f"it is too large: it would take {count:,} Python objects at once")
 
 
-def _read_rows(array: StoredArray, chunk: int) -> Any:
+def _read_rows(array: StoredArray, chunk: int, era: object) -> Any:
     rows = chunk_rows(array)
     _check_count(min(rows, array.shape[0]) * math.prod(array.shape[1:]))
     return array.read_in_library((slice(chunk * rows, (chunk + 1) * rows),))

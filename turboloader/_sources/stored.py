@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from turboloader import _core, _tensors
 from turboloader._seeds import derive
 from turboloader._sources import cf, fallback
+from turboloader._sources.zarr_keys import ChunkKeys
 
 Codecs: TypeAlias = tuple[tuple[str, int], ...]  # Names and item sizes, in the order of writing.
 Shape: TypeAlias = tuple[int, ...]
@@ -58,13 +59,13 @@ class InFile:
 
 @dataclasses.dataclass(frozen=True)
 class InFolder:
-    keys: tuple[bytes, str, int, bytes]  # The arguments of _core.ZarrKeys.
+    keys: ChunkKeys
     codecs: Codecs
     sharding: tuple[Shape, bool, bool, bool] | None  # Those of _core.Sharding.
 
     def grid(self, layout: _core.GridLayout) -> _core.Grid:
         sharding = None if self.sharding is None else _core.Sharding(*self.sharding)
-        return _core.ZarrGrid(layout, self.codecs, _core.ZarrKeys(*self.keys), sharding)
+        return _core.ZarrGrid(layout, self.codecs, self.keys.native(), sharding)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +82,7 @@ class InHeap:
 class InLibrary:
     open: fallback.Opener
     metadata: str | None = None  # Its file, where that is apart from the values.
+    keys: ChunkKeys | None = None
 
 
 class _Part(NamedTuple):
@@ -159,7 +161,7 @@ class StoredArray:
         if isinstance(storage, InLibrary):
             return storage.metadata
         if isinstance(storage, InFolder):
-            return os.fsdecode(storage.keys[3])
+            return storage.keys.metadata
         return storage.path if isinstance(storage, InFile) and storage.version is None else None
 
     def layout(self) -> object:
@@ -208,6 +210,8 @@ class StoredArray:
     def read_in_library(self, where: tuple[slice, ...]) -> Any:
         assert isinstance(self.storage, InLibrary | InHeap)
         values = fallback.read(self.storage.open, self.identity, where)
+        if isinstance(self.storage, InLibrary) and self.storage.keys is not None:
+            self.storage.keys.refuse_broken_links(where, self.shape)
         for name in self.member:
             values = values[name]
         return values

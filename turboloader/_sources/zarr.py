@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import time
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,9 +18,10 @@ from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, locations
 from turboloader._sources.source import MAX_SAMPLE_BYTES
-from turboloader._sources.stored import StoredArray
+from turboloader._sources.stored import Damaged, StoredArray
 
 _MAX_METADATA_BYTES = 2**26
+_CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
 
 
 def is_zarr_object(value: object) -> bool:
@@ -149,6 +151,13 @@ class _StoredNode(Node):
         key = self._below(name)
         return _StoredNode(self._store, key) if self._store.is_folder(key) else None
 
+    def vet_group(self) -> None:
+        if self._metadata or self._json(".zgroup"):
+            return
+        chunks = filter(_CHUNK_NAME.fullmatch, self._store.names(self._key))
+        if not all(self._store.is_folder(self._below(name)) for name in chunks):
+            raise Damaged("has chunks, but no metadata")
+
     def describe(self) -> StoredArray:
         metadata = self._metadata
         if "attributes" not in metadata:
@@ -235,7 +244,7 @@ class Zarr(HierarchySource):
     def _watch(self) -> None:
         """Chunks do not tell their type or shape. With many arrays, this takes 1% of the time."""
         if not self._is_remote() and (start := time.monotonic()) >= self._built.get("due", 0):
-            self._check_unchanged()
+            self._check_layouts()
             if len(self._stamps) > 16:
                 self._built["due"] = start + 100 * (time.monotonic() - start)
 

@@ -1,6 +1,7 @@
 """From a Zarr array's metadata, of version 2 or 3, to where its bytes are."""
 
 import base64
+import contextlib
 import dataclasses
 import json
 import math
@@ -24,6 +25,7 @@ from turboloader._sources.stored import (
     c_strides,
     variable_length,
 )
+from turboloader._sources.zarr_keys import ChunkKeys
 from turboloader._sources.zarr_remote import remote_store
 
 _NATIVE = ("zlib", "gzip", "zstd", "lz4", "blosc", "shuffle", "fletcher32", "crc32c")
@@ -121,19 +123,28 @@ def _describe(
     if shard is not None:
         visible = visible[: len(visible) - ("crc32c" in str(shard.get("index_codecs")))]
     array = StoredArray(folder, shape, dtype, InLibrary(open_array), inner, "+".join(visible))
+    keys = _keys(folder, metadata, chunks) if is_local else None
     if _tensors.is_numeric(dtype):
         array = dataclasses.replace(array, attributes=_cf_attributes(metadata, dtype))
-        native = (_natively_v2 if is_v2 else _natively_v3)(array, metadata, codecs, chunks)
-        if native is not None and is_local:
+        natively = _natively_v2 if is_v2 else _natively_v3
+        if keys is not None and (native := natively(array, metadata, codecs, keys)):
             return native
 
+    if (
+        is_v2
+        and keys is not None
+        and keys.separator != (metadata.get("dimension_separator") or ".")
+    ):
+        raise Damaged('has its chunks in folders; add "dimension_separator": "/" to its .zarray')
     opened = open_array()  # What zarr cannot read is refused now, and not in some batch.
     element: Any = str if "vlen-utf8" in names else bytes if "vlen-bytes" in names else None
     if "vlen-array" in names:
         element = np.dtype(codecs[names.index("vlen-array")].options["dtype"])
     dtype = opened.dtype if element is None else variable_length(element)
     metadata_file = os.path.join(folder, ".zarray" if is_v2 else "zarr.json") if is_local else None
-    return dataclasses.replace(array, dtype=dtype, storage=InLibrary(open_array, metadata_file))
+    return dataclasses.replace(
+        array, dtype=dtype, storage=InLibrary(open_array, metadata_file, keys)
+    )
 
 
 def _number(value: Any, dtype: np.dtype[Any]) -> Any:
@@ -181,15 +192,30 @@ def _byte_codecs(codecs: list[_Codec]) -> Codecs | None:
     return tuple((name, int(options.get("elementsize", 4))) for name, options in codecs)
 
 
-def _keys(array: StoredArray, prefix: str, separator: str, metadata: str) -> Any:
+def _keys(folder: str, metadata: dict[str, Any], extents: Shape) -> ChunkKeys | None:
+    """None if only zarr knows where the chunks are."""
+    if metadata["zarr_format"] == 2:
+        prefix, name = "", ".zarray"
+        separator = metadata.get("dimension_separator") or _guess_separator(folder)
+    else:
+        encoding, name = _named(metadata["chunk_key_encoding"]), "zarr.json"
+        is_known = encoding.name in ("default", "v2") and not metadata.get("storage_transformers")
+        if not is_known or _named(metadata["chunk_grid"]).name != "regular":
+            return None
+        prefix, separator = ("c", "/") if encoding.name == "default" else ("", ".")
+        separator = encoding.options.get("separator", separator)
     if separator not in (".", "/"):
         raise ValueError(f"its separator is {separator!r}")
-    rank = len(array.shape)
-    start = f"{prefix}{separator}" if prefix and rank else prefix or ("" if rank else "0")
-    start_path, metadata_path = (
-        os.fsencode(os.path.join(array.identity, x)) for x in (start, metadata)
-    )
-    return start_path, separator, rank, metadata_path
+    return ChunkKeys(folder, prefix, separator, extents, os.path.join(folder, name))
+
+
+def _guess_separator(folder: str) -> str:
+    """Nested stores are older than the entry that declares them."""
+    sample = "0"
+    if not _files.is_remote(folder):  # Any chunk will do, and that one may be absent.
+        with contextlib.suppress(PermissionError), os.scandir(folder) as entries:
+            sample = next((entry.name for entry in entries if entry.name[0].isdigit()), sample)
+    return "/" if _files.isdir(os.path.join(folder, sample)) else "."
 
 
 def _transposed_strides(chunks: Shape, order: list[int], item_bytes: int) -> Shape:
@@ -199,25 +225,18 @@ def _transposed_strides(chunks: Shape, order: list[int], item_bytes: int) -> Sha
 
 
 def _natively_v2(
-    array: StoredArray, metadata: dict[str, Any], codecs: list[_Codec], chunks: Shape
+    array: StoredArray, metadata: dict[str, Any], codecs: list[_Codec], keys: ChunkKeys
 ) -> StoredArray | None:
     if (chain := _byte_codecs(codecs)) is None:
         return None
+    chunks = keys.extents
     order = list(range(len(chunks)))[:: -1 if metadata.get("order") == "F" else 1]
-    keys = _keys(
-        array, "", metadata.get("dimension_separator") or _guess_separator(array), ".zarray"
-    )
     return dataclasses.replace(
         array,
         storage=InFolder(keys, chain, None),
         strides=_transposed_strides(chunks, order, array.dtype.itemsize),
         fill=_fill(metadata, array.dtype),
     )
-
-
-def _guess_separator(array: StoredArray) -> str:
-    """Nested stores are older than the entry that declares them."""
-    return "/" if _files.isdir(os.path.join(array.identity, "0")) else "."
 
 
 def _sharding(options: dict[str, Any], shard: Shape, chunks: Shape) -> Any:
@@ -232,11 +251,11 @@ def _sharding(options: dict[str, Any], shard: Shape, chunks: Shape) -> Any:
 
 
 def _natively_v3(
-    array: StoredArray, metadata: dict[str, Any], codecs: list[_Codec], outer: Shape
+    array: StoredArray, metadata: dict[str, Any], codecs: list[_Codec], keys: ChunkKeys
 ) -> StoredArray | None:
     chunks, sharding = array.read_chunks, None
     if [codec.name for codec in codecs] == ["sharding_indexed"]:
-        if (sharding := _sharding(codecs[0].options, outer, chunks)) is None:
+        if (sharding := _sharding(codecs[0].options, keys.extents, chunks)) is None:
             return None
         codecs = [_named(each) for each in codecs[0].options["codecs"]]
 
@@ -249,13 +268,8 @@ def _natively_v3(
             if given in ("C", "F")
             else [order[n] for n in given]
         )
-    chain, encoding = _byte_codecs(codecs[1:]), _named(metadata["chunk_key_encoding"])
-    if codecs[0].name != "bytes" or chain is None or metadata.get("storage_transformers"):
+    if codecs[0].name != "bytes" or (chain := _byte_codecs(codecs[1:])) is None:
         return None
-    if encoding.name not in ("default", "v2") or _named(metadata["chunk_grid"]).name != "regular":
-        return None
-    prefix, separator = ("c", "/") if encoding.name == "default" else ("", ".")
-    keys = _keys(array, prefix, encoding.options.get("separator", separator), "zarr.json")
     dtype = array.dtype.newbyteorder(">" if codecs[0].options.get("endian") == "big" else "<")
     return dataclasses.replace(
         array,
