@@ -59,9 +59,10 @@ using Blend = void(const uint8_t* lines, ptrdiff_t stride, size_t width, const F
                    uint8_t* out);
 
 // out[i] = (levels[i] / 255 - mean[i]) / deviation[i], each operation rounded to float32, as
-// torchvision does it. The result is stored as `type`, a float type.
+// torchvision does it. The result is stored as `type`, a float type. `is_uniform` promises that
+// all means are equal, and all deviations, which saves much where there is no vector division.
 using Normalize = void(const uint8_t* levels, const float* mean, const float* deviation,
-                       size_t count, DType type, uint8_t* out);
+                       bool is_uniform, size_t count, DType type, uint8_t* out);
 
 // x * kLevelHigh + x * kLevelLow equals x / 255.0f for every level, without the division.
 constexpr float kLevelHigh = 0x1.01p-8F;

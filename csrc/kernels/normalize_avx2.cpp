@@ -17,10 +17,10 @@ __m128i to_bfloat16(__m256 values) {
 
 }  // namespace
 
-void normalize(const uint8_t* levels, const float* mean, const float* deviation, size_t count,
-               DType type, uint8_t* out) {
+void normalize(const uint8_t* levels, const float* mean, const float* deviation, bool is_uniform,
+               size_t count, DType type, uint8_t* out) {
   if (count < kLanes) {
-    scalar::normalize(levels, mean, deviation, count, type, out);
+    scalar::normalize(levels, mean, deviation, is_uniform, count, type, out);
     return;
   }
   const auto values = [=](size_t i) {

@@ -10,16 +10,18 @@ constexpr size_t kLanes = 8;
 #ifdef __aarch64__
 constexpr bool kHasFloat16 = true;
 
-float32x4_t divide(float32x4_t a, float32x4_t b) { return vdivq_f32(a, b); }
+auto divide_by(float32x4_t b) {
+  return [=](float32x4_t a) { return vdivq_f32(a, b); };
+}
 #else
 constexpr bool kHasFloat16 = false;  // The conversion is optional on 32-bit ARM.
 
 // Two Newton steps on the reciprocal's estimate: within a few units in the last place.
-float32x4_t divide(float32x4_t a, float32x4_t b) {
+auto divide_by(float32x4_t b) {
   float32x4_t reciprocal = vrecpeq_f32(b);
   reciprocal = vmulq_f32(reciprocal, vrecpsq_f32(b, reciprocal));
   reciprocal = vmulq_f32(reciprocal, vrecpsq_f32(b, reciprocal));
-  return vmulq_f32(a, reciprocal);
+  return [=](float32x4_t a) { return vmulq_f32(a, reciprocal); };
 }
 #endif
 
@@ -31,26 +33,32 @@ uint16x4_t to_bfloat16(float32x4_t values) {
 
 }  // namespace
 
-void normalize(const uint8_t* levels, const float* mean, const float* deviation, size_t count,
-               DType type, uint8_t* out) {
+void normalize(const uint8_t* levels, const float* mean, const float* deviation, bool is_uniform,
+               size_t count, DType type, uint8_t* out) {
   if (count < kLanes || (type == DType::kFloat16 && !kHasFloat16)) {
-    scalar::normalize(levels, mean, deviation, count, type, out);
+    scalar::normalize(levels, mean, deviation, is_uniform, count, type, out);
     return;
   }
-  const auto values = [=](uint16x4_t four, size_t i) {
+  const auto unit = [](uint16x4_t four) {
     const float32x4_t level = vcvtq_f32_u32(vmovl_u16(four));
-    const float32x4_t unit =
-        vaddq_f32(vmulq_n_f32(level, kLevelHigh), vmulq_n_f32(level, kLevelLow));
-    return divide(vsubq_f32(unit, vld1q_f32(mean + i)), vld1q_f32(deviation + i));
+    return vaddq_f32(vmulq_n_f32(level, kLevelHigh), vmulq_n_f32(level, kLevelLow));
   };
-  const auto each = [=](auto store) {
-    for (size_t next = 0; next < count; next += kLanes) {
-      const size_t i = next + kLanes <= count ? next : count - kLanes;  // May overlap.
+  const auto run = [=](auto standardize, auto store) {
+    const auto step = [=](size_t i) {
       const uint16x8_t eight = vmovl_u8(vld1_u8(levels + i));
-      store(i, values(vget_low_u16(eight), i));
-      store(i + 4, values(vget_high_u16(eight), i + 4));
-    }
+      store(i, standardize(unit(vget_low_u16(eight)), i));
+      store(i + 4, standardize(unit(vget_high_u16(eight)), i + 4));
+    };
+    const size_t last = count - kLanes;
+    for (size_t i = 0; i < last; i += kLanes) step(i);
+    step(last);  // May overlap.
   };
+  const auto varying = [=](float32x4_t v, size_t i) {
+    return divide_by(vld1q_f32(deviation + i))(vsubq_f32(v, vld1q_f32(mean + i)));
+  };
+  const auto uniform = [centre = vld1q_f32(mean), divide = divide_by(vld1q_f32(deviation))](
+                           float32x4_t v, size_t /*i*/) { return divide(vsubq_f32(v, centre)); };
+  const auto each = [=](auto store) { is_uniform ? run(uniform, store) : run(varying, store); };
   auto* halves = reinterpret_cast<uint16_t*>(out);
   if (type == DType::kFloat32) {
     each([=](size_t i, float32x4_t v) { vst1q_f32(reinterpret_cast<float*>(out) + i, v); });

@@ -3,8 +3,8 @@
 
 namespace turboloader::scalar {
 
-void normalize(const uint8_t* levels, const float* mean, const float* deviation, size_t count,
-               DType type, uint8_t* out) {
+void normalize(const uint8_t* levels, const float* mean, const float* deviation,
+               bool /*is_uniform*/, size_t count, DType type, uint8_t* out) {
   const auto store = [=](auto* values, auto convert) {
     for (size_t i = 0; i < count; ++i) {
       values[i] = convert((static_cast<float>(levels[i]) / 255 - mean[i]) / deviation[i]);

@@ -118,7 +118,8 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
       if (type == DType::kUint8) {
         std::memcpy(to, values, line.run_length);
       } else {
-        kernels_.normalize(values, &mean_[at], &deviation_[at], line.run_length, type, to);
+        kernels_.normalize(values, &mean_[at], &deviation_[at], line.pixel_step == 1,
+                           line.run_length, type, to);
       }
     }
   };

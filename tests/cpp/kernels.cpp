@@ -109,10 +109,15 @@ TEST_CASE("normalising gives the reference's result at every length and type") {
       mean.push_back(static_cast<float>(dice.between(0, 1000)) / 1000);
       deviation.push_back(static_cast<float>(dice.between(1, 1000)) / 1000);
     }
+    const bool is_uniform = dice.between(0, 1) == 1;
+    if (is_uniform) {
+      mean = std::vector<float>(count, mean.front());
+      deviation = std::vector<float>(count, deviation.front());
+    }
     const auto compare = [&](DType type, auto bits) {
       const auto run = [&](Normalize* normalize) {
         std::vector<decltype(bits)> out(count);
-        normalize(levels.data(), mean.data(), deviation.data(), count, type,
+        normalize(levels.data(), mean.data(), deviation.data(), is_uniform, count, type,
                   reinterpret_cast<uint8_t*>(out.data()));
         return out;
       };
