@@ -168,6 +168,8 @@ def test_old_nested_stores_do_not_declare_their_separator(tmp_path, compressor):
     metadata = json.loads((tmp_path / ".zarray").read_text())
     del metadata["dimension_separator"]
     (tmp_path / ".zarray").write_text(json.dumps(metadata))
+    for n in range(30):
+        (tmp_path / f"{n} notes.txt").touch()
     if compressor == "zlib":
         assert_equal(read_all(tmp_path), array)
     else:  # zarr would give nothing but fill values.

@@ -214,7 +214,8 @@ def _guess_separator(folder: str) -> str:
     sample = "0"
     if not _files.is_remote(folder):  # Any chunk will do, and that one may be absent.
         with contextlib.suppress(PermissionError), os.scandir(folder) as entries:
-            sample = next((entry.name for entry in entries if entry.name[0].isdigit()), sample)
+            names = (entry.name for entry in entries)
+            sample = next((name for name in names if name.replace(".", "").isdigit()), sample)
     return "/" if _files.isdir(os.path.join(folder, sample)) else "."
 
 
