@@ -143,8 +143,8 @@ TEST_CASE("a pool sheds a buffer that it can spare, and grows wary if it could n
 
 TEST_CASE("a pool frees the buffers of a burst once it is over") {
   auto pool = std::make_shared<BufferPool>(4);
-  std::vector<std::shared_ptr<uint8_t>> held;
-  for (int i = 0; i < 4; ++i) held.push_back(pool->acquire(100, true));
+  std::vector<std::shared_ptr<uint8_t>> held(4);
+  for (auto& buffer : held) buffer = pool->acquire(100, true);
   held.clear();
   for (uint64_t i = 0; i < 3 * Surplus::kFirstPatience; ++i) {
     std::this_thread::sleep_for(std::chrono::microseconds(10));  // For a coarse clock.
