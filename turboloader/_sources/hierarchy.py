@@ -97,6 +97,7 @@ def _survey(
     arrays: dict[str, StoredArray] = {}
     unfit: dict[str, Unfit] = {}
     seen: set[Hashable] = set()
+    described: dict[Hashable, StoredArray] = {}
     visits = itertools.count(1)
 
     @contextlib.contextmanager
@@ -112,7 +113,9 @@ def _survey(
         if next(visits) > 1000 + 20 * len(seen):
             raise bad_file(place.path, "its links give it too many paths; name arrays with fields=")
         if not node.is_group:
-            for name, leaf in _leaves(path, node.describe()):
+            if node.identity not in described:
+                described[node.identity] = node.describe()
+            for name, leaf in _leaves(path, described[node.identity]):
                 with noting(name):
                     arrays[name] = _check_fit(leaf, sample)
         elif node.identity not in above:
