@@ -1,8 +1,10 @@
 """Decompression bombs and absurd headers are refused within a second, in 2 GB of address space."""
 
+import bz2
 import functools
 import gzip
 import json
+import lzma
 import struct
 import tarfile
 import zipfile
@@ -16,6 +18,7 @@ from helpers import encode, picture, run_python, write
 from writers import example, framed, npy_bytes, record_header, tar_bytes, write_tar
 
 BOMBS = {}
+LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 
 
 def bomb(cause):
@@ -199,6 +202,11 @@ def hdf5_chunk(at):
 
 
 @bomb("too large")
+def hdf5_chunk_in_the_fall_back(at):
+    return hdf5(at, (1, 2**10), chunk=zeros(4, 15), chunks=(1, 2**10), compression=1, scaleoffset=0)
+
+
+@bomb("too large")
 def hdf5_strings(at):
     return hdf5(at, (2, 2**30), h5py.string_dtype(), chunks=(1, 2**10))
 
@@ -217,7 +225,7 @@ def hdf5_links(at):
     return at / "a.h5"
 
 
-def zarr_store(at, shape, chunks, codecs, content=b"x"):
+def zarr_store(at, shape, chunks, codecs, content=b"x", **more):
     metadata = {
         "zarr_format": 3,
         "node_type": "array",
@@ -225,8 +233,9 @@ def zarr_store(at, shape, chunks, codecs, content=b"x"):
         "data_type": "uint8",
         "fill_value": 0,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunks}},
-        "chunk_key_encoding": "default",
+        "chunk_key_encoding": {"name": "default"},
         "codecs": codecs,
+        **more,
     }
     write(at / "a.zarr/zarr.json", json.dumps(metadata).encode())
     write(at / "a.zarr/c/0/0", content)
@@ -256,6 +265,63 @@ def zarr_shard_index(at):
     return zarr_store(at, [2**40, 1], [2**40, 1], codecs)
 
 
+def zarr_fall_back(at, codec, content):
+    """Of version 2, with a filter that only zarr has."""
+    metadata = {"zarr_format": 2, "shape": [9], "chunks": [9], "dtype": "|u1", "order": "C"}
+    metadata |= {"fill_value": 0, "filters": [{"id": "delta", "dtype": "|u1"}]}
+    write(at / "a.zarr/.zarray", json.dumps({**metadata, "compressor": {"id": codec}}).encode())
+    write(at / "a.zarr/0", content)
+    return at / "a.zarr"
+
+
+def zstd_runs(blocks):
+    """A frame that does not state its size, of blocks that each repeat a byte for 128 KiB."""
+    return b"\x28\xb5\x2f\xfd\0\x38" + b"\x02\0\x10x" * (blocks - 1) + b"\x03\0\x10x"
+
+
+def stating_2_gib(codec, at):
+    return patched(codec.encode(bytes(999)), at, struct.pack("<I", 2**31 - 99))
+
+
+for codec, make in {
+    "zlib": lambda: zeros(4, 15),
+    "gzip": lambda: zeros(4),
+    "bz2": lambda: bz2.compress(bytes(2**24)) * 500,
+    "lzma": lambda: lzma.compress(bytes(2**24), preset=0) * 500,
+    "zstd": lambda: zstd_runs(2**16),
+    "lz4": lambda: stating_2_gib(numcodecs.LZ4(), 0),
+    "blosc": lambda: stating_2_gib(numcodecs.Blosc(), 4),
+}.items():
+    BOMBS[f"zarr_{codec}_in_the_fall_back"] = (
+        lambda at, codec=codec, make=make: zarr_fall_back(at, codec, make()),
+        "too large",
+    )
+
+
+@bomb("too large")
+def zarr_shard_in_the_fall_back(at):
+    content = bz2.compress(bytes(2**24)) * 500
+    codecs = [LITTLE_ENDIAN, {"name": "numcodecs.bz2", "configuration": {}}]
+    inner = {"chunk_shape": [1, 9], "codecs": codecs, "index_codecs": [LITTLE_ENDIAN]}
+    codecs = [{"name": "sharding_indexed", "configuration": inner}]
+    return zarr_store(at, [1, 9], [1, 9], codecs, content + struct.pack("<QQ", 0, len(content)))
+
+
+def zarr_strings(at, codecs, content):
+    codecs = [{"name": name, "configuration": {}} for name in ["vlen-utf8", *codecs]]
+    return zarr_store(at, [1, 1], [1, 1], codecs, content, data_type="string", fill_value="")
+
+
+@bomb("too large")
+def zarr_compressed_strings(at):
+    return zarr_strings(at, ["zstd"], numcodecs.Zstd().encode(bytes(2**24)) * 1000)
+
+
+@bomb("cannot hold")
+def zarr_count_of_strings(at):
+    return zarr_strings(at, [], struct.pack("<II", 2**31 - 1, 0))
+
+
 @bomb("absurd")
 def zipped_metadata(at):
     with (
@@ -266,10 +332,10 @@ def zipped_metadata(at):
     return at / "a.zip"
 
 
-# The time is the CPU's, so that a busy machine cannot fail it.
+# The time is the CPU's, so that a busy machine cannot fail it. Imports are left out.
 ATTEMPT = """
     import resource, sys, time, warnings
-    import h5py
+    import h5py, zarr
     from turboloader import Array, DataError, Loader
 
     warnings.simplefilter("ignore")

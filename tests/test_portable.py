@@ -237,6 +237,16 @@ def test_hdf5(tmp_path, compression):
 
 
 @pytest.mark.filterwarnings("ignore:some samples have no native decoder")
+def test_hdf5_falls_back_with_chunks_that_were_never_written(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        options = {"chunks": (2, 3), "scaleoffset": 0, "compression": 1}
+        file.create_dataset("x", (4, 3), "i4", **options)[:2] = 5
+        file.create_dataset("y", (4, 3), "i4", **options)
+    assert read(tmp_path / "a.h5", fields="x").tolist() == [[5] * 3] * 2 + [[0] * 3] * 2
+    assert not read(tmp_path / "a.h5", fields="y").any()
+
+
+@pytest.mark.filterwarnings("ignore:some samples have no native decoder")
 @pytest.mark.parametrize("codec", ["Blosc", "Zstd", "LZ4", "GZip", "Zlib", "BZ2"])
 def test_zarr(tmp_path, codec):
     version = {} if zarr.__version__.startswith("2") else {"zarr_format": 2}

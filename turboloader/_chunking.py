@@ -1,7 +1,9 @@
 """Samples that are stored together, and what that means for order and memory."""
 
 import dataclasses
+import itertools
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -102,3 +104,13 @@ class ChunkShuffle:
             done = end
         samples = self._chunking.samples
         return indices if samples is None else samples[indices]
+
+
+def chunks_under(
+    where: tuple[slice, ...], shape: tuple[int, ...], chunk: tuple[int, ...]
+) -> Iterator[tuple[int, ...]]:
+    """The positions in their grid of the chunks that hold this part of an array."""
+    parts = itertools.zip_longest(where[: len(chunk)], shape[: len(chunk)], chunk)
+    bounds = (((part or slice(None)).indices(extent), side) for part, extent, side in parts)
+    spans = (range(start // side, -(-stop // side)) for (start, stop, _), side in bounds)
+    return itertools.product(*spans)

@@ -12,7 +12,7 @@ import numpy as np
 
 from turboloader import _core, _files
 from turboloader._errors import warn
-from turboloader._sources import cf, fallback
+from turboloader._sources import cf, fallback, hdf5_guard
 from turboloader._sources.hdf5_chunks import filters_of, place_in_file
 from turboloader._sources.stored import (
     Damaged,
@@ -53,7 +53,7 @@ def _reopen(path: str, name: str) -> Any:
 
     dataset = open_file(h5py, path)[name]
     _load_plugins(h5py, dataset)
-    return dataset
+    return hdf5_guard.guarded(dataset)
 
 
 def _filter_name(number: int, stored: bytes) -> str:

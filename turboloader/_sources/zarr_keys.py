@@ -1,10 +1,10 @@
 """How the files of a Zarr array's chunks, or shards, are named."""
 
 import dataclasses
-import itertools
 import os
 
 from turboloader import _core
+from turboloader._chunking import chunks_under
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,11 +28,6 @@ class ChunkKeys:
 
     def refuse_broken_links(self, where: tuple[slice, ...], shape: tuple[int, ...]) -> None:
         """Raises BadSample if there is one under this part of the array. zarr sees fill values."""
-        keys, spans = self.native(), []
-        for axis, side in enumerate(self.extents):
-            start, stop, _ = (where[axis] if axis < len(where) else slice(None)).indices(
-                shape[axis]
-            )
-            spans.append(range(start // side, -(-stop // side)))
-        for position in itertools.product(*spans):
+        keys = self.native()
+        for position in chunks_under(where, shape, self.extents):
             keys.refuse_broken_link(position)

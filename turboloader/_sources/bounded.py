@@ -1,0 +1,117 @@
+"""Decompression up to a limit, since the fall-back's libraries make whatever a chunk says."""
+
+import collections
+import importlib
+import io
+import math
+import zlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from turboloader._sources.source import MAX_SAMPLE_BYTES
+
+COMPRESSORS = ("zlib", "gzip", "bz2", "lzma", "zstd", "lz4", "blosc")
+_PIECE_BYTES = 2**20
+_ZSTD_MAGIC, _ZSTD_SKIPPABLE = 0xFD2FB528, 0x184D2A50
+
+# Every sample in a bad chunk asks for it again.
+_refused: collections.deque[tuple[str, int, bytes]] = collections.deque(maxlen=8)
+
+
+def limit_for(chunk: tuple[int, ...], item_bytes: int) -> int:
+    """Of a chunk between two codecs. A filter may widen its items, or spell them out."""
+    items = math.prod(chunk)
+    return 2**20 + max(2 * items * item_bytes, min(32 * items, MAX_SAMPLE_BYTES))
+
+
+def decompress(name: str, options: Mapping[str, Any], limit: int, data: bytes) -> Any:
+    """As numcodecs' codec of that name does, but a ValueError if that makes too much."""
+    limit = max(limit, 2 * len(data))
+    if (case := (name, limit, data)) not in tuple(_refused):
+        if (made := _within(limit, name, options, data)) is not None:
+            return made
+        _refused.append(case)
+    raise ValueError(f"the chunk is too large: its {name} data makes over {limit} bytes")
+
+
+def _within(limit: int, name: str, options: Mapping[str, Any], data: bytes) -> Any:
+    if (stated := _stated_size(name, data)) is not None:
+        codec = importlib.import_module("numcodecs").get_codec({"id": name})
+        return codec.decode(data) if stated <= limit else None
+    made = bytearray()
+    for piece in _zlib_pieces(data) if name == "zlib" else _file_pieces(name, options, data):
+        if len(made) + len(piece) > limit:
+            return None
+        made += piece
+    return made
+
+
+def check_item_count(data: bytes) -> bytes:
+    """Values of variable length start with their number, and then each with its length."""
+    if (count := _integer(data, 0, 4)) > len(data) // 4:
+        raise ValueError(f"the chunk is corrupt: {len(data)} bytes cannot hold {count} values")
+    return data
+
+
+def _integer(data: bytes, at: int, size: int) -> int:
+    return int.from_bytes(data[at : at + size], "little")
+
+
+def _stated_size(name: str, data: bytes) -> int | None:
+    if name == "zstd":
+        return _zstd_size(data)
+    at = {"lz4": 0, "blosc": 4}.get(name)
+    return None if at is None else _integer(data, at, 4)
+
+
+def _zstd_size(data: bytes) -> int:
+    """No less than the frames make, by RFC 8878."""
+    at = total = 0
+    while at < len(data):
+        magic = _integer(data, at, 4)
+        if magic & ~15 == _ZSTD_SKIPPABLE:
+            at += 8 + _integer(data, at + 4, 4)
+            continue
+        if magic != _ZSTD_MAGIC:
+            raise ValueError(f"its zstd data is corrupt: there is no frame at byte {at}")
+        flags = _integer(data, at + 4, 1)
+        is_single = flags >> 5 & 1
+        at += 6 - is_single + (0, 1, 2, 4)[flags & 3]
+        width = (is_single, 2, 4, 8)[flags >> 6]
+        stated = _integer(data, at, width) + (256 if width == 2 else 0)
+        at, most = _walk_zstd_blocks(data, at + width)
+        at += 4 if flags & 4 else 0
+        total += stated if width else most
+    return total
+
+
+def _walk_zstd_blocks(data: bytes, at: int) -> tuple[int, int]:
+    """Where a frame's blocks end, and the most that they can make."""
+    most, is_last = 0, False
+    while not is_last and at < len(data):
+        header = _integer(data, at, 3)
+        is_last, kind, size = bool(header & 1), header >> 1 & 3, header >> 3
+        is_run, is_compressed = kind == 1, kind == 2
+        at += 3 + (1 if is_run else size)
+        most += 2**17 if is_compressed else size
+    return at, most
+
+
+def _zlib_pieces(data: bytes) -> Iterator[bytes]:
+    stream = zlib.decompressobj()
+    while not stream.eof:
+        piece = stream.decompress(data, _PIECE_BYTES)
+        if not (piece or stream.eof):
+            raise ValueError("its zlib data is truncated")
+        data = stream.unconsumed_tail
+        yield piece
+
+
+def _file_pieces(name: str, options: Mapping[str, Any], data: bytes) -> Iterator[bytes]:
+    """From the standard module of that name, which a Python may have been built without."""
+    settings = {}
+    if name == "lzma":
+        settings = {"format": options.get("format", 1), "filters": options.get("filters")}
+    with importlib.import_module(name).open(io.BytesIO(data), **settings) as file:
+        while piece := file.read1(_PIECE_BYTES):
+            yield piece

@@ -1,0 +1,51 @@
+"""HDF5 inflates a chunk to whatever size it makes. So one that could be a bomb is tried first."""
+
+import contextlib
+import zlib
+from typing import Any
+
+from turboloader._chunking import chunks_under
+from turboloader._sources import bounded
+from turboloader._sources.hdf5_chunks import filters_of
+from turboloader._urls import is_link_failure
+
+_GZIP, _FLETCHER32 = 1, 3
+_HARMLESS_BYTES = 2**17  # Deflate makes at most 1,032 times as many.
+
+
+def guarded(dataset: Any) -> Any:
+    filters = [each[0] for each in filters_of(dataset)]
+    return _Guarded(dataset, filters) if _GZIP in filters and _has_chunks(dataset) else dataset
+
+
+def _has_chunks(dataset: Any) -> bool:
+    """If there is none at all, h5py takes a chunk's size from uninitialised memory."""
+    if hasattr(dataset.id, "chunk_iter"):
+        return bool(dataset.id.chunk_iter(lambda chunk: True))  # It stops at the first.
+    return bool(dataset.id.get_storage_size())
+
+
+class _Guarded:
+    def __init__(self, dataset: Any, filters: list[int]) -> None:
+        self._dataset = dataset
+        self._filters = filters
+        self._shape, self._chunks = dataset.shape, dataset.chunks
+        self._limit = bounded.limit_for(self._chunks, dataset.id.get_type().get_size())
+
+    def __getitem__(self, where: tuple[slice, ...]) -> Any:
+        for position in chunks_under(where, self._shape, self._chunks):
+            self._try(tuple(n * side for n, side in zip(position, self._chunks, strict=True)))
+        return self._dataset[where]
+
+    def _try(self, corner: tuple[int, ...]) -> None:
+        try:
+            skipped, data = self._dataset.id.read_direct_chunk(corner)
+        except (OSError, RuntimeError) as error:
+            if is_link_failure(error):
+                raise
+            return  # It was never written, or else HDF5 will say what is wrong.
+        filters = [kind for n, kind in enumerate(self._filters) if not skipped >> n & 1]
+        last = next((kind for kind in reversed(filters) if kind != _FLETCHER32), None)
+        if last == _GZIP and len(data) > _HARMLESS_BYTES:
+            with contextlib.suppress(zlib.error):  # A chunk at the edge may be unfiltered.
+                bounded.decompress("zlib", {}, self._limit, data)
