@@ -177,6 +177,17 @@ def test_old_nested_stores_do_not_declare_their_separator(tmp_path, compressor):
             Zarr(tmp_path)
 
 
+def test_stray_folders_do_not_make_a_store_nested(tmp_path):
+    array = np.arange(1, 5).reshape(2, 2)
+    zarr.create_array(tmp_path, data=array, chunks=(2, 2), zarr_format=2)
+    metadata = json.loads((tmp_path / ".zarray").read_text())
+    del metadata["dimension_separator"]
+    (tmp_path / ".zarray").write_text(json.dumps(metadata))
+    for year in range(1950, 2020):
+        (tmp_path / str(year)).mkdir()
+    assert_equal(read_all(tmp_path), array)
+
+
 @falls_back
 def test_each_pass_sees_the_values_that_were_written_before_it(tmp_path):
     group = zarr.open_group(tmp_path, mode="w")

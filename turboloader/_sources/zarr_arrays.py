@@ -6,6 +6,7 @@ import dataclasses
 import json
 import math
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -198,7 +199,7 @@ def _keys(folder: str, metadata: dict[str, Any], extents: Shape) -> ChunkKeys | 
     """None if only zarr knows where the chunks are."""
     if metadata["zarr_format"] == 2:
         prefix, name = "", ".zarray"
-        separator = metadata.get("dimension_separator") or _guess_separator(folder)
+        separator = metadata.get("dimension_separator") or _guess_separator(folder, len(extents))
     else:
         encoding, name = _named(metadata["chunk_key_encoding"]), "zarr.json"
         is_known = encoding.name in ("default", "v2") and not metadata.get("storage_transformers")
@@ -211,14 +212,18 @@ def _keys(folder: str, metadata: dict[str, Any], extents: Shape) -> ChunkKeys | 
     return ChunkKeys(folder, prefix, separator, extents, os.path.join(folder, name))
 
 
-def _guess_separator(folder: str) -> str:
-    """Nested stores are older than the entry that declares them."""
-    sample = "0"
-    if not _files.is_remote(folder):  # Any chunk will do, and that one may be absent.
+def _guess_separator(folder: str, rank: int) -> str:
+    """Nested stores are older than the entry that declares them. One flat chunk settles it."""
+    if rank < 2:
+        return "."
+    is_nested = False
+    if not _files.is_remote(folder):
         with contextlib.suppress(PermissionError), os.scandir(folder) as entries:
-            names = (entry.name for entry in entries)
-            sample = next((name for name in names if name.replace(".", "").isdigit()), sample)
-    return "/" if _files.isdir(os.path.join(folder, sample)) else "."
+            for entry in entries:
+                if re.fullmatch(rf"[0-9]+(\.[0-9]+){{{rank - 1}}}", entry.name):
+                    return "."
+                is_nested = is_nested or (entry.name.isdigit() and entry.is_dir())
+    return "/" if is_nested or _files.isdir(os.path.join(folder, "0")) else "."
 
 
 def _transposed_strides(chunks: Shape, order: list[int], item_bytes: int) -> Shape:
