@@ -71,6 +71,14 @@ def test_zstd_frames_may_be_many_skippable_and_of_unstated_size(tmp_path):
     assert_equal(read_all(tmp_path), np.arange(1, 201, dtype="u1").reshape(2, 100))
 
 
+def test_a_zstd_stream_of_many_small_blocks_is_no_bomb(tmp_path):
+    chunk = write_deltas(tmp_path, np.zeros((2, 500), "u1"), numcodecs.Zstd())
+    ten_ones = b"\x51\x01\0"  # Compressed: a run of literals, and no sequences.
+    blocks = (b"\x1c\0\0" + ten_ones) * 99 + b"\x1d\0\0" + ten_ones
+    chunk.write_bytes(b"\x28\xb5\x2f\xfd\0\x38" + blocks)
+    assert_equal(read_all(tmp_path), np.arange(1, 1001).astype("u1").reshape(2, 500))
+
+
 @pytest.mark.parametrize("shards", [None, (4,)])
 @pytest.mark.parametrize(
     "compressors",

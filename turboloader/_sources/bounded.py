@@ -1,6 +1,5 @@
 """Decompression up to a limit, since the fall-back's libraries make whatever a chunk says."""
 
-import collections
 import importlib
 import io
 import math
@@ -8,14 +7,14 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from turboloader._sources.source import MAX_SAMPLE_BYTES
 
 COMPRESSORS = ("zlib", "gzip", "bz2", "lzma", "zstd", "lz4", "blosc")
-_PIECE_BYTES = 2**20
 _ZSTD_MAGIC, _ZSTD_SKIPPABLE = 0xFD2FB528, 0x184D2A50
 
-# Every sample in a bad chunk asks for it again.
-_refused: collections.deque[tuple[str, int, bytes]] = collections.deque(maxlen=8)
+_refused: set[int] = set()  # Hashes. Every sample in a bad chunk asks for it again.
 
 
 def limit_for(chunk: tuple[int, ...], item_bytes: int) -> int:
@@ -27,23 +26,16 @@ def limit_for(chunk: tuple[int, ...], item_bytes: int) -> int:
 def decompress(name: str, options: Mapping[str, Any], limit: int, data: bytes) -> Any:
     """As numcodecs' codec of that name does, but a ValueError if that makes too much."""
     limit = max(limit, 2 * len(data))
-    if (case := (name, limit, data)) not in tuple(_refused):
-        if (made := _within(limit, name, options, data)) is not None:
+    if not (_refused and hash((name, limit, data)) in _refused):
+        if name in ("zstd", "lz4", "blosc"):
+            made = _at_once(name, data, limit)
+        else:
+            pieces = _zlib_pieces(data) if name == "zlib" else _file_pieces(name, options, data)
+            made = _gathered(pieces, limit)
+        if made is not None:
             return made
-        _refused.append(case)
-    raise ValueError(f"the chunk is too large: its {name} data makes over {limit} bytes")
-
-
-def _within(limit: int, name: str, options: Mapping[str, Any], data: bytes) -> Any:
-    if (stated := _stated_size(name, data)) is not None:
-        codec = importlib.import_module("numcodecs").get_codec({"id": name})
-        return codec.decode(data) if stated <= limit else None
-    made = bytearray()
-    for piece in _zlib_pieces(data) if name == "zlib" else _file_pieces(name, options, data):
-        if len(made) + len(piece) > limit:
-            return None
-        made += piece
-    return made
+        _refused.add(hash((name, limit, data)))
+    raise ValueError(f"the chunk is too large: it decompresses to over {limit} bytes")
 
 
 def check_item_count(data: bytes) -> bytes:
@@ -57,15 +49,26 @@ def _integer(data: bytes, at: int, size: int) -> int:
     return int.from_bytes(data[at : at + size], "little")
 
 
-def _stated_size(name: str, data: bytes) -> int | None:
+def _at_once(name: str, data: bytes, limit: int) -> Any:
+    """For the codecs whose headers tell the size, and all else that decoding needs."""
+    codec = importlib.import_module("numcodecs").get_codec({"id": name})
     if name == "zstd":
-        return _zstd_size(data)
-    at = {"lz4": 0, "blosc": 4}.get(name)
-    return None if at is None else _integer(data, at, 4)
+        fits = _most_zstd_bytes(data) <= limit or not _overflows(codec, data, limit)
+    else:
+        fits = _integer(data, 4 if name == "blosc" else 0, 4) <= limit
+    return codec.decode(data) if fits else None
 
 
-def _zstd_size(data: bytes) -> int:
-    """No less than the frames make, by RFC 8878."""
+def _overflows(codec: Any, data: bytes, limit: int) -> bool:
+    try:
+        codec.decode(data, np.empty(limit, np.uint8))
+    except (RuntimeError, ValueError) as error:  # numcodecs also raises if room is left over.
+        return "too small" in str(error)
+    return False
+
+
+def _most_zstd_bytes(data: bytes) -> int:
+    """By RFC 8878. It is exact only where the frames state their sizes."""
     at = total = 0
     while at < len(data):
         magic = _integer(data, at, 4)
@@ -97,14 +100,22 @@ def _walk_zstd_blocks(data: bytes, at: int) -> tuple[int, int]:
     return at, most
 
 
+def _gathered(pieces: Iterator[bytes], limit: int) -> bytearray | None:
+    made = bytearray()
+    for piece in pieces:
+        if len(made) + len(piece) > limit:
+            return None
+        made += piece
+    return made
+
+
 def _zlib_pieces(data: bytes) -> Iterator[bytes]:
-    stream = zlib.decompressobj()
-    while not stream.eof:
-        piece = stream.decompress(data, _PIECE_BYTES)
-        if not (piece or stream.eof):
-            raise ValueError("its zlib data is truncated")
-        data = stream.unconsumed_tail
-        yield piece
+    stream, step = zlib.decompressobj(), 2**13  # A step makes at most about 8 MiB.
+    for at in range(0, len(data), step):
+        yield stream.decompress(data[at : at + step])
+        if stream.eof:
+            return
+    raise ValueError("its zlib data is truncated")
 
 
 def _file_pieces(name: str, options: Mapping[str, Any], data: bytes) -> Iterator[bytes]:
@@ -113,5 +124,5 @@ def _file_pieces(name: str, options: Mapping[str, Any], data: bytes) -> Iterator
     if name == "lzma":
         settings = {"format": options.get("format", 1), "filters": options.get("filters")}
     with importlib.import_module(name).open(io.BytesIO(data), **settings) as file:
-        while piece := file.read1(_PIECE_BYTES):
+        while piece := file.read1(2**20):
             yield piece

@@ -53,7 +53,11 @@ def _reopen(path: str, name: str) -> Any:
 
     dataset = open_file(h5py, path)[name]
     _load_plugins(h5py, dataset)
-    return hdf5_guard.guarded(dataset)
+    return dataset
+
+
+def _reopen_guarded(path: str, name: str) -> Any:
+    return hdf5_guard.Guarded(_reopen(path, name))
 
 
 def _filter_name(number: int, stored: bytes) -> str:
@@ -114,9 +118,13 @@ def describe(dataset: Any) -> StoredArray:
         attributes={name: attributes[name] for name in cf.ATTRIBUTES if name in attributes},
         outside_chunks=dtype.hasobject,
     )
-    if has_path and (native := _natively(h5py, dataset, array, path, version)):
-        return native
-    if lacking := _load_plugins(h5py, dataset):
+    if has_path:
+        array = _natively(h5py, dataset, array, path, version) or array
+        if isinstance(array.storage, InLibrary | InHeap) and hdf5_guard.is_needed(dataset):
+            guarded = dataclasses.replace(reopen, function=_reopen_guarded)
+            storage = dataclasses.replace(array.storage, open=guarded)
+            array = dataclasses.replace(array, storage=storage)
+    if isinstance(array.storage, InLibrary) and (lacking := _load_plugins(h5py, dataset)):
         raise Unfit(f"needs the filter {lacking[0]}, which h5py lacks; try pip install hdf5plugin")
     return array
 

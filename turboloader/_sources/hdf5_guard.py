@@ -13,22 +13,19 @@ _GZIP, _FLETCHER32 = 1, 3
 _HARMLESS_BYTES = 2**17  # Deflate makes at most 1,032 times as many.
 
 
-def guarded(dataset: Any) -> Any:
-    filters = [each[0] for each in filters_of(dataset)]
-    return _Guarded(dataset, filters) if _GZIP in filters and _has_chunks(dataset) else dataset
+def is_needed(dataset: Any) -> bool:
+    """It walks the index of chunks."""
+    if all(each[0] != _GZIP for each in filters_of(dataset)):
+        return False
+    if hasattr(dataset.id, "chunk_iter"):  # It stops at the first result that is not None.
+        return bool(dataset.id.chunk_iter(lambda chunk: chunk.size > _HARMLESS_BYTES or None))
+    return bool(dataset.id.get_storage_size() > _HARMLESS_BYTES)
 
 
-def _has_chunks(dataset: Any) -> bool:
-    """If there is none at all, h5py takes a chunk's size from uninitialised memory."""
-    if hasattr(dataset.id, "chunk_iter"):
-        return bool(dataset.id.chunk_iter(lambda chunk: True))  # It stops at the first.
-    return bool(dataset.id.get_storage_size())
-
-
-class _Guarded:
-    def __init__(self, dataset: Any, filters: list[int]) -> None:
+class Guarded:
+    def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self._filters = filters
+        self._filters = [each[0] for each in filters_of(dataset)]
         self._shape, self._chunks = dataset.shape, dataset.chunks
         self._limit = bounded.limit_for(self._chunks, dataset.id.get_type().get_size())
 
