@@ -515,7 +515,7 @@ class BatchResult:
     faults: list[Fault]
     fatal_fault: Fault | None
     costs: Costs
-    read_slowly: bool
+    read_slowness: float
     def raise_if_failed(self) -> None: ...
     def take_columns(self) -> list[Any]: ...
 

@@ -91,7 +91,7 @@ void bind_result(py::module_& module) {
       .def_readonly("keys", &BatchResult::keys)
       .def_readonly("faults", &BatchResult::faults)
       .def_readonly("fatal_fault", &BatchResult::fatal_fault)
-      .def_property_readonly("read_slowly", &BatchResult::read_slowly)
+      .def_property_readonly("read_slowness", &BatchResult::read_slowness)
       .def_readonly("costs", &BatchResult::costs)
       .def("raise_if_failed",
            [](BatchResult& result) {

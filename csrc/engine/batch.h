@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <exception>
@@ -46,10 +47,10 @@ struct BatchResult {
   std::optional<Fault> fatal_fault;
   std::exception_ptr exception;
 
-  // Whether its reads took longer than any from the page cache do.
-  bool read_slowly() const {
-    const auto samples = static_cast<double>(indices.size());
-    return costs.seconds[kRead] > 30e-6 * samples + 1e-9 * static_cast<double>(costs.bytes_read);
+  // The time of its reads, over what reads from the page cache should take at most.
+  double read_slowness() const {
+    const auto samples = static_cast<double>(std::max<size_t>(indices.size(), 1));
+    return costs.seconds[kRead] / (30e-6 * samples + 1e-9 * static_cast<double>(costs.bytes_read));
   }
 };
 

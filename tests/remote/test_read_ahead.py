@@ -58,7 +58,16 @@ def test_whole_objects_of_unknown_size_keep_to_the_memory_bound(server, tmp_path
     assert server.bytes_sent < 2**26
 
 
-def test_slow_local_reads_start_the_read_ahead(root, monkeypatch):
+@pytest.mark.parametrize(
+    ("warm", "cold"),
+    [((0.5, 9999), (2, 9999)), ((2, 8), (2, 9999)), ((2, 0), (20, 0))],
+    ids=["another thread reads a disk", "the CPU is slow", "no blocks are counted"],
+)
+def test_only_slow_storage_starts_the_local_read_ahead(root, monkeypatch, warm, cold):
+    def pretend(slowness, new_blocks):
+        monkeypatch.setattr(turboloader._core.BatchResult, "read_slowness", slowness)
+        monkeypatch.setattr(ahead, "_blocks_read", itertools.count(step=new_blocks).__next__)
+
     submitted, real = [], turboloader._core.ReadAhead
 
     class Watched(real):
@@ -68,10 +77,10 @@ def test_slow_local_reads_start_the_read_ahead(root, monkeypatch):
 
     sources = [turboloader.open(root / "bucket" / x) for x in ("photos", "tars", "v3.zarr")]
     monkeypatch.setattr(turboloader._core, "ReadAhead", Watched)
-    monkeypatch.setattr(turboloader._core.BatchResult, "read_slowly", False)
+    pretend(*warm)
     expected = list(map(epoch, sources))
     assert not submitted
-    monkeypatch.setattr(turboloader._core.BatchResult, "read_slowly", True)
+    pretend(*cold)
     assert_same(list(map(epoch, sources)), expected)
     assert submitted == [3, 4, 5] * 3
 
