@@ -195,11 +195,11 @@ SHORT_OF_MEMORY = """
 
 
 @pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("kind", ["images", "chunks"])
+@pytest.mark.parametrize("kind", ["images", "webp", "chunks"])
 def test_a_failed_allocation_is_raised_and_makes_no_sample_bad(tmp_path, kind, workers):
     pixels = np.broadcast_to(np.arange(2000, dtype="u1")[:, None], (2000, 2000, 3))
-    if kind == "images":
-        for suffix in ("jpg", "png", "webp", "tif"):
+    if kind != "chunks":  # Among others, a WebP would seldom be the first to run short.
+        for suffix in ("jpg", "png", "webp", "tif") if kind == "images" else ("webp",):
             PIL.Image.fromarray(pixels).save(tmp_path / f"a.{suffix}", progressive=True, method=0)
     else:
         options = {"compression": "gzip", "shuffle": True, "chunks": (1, *pixels.shape)}

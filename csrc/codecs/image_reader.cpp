@@ -1,7 +1,10 @@
 #include "codecs/image_reader.h"
 
 #include <algorithm>
+#include <cerrno>
+#include <new>
 #include <string>
+#include <utility>
 
 #include "codecs/color.h"
 #include "codecs/orientation.h"
@@ -31,6 +34,7 @@ Picture ImageReader::read(Bytes bytes, const ImageOptions& options, const Choose
   const auto codec = std::find_if(codecs.begin(), codecs.end(),
                                   [&](const ImageCodec* each) { return each->recognises(bytes); });
   std::string complaint;
+  errno = 0;
   if (codec != codecs.end() && options.mode != ColorMode::kOther) {
     try {
       decoder_ = (*codec)->open(bytes);
@@ -40,10 +44,14 @@ Picture ImageReader::read(Bytes bytes, const ImageOptions& options, const Choose
     }
   }
 
+  // Some decoders, such as libwebp, report a failed allocation as damage. Only errno tells them
+  // apart, and a good sample must not be skipped.
+  const bool lacked_memory = std::exchange(errno, 0) == ENOMEM;
   try {
     if (!options.fallback) throw DataError("no decoder accepts the image");
     foreign_ = options.fallback(bytes);
   } catch (const DataError& error) {
+    if (lacked_memory || errno == ENOMEM) throw std::bad_alloc();
     throw DataError(error.what() + complaint);
   }
   return foreign_.view.crop(choose(foreign_.view, 1).region);
