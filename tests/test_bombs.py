@@ -312,6 +312,17 @@ def zarr_strings(at, codecs, content):
     return zarr_store(at, [1, 1], [1, 1], codecs, content, data_type="string", fill_value="")
 
 
+@bomb("cannot read")
+def zarr_zstd_that_turns_to_zeros(at):
+    return zarr_fall_back(at, "zstd", zstd_runs(2)[:10] + bytes(2**22))
+
+
+@bomb("too large")
+def zarr_zstd_that_understates_its_size(at):
+    header = b"\x28\xb5\x2f\xfd\x80\x38" + struct.pack("<I", 2**19)
+    return zarr_fall_back(at, "zstd", zstd_runs(1) + header + zstd_runs(2**15)[6:])
+
+
 @bomb("too large")
 def zarr_compressed_strings(at):
     return zarr_strings(at, ["zstd"], numcodecs.Zstd().encode(bytes(2**24)) * 1000)

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import itertools
 import math
 import zlib
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from turboloader._sources.source import MAX_SAMPLE_BYTES
 
 COMPRESSORS = ("zlib", "gzip", "bz2", "lzma", "zstd", "lz4", "blosc")
 _ZSTD_MAGIC, _ZSTD_SKIPPABLE = 0xFD2FB528, 0x184D2A50
+_MOST_ZSTD_HEADERS = 2**16
 
 _refused: set[int] = set()  # Hashes. Every sample in a bad chunk asks for it again.
 
@@ -53,7 +55,7 @@ def _at_once(name: str, data: bytes, limit: int) -> Any:
     """For the codecs whose headers tell the size, and all else that decoding needs."""
     codec = importlib.import_module("numcodecs").get_codec({"id": name})
     if name == "zstd":
-        fits = _most_zstd_bytes(data) <= limit or not _overflows(codec, data, limit)
+        fits = _surely_fits(data, limit) or not _overflows(codec, data, limit)
     else:
         fits = _integer(data, 4 if name == "blosc" else 0, 4) <= limit
     return codec.decode(data) if fits else None
@@ -67,13 +69,24 @@ def _overflows(codec: Any, data: bytes, limit: int) -> bool:
     return False
 
 
-def _most_zstd_bytes(data: bytes) -> int:
-    """By RFC 8878. It is exact only where the frames state their sizes."""
-    at = total = 0
+def _surely_fits(data: bytes, limit: int) -> bool:
+    """By its headers. Zeros are a run of empty blocks, which is too long to walk in Python."""
+    sizes = _zstd_sizes(data)
+    return sum(itertools.islice(sizes, _MOST_ZSTD_HEADERS)) <= limit and next(sizes, None) is None
+
+
+def _zstd_sizes(data: bytes) -> Iterator[int]:
+    """For each header of RFC 8878, the most that it adds.
+
+    A frame counts as the larger of what it states, which numcodecs may allocate, and what its
+    blocks can make: where numcodecs streams, a false size is noticed only at the frame's end.
+    """
+    at = 0
     while at < len(data):
         magic = _integer(data, at, 4)
         if magic & ~15 == _ZSTD_SKIPPABLE:
             at += 8 + _integer(data, at + 4, 4)
+            yield 0
             continue
         if magic != _ZSTD_MAGIC:
             raise ValueError(f"its zstd data is corrupt: there is no frame at byte {at}")
@@ -82,22 +95,18 @@ def _most_zstd_bytes(data: bytes) -> int:
         at += 6 - is_single + (0, 1, 2, 4)[flags & 3]
         width = (is_single, 2, 4, 8)[flags >> 6]
         stated = _integer(data, at, width) + (256 if width == 2 else 0)
-        at, most = _walk_zstd_blocks(data, at + width)
+        at += width
+        counted, is_last = 0, False
+        while not is_last and at < len(data):
+            header = _integer(data, at, 3)
+            is_last, kind, size = bool(header & 1), header >> 1 & 3, header >> 3
+            is_run, is_compressed = kind == 1, kind == 2
+            at += 3 + (1 if is_run else size)
+            most = 2**17 if is_compressed else size
+            counted += most
+            yield most
         at += 4 if flags & 4 else 0
-        total += stated if width else most
-    return total
-
-
-def _walk_zstd_blocks(data: bytes, at: int) -> tuple[int, int]:
-    """Where a frame's blocks end, and the most that they can make."""
-    most, is_last = 0, False
-    while not is_last and at < len(data):
-        header = _integer(data, at, 3)
-        is_last, kind, size = bool(header & 1), header >> 1 & 3, header >> 3
-        is_run, is_compressed = kind == 1, kind == 2
-        at += 3 + (1 if is_run else size)
-        most += 2**17 if is_compressed else size
-    return at, most
+        yield max(stated - counted, 0)
 
 
 def _gathered(pieces: Iterator[bytes], limit: int) -> bytearray | None:
