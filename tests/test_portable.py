@@ -238,11 +238,13 @@ def test_hdf5(tmp_path, compression):
 
 @pytest.mark.filterwarnings("ignore:some samples have no native decoder")
 def test_hdf5_falls_back_with_chunks_that_were_never_written(tmp_path):
+    rows = np.random.default_rng(0).integers(2**16, size=(4, 2**16), dtype="i4")
+    rows[2:] = 0  # The chunk before them is large enough to be tried as a bomb.
     with h5py.File(tmp_path / "a.h5", "w") as file:
-        options = {"chunks": (2, 3), "scaleoffset": 0, "compression": 1}
-        file.create_dataset("x", (4, 3), "i4", **options)[:2] = 5
-        file.create_dataset("y", (4, 3), "i4", **options)
-    assert read(tmp_path / "a.h5", fields="x").tolist() == [[5] * 3] * 2 + [[0] * 3] * 2
+        options = {"chunks": (2, 2**16), "scaleoffset": 0, "compression": 1}
+        file.create_dataset("x", rows.shape, "i4", **options)[:2] = rows[:2]
+        file.create_dataset("y", rows.shape, "i4", **options)
+    np.testing.assert_array_equal(read(tmp_path / "a.h5", fields="x"), rows)
     assert not read(tmp_path / "a.h5", fields="y").any()
 
 

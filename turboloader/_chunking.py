@@ -110,7 +110,9 @@ def chunks_under(
     where: tuple[slice, ...], shape: tuple[int, ...], chunk: tuple[int, ...]
 ) -> Iterator[tuple[int, ...]]:
     """The positions in their grid of the chunks that hold this part of an array."""
-    parts = itertools.zip_longest(where[: len(chunk)], shape[: len(chunk)], chunk)
-    bounds = (((part or slice(None)).indices(extent), side) for part, extent, side in parts)
-    spans = (range(start // side, -(-stop // side)) for (start, stop, _), side in bounds)
+    spans = []
+    for axis, side in enumerate(chunk):
+        part = where[axis] if axis < len(where) else slice(None)
+        start, stop, _ = part.indices(shape[axis])
+        spans.append(range(start // side, -(-stop // side)))
     return itertools.product(*spans)

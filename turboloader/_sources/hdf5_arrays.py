@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import importlib
 import math
 import os
 from typing import Any
@@ -10,10 +9,11 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from turboloader import _core, _files
+from turboloader import _files
 from turboloader._errors import warn
 from turboloader._sources import cf, fallback, hdf5_guard
-from turboloader._sources.hdf5_chunks import filters_of, place_in_file
+from turboloader._sources.hdf5_chunks import place_in_file
+from turboloader._sources.hdf5_filters import filters_of, load_plugins, native_codecs
 from turboloader._sources.stored import (
     Damaged,
     InHeap,
@@ -24,16 +24,6 @@ from turboloader._sources.stored import (
     needs_whole_fill,
 )
 
-# The filters that the core may have, by their registered numbers: our codec, and the usual name.
-_FILTERS = {
-    1: ("zlib", "gzip"),
-    2: ("shuffle", "shuffle"),
-    3: ("fletcher32", "fletcher32"),
-    32000: ("lzf", "lzf"),
-    32001: ("blosc", "blosc"),
-    32004: ("hdf5-lz4", "lz4"),
-    32015: ("zstd", "zstd"),
-}
 _FILE_DRIVERS = ("sec2", "stdio", "direct")
 
 
@@ -52,27 +42,12 @@ def _reopen(path: str, name: str) -> Any:
     import h5py
 
     dataset = open_file(h5py, path)[name]
-    _load_plugins(h5py, dataset)
+    load_plugins(h5py, dataset)
     return dataset
 
 
 def _reopen_guarded(path: str, name: str) -> Any:
     return hdf5_guard.Guarded(_reopen(path, name))
-
-
-def _filter_name(number: int, stored: bytes) -> str:
-    if number in _FILTERS:
-        return _FILTERS[number][1]
-    return stored.decode(errors="replace").partition(";")[0].strip() or f"filter {number}"
-
-
-def _load_plugins(h5py: Any, dataset: Any) -> list[str]:
-    """Gives the filters that h5py lacks even then."""
-    lacking = [each for each in filters_of(dataset) if not h5py.h5z.filter_avail(each[0])]
-    if lacking or dataset.is_virtual:
-        with contextlib.suppress(ImportError):
-            importlib.import_module("hdf5plugin")
-    return [_filter_name(n, name) for n, _, _, name in lacking if not h5py.h5z.filter_avail(n)]
 
 
 def describe(dataset: Any) -> StoredArray:
@@ -114,7 +89,7 @@ def describe(dataset: Any) -> StoredArray:
         dtype,
         in_library,
         dataset.chunks,
-        codec="+".join(_filter_name(each[0], each[3]) for each in filters_of(dataset)),
+        codec="+".join(each.name for each in filters_of(dataset)),
         attributes={name: attributes[name] for name in cf.ATTRIBUTES if name in attributes},
         outside_chunks=dtype.hasobject,
     )
@@ -124,7 +99,7 @@ def describe(dataset: Any) -> StoredArray:
             guarded = dataclasses.replace(reopen, function=_reopen_guarded)
             storage = dataclasses.replace(array.storage, open=guarded)
             array = dataclasses.replace(array, storage=storage)
-    if isinstance(array.storage, InLibrary) and (lacking := _load_plugins(h5py, dataset)):
+    if isinstance(array.storage, InLibrary) and (lacking := load_plugins(h5py, dataset)):
         raise Unfit(f"needs the filter {lacking[0]}, which h5py lacks; try pip install hdf5plugin")
     return array
 
@@ -173,14 +148,10 @@ def _natively(
     h5py: Any, dataset: Any, array: StoredArray, path: str, version: tuple[int, int] | None
 ) -> StoredArray | None:
     properties = dataset.id.get_create_plist()
-    filters = filters_of(dataset)
     if dataset.is_virtual or properties.get_external_count() > 0:
         return None
-    if any(_FILTERS.get(each[0], [None])[0] not in _core.codecs for each in filters):
+    if (codecs := native_codecs(filters_of(dataset))) is None:
         return None
-    codecs = tuple(
-        (_FILTERS[n][0], values[0] if n == 2 and values else 0) for n, _, values, _ in filters
-    )
     is_compact = properties.get_layout() == h5py.h5d.COMPACT
     stored_type = dataset.id.get_type()
 

@@ -10,21 +10,11 @@ from numpy.typing import NDArray
 
 from turboloader import _core, _files
 from turboloader._cache_folder import cache_folder
-from turboloader._sources.stored import (
-    Codecs,
-    InFile,
-    c_strides,
-)
+from turboloader._sources.hdf5_filters import SHUFFLE, filters_of
+from turboloader._sources.stored import Codecs, InFile, c_strides
 
 _CHUNKS_WORTH_CACHING = 1000
-
-
 _MOST_CHUNKS_ONE_BY_ONE = 20_000  # Before HDF5 1.12.3, finding each takes a walk over all.
-
-
-def filters_of(dataset: Any) -> list[tuple[int, int, tuple[int, ...], bytes]]:
-    properties = dataset.id.get_create_plist()
-    return [properties.get_filter(n) for n in range(properties.get_nfilters())]
 
 
 def place_in_file(
@@ -116,7 +106,7 @@ def _find_base(dataset: Any, chunks: NDArray[np.uint64], path: str) -> int | Non
 
 
 def _is_unfiltered(dataset: Any, first_item: NDArray[np.uint64]) -> bool:
-    if dataset.dtype.hasobject or [each[0] for each in filters_of(dataset)] != [2]:
+    if dataset.dtype.hasobject or [each.number for each in filters_of(dataset)] != [SHUFFLE]:
         return True  # Only shuffling keeps a chunk's size.
     corner = tuple(first_item.tolist())
     stored = np.frombuffer(dataset.id.read_direct_chunk(corner)[1], dataset.dtype)

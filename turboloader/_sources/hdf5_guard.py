@@ -6,16 +6,15 @@ from typing import Any
 
 from turboloader._chunking import chunks_under
 from turboloader._sources import bounded
-from turboloader._sources.hdf5_chunks import filters_of
+from turboloader._sources.hdf5_filters import FLETCHER32, GZIP, filters_of
 from turboloader._urls import is_link_failure
 
-_GZIP, _FLETCHER32 = 1, 3
 _HARMLESS_BYTES = 2**17  # Deflate makes at most 1,032 times as many.
 
 
 def is_needed(dataset: Any) -> bool:
     """It walks the index of chunks."""
-    if all(each[0] != _GZIP for each in filters_of(dataset)):
+    if all(each.number != GZIP for each in filters_of(dataset)):
         return False
     if hasattr(dataset.id, "chunk_iter"):  # It stops at the first result that is not None.
         return bool(dataset.id.chunk_iter(lambda chunk: chunk.size > _HARMLESS_BYTES or None))
@@ -25,7 +24,7 @@ def is_needed(dataset: Any) -> bool:
 class Guarded:
     def __init__(self, dataset: Any) -> None:
         self._dataset = dataset
-        self._filters = [each[0] for each in filters_of(dataset)]
+        self._filters = [each.number for each in filters_of(dataset)]
         self._shape, self._chunks = dataset.shape, dataset.chunks
         self._limit = bounded.limit_for(self._chunks, dataset.id.get_type().get_size())
 
@@ -42,7 +41,7 @@ class Guarded:
                 raise
             return  # It was never written, or else HDF5 will say what is wrong.
         filters = [kind for n, kind in enumerate(self._filters) if not skipped >> n & 1]
-        last = next((kind for kind in reversed(filters) if kind != _FLETCHER32), None)
-        if last == _GZIP and len(data) > _HARMLESS_BYTES:
+        last = next((kind for kind in reversed(filters) if kind != FLETCHER32), None)
+        if last == GZIP and len(data) > _HARMLESS_BYTES:
             with contextlib.suppress(zlib.error):  # A chunk at the edge may be unfiltered.
                 bounded.decompress("zlib", {}, self._limit, data)

@@ -27,6 +27,11 @@ class Damaged(Unfit):
     """It ought to have given some."""
 
 
+def has_objects(dtype: np.dtype[Any]) -> bool:
+    """NumPy's strings of variable length count too."""
+    return dtype.hasobject or dtype.kind == "T"
+
+
 def c_strides(shape: Shape, item_bytes: int) -> Shape:
     return tuple(item_bytes * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
@@ -143,7 +148,7 @@ class StoredArray:
 
     @property
     def holds_objects(self) -> bool:
-        return self.value_type.hasobject or self.value_type.kind == "T"
+        return has_objects(self.value_type)
 
     @property
     def element(self) -> type | np.dtype[Any] | None:

@@ -216,14 +216,15 @@ def _guess_separator(folder: str, rank: int) -> str:
     """Nested stores are older than the entry that declares them. One flat chunk settles it."""
     if rank < 2:
         return "."
-    is_nested = False
     if not _files.is_remote(folder):
         with contextlib.suppress(PermissionError), os.scandir(folder) as entries:
+            is_nested = False
             for entry in entries:
                 if re.fullmatch(rf"[0-9]+(\.[0-9]+){{{rank - 1}}}", entry.name):
                     return "."
                 is_nested = is_nested or (entry.name.isdigit() and entry.is_dir())
-    return "/" if is_nested or _files.isdir(os.path.join(folder, "0")) else "."
+            return "/" if is_nested else "."
+    return "/" if _files.isdir(os.path.join(folder, "0")) else "."
 
 
 def _transposed_strides(chunks: Shape, order: list[int], item_bytes: int) -> Shape:

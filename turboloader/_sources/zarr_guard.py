@@ -15,12 +15,13 @@ from numcodecs.compat import ensure_bytes, ndarray_copy
 
 from turboloader._sources import bounded
 from turboloader._sources.source import MAX_SAMPLE_BYTES
+from turboloader._sources.stored import has_objects
 
 _Decode = Callable[[bytes], Any]
 
 
 def guarded(array: Any) -> Any:
-    is_unsized = array.dtype.hasobject or array.dtype.kind == "T"
+    is_unsized = has_objects(array.dtype)
     limit = (
         MAX_SAMPLE_BYTES if is_unsized else bounded.limit_for(array.chunks, array.dtype.itemsize)
     )
