@@ -11,9 +11,11 @@ import textwrap
 import time
 from pathlib import Path
 
+import numcodecs
 import numpy as np
 import PIL.Image
 import pytest
+import zarr
 from every_source import FORMATS
 from helpers import flat, run_python
 from writers import write_hdf5
@@ -194,19 +196,51 @@ SHORT_OF_MEMORY = """
 """
 
 
+def write_images(folder, pixels, suffixes):
+    for suffix in suffixes:
+        PIL.Image.fromarray(pixels).save(folder / f"a.{suffix}", progressive=True, method=0)
+
+
+def write_gzipped(folder, pixels, **options):
+    options |= {"compression": "gzip", "shuffle": True, "chunks": (1, *pixels.shape)}
+    write_hdf5(folder / "a.h5", options, image=np.stack([pixels] * 3))
+
+
+def write_blosc(folder, pixels, filters=None):
+    """In one block, to unshuffle which blosc allocates three times the chunk."""
+    zarr.open_group(folder, mode="w", zarr_format=2).create_array(
+        "image",
+        data=np.stack([pixels] * 3),
+        chunks=(1, *pixels.shape),
+        filters=filters,
+        compressors=numcodecs.Blosc(
+            "zstd", shuffle=numcodecs.Blosc.BITSHUFFLE, blocksize=pixels.nbytes
+        ),
+    )
+
+
+LARGE_SAMPLES = {
+    "images": functools.partial(write_images, suffixes=["jpg", "png", "webp", "tif"]),
+    # Among others, a WebP would seldom be the first to run short.
+    "webp": functools.partial(write_images, suffixes=["webp"]),
+    "gzip": write_gzipped,
+    "blosc": write_blosc,
+    "through h5py": functools.partial(write_gzipped, scaleoffset=0),
+    "through zarr": functools.partial(write_blosc, filters=[numcodecs.AsType("u1", "u1")]),
+}
+
+
 @pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("kind", ["images", "webp", "chunks"])
+@pytest.mark.parametrize("kind", LARGE_SAMPLES)
 def test_a_failed_allocation_is_raised_and_makes_no_sample_bad(tmp_path, kind, workers):
     pixels = np.broadcast_to(np.arange(2000, dtype="u1")[:, None], (2000, 2000, 3))
-    if kind != "chunks":  # Among others, a WebP would seldom be the first to run short.
-        for suffix in ("jpg", "png", "webp", "tif") if kind == "images" else ("webp",):
-            PIL.Image.fromarray(pixels).save(tmp_path / f"a.{suffix}", progressive=True, method=0)
-    else:
-        options = {"compression": "gzip", "shuffle": True, "chunks": (1, *pixels.shape)}
-        write_hdf5(tmp_path / "a.h5", options, image=np.stack([pixels] * 3))
+    LARGE_SAMPLES[kind](tmp_path, pixels)
     # Otherwise malloc would keep enough of the first epoch's memory for all the others.
     env = {"MALLOC_MMAP_THRESHOLD_": "65536"}
-    assert run_python(SHORT_OF_MEMORY, tmp_path, "image", workers, env=env) == "error right\n"
+    printed = run_python(SHORT_OF_MEMORY, tmp_path, "image", workers, env=env)
+    if workers:  # Blosc says so if another worker takes the memory that we had tried.
+        printed = printed.replace("Error allocating memory!", "")
+    assert printed == "error right\n"
 
 
 class Failure(Exception):

@@ -3,7 +3,9 @@
 #include <pybind11/stl.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "base/permutation.h"
 #include "bindings/arrays.h"
@@ -15,6 +17,7 @@ using namespace py::literals;
 
 void bind_errors(py::module_& module) {
   bind_bad_sample(module);
+  module.def("take_errno", [] { return std::exchange(errno, 0); });
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
       std::rethrow_exception(std::move(thrown));

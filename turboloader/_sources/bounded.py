@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from turboloader._sources import shortage
 from turboloader._sources.source import MAX_SAMPLE_BYTES
 
 COMPRESSORS = ("zlib", "gzip", "bz2", "lzma", "zstd", "lz4", "blosc")
@@ -25,6 +26,7 @@ def limit_for(chunk: tuple[int, ...], item_bytes: int) -> int:
     return 2**20 + max(2 * items * item_bytes, min(32 * items, MAX_SAMPLE_BYTES))
 
 
+@shortage.as_memory_error()  # zarr calls it on a thread of its own.
 def decompress(name: str, options: Mapping[str, Any], limit: int, data: bytes) -> Any:
     """As numcodecs' codec of that name does, but a ValueError if that makes too much."""
     limit = max(limit, 2 * len(data))
@@ -57,7 +59,10 @@ def _at_once(name: str, data: bytes, limit: int) -> Any:
     if name == "zstd":
         fits = _surely_fits(data, limit) or not _overflows(codec, data, limit)
     else:
-        fits = _integer(data, 4 if name == "blosc" else 0, 4) <= limit
+        size = _integer(data, 4 if name == "blosc" else 0, 4)
+        fits = size <= limit
+        if fits and name == "blosc":  # It writes to its three blocks even if it did not get them.
+            np.empty(size + 3 * min(_integer(data, 8, 4), size) + 2**14, np.uint8)
     return codec.decode(data) if fits else None
 
 

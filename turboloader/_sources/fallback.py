@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turboloader import _core, _files
+from turboloader._sources import shortage
 from turboloader._urls import is_link_failure
 
 _lock = threading.RLock()
@@ -90,7 +91,8 @@ def read(opener: Opener, name: str, where: tuple[slice, ...]) -> Any:
         _readers.add(threading.get_ident())
         with _lock:
             try:
-                return opener()[where]
+                with shortage.as_memory_error():
+                    return opener()[where]
             finally:
                 opener.confirm()
     except (MemoryError, ImportError):
