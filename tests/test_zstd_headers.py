@@ -108,4 +108,20 @@ def test_a_damaged_stream_never_passes_the_limit(data, limit):
 @given(streams, built_frames(may_lie=True))
 def test_the_headers_bound_what_a_frame_makes_whatever_it_states(before, frame):
     made = len(numcodecs.Zstd().decode(before)) + frame.made
-    assert not bounded._surely_fits(before + frame.data, made - 1)
+    assert bounded._most_zstd_makes(before + frame.data) >= made
+
+
+@fuzz
+@given(streams, frames | skippable_frames, st.data())
+def test_a_stream_that_ends_within_a_frame_is_refused_before_numcodecs_sees_it(before, last, data):
+    kept = data.draw(st.integers(1, len(last) - 1))
+    with pytest.raises(ValueError, match=r"truncated|no frame"):
+        bounded._most_zstd_makes(before + last[:kept])
+
+
+@pytest.mark.parametrize("count", [1, 2, 100_000])
+def test_empty_blocks_are_passed_over(count):
+    more = little(32 << 3, 3) + b"y" * 32  # This header starts with a zero.
+    empty = bytes(3 * count)
+    data = MAGIC + b"\0\x38" + empty + more + empty + little(1, 3)
+    assert bytes(bounded.decompress("zstd", {}, 64, data)) == b"y" * 32

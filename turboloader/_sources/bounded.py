@@ -2,8 +2,8 @@
 
 import importlib
 import io
-import itertools
 import math
+import re
 import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from turboloader._sources.source import MAX_SAMPLE_BYTES
 
 COMPRESSORS = ("zlib", "gzip", "bz2", "lzma", "zstd", "lz4", "blosc")
 _ZSTD_MAGIC, _ZSTD_SKIPPABLE = 0xFD2FB528, 0x184D2A50
-_MOST_ZSTD_HEADERS = 2**16
+_ZEROS = re.compile(b"\0+")
 
 _refused: set[int] = set()  # Hashes. Every sample in a bad chunk asks for it again.
 
@@ -57,7 +57,7 @@ def _at_once(name: str, data: bytes, limit: int) -> Any:
     """For the codecs whose headers tell the size, and all else that decoding needs."""
     codec = importlib.import_module("numcodecs").get_codec({"id": name})
     if name == "zstd":
-        fits = _surely_fits(data, limit) or not _overflows(codec, data, limit)
+        fits = _most_zstd_makes(data) <= limit or not _overflows(codec, data, limit)
     else:
         size = _integer(data, 4 if name == "blosc" else 0, 4)
         fits = size <= limit
@@ -74,44 +74,48 @@ def _overflows(codec: Any, data: bytes, limit: int) -> bool:
     return False
 
 
-def _surely_fits(data: bytes, limit: int) -> bool:
-    """By its headers. Zeros are a run of empty blocks, which is too long to walk in Python."""
-    sizes = _zstd_sizes(data)
-    return sum(itertools.islice(sizes, _MOST_ZSTD_HEADERS)) <= limit and next(sizes, None) is None
-
-
-def _zstd_sizes(data: bytes) -> Iterator[int]:
-    """For each header of RFC 8878, the most that it adds.
-
-    A frame counts as the larger of what it states, which numcodecs may allocate, and what its
-    blocks can make: where numcodecs streams, a false size is noticed only at the frame's end.
-    """
-    at = 0
+def _most_zstd_makes(data: bytes) -> int:
+    """By the headers of RFC 8878. It refuses truncated data, on which numcodecs may hang."""
+    at = most = 0
     while at < len(data):
         magic = _integer(data, at, 4)
         if magic & ~15 == _ZSTD_SKIPPABLE:
             at += 8 + _integer(data, at + 4, 4)
-            yield 0
-            continue
-        if magic != _ZSTD_MAGIC:
+        elif magic == _ZSTD_MAGIC:
+            at, made = _zstd_frame(data, at)
+            most += made
+        else:
             raise ValueError(f"its zstd data is corrupt: there is no frame at byte {at}")
-        flags = _integer(data, at + 4, 1)
-        is_single = flags >> 5 & 1
-        at += 6 - is_single + (0, 1, 2, 4)[flags & 3]
-        width = (is_single, 2, 4, 8)[flags >> 6]
-        stated = _integer(data, at, width) + (256 if width == 2 else 0)
-        at += width
-        counted, is_last = 0, False
-        while not is_last and at < len(data):
-            header = _integer(data, at, 3)
-            is_last, kind, size = bool(header & 1), header >> 1 & 3, header >> 3
-            is_run, is_compressed = kind == 1, kind == 2
-            at += 3 + (1 if is_run else size)
-            most = 2**17 if is_compressed else size
-            counted += most
-            yield most
-        at += 4 if flags & 4 else 0
-        yield max(stated - counted, 0)
+    if at > len(data):
+        raise ValueError("its zstd data is truncated")
+    return most
+
+
+def _zstd_frame(data: bytes, at: int) -> tuple[int, int]:
+    """Where it ends, and the most that it makes.
+
+    That is the larger of what it states, which numcodecs may allocate, and what its blocks can
+    make: where numcodecs streams, a false size is noticed only at the frame's end.
+    """
+    flags = _integer(data, at + 4, 1)
+    is_single = flags >> 5 & 1
+    at += 6 - is_single + (0, 1, 2, 4)[flags & 3]
+    width = (is_single, 2, 4, 8)[flags >> 6]
+    stated = _integer(data, at, width) + (256 if width == 2 else 0)
+    at += width
+    most, is_last = 0, False
+    while not is_last:
+        if at + 3 > len(data):
+            raise ValueError("its zstd data is truncated")
+        header = _integer(data, at, 3)
+        if not header and (zeros := _ZEROS.match(data, at)):  # Empty blocks, maybe millions.
+            at += (zeros.end() - at) // 3 * 3
+            continue
+        is_last, kind, size = bool(header & 1), header >> 1 & 3, header >> 3
+        is_run, is_compressed = kind == 1, kind == 2
+        at += 3 + (1 if is_run else size)
+        most += 2**17 if is_compressed else size
+    return at + (4 if flags & 4 else 0), max(stated, most)
 
 
 def _gathered(pieces: Iterator[bytes], limit: int) -> bytearray | None:
