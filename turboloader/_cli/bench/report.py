@@ -44,7 +44,7 @@ def print_table(report: dict[str, Any], console: Console) -> None:
         rows["GPU memory, MB"] = [f"{r['peak_gpu_bytes'] / 1e6:,.0f}" for r in results]
     table = Table("", box=box.SIMPLE_HEAD)
     for result in results:
-        table.add_column(result["name"], justify="right")
+        table.add_column(result["name"], justify="right", overflow="fold")
     for title, cells in rows.items():
         table.add_row(title, *cells)
 
