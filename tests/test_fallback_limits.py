@@ -117,3 +117,31 @@ def test_a_bomb_is_opened_once_for_all_its_samples_and_may_be_mended(tmp_path, m
     assert opened.call_count == 1
     chunk.write_bytes(sound)
     assert_equal(source[7], array[7])
+
+
+@pytest.mark.parametrize("library", ["zarr", "h5py"])
+def test_an_open_array_of_strings_is_not_read_as_a_list_of_paths(tmp_path, monkeypatch, library):
+    words = np.array(["a", "s3://b/c"] * 4, object)
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        if library == "zarr":
+            array = zarr.create_array(tmp_path / "x", shape=words.shape, dtype=str)
+            array[:] = words
+        else:
+            array = file.create_dataset("x", data=words, dtype=h5py.string_dtype())
+        with monkeypatch.context() as patch:
+            patch.setattr(type(array), "__getitem__", mock.Mock(side_effect=AssertionError))
+            source = turboloader.open(array)
+        assert list(source) == list(words)
+
+
+def test_a_length_beyond_all_memory_is_named(tmp_path):
+    record = np.dtype([("p", "f8", (2**15,))])  # 2**31 of them fit in no address space.
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        dataset = file.create_dataset("x", (2,), h5py.vlen_dtype(record))
+        dataset[1] = np.zeros(3, record)
+        second = dataset.id.get_offset() + 16
+    with open(tmp_path / "a.h5", "r+b") as stored:
+        stored.seek(second + 3)
+        stored.write(b"\x7f")
+    with pytest.raises((MemoryError, DataError), match=r"a\.h5:/x\[1:2\]"):
+        turboloader.open(tmp_path / "a.h5")[1]

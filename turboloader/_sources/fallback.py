@@ -95,12 +95,13 @@ def read(opener: Opener, name: str, where: tuple[slice, ...]) -> Any:
                     return opener()[where]
             finally:
                 opener.confirm()
-    except (MemoryError, ImportError):
+    except ImportError:
         raise
     except Exception as error:  # Libraries fail on damaged data in many ways.
         if is_link_failure(error):
             raise
         subscript = ", ".join(f"{each.start}:{each.stop}" for each in where)
-        raise _core.BadSample(f"cannot read {name}[{subscript}]: {error}") from None
+        kind = MemoryError if isinstance(error, MemoryError) else _core.BadSample
+        raise kind(f"cannot read {name}[{subscript}]: {error}") from None
     finally:
         _readers.discard(threading.get_ident())

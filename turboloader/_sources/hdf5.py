@@ -86,7 +86,7 @@ class HDF5(HierarchySource):
         disk_cache_bytes: int = 0,
     ) -> None:
         self._mounts = Mounts(storage_options, disk_cache_bytes)
-        paths = self._mounts.paths(paths)
+        paths = self._mounts.paths([paths] if is_hdf5_object(paths) else paths)
         roots = locations(paths, is_hdf5_object)
         super().__init__(roots, groups, sample, fields)
         # For when an open object has been closed.

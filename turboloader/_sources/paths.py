@@ -114,9 +114,7 @@ class Location(NamedTuple):
 
 
 def locations(paths: Any, is_object: Callable[[object], bool] = lambda _: False) -> list[Any]:
-    """A `Location` for each path. A library's open objects stay as they are."""
-    if is_object(paths):
-        return [paths]
+    """A `Location` for each path. A library's open objects, in a list, stay as they are."""
     if isinstance(paths, list | tuple) and any(map(is_object, paths)):
         return [each if is_object(each) else Location.of(*expand([each])) for each in paths]
     _files.look_at_once(found := expand(paths))

@@ -235,7 +235,7 @@ class Zarr(HierarchySource):
         disk_cache_bytes: int = 0,
     ) -> None:
         self._mounts = Mounts(storage_options, disk_cache_bytes)
-        paths = self._mounts.paths(paths)
+        paths = self._mounts.paths([paths] if is_zarr_object(paths) else paths)
         roots = [
             _location_of(x) if is_zarr_object(x) else x for x in locations(paths, is_zarr_object)
         ]
