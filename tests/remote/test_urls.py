@@ -76,9 +76,8 @@ def test_urls_that_differ_only_in_their_query_are_not_confused(server):
         source = ImageFiles([f"{server.url}/photos/a/0.jpg?{key}={n}" for n in range(3)])
         server.forget()
         epoch(source)
-        assert sorted(request.query for request in server.requests) == [
-            f"{key}={n}" for n in range(3)
-        ]
+        # A worker may be done with a file before the read-ahead asks for it, so one may come twice.
+        assert {request.query for request in server.requests} == {f"{key}={n}" for n in range(3)}
 
 
 def test_a_source_pickles_and_forks(root, server):
