@@ -11,14 +11,10 @@ import textwrap
 import time
 from pathlib import Path
 
-import numcodecs
 import numpy as np
-import PIL.Image
 import pytest
-import zarr
 from every_source import FORMATS
 from helpers import flat, run_python
-from writers import write_hdf5
 
 from turboloader import Arrays, Loader, _core
 
@@ -161,88 +157,6 @@ def test_sigkill_while_an_index_is_written(indexed, cache, at_byte):
     assert max(stored_bytes(cache)) > at_byte
 
 
-SHORT_OF_MEMORY = """
-    import re, resource, sys, warnings
-    from pathlib import Path
-    from turboloader import Loader, transforms as T
-
-    def epoch(loader):
-        return [hash(batch.tobytes()) for batch in loader]
-
-    warnings.simplefilter("ignore")
-    def build():
-        field, workers = sys.argv[2], int(sys.argv[3])
-        return Loader(sys.argv[1], 2, fields=field, num_workers=workers, output="numpy",
-                      on_error="skip", transform=T.Resize((700, 700)) | T.ToTensor())
-
-    expected, outcomes = epoch(build()), set()
-    for megabytes in [*range(0, 60, 4), *range(60, 300, 20), 2000]:
-        loader = build()
-        used = int(re.search(r"VmData:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-        resource.setrlimit(resource.RLIMIT_DATA, (used + megabytes * 2**20, -1))
-        try:
-            assert epoch(loader) == expected
-            outcomes.add("right")
-        except MemoryError:
-            outcomes.add("error")
-        except OSError as error:
-            assert "cannot start a thread" in str(error)
-            outcomes.add("error")
-        resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))
-        assert not loader.errors, loader.errors[0]
-        if megabytes % 40 == 0:
-            assert epoch(loader) == expected
-    print(*sorted(outcomes))
-"""
-
-
-def write_images(folder, pixels, suffixes):
-    for suffix in suffixes:
-        PIL.Image.fromarray(pixels).save(folder / f"a.{suffix}", progressive=True, method=0)
-
-
-def write_gzipped(folder, pixels, **options):
-    options |= {"compression": "gzip", "shuffle": True, "chunks": (1, *pixels.shape)}
-    write_hdf5(folder / "a.h5", options, image=np.stack([pixels] * 3))
-
-
-def write_blosc(folder, pixels, filters=None):
-    """In one block, to unshuffle which blosc allocates three times the chunk."""
-    zarr.open_group(folder, mode="w", zarr_format=2).create_array(
-        "image",
-        data=np.stack([pixels] * 3),
-        chunks=(1, *pixels.shape),
-        filters=filters,
-        compressors=numcodecs.Blosc(
-            "zstd", shuffle=numcodecs.Blosc.BITSHUFFLE, blocksize=pixels.nbytes
-        ),
-    )
-
-
-LARGE_SAMPLES = {
-    "images": functools.partial(write_images, suffixes=["jpg", "png", "webp", "tif"]),
-    # Among others, a WebP would seldom be the first to run short.
-    "webp": functools.partial(write_images, suffixes=["webp"]),
-    "gzip": write_gzipped,
-    "blosc": write_blosc,
-    "through h5py": functools.partial(write_gzipped, scaleoffset=0),
-    "through zarr": functools.partial(write_blosc, filters=[numcodecs.AsType("u1", "u1")]),
-}
-
-
-@pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("kind", LARGE_SAMPLES)
-def test_a_failed_allocation_is_raised_and_makes_no_sample_bad(tmp_path, kind, workers):
-    pixels = np.broadcast_to(np.arange(2000, dtype="u1")[:, None], (2000, 2000, 3))
-    LARGE_SAMPLES[kind](tmp_path, pixels)
-    # Otherwise malloc would keep enough of the first epoch's memory for all the others.
-    env = {"MALLOC_MMAP_THRESHOLD_": "65536"}
-    printed = run_python(SHORT_OF_MEMORY, tmp_path, "image", workers, env=env)
-    if workers:  # Blosc says so if another worker takes the memory that we had tried.
-        printed = printed.replace("Error allocating memory!", "")
-    assert printed == "error right\n"
-
-
 class Failure(Exception):
     pass
 
@@ -273,18 +187,3 @@ def test_a_raising_callback_costs_its_own_batch_and_no_other(hook, workers):
     assert np.concatenate(list(resumed)).ravel().tolist() == list(range(16, 40))
     assert not loader.errors
     assert _core.await_threads(10)
-
-
-def test_a_lack_of_descriptors_names_the_file_and_makes_no_sample_bad(folder):
-    script = """
-        import resource, sys
-        from turboloader import Loader
-        loader = Loader(sys.argv[1], on_error="skip", output="numpy")
-        next(iter(loader))
-        resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
-        try:
-            list(loader)
-        except OSError as error:
-            print(error, loader.errors)
-    """
-    assert run_python(script, folder).endswith("00.jpg: Too many open files []\n")

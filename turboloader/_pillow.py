@@ -13,7 +13,7 @@ import PIL.ImageFile
 import PIL.ImageOps
 from numpy.typing import NDArray
 
-from turboloader import _files
+from turboloader import _files, _shortage
 from turboloader._fields import CHANNELS
 
 COMMON_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".ppm", ".pgm", ".tif", ".tiff")
@@ -58,7 +58,9 @@ def is_image(file: str | io.BytesIO) -> bool:
             PIL.Image.open(opened, formats=_formats())
     except PIL.Image.DecompressionBombError:
         return True
-    except Exception:  # Plug-ins fail on foreign files in many ways.
+    except Exception as error:  # Plug-ins fail on foreign files in many ways.
+        if _shortage.is_passing(error):
+            raise
         return False
     return True
 
@@ -95,6 +97,7 @@ def _convert(image: PIL.Image.Image, file_format: str | None, mode: str) -> PIL.
 
 
 def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] | str:
+    _shortage.require_spare_memory()
     try:
         image: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=_formats())
         pixel_bytes = CHANNELS.get(mode, 1) * {"I;16": 2, "F": 4}.get(mode, 1)
@@ -115,9 +118,9 @@ def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] 
         return f"expected an image, but the content is in no known format: it begins {data[:12]!r}"
     except PIL.Image.DecompressionBombError as error:
         return f"the image is too large: {error}"
-    except MemoryError:
-        raise
     except Exception as error:  # Plug-ins fail on damaged files in many ways.
+        if _shortage.is_passing(error):
+            raise
         return f"cannot decode the image: {error}"
 
 

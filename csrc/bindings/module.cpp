@@ -9,6 +9,8 @@
 
 #include "base/permutation.h"
 #include "bindings/arrays.h"
+#include "engine/platform.h"
+#include "io/file.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -18,6 +20,8 @@ using namespace py::literals;
 void bind_errors(py::module_& module) {
   bind_bad_sample(module);
   module.def("take_errno", [] { return std::exchange(errno, 0); });
+  module.def("is_passing_fault", is_passing_fault, "code"_a);
+  module.def("try_allocation", [](size_t size) { platform::allocate(size); }, "size"_a);
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
       std::rethrow_exception(std::move(thrown));

@@ -24,6 +24,7 @@
 #include <utility>
 
 #include "engine/column.h"
+#include "engine/platform.h"
 
 namespace turboloader::bindings {
 
@@ -60,7 +61,7 @@ class WithGil {
 
 class WithoutGil {
  public:
-  WithoutGil() : state_(PyEval_SaveThread()) {}
+  WithoutGil() : state_(PyEval_SaveThread()) { platform::claim_thread_data(); }
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;
   ~WithoutGil() {

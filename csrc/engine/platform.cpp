@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstdlib>
+#include <exception>
 #include <new>
 #include <system_error>
 #include <utility>
@@ -59,6 +61,20 @@ std::thread start_thread([[maybe_unused]] const char* name, std::function<void()
     --live_threads;
     throw;
   }
+}
+
+void claim_thread_data() noexcept {
+  [[maybe_unused]] thread_local volatile int ours = 0;
+  ours = std::uncaught_exceptions();  // That reads the runtime's.
+}
+
+bool try_claim_thread_data() noexcept {
+  // Not `new (std::nothrow)`, which throws and catches within.
+  void* volatile trial = std::malloc(size_t{32} << 10);
+  if (trial == nullptr) return false;
+  std::free(trial);
+  claim_thread_data();
+  return true;
 }
 
 bool await_threads(std::chrono::duration<double> patience) {

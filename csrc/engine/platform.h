@@ -17,7 +17,17 @@ std::shared_ptr<uint8_t> allocate(size_t bytes);
 // A named thread, which `await_threads` knows of until `body` and all that it holds are gone.
 std::thread start_thread(const char* name, std::function<void()> body);
 
-// Whether all such threads ended in time, those that were detached too.
+// Note: throwing without memory
+//
+// The thread-local data of a library that was loaded at run time, as the C++ runtime is under
+// Python, is allocated on first use, and glibc aborts if that fails. The first use is often to
+// throw std::bad_alloc. So a thread claims that data before it does any work.
+void claim_thread_data() noexcept;
+
+// For a new thread, which may have no memory at all. If this is false, it must end at once.
+[[nodiscard]] bool try_claim_thread_data() noexcept;
+
+// Whether all of our threads ended in time, those that were detached too.
 bool await_threads(std::chrono::duration<double> patience);
 
 int64_t process_id();

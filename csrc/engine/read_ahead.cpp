@@ -94,6 +94,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void work() try {
+    if (!platform::try_claim_thread_data()) return;
     Reading reading(reading_);
     remote::Link& link = reading.files.link();
     link.start_holding();

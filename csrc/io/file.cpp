@@ -16,13 +16,8 @@ namespace {
 
 static_assert(sizeof(off_t) == 8, "build with -D_FILE_OFFSET_BITS=64");
 
-// The process or the way to the storage is at fault. A sample must not be skipped for that.
-constexpr std::array kPassingFaults{EMFILE,   ENFILE,     ENOMEM,     ENOBUFS,      ESTALE,
-                                    ENOTCONN, ETIMEDOUT,  EHOSTDOWN,  EHOSTUNREACH, ECONNABORTED,
-                                    ENETDOWN, ECONNRESET, ENETUNREACH};
-
 [[noreturn]] void fail(int code, const std::string& action, const std::string& path) {
-  if (std::count(kPassingFaults.begin(), kPassingFaults.end(), code) > 0) {
+  if (is_passing_fault(code)) {
     throw std::system_error(code, std::generic_category(), "cannot " + action + " " + path);
   }
   throw DataError("cannot " + action + " the file: " + std::generic_category().message(code));
@@ -50,6 +45,13 @@ FileVersion version_in(const struct stat& status) {
 }
 
 }  // namespace
+
+bool is_passing_fault(int code) {
+  constexpr std::array kPassing{EMFILE,   ENFILE,     ENOMEM,      ENOBUFS,      ESTALE,
+                                ENOTCONN, ETIMEDOUT,  EHOSTDOWN,   EHOSTUNREACH, ECONNABORTED,
+                                ENETDOWN, ECONNRESET, ENETUNREACH, EAGAIN};
+  return std::count(kPassing.begin(), kPassing.end(), code) > 0;
+}
 
 bool has_broken_link(std::string path) {
   struct stat status{};

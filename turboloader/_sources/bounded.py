@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from turboloader._sources import shortage
+from turboloader import _shortage
 from turboloader._sources.source import MAX_SAMPLE_BYTES
 
 COMPRESSORS = ("zlib", "gzip", "bz2", "lzma", "zstd", "lz4", "blosc")
@@ -26,7 +26,7 @@ def limit_for(chunk: tuple[int, ...], item_bytes: int) -> int:
     return 2**20 + max(2 * items * item_bytes, min(32 * items, MAX_SAMPLE_BYTES))
 
 
-@shortage.as_memory_error()  # zarr calls it on a thread of its own.
+@_shortage.unmasked()  # zarr calls it on a thread of its own.
 def decompress(name: str, options: Mapping[str, Any], limit: int, data: bytes) -> Any:
     """As numcodecs' codec of that name does, but a ValueError if that makes too much."""
     limit = max(limit, 2 * len(data))

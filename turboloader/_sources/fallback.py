@@ -13,8 +13,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from turboloader import _core, _files
-from turboloader._sources import shortage
+from turboloader import _core, _files, _shortage
 from turboloader._urls import is_link_failure
 
 _lock = threading.RLock()
@@ -91,7 +90,8 @@ def read(opener: Opener, name: str, where: tuple[slice, ...]) -> Any:
         _readers.add(threading.get_ident())
         with _lock:
             try:
-                with shortage.as_memory_error():
+                _shortage.require_spare_memory()
+                with _shortage.unmasked():
                     return opener()[where]
             finally:
                 opener.confirm()
@@ -101,7 +101,10 @@ def read(opener: Opener, name: str, where: tuple[slice, ...]) -> Any:
         if is_link_failure(error):
             raise
         subscript = ", ".join(f"{each.start}:{each.stop}" for each in where)
+        what = f"cannot read {name}[{subscript}]"
+        if isinstance(error, OSError) and _shortage.is_passing(error):
+            raise OSError(error.errno, f"{what}: {error.strerror}") from None
         kind = MemoryError if isinstance(error, MemoryError) else _core.BadSample
-        raise kind(f"cannot read {name}[{subscript}]: {error}") from None
+        raise kind(f"{what}: {error}") from None
     finally:
         _readers.discard(threading.get_ident())

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from turboloader import _files
+from turboloader import _files, _shortage
 from turboloader._errors import bad_file, require
 from turboloader._fields import FieldsArgument
 from turboloader._sources import hdf5_arrays
@@ -15,7 +15,6 @@ from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, locations
 from turboloader._sources.stored import Damaged, StoredArray
-from turboloader._urls import is_link_failure
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -124,6 +123,6 @@ class HDF5(HierarchySource):
                 yield root.given, _Node(file[root.inner or "/"])
         except (OSError, RuntimeError) as error:
             code = getattr(error, "errno", None)
-            if code in (errno.ENOENT, errno.EACCES, errno.EMFILE) or is_link_failure(error):
+            if code in (errno.ENOENT, errno.EACCES) or _shortage.is_passing(error):
                 raise
             raise bad_file(root.given, f"cannot read it as HDF5: {error}") from None

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from turboloader import _files
+from turboloader import _files, _shortage
 from turboloader._errors import warn
 from turboloader._sources import cf, fallback, hdf5_guard
 from turboloader._sources.hdf5_chunks import place_in_file
@@ -28,6 +28,7 @@ _FILE_DRIVERS = ("sec2", "stdio", "direct")
 
 
 def open_file(h5py: Any, path: str) -> Any:
+    _shortage.require_spare_memory()
     if _files.is_remote(path):
         return h5py.File(_files.open(path), "r")
     try:

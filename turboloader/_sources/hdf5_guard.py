@@ -4,10 +4,10 @@ import contextlib
 import zlib
 from typing import Any
 
+from turboloader import _shortage
 from turboloader._chunking import chunks_under
 from turboloader._sources import bounded
 from turboloader._sources.hdf5_filters import FLETCHER32, GZIP, filters_of
-from turboloader._urls import is_link_failure
 
 _HARMLESS_BYTES = 2**17  # Deflate makes at most 1,032 times as many.
 
@@ -37,7 +37,7 @@ class Guarded:
         try:
             skipped, data = self._dataset.id.read_direct_chunk(corner)
         except (OSError, RuntimeError) as error:
-            if is_link_failure(error):
+            if _shortage.is_passing(error):
                 raise
             return  # It was never written, or else HDF5 will say what is wrong.
         filters = [kind for n, kind in enumerate(self._filters) if not skipped >> n & 1]
