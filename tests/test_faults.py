@@ -13,10 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import zarr
 from every_source import FORMATS
 from helpers import flat, run_python
 
-from turboloader import Arrays, Loader, _core
+from turboloader import Arrays, DataError, Loader, Zarr, _core
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -155,6 +156,14 @@ def test_sigkill_while_an_index_is_written(indexed, cache, at_byte):
     for _ in ("mends it", "reads that"):
         assert run_python(EPOCH, *indexed, "", env=IN_TESTS) == "True\n"
     assert max(stored_bytes(cache)) > at_byte
+
+
+def test_an_open_array_that_shrinks_is_not_filled_up():
+    array = zarr.create_array({}, data=np.arange(1, 9), chunks=(4,))
+    loader = Loader(Zarr(array), 4, output="numpy")
+    array.resize((6,))
+    with pytest.raises(DataError, match=r"now smaller than \(8,\)"):
+        list(loader)
 
 
 class Failure(Exception):

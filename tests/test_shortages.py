@@ -11,7 +11,9 @@ import PIL.Image
 import pytest
 import zarr
 from helpers import run_python
-from writers import write_hdf5
+from writers import example, write_hdf5, write_tfrecord
+
+from turboloader import Loader
 
 SHORT_OF_MEMORY = """
     import re, resource, sys, warnings
@@ -110,86 +112,146 @@ def test_a_lack_of_descriptors_names_the_file_and_makes_no_sample_bad(folder):
     assert run_python(script, folder).endswith("00.jpg: Too many open files []\n")
 
 
-def write_virtual(folder, pixels):
-    (folder / "parts").mkdir()
-    layout = h5py.VirtualLayout((3, *pixels.shape), "u1")
-    for row in range(3):
-        part = write_hdf5(folder / "parts" / f"{row}.part", image=pixels)
-        layout[row] = h5py.VirtualSource(part, "image", pixels.shape)
+def write_virtual(folder, pixels, unlimited=False):
+    shape, most = (3, *pixels.shape), (None if unlimited else 3, *pixels.shape)
+    part = write_hdf5(folder / "part", {"maxshape": most}, image=np.stack([pixels] * 3))
+    rows = slice(0, h5py.h5s.UNLIMITED if unlimited else 3)
+    layout = h5py.VirtualLayout(shape, "u1", most)
+    layout[rows] = h5py.VirtualSource(part, "image", shape, maxshape=most)[rows]
     with h5py.File(folder / "a.h5", "w") as file:
         file.create_virtual_dataset("image", layout)
 
 
+def write_external(folder, pixels):
+    write_hdf5(folder / "a.h5", {"external": str(folder / "part")}, image=np.stack([pixels] * 3))
+
+
+def write_linked(folder, pixels):
+    part = write_hdf5(folder / "part", image=np.stack([pixels] * 3))
+    with h5py.File(write_hdf5(folder / "a.h5", label=np.arange(3)), "a") as file:
+        file["image"] = h5py.ExternalLink(part, "image")
+
+
+def write_records(folder, pixels):
+    write_tfrecord(folder / "a.tfrecord", [example(image=pixels.ravel()[:9].tolist())] * 3)
+
+
+SMALL_WRITERS = {
+    **WRITERS,
+    "virtual": write_virtual,
+    "unlimited virtual": functools.partial(write_virtual, unlimited=True),
+    "external": write_external,
+    "linked": write_linked,
+    "records": write_records,
+}
 STACK = 2**22
-SMALL = np.arange(200 * 200 * 3).astype("u1").reshape(200, 200, 3)
 
 # Each amount is tried in a child, which has no stack or heap left over from earlier threads.
 EACH_AMOUNT = """
     import os, re, resource, signal, sys, warnings
     from pathlib import Path
+    import h5py, zarr
     from turboloader import Loader
 
-    def epoch(loader):
-        return [batch.tobytes() for batch in loader]
+    path, limit, moment, workers, *amounts = sys.argv[1:]
+    limit = getattr(resource, limit)
 
-    def build(workers):
-        return Loader(sys.argv[1], 2, fields="image", num_workers=workers, output="numpy",
+    def build():
+        return Loader(path, 2, fields="image", num_workers=int(workers), output="numpy",
                       on_error="skip")
 
-    def in_use(limit):
+    def epoch(loader):
+        return str(hash(tuple(batch.tobytes() for batch in loader)))
+
+    def in_use():
         if limit == resource.RLIMIT_NOFILE:
             return os.dup(0) + 1
         return int(re.search(r"VmData:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 
-    def outcome(limit, amount):
-        signal.alarm(30)
-        loader, before = build(workers=1), resource.getrlimit(limit)
-        resource.setrlimit(limit, (in_use(limit) + amount, before[1]))
+    def attempt(amount):
+        loader, before = build() if moment == "reading" else None, resource.getrlimit(limit)
+        resource.setrlimit(limit, (in_use() + amount, before[1]))
         try:
-            found = "right" if epoch(loader) == expected else "wrong"
+            loader = build() if loader is None else loader
+            found = epoch(loader)
         except MemoryError:
             found = "memory"
         except OSError as error:
             found = "thread" if "cannot start a thread" in str(error) else f"errno-{error.errno}"
         finally:
             resource.setrlimit(limit, before)
-        return "lost" if loader.errors else found
+        loader = build() if loader is None else loader
+        print(found, epoch(loader), *["lost" for _ in loader.errors], flush=True)
 
-    warnings.simplefilter("ignore")
-    expected = epoch(build(workers=0))
-    for amount in sys.argv[3:]:
+    warnings.showwarning = lambda text, kind, *_: "Loss" in kind.__name__ and print("warned")
+    for amount in amounts:
         if (child := os.fork()) == 0:
-            print(outcome(getattr(resource, sys.argv[2]), int(amount)), flush=True)
+            signal.alarm(30)
+            attempt(int(amount))
             os._exit(0)
         assert os.waitpid(child, 0)[1] == 0, amount
 """
 
 
-def outcomes(path, limit, amounts):
+def outcomes(folder, kind, limit, moment, workers, amounts):
+    """Of an epoch with each amount to spare, and of one after it. The last must be plenty."""
+
     def small_stacks():
         resource.setrlimit(resource.RLIMIT_STACK, (STACK, STACK))
 
+    SMALL_WRITERS[kind](folder, np.arange(1, 1 + 200 * 200 * 3).astype("u1").reshape(200, 200, 3))
+    path = next(folder.glob("a.h5"), folder)
     env = {"OPENBLAS_NUM_THREADS": "1"}  # Or else a child would inherit its stacks.
-    printed = run_python(EACH_AMOUNT, path, limit, *amounts, env=env, preexec_fn=small_stacks)
-    return set(printed.split())
+    arguments = (path, limit, moment, workers, *amounts)
+    found = run_python(EACH_AMOUNT, *arguments, env=env, preexec_fn=small_stacks).split()
+    return {"right" if each == found[-1] else each for each in found}
 
 
-@pytest.mark.parametrize("kind", ["gzip", "images", "through h5py"])
+@pytest.mark.parametrize("kind", ["gzip", "webp"])
 def test_a_worker_that_starts_with_next_to_no_memory_raises(tmp_path, kind):
-    WRITERS[kind](tmp_path, SMALL)
-    amounts = [STACK // 2, *range(STACK, STACK + 2**19, 2**14), 2**28]
-    assert outcomes(tmp_path, "RLIMIT_DATA", amounts) == {"thread", "memory", "right"}
+    amounts = [STACK // 2, *range(STACK, STACK + 2**18, 2**14), 2**28]
+    found = outcomes(tmp_path, kind, "RLIMIT_DATA", "reading", 1, amounts)
+    assert found == {"thread", "memory", "right"}
 
 
-@pytest.mark.parametrize("kind", ["through h5py", "through zarr", "virtual"])
-def test_a_fall_back_that_lacks_descriptors_raises(tmp_path, kind):
-    {**WRITERS, "virtual": write_virtual}[kind](tmp_path, SMALL)
-    found = outcomes(tmp_path, "RLIMIT_NOFILE", [*range(8), 100])
+@pytest.mark.parametrize("moment", ["opening", "reading"])
+@pytest.mark.parametrize("kind", ["images", "through h5py", "through zarr"])
+def test_no_library_is_called_with_next_to_no_memory(tmp_path, kind, moment):
+    amounts = [2**18, 2**19, 2**20, 2**21 + 2**17, 2**21 + 2**18, STACK + 2**13, 2**28]
+    assert outcomes(tmp_path, kind, "RLIMIT_DATA", moment, 0, amounts) == {"memory", "right"}
+
+
+def test_no_thread_is_started_to_index_with_next_to_no_memory(tmp_path):
+    amounts = [STACK // 2, STACK + 2**13, 2**28]
+    found = outcomes(tmp_path, "records", "RLIMIT_DATA", "opening", 0, amounts)
+    assert found == {"memory", "right"}
+
+
+@pytest.mark.parametrize("moment", ["opening", "reading"])
+@pytest.mark.parametrize(
+    "kind", ["images", "through h5py", "virtual", "unlimited virtual", "external", "linked"]
+)
+def test_a_library_that_lacks_descriptors_raises(tmp_path, kind, moment):
+    found = outcomes(tmp_path, kind, "RLIMIT_NOFILE", moment, 1, [*range(4), 100])
     assert found == {f"errno-{errno.EMFILE}", "right"}
 
 
+def test_a_python_data_set_is_not_blamed_for_the_machine():
+    class Failing:
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            raise [OSError("a", "b"), OSError(errno.EIO, "bad"), OSError(errno.EMFILE, "no")][index]
+
+    loader = Loader(Failing(), on_error="skip")
+    with pytest.warns(UserWarning, match="sample"), pytest.raises(OSError, match=r"no$"):
+        list(loader)
+    assert [error.index for error in loader.errors] == [0, 1]
+
+
 def test_a_fall_back_that_cannot_start_a_thread_raises(tmp_path):
-    WRITERS["through zarr"](tmp_path, SMALL)
+    WRITERS["through zarr"](tmp_path, np.ones((200, 200, 3), "u1"))
     script = """
         import os, sys, threading, warnings, zarr
         from turboloader import Loader

@@ -30,6 +30,7 @@ os.register_at_fork(
 
 
 def _formats() -> list[str]:
+    _shortage.require_spare_memory()
     with _importing:
         PIL.Image.preinit()
         PIL.Image.init()
@@ -97,7 +98,6 @@ def _convert(image: PIL.Image.Image, file_format: str | None, mode: str) -> PIL.
 
 
 def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] | str:
-    _shortage.require_spare_memory()
     try:
         image: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=_formats())
         pixel_bytes = CHANNELS.get(mode, 1) * {"I;16": 2, "F": 4}.get(mode, 1)

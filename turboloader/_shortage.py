@@ -1,6 +1,6 @@
-"""Libraries take a lack of memory, threads or descriptors for damage, or crash of it.
+"""Libraries take a lack of memory, threads or descriptors for damage, hide it, or crash of it.
 
-A good sample must not be skipped for that.
+A good sample must not be lost for that.
 """
 
 import contextlib
@@ -11,22 +11,36 @@ from collections.abc import Iterator
 from turboloader import _core
 from turboloader._urls import is_link_failure
 
-_SPARE_BYTES = 2**24  # Enough for a thread's stack too.
+_SPARE_BYTES = 2**24  # Enough for a thread's usual stack too.
 
 
 def is_passing(error: BaseException) -> bool:
     """Whether the machine or the link is at fault, and the error says nothing of the data."""
     if isinstance(error, OSError):
-        return _core.is_passing_fault(error.errno or 0) or is_link_failure(error)
+        code = error.errno if isinstance(error.errno, int) else 0  # It is whatever was given first.
+        return _core.is_passing_fault(code) or is_link_failure(error)
     return isinstance(error, MemoryError)
 
 
 def require_spare_memory() -> None:
-    """Without its first small allocations libhdf5 crashes, and a new Python thread hangs."""
+    """Without their small allocations libhdf5 crashes, a new thread hangs and plug-ins stay off."""
     try:
         _core.try_allocation(_SPARE_BYTES)
     except MemoryError:
         raise MemoryError(f"less than {_SPARE_BYTES >> 20} MiB of memory is left") from None
+
+
+def require_spare_descriptor() -> None:
+    """After a library may have failed to open a file, and not said why."""
+    try:
+        os.close(os.open(os.devnull, os.O_RDONLY))
+    except OSError as error:
+        _raise_if_out_of_descriptors(error.errno)
+
+
+def _raise_if_out_of_descriptors(code: int | None) -> None:
+    if code in (errno.EMFILE, errno.ENFILE):
+        raise OSError(code, "too many files are open; raise `ulimit -n`") from None
 
 
 @contextlib.contextmanager
@@ -35,14 +49,23 @@ def unmasked() -> Iterator[None]:
     _core.take_errno()
     try:
         yield
-    except MemoryError:
-        raise
     except Exception as error:
-        if _core.take_errno() == errno.ENOMEM:
+        code = _core.take_errno()
+        if is_passing(error):
+            raise
+        if code == errno.ENOMEM:
             raise MemoryError(f"there is not enough memory: {error}") from error
         if isinstance(error, RuntimeError) and "start new thread" in str(error):
             raise OSError(errno.EAGAIN, "cannot start a thread") from error
+        require_spare_descriptor()
         raise
     # If HDF5 cannot open a virtual data set's source, it gives fill values and no error.
-    if (code := _core.take_errno()) in (errno.EMFILE, errno.ENFILE):
-        raise OSError(code, os.strerror(code))
+    _raise_if_out_of_descriptors(_core.take_errno())
+
+
+@contextlib.contextmanager
+def guarded() -> Iterator[None]:
+    """Around a call that reads through a library, or starts a thread."""
+    require_spare_memory()
+    with unmasked():
+        yield

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from turboloader import _shortage
+
 T = TypeVar("T")
 
 
@@ -15,7 +17,8 @@ T = TypeVar("T")
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     """A parent's stays in the cache: a forked child must not close what they share."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="turboloader requests", daemon=True).start()
+    with _shortage.guarded():
+        threading.Thread(target=loop.run_forever, name="turboloader requests", daemon=True).start()
     return loop
 
 

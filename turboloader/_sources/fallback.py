@@ -22,7 +22,8 @@ _readers: set[int] = set()  # The threads that hold the lock or wait for it.
 
 @functools.lru_cache(maxsize=8)
 def _opened(opener: "Reopen") -> Any:
-    return opener.function(*opener.arguments)
+    with _shortage.guarded():
+        return opener.function(*opener.arguments)
 
 
 def close_files() -> None:
@@ -84,15 +85,23 @@ class Held:
 Opener = Reopen | Held
 
 
-def read(opener: Opener, name: str, where: tuple[slice, ...]) -> Any:
+def _check_extent(values: Any, shape: tuple[int, ...], where: tuple[slice, ...]) -> None:
+    """Libraries cut a slice short without a word."""
+    for found, extent, part in zip(getattr(values, "shape", ()), shape, where, strict=False):
+        if found < len(range(extent)[part]):
+            raise ValueError(f"it is now smaller than {shape}, its shape when it was opened")
+
+
+def read(opener: Opener, name: str, shape: tuple[int, ...], where: tuple[slice, ...]) -> Any:
     _guard_forks("h5py" in sys.modules, "concurrent.futures.thread" in sys.modules)
     try:
         _readers.add(threading.get_ident())
         with _lock:
             try:
-                _shortage.require_spare_memory()
-                with _shortage.unmasked():
-                    return opener()[where]
+                with _shortage.guarded():
+                    values = opener()[where]
+                    _check_extent(values, shape, where)
+                    return values
             finally:
                 opener.confirm()
     except ImportError:

@@ -51,8 +51,11 @@ class _Node(Node):
         if not self._item.id.links.exists(key):
             return None
         try:
-            item = self._item[key]
+            with _shortage.unmasked():
+                item = self._item[key]
         except (KeyError, OSError, RuntimeError) as error:
+            if _shortage.is_passing(error):
+                raise
             raise Damaged(f"is a broken link, or damaged ({error.args[-1]})") from None
         return _Node(item) if is_hdf5_object(item) else None
 

@@ -1,6 +1,5 @@
 """From an h5py data set to where its bytes are."""
 
-import contextlib
 import dataclasses
 import math
 import os
@@ -39,11 +38,18 @@ def open_file(h5py: Any, path: str) -> Any:
     return h5py.File(path, "r", locking=False)  # As on file systems that have no locks.
 
 
+def _require_sources(dataset: Any) -> None:
+    """An unlimited virtual data set ends before a source that cannot be opened. h5py keeps that."""
+    if dataset.is_virtual and None in dataset.maxshape:
+        _shortage.require_spare_descriptor()
+
+
 def _reopen(path: str, name: str) -> Any:
     import h5py
 
     dataset = open_file(h5py, path)[name]
     load_plugins(h5py, dataset)
+    _require_sources(dataset)
     return dataset
 
 
@@ -56,6 +62,7 @@ def describe(dataset: Any) -> StoredArray:
 
     if dataset.shape is None:
         raise Unfit("has a null data space")
+    _require_sources(dataset)
     try:
         dtype = dataset.dtype
     except (TypeError, ValueError) as error:
@@ -123,9 +130,13 @@ def _find_sources(h5py: Any, dataset: Any) -> list[str]:
             return "%" in name + inner or inner in dataset.file
         tail = os.path.basename(name) if os.path.isabs(name) else name
         for candidate in (name, *(os.path.join(each, tail) for each in (*prefixes, folder))):
-            with contextlib.suppress(OSError), open_file(h5py, candidate) as file:
-                found.add(candidate)
-                return inner in file
+            try:
+                with open_file(h5py, candidate) as file:
+                    found.add(candidate)
+                    return inner in file
+            except OSError as error:
+                if _shortage.is_passing(error):
+                    raise
         return False
 
     if missing := sorted(f"{name}:{inner}" for name, inner in sources if not is_there(name, inner)):

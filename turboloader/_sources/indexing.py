@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 
-from turboloader import _core, _files
+from turboloader import _core, _files, _shortage
 from turboloader._cache_folder import cache_folder
 from turboloader._cpus import usable_cpus
 from turboloader._errors import bad_file
@@ -62,7 +62,9 @@ def index_shards(
         stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(progress.cancel)
         show, due = None, time.monotonic() + _QUIET_SECONDS
-        for number, future in enumerate([pool.submit(index, file) for file in files]):
+        with _shortage.guarded():
+            futures = [pool.submit(index, file) for file in files]
+        for number, future in enumerate(futures):
             while True:
                 if time.monotonic() > due:
                     show = show or stack.enter_context(_progress_bar(files))

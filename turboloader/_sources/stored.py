@@ -214,7 +214,7 @@ class StoredArray:
 
     def read_in_library(self, where: tuple[slice, ...]) -> Any:
         assert isinstance(self.storage, InLibrary | InHeap)
-        values = fallback.read(self.storage.open, self.identity, where)
+        values = fallback.read(self.storage.open, self.identity, self.shape, where)
         if isinstance(self.storage, InLibrary) and self.storage.keys is not None:
             self.storage.keys.refuse_broken_links(where, self.shape)
         for name in self.member:

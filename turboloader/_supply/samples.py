@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch.utils.data
 
-from turboloader import _core, _nesting, _tensors
+from turboloader import _core, _nesting, _shortage, _tensors
 from turboloader._arguments import Arguments
 from turboloader._errors import DataError, printable
 from turboloader._generators import Seeder
@@ -158,10 +158,9 @@ class MapJob:
             self._seeder.seed(key)
             try:
                 sample = self._dataset[candidate]
-            except MemoryError:
-                raise
             except Exception as error:  # A bad replacement is reported when its own turn comes.
-                if isinstance(error, IndexError) and self._is_out_of_range(index):
+                is_misuse = isinstance(error, IndexError) and self._is_out_of_range(index)
+                if is_misuse or _shortage.is_passing(error):
                     raise
                 cause = f"sample {index!r} of {type(self._dataset).__name__}: {error!r}"
                 fault = fault or DataError(printable(cause), index=index)
