@@ -166,6 +166,15 @@ def test_an_open_array_that_shrinks_is_not_filled_up():
         list(loader)
 
 
+@pytest.mark.parametrize(("sample", "shape"), [("whole", (7, 3)), ("row", (8, 2))])
+def test_an_open_array_of_strings_that_shrinks_is_not_cut_short(sample, shape):
+    array = zarr.create_array({}, shape=(8, 3), dtype=str, fill_value="a")
+    loader = Loader(Zarr(array, sample=sample), output="numpy")
+    array.resize(shape)
+    with pytest.raises(DataError, match=r"now smaller than \(8, 3\)"):
+        list(loader)
+
+
 class Failure(Exception):
     pass
 

@@ -2,18 +2,31 @@
 
 import errno
 import functools
+import io
+import re
 import resource
+import sys
+import threading
+import urllib.error
 
 import h5py
 import numcodecs
 import numpy as np
 import PIL.Image
 import pytest
+import torch
 import zarr
 from helpers import run_python
 from writers import example, write_hdf5, write_tfrecord
 
 from turboloader import Loader
+
+STACK = 2**22
+
+
+def small_stacks():
+    resource.setrlimit(resource.RLIMIT_STACK, (STACK, STACK))
+
 
 SHORT_OF_MEMORY = """
     import re, resource, sys, warnings
@@ -29,11 +42,11 @@ SHORT_OF_MEMORY = """
         return Loader(sys.argv[1], 2, fields=field, num_workers=workers, output="numpy",
                       on_error="skip", transform=T.Resize((700, 700)) | T.ToTensor())
 
-    expected, outcomes = epoch(build()), set()
+    expected, outcomes, before = epoch(build()), set(), resource.getrlimit(resource.RLIMIT_DATA)
     for megabytes in [*range(0, 60, 4), *range(60, 300, 20), 2000]:
         loader = build()
         used = int(re.search(r"VmData:\\s*(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
-        resource.setrlimit(resource.RLIMIT_DATA, (used + megabytes * 2**20, -1))
+        resource.setrlimit(resource.RLIMIT_DATA, (used + megabytes * 2**20, before[1]))
         try:
             assert epoch(loader) == expected
             outcomes.add("right")
@@ -42,7 +55,7 @@ SHORT_OF_MEMORY = """
         except OSError as error:
             assert "cannot start a thread" in str(error)
             outcomes.add("error")
-        resource.setrlimit(resource.RLIMIT_DATA, (-1, -1))
+        resource.setrlimit(resource.RLIMIT_DATA, before)
         assert not loader.errors, loader.errors[0]
         if megabytes % 40 == 0:
             assert epoch(loader) == expected
@@ -91,7 +104,9 @@ def test_a_failed_allocation_is_raised_and_makes_no_sample_bad(tmp_path, kind, w
     WRITERS[kind](tmp_path, pixels)
     # Otherwise malloc would keep enough of the first epoch's memory for all the others.
     env = {"MALLOC_MMAP_THRESHOLD_": "65536"}
-    printed = run_python(SHORT_OF_MEMORY, tmp_path, "image", workers, env=env)
+    printed = run_python(
+        SHORT_OF_MEMORY, tmp_path, "image", workers, env=env, preexec_fn=small_stacks
+    )
     if workers:  # Blosc says so if another worker takes the memory that we had tried.
         printed = printed.replace("Error allocating memory!", "")
     assert printed == "error right\n"
@@ -144,7 +159,6 @@ SMALL_WRITERS = {
     "linked": write_linked,
     "records": write_records,
 }
-STACK = 2**22
 
 # Each amount is tried in a child, which has no stack or heap left over from earlier threads.
 EACH_AMOUNT = """
@@ -196,9 +210,6 @@ EACH_AMOUNT = """
 def outcomes(folder, kind, limit, moment, workers, amounts):
     """Of an epoch with each amount to spare, and of one after it. The last must be plenty."""
 
-    def small_stacks():
-        resource.setrlimit(resource.RLIMIT_STACK, (STACK, STACK))
-
     SMALL_WRITERS[kind](folder, np.arange(1, 1 + 200 * 200 * 3).astype("u1").reshape(200, 200, 3))
     path = next(folder.glob("a.h5"), folder)
     env = {"OPENBLAS_NUM_THREADS": "1"}  # Or else a child would inherit its stacks.
@@ -236,18 +247,75 @@ def test_a_library_that_lacks_descriptors_raises(tmp_path, kind, moment):
     assert found == {f"errno-{errno.EMFILE}", "right"}
 
 
-def test_a_python_data_set_is_not_blamed_for_the_machine():
-    class Failing:
-        def __len__(self):
-            return 3
+class Failing:
+    def __init__(self, error):
+        self.error = error
 
-        def __getitem__(self, index):
-            raise [OSError("a", "b"), OSError(errno.EIO, "bad"), OSError(errno.EMFILE, "no")][index]
+    def __len__(self):
+        return 3
 
-    loader = Loader(Failing(), on_error="skip")
-    with pytest.warns(UserWarning, match="sample"), pytest.raises(OSError, match=r"no$"):
-        list(loader)
-    assert [error.index for error in loader.errors] == [0, 1]
+    def __getitem__(self, index):
+        if index == 1:
+            raise self.error
+        return index
+
+
+def error_of(function, *arguments):
+    with pytest.raises((RuntimeError, MemoryError)) as caught:
+        function(*arguments)
+    return caught.value
+
+
+def start_huge_thread():
+    before = threading.stack_size(sys.maxsize // 2 + 1)
+    try:
+        threading.Thread().start()
+    finally:
+        threading.stack_size(before)
+
+
+def test_a_python_data_set_is_not_blamed_for_a_shortage():
+    for error in [
+        OSError(errno.EMFILE, "Too many open files"),
+        error_of(bytearray, 2**60),
+        error_of(torch.empty, 2**58),
+        error_of(start_huge_thread),
+    ]:
+        loader = Loader(Failing(error), on_error="skip")
+        with pytest.raises(type(error)) as caught:
+            list(loader)
+        assert caught.value is error
+        assert not loader.errors
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        urllib.error.HTTPError("http://127.0.0.1/a.jpg", 404, "Not Found", {}, io.BytesIO()),
+        ConnectionResetError(errno.ECONNRESET, "Connection reset by peer"),
+        OSError(errno.EIO, "Input/output error"),
+        OSError("no", "errno"),
+        OSError(2**40, "no errno"),
+        RuntimeError("damaged"),
+    ],
+    ids=str,
+)
+def test_any_other_error_of_a_python_data_set_is_the_samples(error):
+    loader = Loader(Failing(error), 3, on_error="skip")
+    with pytest.warns(UserWarning, match="sample 1"):
+        assert [batch.tolist() for batch in loader] == [[0, 2]]
+
+
+@pytest.mark.filterwarnings("ignore:some samples have no native decoder")
+def test_an_absurd_length_in_a_file_without_a_suffix_is_no_shortage(tmp_path):
+    for name in "012":
+        PIL.Image.new("RGB", (8, 8)).save(tmp_path / name, "JPEG2000")
+    data = bytearray((tmp_path / "1").read_bytes())
+    data[data.index(b"jp2h") - 1] = 1  # The box's length is then the 8 bytes after its name.
+    (tmp_path / "1").write_bytes(data)
+    loader = Loader(tmp_path, 1, on_error="skip")
+    with pytest.warns(UserWarning, match=re.escape(str(tmp_path / "1"))):
+        assert len(list(loader)) == 2
 
 
 def test_a_fall_back_that_cannot_start_a_thread_raises(tmp_path):

@@ -54,11 +54,12 @@ def is_image(file: str | io.BytesIO) -> bool:
     """Whether a file begins as an image does."""
     if isinstance(file, str) and not _files.isfile(file):
         return False
+    formats = _formats()
     try:
         with _files.open(file) if isinstance(file, str) else contextlib.nullcontext(file) as opened:
-            PIL.Image.open(opened, formats=_formats())
-    except PIL.Image.DecompressionBombError:
-        return True
+            PIL.Image.open(opened, formats=formats)
+    except (PIL.Image.DecompressionBombError, MemoryError):
+        return True  # A size in its header is absurd, which decoding will report.
     except Exception as error:  # Plug-ins fail on foreign files in many ways.
         if _shortage.is_passing(error):
             raise

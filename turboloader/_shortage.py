@@ -12,10 +12,20 @@ from turboloader import _core
 from turboloader._urls import is_link_failure
 
 _SPARE_BYTES = 2**24  # Enough for a thread's usual stack too.
+_NO_THREAD, _NO_TENSOR = "can't start new thread", "DefaultCPUAllocator"
+
+
+def is_shortage(error: BaseException) -> bool:
+    """For the errors of a user's code, where a dead link or host may well be the sample's fault."""
+    if isinstance(error, OSError):
+        return error.errno in (errno.ENOMEM, errno.EMFILE, errno.ENFILE)
+    if isinstance(error, RuntimeError):
+        return _NO_THREAD in str(error) or _NO_TENSOR in str(error)
+    return isinstance(error, MemoryError)
 
 
 def is_passing(error: BaseException) -> bool:
-    """Whether the machine or the link is at fault, and the error says nothing of the data."""
+    """For the errors of our own reads: whether the machine or the link is at fault."""
     if isinstance(error, OSError):
         code = error.errno if isinstance(error.errno, int) else 0  # It is whatever was given first.
         return _core.is_passing_fault(code) or is_link_failure(error)
@@ -55,7 +65,7 @@ def unmasked() -> Iterator[None]:
             raise
         if code == errno.ENOMEM:
             raise MemoryError(f"there is not enough memory: {error}") from error
-        if isinstance(error, RuntimeError) and "start new thread" in str(error):
+        if isinstance(error, RuntimeError) and _NO_THREAD in str(error):
             raise OSError(errno.EAGAIN, "cannot start a thread") from error
         require_spare_descriptor()
         raise

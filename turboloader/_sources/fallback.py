@@ -87,7 +87,8 @@ Opener = Reopen | Held
 
 def _check_extent(values: Any, shape: tuple[int, ...], where: tuple[slice, ...]) -> None:
     """Libraries cut a slice short without a word."""
-    for found, extent, part in zip(getattr(values, "shape", ()), shape, where, strict=False):
+    parts = where + (slice(None),) * (len(shape) - len(where))
+    for found, extent, part in zip(getattr(values, "shape", ()), shape, parts, strict=False):
         if found < len(range(extent)[part]):
             raise ValueError(f"it is now smaller than {shape}, its shape when it was opened")
 

@@ -160,7 +160,7 @@ class MapJob:
                 sample = self._dataset[candidate]
             except Exception as error:  # A bad replacement is reported when its own turn comes.
                 is_misuse = isinstance(error, IndexError) and self._is_out_of_range(index)
-                if is_misuse or _shortage.is_passing(error):
+                if is_misuse or _shortage.is_shortage(error):
                     raise
                 cause = f"sample {index!r} of {type(self._dataset).__name__}: {error!r}"
                 fault = fault or DataError(printable(cause), index=index)
