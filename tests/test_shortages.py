@@ -218,9 +218,9 @@ def outcomes(folder, kind, limit, moment, workers, amounts):
     return {"right" if each == found[-1] else each for each in found}
 
 
-@pytest.mark.parametrize("kind", ["gzip", "webp"])
+@pytest.mark.parametrize("kind", ["gzip", "webp", "images", "through h5py"])
 def test_a_worker_that_starts_with_next_to_no_memory_raises(tmp_path, kind):
-    amounts = [STACK // 2, *range(STACK, STACK + 2**18, 2**14), 2**28]
+    amounts = [STACK // 2, *range(STACK, STACK + 2**19, 2**14), 2**28]
     found = outcomes(tmp_path, kind, "RLIMIT_DATA", "reading", 1, amounts)
     assert found == {"thread", "memory", "right"}
 
@@ -240,10 +240,19 @@ def test_no_thread_is_started_to_index_with_next_to_no_memory(tmp_path):
 
 @pytest.mark.parametrize("moment", ["opening", "reading"])
 @pytest.mark.parametrize(
-    "kind", ["images", "through h5py", "virtual", "unlimited virtual", "external", "linked"]
+    "kind",
+    [
+        "images",
+        "through h5py",
+        "through zarr",
+        "virtual",
+        "unlimited virtual",
+        "external",
+        "linked",
+    ],
 )
 def test_a_library_that_lacks_descriptors_raises(tmp_path, kind, moment):
-    found = outcomes(tmp_path, kind, "RLIMIT_NOFILE", moment, 1, [*range(4), 100])
+    found = outcomes(tmp_path, kind, "RLIMIT_NOFILE", moment, 1, [*range(8), 100])
     assert found == {f"errno-{errno.EMFILE}", "right"}
 
 

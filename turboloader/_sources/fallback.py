@@ -22,7 +22,7 @@ _readers: set[int] = set()  # The threads that hold the lock or wait for it.
 
 @functools.lru_cache(maxsize=8)
 def _opened(opener: "Reopen") -> Any:
-    with _shortage.guarded():
+    with _shortage.guarded():  # That of `read` would raise only after the array is cached.
         return opener.function(*opener.arguments)
 
 
