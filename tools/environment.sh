@@ -8,6 +8,12 @@ PYTHON=${PYTHON:-python3}
 LIBRARIES=(libjpeg-dev libpng-dev zlib1g-dev libwebp-dev libdeflate-dev libzstd-dev liblz4-dev
   libblosc-dev)
 
+# Every build goes through ccache, and shares its objects with those in other folders and clones.
+if [[ -z ${CMAKE_CXX_COMPILER_LAUNCHER+set} ]] && { command -v ccache || command -v apt-get; } >/dev/null; then
+  export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$ROOT CCACHE_NOHASHDIR=true
+  export CCACHE_SLOPPINESS=pch_defines,time_macros # Precompiled headers need these.
+fi
+
 step() { printf '\n== %s\n' "$*" >&2; }
 
 # Installs those of the given Debian packages that are missing, or says how to.
@@ -53,7 +59,7 @@ need_conda() {
 # packages.
 install_tools() {
   local requirements=$ROOT/tools/requirements-$1.txt stamp=$VENV/.installed-$1
-  local packages=(g++ "${LIBRARIES[@]}" "${@:2}")
+  local packages=(g++ ccache "${LIBRARIES[@]}" "${@:2}")
   "$PYTHON" -c 'import ensurepip' 2>/dev/null || packages+=(python3-venv)
   "$PYTHON" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
     2>/dev/null || packages+=(python3-dev)
@@ -68,9 +74,16 @@ install_tools() {
   fi
 }
 
-# The same, and then builds turboloader into that environment.
+# The same, and then builds turboloader into that environment. For `test`, the C++ tests are part of
+# that build. Warnings fail only in CI, whose compiler is known.
 set_up() {
+  local options=("-Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=${CI:-false}")
+  if [[ $1 == test ]]; then
+    options+=(-Ccmake.define.TURBOLOADER_TESTS=ON)
+    set -- "$@" doctest-dev
+  fi
   install_tools "$@"
   step "Building turboloader"
-  pip install --quiet --no-build-isolation -Cbuild-dir=build/python --editable "$ROOT" >&2
+  CMAKE_BUILD_PARALLEL_LEVEL=$(nproc) pip install --quiet --no-build-isolation \
+    -Cbuild-dir=build/python "${options[@]}" --editable "$ROOT" >&2
 }
