@@ -1,6 +1,5 @@
 """Accelerate: torchrun --nproc-per-node 2 train_accelerate.py TRAIN VALIDATION CHECKPOINTS"""
 
-import contextlib
 from pathlib import Path
 
 import torch
@@ -10,17 +9,14 @@ from torch.nn.functional import cross_entropy
 
 from turboloader import Loader
 
-ACCUMULATE = 2
-
 
 def main() -> None:
     args = parse_arguments(__doc__)
-    accelerator = Accelerator(cpu=not torch.cuda.is_available())
-    # `prepare` would pass these through: it does not shard them, or move their batches.
-    train = Loader(args.train, args.batch_size, True, transform=TRAIN, distributed=True, seed=0)
-    validation = Loader(
-        args.validation, args.batch_size, transform=EVAL, distributed=True, tail="exact"
-    )
+    accelerator = Accelerator(cpu=not torch.cuda.is_available(), gradient_accumulation_steps=2)
+    # `prepare` passes these through, so they shard themselves and move their own batches.
+    placed = {"distributed": True, "device": accelerator.device}
+    train = Loader(args.train, args.batch_size, True, transform=TRAIN, seed=0, **placed)
+    validation = Loader(args.validation, args.batch_size, transform=EVAL, **placed)
     accelerator.register_for_checkpointing(train)
 
     torch.manual_seed(0)
@@ -35,30 +31,22 @@ def main() -> None:
     saved = done
     for epoch in range(done // len(train), args.epochs):
         train.set_epoch(epoch)
-        for batch in train:
-            images, labels = (each.to(accelerator.device) for each in batch)
-            # `accelerator.accumulate` cannot see where our epoch ends, so count the steps here.
-            step, done = done % len(train) + 1, done + 1
-            updates = step % ACCUMULATE == 0 or step == len(train)
-            with contextlib.nullcontext() if updates else accelerator.no_sync(parallel):
-                accelerator.backward(cross_entropy(parallel(images), labels) / ACCUMULATE)
-            if updates:
+        for images, labels in train:
+            done += 1
+            with accelerator.accumulate(parallel):
+                accelerator.backward(cross_entropy(parallel(images), labels))
                 optimizer.step()
                 optimizer.zero_grad()
-            if updates and done >= saved + args.save_every:
+            if accelerator.sync_gradients and done >= saved + args.save_every:
                 accelerator.save_state(str(folder / str(saved := done)))
                 accelerator.wait_for_everyone()
                 (folder / str(done) / "complete").touch()
 
-    # `gather_for_metrics` would not trim our padding. With tail="exact" there is none.
-    counts = torch.zeros(2, dtype=torch.int64, device=accelerator.device)
     with torch.no_grad():
-        for batch in validation:
-            images, labels = (each.to(accelerator.device) for each in batch)
-            counts[0] += (model(images).argmax(1) == labels).sum()
-            counts[1] += len(labels)
-    right, seen = accelerator.reduce(counts, "sum")
-    accelerator.print(f"{right} of {seen} right")
+        right = torch.cat(
+            [accelerator.gather_for_metrics(model(x).argmax(1) == y) for x, y in validation]
+        )
+    accelerator.print(f"{right.sum()} of {len(right)} right")
     accelerator.wait_for_everyone()  # So that gloo's threads let go of our tensors before exit.
     accelerator.end_training()
 

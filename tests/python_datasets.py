@@ -7,6 +7,10 @@ import torch
 from torch.utils import data
 
 
+def global_states():
+    return [torch.get_rng_state(), np.random.get_state()[1:], random.getstate()]
+
+
 class Noisy(data.Dataset):
     """It draws from all three global generators."""
 

@@ -4,13 +4,14 @@ import multiprocessing
 import os
 import pickle
 import random
+import shutil
 import time
 
 import numpy as np
 import pytest
 import torch
 from helpers import TRAIN, assert_same, flat, picture
-from python_datasets import Counting, Noisy
+from python_datasets import Counting, Noisy, global_states
 from torch.utils import data
 
 from turboloader import Arrays, DataError, Loader
@@ -29,10 +30,6 @@ class Calling(data.Dataset):
 
 def columns(loader):
     return [torch.cat(column) for column in zip(*loader, strict=True)]
-
-
-def global_states():
-    return [torch.get_rng_state(), np.random.get_state()[1:], random.getstate()]
 
 
 def test_they_get_our_order():
@@ -61,6 +58,18 @@ def test_a_generator_that_is_seldom_used_is_seeded_all_the_same(draw):
         seldom = Calling(lambda index: draw() if index % 100 == 99 else 0.0, 300)
         assert flat(Loader(seldom, 7, num_workers=workers, seed=0))[99::100] == always[99::100]
     assert_same(global_states(), before)
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.normal, lambda: torch.rand(())])
+def test_each_sample_is_asked_for_once_though_it_seldom_draws(draw):
+    asked = []
+
+    def read(index):
+        asked.append(index)
+        return float(draw()) if index == 77 else 0.0
+
+    list(Loader(Calling(read, 100), 10))
+    assert asked == list(range(100))
 
 
 def test_collate_fn_is_seeded_too():
@@ -132,6 +141,27 @@ def test_bad_samples_can_be_skipped_or_replaced(workers):
         list(Loader([1, 2], sampler=[2], num_workers=workers, on_error="skip"))
     with pytest.raises(DataError, match="no good replacement"):
         list(build("replace", lambda index: 1 / 0))
+
+
+@pytest.mark.parametrize("on_error", ["skip", "replace"])
+@pytest.mark.parametrize("kind", [NameError, AttributeError, TypeError, ModuleNotFoundError])
+def test_a_programming_error_is_no_bad_sample(on_error, kind):
+    def read(index):
+        if index == 3:
+            raise kind("a typo")
+        return index
+
+    with pytest.raises(kind, match="a typo"):
+        list(Loader(Calling(read), 2, on_error=on_error))
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_an_epoch_of_nothing_but_bad_samples_raises(folder, tmp_path):
+    native = Loader(shutil.copytree(folder, tmp_path / "gone"), 4, on_error="skip")
+    shutil.rmtree(tmp_path / "gone")
+    for loader in (native, Loader(Calling(lambda index: {}["key"]), 2, on_error="skip")):
+        with pytest.raises(DataError, match=r"all the samples of this epoch are bad.*(gone|key)"):
+            list(loader)
 
 
 def test_a_timeout_or_a_dead_worker_raises_and_loses_nothing(tmp_path):

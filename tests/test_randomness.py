@@ -156,17 +156,20 @@ def test_augmentation_is_fresh_in_each_epoch_and_for_a_repeated_index(folder):
     assert len({image.numpy().tobytes() for image in [*first, *second]}) == 4
 
 
-def test_torchs_seed_governs_and_iterating_consumes_no_generator(folder):
+def test_torchs_seed_governs_and_only_the_first_use_draws_from_it(folder):
     def build(**arguments):
         return Loader(folder, 4, True, transform=TRAIN, **arguments)
 
+    first, second, third = build(), build(), build()
     torch.manual_seed(1)
-    first, second = build(), build()
+    len(first), iter(first), first.set_epoch(0)
+    batches, other_seed = list(first), second.seed
     torch.manual_seed(1)
-    assert build().seed == first.seed != second.seed
+    assert third.seed == first.seed != other_seed
 
     state = torch.get_rng_state()
-    assert_same(list(first), list(build(seed=first.seed)))
+    assert_same(list(build(seed=first.seed)), batches)
+    list(first), build().load_state_dict(first.state_dict())
     assert build(generator=torch.Generator().manual_seed(1)).seed == first.seed
     assert torch.equal(torch.get_rng_state(), state)
 
@@ -179,15 +182,27 @@ def test_fields_share_draws_under_one_transform_and_not_under_a_dict(folder):
     assert not torch.equal(apart["a"], apart["b"])
 
 
-def test_a_samplers_epoch_and_the_rank_key_the_draws(folder, monkeypatch):
-    sampler = torch.utils.data.DistributedSampler(range(21), 1, 0, shuffle=False)
-    loader = Loader(folder, 21, sampler=sampler, transform=TRAIN, fields="image")
-    [first] = loader
-    with pytest.warns(UserWarning, match="repeats the last one's augmentation"):
-        assert torch.equal(next(iter(loader)), first)
-    loader.set_epoch(1)
-    assert sampler.epoch == 1
-    assert not torch.equal(next(iter(loader)), first)
-    sampler.set_epoch(0)
+def test_a_sampler_whose_epoch_does_not_move_on_gets_fresh_draws(folder, monkeypatch):
+    def build():
+        sampler = torch.utils.data.DistributedSampler(range(21), 1, 0, shuffle=False)
+        return Loader(folder, 7, sampler=sampler, transform=TRAIN, fields="image", seed=0)
+
+    def images():
+        return torch.cat(list(loader)).numpy().tobytes()
+
+    loader, passes = build(), []
+    for epoch in (0, 0, 0, 1, 0, 1):
+        loader.sampler.set_epoch(epoch)
+        passes.append(images())
+    assert len(set(passes)) == 6
+
+    batches = iter(loader)
+    next(batches)
+    (twin := build()).load_state_dict(loader.state_dict())
+    assert_same([*twin, *twin], [*batches, *loader])
+
+    loader.set_epoch(0)  # This asks for that very epoch again.
+    assert (loader.sampler.epoch, images()) == (0, passes[0])
+    loader.set_epoch(0)
     monkeypatch.setenv("RANK", "1")
-    assert not torch.equal(next(iter(loader)), first)
+    assert images() != passes[0]

@@ -1,9 +1,11 @@
 """state_dict and load_state_dict."""
 
+import copy
 import gzip
 import itertools
 import json
 import pickle
+import random
 import shutil
 import warnings
 
@@ -14,7 +16,7 @@ import zarr
 from helpers import TRAIN, assert_same, flat, index_loader
 from hypothesis import given
 from hypothesis import strategies as st
-from python_datasets import Counting, CountingSampler, Noisy
+from python_datasets import Counting, CountingSampler, Noisy, global_states
 from torch.utils import data
 from torchdata.stateful_dataloader import sampler as torchdata
 from torchvision import datasets
@@ -168,17 +170,30 @@ def test_samplers_resume_bit_for_bit(name, folder):
     check_resumes_from_every_step(build, name_epochs=name in ("distributed", "torchdata"))
 
 
-def test_a_sampler_that_draws_from_the_global_generator_resumes_its_epoch():
+class Shuffling:
+    def __init__(self, shuffle):
+        self.shuffle = shuffle
+
+    def __iter__(self):
+        self.shuffle(indices := list(range(21)))
+        return iter(indices)
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [data.SubsetRandomSampler(range(21)), Shuffling(np.random.shuffle), Shuffling(random.shuffle)],
+)
+def test_a_sampler_that_draws_from_a_global_generator_resumes_its_epoch(sampler):
     def build():
-        return index_loader(Arrays(x=ROWS), sampler=data.SubsetRandomSampler(range(21)))
+        return index_loader(Arrays(x=ROWS), sampler=sampler)
 
     loader = build()
     batches = iter(loader)
     next(batches)
     twin = restored(build, saved(loader))
-    before = torch.get_rng_state()
+    before = global_states()
     assert flat(twin) == flat(batches)
-    assert torch.equal(torch.get_rng_state(), before)
+    assert_same(global_states(), before)
 
 
 def test_a_random_collate_fn_resumes_on_the_native_path():
@@ -203,7 +218,7 @@ def test_a_samplers_generator_outlasts_dropped_passes_and_may_be_another_ranks(m
     assert flat(twin) == flat(loader)
     loader.set_epoch(7)
     assert flat(restored(build, saved(loader))) == flat(loader)
-    with pytest.warns(UserWarning, match="another rank's"):
+    with pytest.raises(ValueError, match="save and load a state on each rank"):
         restored(lambda: build(seed=4), dropped)
 
 
@@ -225,14 +240,48 @@ def test_an_iterable_data_sets_own_epoch_is_restored_and_never_invented():
     assert flat(restored(lambda: Loader(Dated(4), 2), saved(loader))) == [302, 303]
 
 
-def test_a_sampler_that_cannot_be_replayed_says_so():
+def test_a_sampler_that_cannot_be_replayed_is_refused(monkeypatch):
     def build():
         return index_loader(Arrays(x=ROWS), sampler=np.random.default_rng().permutation(21))
 
     loader = build()
     next(iter(loader))
-    with pytest.warns(UserWarning, match="gave other indices"):
+    with pytest.raises(ValueError, match="gives other indices"):
         next(iter(restored(build, saved(loader))))
+    state = saved(loader)
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(ValueError, match="on 2 this sampler would repeat or miss samples"):
+        restored(build, state)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [lambda: Loader(Counting(6), 2), lambda: Loader(range(6), 2, sampler=CountingSampler(6))],
+)
+def test_the_own_state_of_another_ranks_sampler_or_dataset_is_refused(build, monkeypatch):
+    next(iter(loader := build()))
+    state = saved(loader)
+    monkeypatch.setenv("RANK", "1")
+    with pytest.raises(ValueError, match="save and load a state on each rank"):
+        restored(build, state)
+    del state["notes"]["rank"]
+    assert flat(restored(build, state)) == [2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("dataset", [range(6), Arrays(x=np.arange(6)), Counting(6)])
+@pytest.mark.parametrize("where", ["sample_transform", "batch_transform"])
+def test_a_batch_that_raised_is_still_to_come_in_a_checkpoint(dataset, where):
+    def fail_at_two(values, *_):
+        if 2 in np.ravel(values):
+            raise OSError("the server is down")
+        return values
+
+    batches = iter(loader := Loader(copy.copy(dataset), 2, **{where: fail_at_two}))
+    next(batches)
+    with pytest.raises(OSError, match="the server is down"):
+        next(batches)
+    assert flat(restored(lambda: Loader(copy.copy(dataset), 2), saved(loader))) == [2, 3, 4, 5]
+    assert flat(batches) == [4, 5]
 
 
 def test_samplers_resume_with_another_batch_size_or_world_size():

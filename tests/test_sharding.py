@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import TRAIN, assert_same, flat, index_loader
+from python_datasets import Noisy
 from writers import write_hdf5
 
-from turboloader import Arrays, Loader
+from turboloader import Arrays, DataError, Loader
 
 
 def numbers(count):
@@ -103,11 +104,56 @@ def test_the_environment_is_read_on_first_use(monkeypatch):
     assert flat(index_loader(numbers(3))) == [0, 1, 2]
 
 
-def test_ranks_agree_on_a_seed():
-    with pytest.warns(UserWarning, match="takes 0 in every run"):
-        assert index_loader(numbers(9), shuffle=True, distributed=True).seed == 0
-    generator = torch.Generator().manual_seed(7)
-    assert Loader(numbers(9), 1, True, rank=0, world_size=2, generator=generator).seed == 7
+def test_torchs_seed_governs_a_distributed_loader_on_one_rank():
+    def orders(seed):
+        torch.manual_seed(seed)
+        return [flat(index_loader(numbers(30), shuffle=True, distributed=True)) for _ in range(2)]
+
+    assert orders(1) == orders(1) != orders(2)
+    assert orders(1)[0] != orders(1)[1]
+
+
+def test_ranks_that_cannot_talk_cover_the_data_and_draw_from_their_own_seeds():
+    def build(rank, seed):
+        torch.manual_seed(seed)
+        return Loader(Noisy(30), 5, True, rank=rank, world_size=2)
+
+    def column(batches, number):
+        return flat(batch[number] for batch in batches)
+
+    assert sorted(column(build(0, 1), 0) + column(build(1, 2), 0)) == list(range(30))
+    assert column(build(0, 1), 2) == column(build(0, 1), 2) != column(build(0, 2), 2)
+
+    batches = iter(loader := build(0, 1))
+    next(batches)
+    (twin := build(0, 2)).load_state_dict(loader.state_dict())
+    assert_same([*twin, *twin], [*batches, *loader])
+
+
+def test_a_generator_decides_the_order_of_ranks_that_cannot_talk():
+    def order(**arguments):
+        return flat(index_loader(numbers(30), shuffle=True, rank=0, world_size=2, **arguments))
+
+    assert order(generator=torch.Generator().manual_seed(7)) == order(seed=7) != order()
+
+
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_skipping_never_leaves_a_rank_a_batch_short():
+    samples = {index: index for index in range(10) if index not in (3, 9)}
+
+    class Gapped(Noisy):
+        __getitem__ = samples.__getitem__
+
+    def build(**arguments):
+        return Loader(Gapped(10), 2, on_error="skip", **arguments)
+
+    sampler = torch.utils.data.DistributedSampler(range(10), 2, 1, shuffle=False)
+    for loader in (build(rank=1, world_size=2), build(sampler=sampler)):
+        batches = iter(loader)
+        assert flat(itertools.islice(batches, 2)) == [1, 5, 7]
+        with pytest.raises(DataError, match=r"out of step.*on_error='replace'.*sample 9"):
+            next(batches)
+    assert flat(build(rank=1, world_size=2, tail="exact")) == [1, 5, 7]
 
 
 @pytest.mark.parametrize(

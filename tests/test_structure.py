@@ -12,7 +12,7 @@ PYTHON_LAYERS = """
     _seeds _fields _devices _collate _remote
     _files _chunking _cuda
     _pillow _order
-    transforms
+    transforms _frameworks
     _sources _arguments
     _parts
     _part_planning

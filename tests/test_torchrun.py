@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 from writers import write_tar
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
@@ -60,7 +62,6 @@ SHARDING = """
         warnings.simplefilter("always")
         unsharded = Loader(source, 21)
         list(unsharded), list(unsharded), list(Loader(source, 21, distributed=False))
-        list(Loader(source, 21, True, distributed=True, seed=dist.get_rank()))
     report["warnings"] = [str(each.message) for each in caught]
 
     reports = [None] * dist.get_world_size()
@@ -88,9 +89,8 @@ def test_the_ranks_cover_each_epoch_in_step(ranks, tmp_path, cache):
     assert [together(f"1 {tail}") for tail in ("pad", "drop", "exact")] == [[0] * ranks, [], [0]]
     for report in reports:
         assert report["python"] == report["21 pad"]
-        assert f"each of the {ranks} ranks will get the whole data set" in report["warnings"][0]
-    others = [warning for report in reports for warning in report["warnings"][1:]]
-    assert ["give all ranks the same seed" in each for each in others] == [True] * (ranks - 1)
+        [warning] = report["warnings"]
+        assert f"each of the {ranks} ranks will get the whole data set" in warning
 
 
 # Runs an example, notes its weights after each update, and dies in place of update number KILL_AT.

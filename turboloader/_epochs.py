@@ -1,43 +1,62 @@
-"""Gives each pass its epoch and its starting place, and knows where the latest one stands."""
+"""Gives each loop over a loader its epoch and its starting place, and saves where it stands."""
 
+import dataclasses
 import hashlib
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
-from turboloader import _checks
+from turboloader import _checks, _frameworks
 from turboloader._chunking import Chunking
 from turboloader._order import ranks, state
 from turboloader._order.followed import Followed, FollowedSchedule
+from turboloader._order.loops import Loop, Loops
 from turboloader._order.schedule import OwnSchedule, Schedule
+from turboloader._order.seeding import Seeding
 from turboloader._order.share import Share, Stage, share_size
 from turboloader._order.state import Bookmark, Subject
 from turboloader._seeds import derive
 from turboloader._supply.data import Data
 
+# A script that takes each of its batches by `next(iter(loader))` must get other batches in the end.
+_MAX_PEEKS_IN_A_ROW = 3
 
-class Progress(Protocol):
-    def bookmark(self) -> Bookmark: ...
+
+class _Next(NamedTuple):
+    """What the next loop starts from."""
+
+    epoch: int = 0
+    was_named: bool = False  # Whether set_epoch chose that epoch.
+    restored: Bookmark | None = None
+    highest_epoch: int | None = None  # Of the user's sampler, so far.
+    repeats: int = 0  # How many loops have found that sampler at an epoch that it had had before.
 
 
 class Epochs:
     def __init__(
-        self, data: Data, sharding: ranks.Sharding, followed: Followed | None, seed: int
+        self, data: Data, sharding: ranks.Sharding, followed: Followed | None, seeding: Seeding
     ) -> None:
-        self.seed = seed
-        self.next_epoch = 0
+        self.seeding = seeding
         self._data = data
         self._sharding = sharding
         self._followed = followed
-        self._was_named = False  # The next epoch, by set_epoch.
-        self._last_followed: int | None = None
-        self._restored: Bookmark | None = None  # Until the next pass starts.
-        self._latest: Progress | Bookmark | None = None
+        self._next = _Next()
+        self._loops = Loops()
+        self._claimed: tuple[Loop, _Next] | None = None  # The newest loop, and its starting point.
+        self._peeks = 0  # In a row.
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_latest": self._latest_bookmark()}
+    @property
+    def next_epoch(self) -> int:
+        return (self._before_peek() or self._next).epoch
+
+    @property
+    def ranks_wait_for_each_other(self) -> bool:
+        if self._followed is not None:
+            return self._followed.world_size > 1
+        return self._sharding.rank.world_size > 1 and self._sharding.tail != "exact"
 
     def set_epoch(self, epoch: int) -> None:
-        self.next_epoch, self._was_named = _checks.integer("epoch", epoch), True
+        self._next = self._next._replace(epoch=_checks.integer("epoch", epoch), was_named=True)
+        self._loops.move_on()
         if self._followed is not None:
             self._followed.set_epoch(epoch)
         elif self._data.stream is not None:
@@ -47,79 +66,141 @@ class Epochs:
         return share_size(len(self._data.dataset), self._sharding.rank, self._sharding.tail)
 
     def share(self, epoch: int, earlier: Sequence[Stage] = ()) -> Share:
-        size, key = len(self._data.dataset), derive(self.seed, epoch, "order")
+        size, key = len(self._data.dataset), derive(self.seeding.order_seed, epoch, "order")
         return Share(size, self._shuffle(), key, earlier, self._sharding.rank, self._sharding.tail)
 
-    def claim(self) -> tuple[Bookmark, bool]:
-        """Where the next pass starts, and whether set_epoch chose its epoch."""
-        epoch, restored, was_named = self._coming_epoch(), self._restored, self._was_named
-        self.next_epoch += 1
-        self._restored, self._was_named = None, False
-        is_resumed = restored is not None and restored.epoch == epoch
-        self._latest = start = restored if restored and is_resumed else Bookmark(epoch)
-        return start, was_named
+    def check_sharded(self, caller: str) -> None:
+        """Refuses to give all ranks all samples where a framework would shard a `DataLoader`."""
+        if not self._sharding.is_undecided or (self._followed and self._followed.is_sharded):
+            return
+        if (framework := _frameworks.sharding_framework(caller, self._data.is_stream)) is None:
+            return
+        advice = "pass distributed=True to shard it"
+        if self._data.is_stream:
+            advice = "an iterable dataset must split itself among the ranks"
+        elif self._followed is not None:
+            advice = "use a DistributedSampler, or distributed=True in place of the sampler"
+        raise ValueError(
+            f"{framework} shards a DataLoader among the ranks, but not a Loader; {advice}. Pass "
+            "distributed=False if each rank is to get all that this loader gives it"
+        )
 
-    def watch(self, progress: Progress) -> None:
-        self._latest = progress
+    def claim(self) -> Loop:
+        """Starts a loop, which is being asked for its first batch."""
+        before_peek = self._before_peek()
+        self._peeks += self._claimed is not None and self._claimed[0].is_peek
+        self._next = found = before_peek or self._next
+        epoch = self._coming_epoch()
+        if found.restored is not None and found.restored.epoch == epoch:
+            start = found.restored
+        elif found.was_named or found.highest_epoch is None or epoch > found.highest_epoch:
+            start = Bookmark(epoch)
+        else:
+            start = Bookmark(epoch, notes={"repeat": found.repeats + 1})
+        self._next = _Next(
+            found.epoch + 1,
+            highest_epoch=self._highest_epoch(epoch, found.highest_epoch),
+            repeats=max(found.repeats, start.note("repeat", int, 0)),
+        )
+        loop = Loop(start, found.was_named)
+        self._claimed = (loop, found)
+        self._loops.count_request(loop)
+        return loop
 
-    def claim_schedule(self, checks_indices: bool) -> Schedule:
+    def count_request(self, loop: Loop) -> None:
+        """The loop is being asked for another batch, so it is no peek."""
+        self._loops.count_request(loop)
+        self._peeks = 0
+
+    def claim_schedule(self, checks_indices: bool) -> tuple[Loop, Schedule]:
+        seed, loop = self.seeding.seed, self.claim()
         schedule: Schedule
         if self._followed is None:
-            self._sharding.warn_if_forgotten()
-            if self._data.arguments.shuffle:
-                self._sharding.warn_if_seeds_differ(self.seed, self._data.digest)
-            world_size, arguments = self._sharding.rank.world_size, self._data.arguments
-            start, was_named = self.claim()
-            start = start.continued_on(world_size)
-            schedule = OwnSchedule(
-                start,
-                derive(self.seed, start.epoch, "draws"),
-                self.share(start.epoch, start.stages[:-1]),
-                arguments.batch_size or 1,
-                arguments.drop_last,
-            )
-            schedule.rolls_over = start.delivered > 0 and world_size == 1 and not was_named
+            schedule = self._own_schedule(loop, seed)
         else:
-            start, was_named = self.claim()
-            if start.epoch == self._last_followed and not (was_named or start.delivered):
-                self._data.say_if_repeating(start.epoch)
-            self._last_followed = start.epoch
-            key = derive(self.seed, start.epoch % 2**64, "draws", ranks.of_process().number)
+            key = derive(seed, loop.start.epoch % 2**64, "draws", ranks.of_process().number)
+            if repeat := loop.start.note("repeat", int):
+                key = derive(key, "repeat", repeat)
             size = len(self._data.dataset) if checks_indices else None
-            schedule = FollowedSchedule(start, key, self._followed, size)
-        self.watch(schedule)
-        return schedule
+            schedule = FollowedSchedule(loop.start, key, self._followed, size)
+        loop.progress = schedule
+        return loop, schedule
 
     def state_dict(self) -> dict[str, Any]:
-        coming, bookmark = self._coming_epoch(), self._restored or self._latest_bookmark()
+        coming, restored, loop = self._coming_epoch(), self._next.restored, self._loops.training
+        bookmark = restored or (None if loop is None else loop.bookmark())
         if bookmark is None:
             is_past = True
-        elif self._restored is not None:
+        elif restored is not None:
             is_past = coming not in (bookmark.epoch, bookmark.epoch + bookmark.finished)
         else:
-            is_past = bookmark.finished and self._was_named and coming != bookmark.epoch + 1
+            is_past = bookmark.finished and self._next.was_named and coming != bookmark.epoch + 1
         if bookmark is None or is_past:
             notes = self._followed.between_passes() if self._followed and bookmark else {}
             bookmark = Bookmark(coming, notes=notes)
-        return state.write(self._subject(), self.seed, bookmark)
+        seed, order_seed = self.seeding.seed, self.seeding.order_seed
+        if order_seed != seed:
+            bookmark = bookmark.with_notes(order_seed=order_seed)
+        return state.write(self._subject(), seed, bookmark)
 
-    def read(self, saved: Any) -> tuple[int, Bookmark]:
-        return state.read(saved, self._subject())
-
-    def restore(self, seed: int, bookmark: Bookmark) -> None:
+    def load_state_dict(self, saved: Any) -> None:
+        seed, bookmark = state.read(saved, self._subject())
+        order_seed, repeats = bookmark.note("order_seed", int), bookmark.note("repeat", int, 0)
+        if self._data.stream is not None:
+            self._data.stream.restore(bookmark)
         if self._followed is not None:
             self._followed.restore(bookmark)
-        self.next_epoch = bookmark.epoch + bookmark.finished
-        self.seed, self._restored, self._was_named = seed, bookmark, False
-        self._last_followed = None
+        self.seeding.restore(seed, order_seed)
+        self._next = _Next(
+            bookmark.epoch + bookmark.finished,
+            restored=bookmark,
+            highest_epoch=self._highest_epoch(bookmark.epoch),
+            repeats=repeats,
+        )
+        self._loops, self._claimed, self._peeks = Loops(), None, 0
+
+    def _before_peek(self) -> _Next | None:
+        """What the newest loop started from, if that was a peek and must not use it up.
+
+        That holds for a restored position and a named epoch. On several ranks it holds for any
+        epoch, since one rank may peek alone, and all must go on shuffling alike.
+        """
+        if self._claimed is None or self._peeks >= _MAX_PEEKS_IN_A_ROW:
+            return None
+        loop, found = self._claimed
+        is_shared = found.was_named or self._sharding.rank.world_size > 1
+        if not (loop.is_peek and (found.restored or (is_shared and not loop.is_open))):
+            return None
+        if self._next.was_named:
+            return found._replace(epoch=self._next.epoch, was_named=True)
+        return found
+
+    def _highest_epoch(self, epoch: int, before: int | None = None) -> int | None:
+        """It is None unless the user's sampler keeps the epoch, since ours moves on by itself."""
+        if self._followed is None or self._followed.epoch is None:
+            return None
+        return epoch if before is None else max(epoch, before)
+
+    def _own_schedule(self, loop: Loop, seed: int) -> OwnSchedule:
+        self._sharding.warn_if_forgotten()
+        world_size, arguments = self._sharding.rank.world_size, self._data.arguments
+        start = loop.start.continued_on(world_size)
+        if not start.delivered:  # Accelerate gathers the ranks' batches end to end.
+            in_blocks = 1 < world_size == _frameworks.accelerate_ranks()
+            start = dataclasses.replace(start, notes={"in_blocks": True} if in_blocks else {})
+        schedule = OwnSchedule(
+            start,
+            derive(seed, start.epoch, "draws"),
+            self.share(start.epoch, start.stages[:-1]),
+            arguments.batch_size or 1,
+            arguments.drop_last,
+        )
+        schedule.rolls_over = start.delivered > 0 and world_size == 1 and not loop.was_named
+        return schedule
 
     def _coming_epoch(self) -> int:
         own = None if self._followed is None else self._followed.epoch
-        return self.next_epoch if own is None else own
-
-    def _latest_bookmark(self) -> Bookmark | None:
-        latest = self._latest
-        return latest if isinstance(latest, Bookmark | None) else latest.bookmark()
+        return self._next.epoch if own is None else own
 
     def _shuffle(self) -> bool | Chunking:
         shuffle = self._data.arguments.shuffle

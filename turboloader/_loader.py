@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, TypeVar, cast
 
 import PIL.Image
 
-from turboloader import _devices, _mixing_checks, _seeds, _stats, _tensors
+from turboloader import _devices, _frameworks, _mixing_checks, _stats, _tensors
 from turboloader._arguments import Arguments, TransformArgument, checked_batch_size
 from turboloader._cpus import default_workers
 from turboloader._epochs import Epochs
@@ -19,9 +19,10 @@ from turboloader._fields import FieldsArgument
 from turboloader._ledger import Ledger
 from turboloader._order.followed import Followed
 from turboloader._order.ranks import Sharding
+from turboloader._order.seeding import Seeding
 from turboloader._pass import IndexedPass, Owner, Pass, StreamPass
 from turboloader._samplers import BatchSampler, Sampler
-from turboloader._sources.source import MAX_SAMPLE_BYTES
+from turboloader._sources.source import MAX_SAMPLE_BYTES, Source
 from turboloader._supply.data import Data
 from turboloader.transforms import _batches
 
@@ -46,6 +47,15 @@ class _Argument(Generic[V]):
         loader._data.change(**{self._name: value})
 
 
+def _holds_source(dataset: Any) -> bool:
+    """A source gives images as H,W,C by itself, and as C,H,W through a `Loader`."""
+    if _tensors.is_exactly(dataset, "ConcatDataset"):
+        return any(map(_holds_source, dataset.datasets))
+    if _tensors.is_exactly(dataset, "Subset"):
+        return _holds_source(dataset.dataset)
+    return isinstance(dataset, Source)
+
+
 class Loader:
     """Iterates over a data set in batches, which native threads read, decode and transform.
 
@@ -67,7 +77,8 @@ class Loader:
         transform: A pipeline for all image and mask fields, or `{field: pipeline or callable}`.
         sample_transform: `fn(sample, rng)` on NumPy values, after `transform`.
         batch_transform: `fn(batch)`, last of all, such as `T.MixUp(num_classes=1000)`.
-        seed: Decides order and augmentation. None draws one from `generator`, or from torch.
+        seed: Decides order and augmentation. None draws one at first use, from `generator` or
+            else from torch.
         distributed: True: shard among the ranks of torch.distributed, or RANK and WORLD_SIZE.
         rank, world_size: Shard explicitly.
         tail: Where samples do not divide by ranks: "pad" repeats a few, "drop" leaves a few out,
@@ -159,7 +170,7 @@ class Loader:
             persistent_workers=persistent_workers,
         )
         self._batch_transform = _batches.prepare(batch_transform)
-        sharding = Sharding(distributed, rank, world_size, tail)
+        sharding = Sharding(distributed, rank, world_size, tail, bool(shuffle))
         if followed is not None and (sharding.is_on or tail != "pad"):
             raise ValueError(
                 "a sampler decides what each rank gets, so it cannot go with distributed=True, "
@@ -173,17 +184,15 @@ class Loader:
                 "an iterable data set has no indices to shard by; have it split itself among the "
                 "ranks, and leave out distributed"
             )
-        mixes = _mixing_checks.check(self._batch_transform, data)
-        is_random = data.maker().is_random or mixes or bool(shuffle) or on_error == "replace"
-        if seed is None and sharding.is_on:
-            seed = _seeds.agreed_seed(generator, is_random)
+        data.maker()  # This refuses now what could not be loaded.
+        _mixing_checks.check(self._batch_transform, data)
 
         size = None if batch_sampler is not None else arguments.batch_size or 1
         self._epochs = Epochs(
             data,
             sharding,
             None if followed is None else Followed(followed, size, arguments.drop_last),
-            _seeds.choose_seed(seed, generator),
+            Seeding(seed, generator, sharding, data.size() if sharding.is_on else None),
         )
         self._sampler: Any = Sampler(self._epochs) if sampler is None else sampler
         self._batches: Any = batch_sampler
@@ -197,6 +206,7 @@ class Loader:
     @property
     def dataset(self) -> Any:
         """The given data set, or the source that a path was opened as."""
+        _frameworks.refuse_rebuilding(_frameworks.calling_module(), self._does_more_than_torch())
         return self._data.dataset
 
     @property
@@ -238,7 +248,8 @@ class Loader:
 
     @property
     def seed(self) -> int:
-        return self._epochs.seed
+        """Without a given seed, reading this draws one, as the first batch would."""
+        return self._epochs.seeding.seed
 
     @property
     def errors(self) -> list[DataError]:
@@ -251,6 +262,7 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """A new pass. It claims its epoch, and starts work, when its first batch is asked for."""
+        self._epochs.check_sharded(_frameworks.calling_module())
         stream = self._data.stream
         owner = Owner(self._data, self._epochs, self._ledger, self._batch_transform, self.__len__)
         new = IndexedPass(owner) if stream is None else StreamPass(owner, stream)
@@ -262,15 +274,12 @@ class Loader:
         self._epochs.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """Where the latest pass stands, by the batches delivered. It is small, and fit for JSON."""
+        """Says where the training loop stands, by the batches delivered. It is fit for JSON."""
         return self._epochs.state_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Has the next pass go on from there, with any world size, batch size or workers."""
-        seed, bookmark = self._epochs.read(state_dict)
-        if self._data.stream is not None:
-            self._data.stream.restore(bookmark)
-        self._epochs.restore(seed, bookmark)
+        self._epochs.load_state_dict(state_dict)
 
     def stats(self) -> dict[str, Any]:
         """Counts and times of the batches delivered so far. Print it to see what limits them."""
@@ -293,7 +302,7 @@ class Loader:
         from turboloader._preview import preview
 
         return preview(
-            functools.partial(Loader, seed=self.seed),
+            functools.partial(Loader, seed=self.seed, distributed=False),
             self._data,
             self._batch_transform,
             path,
@@ -305,6 +314,16 @@ class Loader:
         for live in list(self._passes):
             live.close()
         self._data.close()
+
+    def _does_more_than_torch(self) -> bool:
+        """Whether a `DataLoader` with the same dataset and attributes would give other batches."""
+        given = self._data.arguments
+        extras = (given.fields, given.transform, given.sample_transform, given.device)
+        return (
+            any(each is not None for each in (*extras, self._batch_transform))
+            or (given.on_error, given.output) != ("raise", "torch")
+            or _holds_source(self._data.dataset)
+        )
 
     def __enter__(self) -> "Loader":
         return self

@@ -8,10 +8,9 @@ from turboloader.transforms._mixing import Mix, MixUp
 from turboloader.transforms._torchvision import labels_by_name
 
 
-def check(batch_transform: Compose | None, data: Data) -> bool:
-    """Says whether there is any."""
+def check(batch_transform: Compose | None, data: Data) -> None:
     if batch_transform is None:
-        return False
+        return
     mixes = [step for step in batch_transform._leaves() if isinstance(step, Mix)]
     arguments, supply = data.arguments, data.maker()
     is_reshaped = (
@@ -21,7 +20,6 @@ def check(batch_transform: Compose | None, data: Data) -> bool:
         for mix in mixes:
             if (fault := _fault(mix, supply, arguments.is_batched)) is not None:
                 raise ValueError(f"{type(mix).__name__} {fault}")
-    return bool(mixes)
 
 
 def _fault(mix: Mix, supply: NativeSupply, is_batched: bool) -> str | None:

@@ -10,9 +10,11 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from turboloader import _core
+from turboloader import _core, _frameworks, _shortage
 from turboloader._epochs import Epochs
+from turboloader._errors import DataError
 from turboloader._ledger import Ledger
+from turboloader._order.loops import Loop
 from turboloader._order.schedule import Request, Schedule
 from turboloader._seeds import derive
 from turboloader._supply.base import Account, Supply, Workers
@@ -47,7 +49,16 @@ class Owner(NamedTuple):
 
 
 class Pass(abc.ABC):
-    """The iterator of a `Loader`."""
+    """The iterator of a `Loader`.
+
+    A batch that raises does not count as delivered, so a state that is saved then resumes with it.
+    Asking for another batch moves past it, as in torch.
+    """
+
+    _loop: Loop | None = None  # Until the epoch is claimed.
+    _accelerate_status: Any = None
+    _has_failed_batch = False
+    _last_skipped: DataError
 
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
@@ -60,6 +71,7 @@ class Pass(abc.ABC):
 
     def __del__(self) -> None:
         """Not weakref.finalize: that would keep alive whatever the workers can reach."""
+        self._leave()
         self._stop_workers()
 
     def __iter__(self) -> "Pass":
@@ -75,21 +87,32 @@ class Pass(abc.ABC):
         with self._lock:
             try:
                 start = time.perf_counter()
+                if self._loop is not None:
+                    self._owner.epochs.count_request(self._loop)
+                if self._has_failed_batch:
+                    self._has_failed_batch = False
+                    self._spend()
                 if (batch := self._next_batch()) is not _NO_BATCH:
+                    self._tell_accelerate()
                     last, self._delivered = self._delivered or start, time.perf_counter()
                     self._owner.ledger.add_times(self._delivered - last, self._delivered - start)
                     self._spend()  # As late as can be: until here, Ctrl-C only repeats the work.
                     return batch
             except BaseException as error:
+                self._leave()
                 self._after_exception()
                 if isinstance(error, StopIteration):  # It would end the epoch early, unnoticed.
                     raise RuntimeError("a data set or a callable raised StopIteration") from error
                 raise
+            if self._loop is not None:
+                self._loop.has_ended = True
+            self._leave()
             self._stop_workers()
             raise StopIteration
 
     def close(self) -> None:
         self._closed = True
+        self._leave()
         self._stop_workers()
 
     @abc.abstractmethod
@@ -108,8 +131,29 @@ class Pass(abc.ABC):
     def _spend(self) -> None: ...
 
     @abc.abstractmethod
+    def _is_last_batch(self) -> bool:
+        """Whether the batch that is being delivered ends the epoch."""
+
+    def _unpadded_size(self) -> int:
+        return 0
+
+    @abc.abstractmethod
     def _batch_key(self) -> int:
         """Of the batch being delivered. It depends on where that stands in the epoch."""
+
+    def _tell_accelerate(self) -> None:
+        if self._accelerate_status is None and _frameworks.accelerate_ranks():
+            self._accelerate_status = _frameworks.begin_accelerate_epoch(self._unpadded_size())
+        if self._accelerate_status is not None:
+            self._accelerate_status.end_of_dataloader = self._is_last_batch()
+
+    def _leave(self) -> None:
+        """Notes that the script has left this loop, unless it asks for another batch."""
+        if self._loop is not None:
+            self._loop.is_open = False
+        status, self._accelerate_status = self._accelerate_status, None
+        if status is not None and status.gradient_state.initialized:
+            status.end()
 
     def _check_open(self) -> None:
         if self._closed:
@@ -122,6 +166,8 @@ class Pass(abc.ABC):
             batch = finish(makings, account)
         finally:
             ledger.add_faults(account, self._faults)
+        if account.tolerated:
+            self._last_skipped = account.tolerated[-1]
         if account.samples and (batch_transform := self._owner.batch_transform) is not None:
             start = time.perf_counter()
             arguments = self._owner.data.arguments
@@ -145,6 +191,7 @@ class IndexedPass(Pass):
     _supply: Supply
     _schedule: Schedule | None = None  # Until the epoch is claimed.
     _workers: Workers | None = None
+    _skipped_batches = 0
 
     def _after_fork(self) -> None:
         self._workers = None
@@ -161,6 +208,14 @@ class IndexedPass(Pass):
         assert self._schedule is not None
         self._schedule.spent += 1
 
+    def _is_last_batch(self) -> bool:
+        assert self._schedule is not None
+        return self._schedule[self._schedule.spent + 1] is None
+
+    def _unpadded_size(self) -> int:
+        assert self._schedule is not None
+        return self._schedule.unpadded_size()
+
     def _batch_key(self) -> int:
         schedule = self._schedule
         assert schedule is not None
@@ -176,7 +231,8 @@ class IndexedPass(Pass):
             from turboloader._supply.device import DeviceSupply
 
             self._supply = DeviceSupply(self._supply, data.arguments.device)
-        self._schedule = self._owner.epochs.claim_schedule(self._supply.checks_indices)
+        self._skipped_batches = 0
+        self._loop, self._schedule = self._owner.epochs.claim_schedule(self._supply.checks_indices)
         return self._schedule
 
     def _next_batch(self) -> Any:
@@ -184,6 +240,8 @@ class IndexedPass(Pass):
             return self._next_of(self._schedule)
         batch = self._next_of(schedule := self._claim())
         if batch is _NO_BATCH and schedule.rolls_over:
+            assert self._loop is not None
+            self._loop.has_ended = True
             self._stop_workers()
             return self._next_of(self._claim())
         return batch
@@ -197,13 +255,33 @@ class IndexedPass(Pass):
                 if isinstance(request, Exception):
                     raise request
                 batch = self._deliver(self._supply.finish, makings)
-            except Exception:  # As in torch, a batch that raises is spent.
-                schedule.spent += 1
+                if batch is _NO_BATCH:
+                    self._check_may_skip(schedule)
+            except Exception as error:  # The network or the machine may do better next time.
+                is_transient = _shortage.is_passing(error) and error is not request
+                self._has_failed_batch = not is_transient
                 raise
             if batch is not _NO_BATCH:
                 return batch
             schedule.spent += 1
         return _NO_BATCH
+
+    def _check_may_skip(self, schedule: Schedule) -> None:
+        """Raises unless a batch whose samples are all bad may be left out."""
+        assert self._loop is not None
+        self._skipped_batches += 1
+        is_whole_epoch = self._skipped_batches > schedule.spent and not self._loop.start.delivered
+        if self._owner.epochs.ranks_wait_for_each_other:
+            problem = (
+                "a batch has only bad samples, and without it this rank would fall out of step "
+                "with the others; pass on_error='replace'"
+            )
+        elif is_whole_epoch and self._is_last_batch():
+            problem = "all the samples of this epoch are bad"
+        else:
+            return
+        last = self._last_skipped
+        raise DataError(f"{problem}. The last was {last}", last.path, last.index, last.field)
 
     def _wait(self, schedule: Schedule) -> Any:
         start = time.perf_counter()
@@ -238,24 +316,29 @@ class StreamPass(Pass):
         pass
 
     def _spend(self) -> None:
-        pass
+        assert self._stream is not None
+        self._stream.spend()
+
+    def _is_last_batch(self) -> bool:
+        assert self._stream is not None
+        return self._stream.is_last()
 
     def _batch_key(self) -> int:
         assert self._stream is not None
-        return derive(self._stream.key, self._stream.samples, "batch_transform")
+        return derive(self._stream.key, self._stream.samples_with_next, "batch_transform")
 
     def _claim(self) -> "Stream":
         epochs = self._owner.epochs
-        start, was_named = epochs.claim()
-        self._stream = stream = self._supply.open(start, epochs.seed)
-        epochs.watch(stream)
+        seed = epochs.seeding.seed
+        self._loop = loop = epochs.claim()
+        loop.progress = self._stream = stream = self._supply.open(loop.start, seed)
         self._finish: Callable[[Any, Account], Any] = stream.finish
         if (device := self._owner.data.arguments.device) is not None:
             from turboloader._supply.device import Delivery
 
             self._finish = Delivery(stream.finish, device)
         # Only by going on can one tell that a state was saved after the last batch.
-        self._rolls_over = stream.is_resumed and not was_named
+        self._rolls_over = stream.is_resumed and not loop.was_named
         return stream
 
     def _next_batch(self) -> Any:
@@ -263,10 +346,14 @@ class StreamPass(Pass):
         stream, start = self._stream or self._claim(), time.perf_counter()
         if (parcel := stream.next()) is not None:
             self._owner.ledger.add_wait(time.perf_counter() - start)
-            self._rolls_over = False
-            return self._deliver(self._finish, parcel)
+            self._rolls_over, self._has_failed_batch = False, True
+            batch = self._deliver(self._finish, parcel)
+            self._has_failed_batch = False
+            return batch
         if not self._rolls_over:
             return _NO_BATCH
+        assert self._loop is not None
+        self._loop.has_ended = True
         stream.stop()
         self._claim()
         return self._next_batch()

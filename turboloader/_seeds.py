@@ -6,25 +6,12 @@ from typing import Any
 import numpy as np
 
 from turboloader import _checks, _core
-from turboloader._errors import warn
 
 
-def _check_generator(generator: Any) -> None:
+def check_generator(generator: Any) -> None:
     torch = sys.modules.get("torch")
     if generator is not None and (torch is None or not isinstance(generator, torch.Generator)):
         raise TypeError(f"generator must be a torch.Generator, not {generator!r}")
-
-
-def agreed_seed(generator: Any, is_random: bool) -> int:
-    """One that all ranks have without talking. Their global generators often differ on purpose."""
-    _check_generator(generator)
-    if generator is not None:
-        return int(generator.initial_seed())
-    if is_random:
-        warn(
-            "ranks must agree on a seed, so this loader takes 0 in every run; pass seed= to vary it"
-        )
-    return 0
 
 
 def choose_seed(seed: int | None, generator: Any = None) -> int:
@@ -32,7 +19,6 @@ def choose_seed(seed: int | None, generator: Any = None) -> int:
     if seed is not None:
         return _checks.integer("seed", seed, -(2**63), 2**64 - 1)
     torch = sys.modules.get("torch")  # If nobody imported it, nobody seeded it.
-    _check_generator(generator)
     if torch is None:
         return int(np.random.randint(2**63, dtype=np.uint64))
     device = "cpu" if generator is None else generator.device

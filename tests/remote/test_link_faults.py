@@ -65,6 +65,21 @@ def test_a_lasting_fault_is_raised_after_one_layer_of_attempts_and_skips_nothing
     assert sum(request.path.endswith("3.jpg") for request in server.requests) == attempts
 
 
+def test_a_batch_that_the_network_lost_is_still_to_come(root, server):
+    def build(at):
+        return Loader(f"{at}/tars", 4, fields="cls")
+
+    batches = iter(loader := build(server.url))
+    server.fault = lambda request: 403
+    for _ in range(2):
+        with pytest.raises(PermissionError):
+            next(batches)
+    server.fault = lambda request: None
+    (twin := build(server.url)).load_state_dict(loader.state_dict())
+    for rest in (twin, batches):
+        assert_same(list(rest), list(build(root / "bucket")))
+
+
 def test_a_server_that_ignores_ranges_serves_small_objects_and_is_named_for_large(root, server):
     server.fault = lambda request: "whole"
     assert_same(*(epoch(turboloader.open(f"{at}/tars")) for at in (server.url, root / "bucket")))

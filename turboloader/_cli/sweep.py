@@ -75,7 +75,7 @@ class Sweep:
 
     def faults(self, bar: Bar) -> Iterator[DataError]:
         """All of them, in order. A loader lists only its first thousand."""
-        schedule = self._loader._epochs.claim_schedule(checks_indices=True)
+        _, schedule = self._loader._epochs.claim_schedule(checks_indices=True)
         workers = self.supply.start(schedule)
         try:
             while isinstance(request := schedule[schedule.spent], Request):

@@ -5,9 +5,21 @@ import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from turboloader._order.state import Bookmark
+
 
 def keeps_state(thing: object) -> bool:
     return hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict")
+
+
+def check_own_rank(bookmark: Bookmark, rank: int, keeper: str) -> None:
+    """Refuses the state that a sampler or a dataset had on another rank."""
+    if (saver := bookmark.note("rank", int, rank)) != rank:
+        raise ValueError(
+            f"this is rank {rank}, and the state holds that of {keeper} on rank {saver}; save and "
+            "load a state on each rank, or if it is the same on all, first "
+            "`del state['notes']['rank']`"
+        )
 
 
 class Cursor:

@@ -1,6 +1,5 @@
 """Follows a user's sampler, and finds its place again."""
 
-import base64
 import contextlib
 import itertools
 import sys
@@ -12,26 +11,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turboloader import _checks
-from turboloader._errors import warn
-from turboloader._order import ranks
-from turboloader._order.cursor import Cursor
+from turboloader._order import generator_states, ranks
+from turboloader._order.cursor import Cursor, check_own_rank
 from turboloader._order.schedule import Request, Schedule
 from turboloader._order.share import Stage
-from turboloader._order.state import Bookmark, damaged
+from turboloader._order.state import Bookmark
 from turboloader._tensors import is_exactly
 
-
-def _packed(state: Any) -> str:
-    return base64.b64encode(zlib.compress(state.numpy().tobytes())).decode()
-
-
-def _set_state(generator: Any, packed: str) -> None:
-    torch = sys.modules["torch"]
-    try:
-        raw = bytearray(zlib.decompress(base64.b64decode(packed)))
-        generator.set_state(torch.frombuffer(raw, dtype=torch.uint8))
-    except (ValueError, RuntimeError, zlib.error):
-        raise damaged("its 'generator' is not the state of the sampler's") from None
+_START_AGAIN = (
+    "To start this epoch again, call set_epoch(state['epoch']) in place of loading the state"
+)
 
 
 class Followed:
@@ -73,6 +62,11 @@ class Followed:
         return self._number("num_replicas") or ranks.of_process().world_size
 
     @property
+    def is_sharded(self) -> bool:
+        """Whether the sampler says that it gives one rank's share."""
+        return any(map(self._number, ("num_replicas", "world_size", "num_processes")))
+
+    @property
     def rank(self) -> int:
         own = self._number("rank")
         return ranks.of_process().number if own is None else own
@@ -90,19 +84,16 @@ class Followed:
 
     def restore(self, bookmark: Bookmark) -> None:
         """Gets ready for the pass that follows the bookmark. Its place is found when it starts."""
-        for name, kind in (("rank", int), ("count", int), ("crc", int), ("generator", str)):
-            bookmark.note(name, kind)
+        for name in ("rank", "count", "crc"):
+            bookmark.note(name, int)
+        saved, own = self.saved_generators(bookmark), self.own_generator
+        if bookmark.delivered and not bookmark.finished:
+            self._check_resumable(bookmark)
         self._go_to(bookmark.epoch)
         if bookmark.finished and "sampler" in bookmark.notes:
             Cursor(self.sampler, bookmark.notes["sampler"]).drain()
-        packed, own = self.saved_generator(bookmark), self.own_generator
-        if packed is None and "generator" in bookmark.notes:
-            warn(
-                "this state is another rank's, whose sampler drew from another generator; to "
-                "resume exactly, save a state for each rank, or seed the sampler by epoch"
-            )
-        if packed is not None and own is not None:
-            _set_state(own, packed)
+        if "generator" in saved and own is not None:
+            generator_states.of_torch(own).load(saved["generator"])
             is_torchs = type(self.sampler).__module__.startswith("torch.utils.data")
             if is_torchs and bookmark.delivered and not bookmark.finished:
                 next(iter(self.sampler), None)  # Its draws are spent, even if the pass is dropped.
@@ -111,18 +102,35 @@ class Followed:
 
     def between_passes(self) -> dict[str, Any]:
         """The notes that tell where the next pass will draw from."""
-        own = self.own_generator
-        return {} if own is None else {"rank": self.rank, "generator": _packed(own.get_state())}
-
-    def saved_generator(self, bookmark: Bookmark) -> str | None:
-        """Another rank's would make all ranks draw alike, which is right only if they did."""
-        packed: str | None = bookmark.note("generator", str)
-        if packed is None or bookmark.note("rank", int) == self.rank:
-            return packed
         if (own := self.own_generator) is None:
-            return None
-        _set_state(theirs := type(own)(own.device), packed)
-        return packed if theirs.initial_seed() == own.initial_seed() else None
+            return {}
+        return {"rank": self.rank, "generator": generator_states.of_torch(own).save()}
+
+    def saved_generators(self, bookmark: Bookmark) -> dict[str, str]:
+        """Another rank's would make all ranks draw alike, which is right only if they did."""
+        notes = (name for name in generator_states.NOTES if name in bookmark.notes)
+        saved = {name: bookmark.note(name, str) for name in notes}
+        is_shared = list(saved) == ["generator"] and self._is_seeded_as(saved["generator"])
+        if saved and not (is_shared or self.is_sharded):
+            check_own_rank(bookmark, self.rank, "a sampler's random generator")
+        return saved
+
+    def _is_seeded_as(self, saved: str) -> bool:
+        if (own := self.own_generator) is None:
+            return False
+        generator_states.of_torch(theirs := type(own)(own.device)).load(saved)
+        return bool(theirs.initial_seed() == own.initial_seed())
+
+    def _check_resumable(self, bookmark: Bookmark) -> None:
+        before = bookmark.stages[-1].world_size
+        if before != self.world_size and not is_exactly(self.sampler, "DistributedSampler"):
+            raise ValueError(
+                f"this state is from {before} rank(s), and on {self.world_size} this sampler would "
+                "repeat or miss samples; a DistributedSampler or distributed=True can change the "
+                f"world size. {_START_AGAIN}"
+            )
+        if "sampler" in bookmark.notes and not self.is_sharded:
+            check_own_rank(bookmark, self.rank, "a sampler")
 
     def _go_to(self, epoch: int) -> None:
         self.set_epoch(epoch)
@@ -149,7 +157,7 @@ class _Mark(NamedTuple):
 class FollowedSchedule(Schedule):
     """It runs ahead of the batches delivered, so it marks the sampler's place before each.
 
-    torch's random samplers keep no state. They draw from a generator as they start, so that
+    Most random samplers keep no state. They draw from a generator as they start, so that
     generator's state at the start of the pass is what it takes to have the same indices again.
     """
 
@@ -159,7 +167,7 @@ class FollowedSchedule(Schedule):
         self._start = start
         self._followed = followed
         self._size = size
-        self._generator_state: str | None = None
+        self._generator_states: dict[str, str] = {}
         self._marks: dict[int, _Mark] = {}
         self._cursor: Cursor
 
@@ -172,11 +180,11 @@ class FollowedSchedule(Schedule):
         if mark is None:
             return self._start
         finished = self._made.get(self.spent, False) is None
-        notes = {"rank": followed.rank, "count": mark.indices, "crc": mark.crc}
+        notes: dict[str, Any] = {"rank": followed.rank, "count": mark.indices, "crc": mark.crc}
         state = self._marks.get(self.spent - 1, mark).state if finished else mark.state
-        more = {"sampler": state, "generator": None if finished else self._generator_state}
+        more = {"sampler": state, "repeat": self._start.note("repeat", int)}
         notes |= {name: value for name, value in more.items() if value is not None}
-        notes |= followed.between_passes() if finished else {}
+        notes |= followed.between_passes() if finished else self._generator_states
         return Bookmark(self.epoch, finished, (Stage(followed.world_size, mark.items),), notes)
 
     def _make(self, number: int) -> Request | Exception | None:
@@ -197,27 +205,26 @@ class FollowedSchedule(Schedule):
 
     @contextlib.contextmanager
     def _same_draws(self) -> Iterator[None]:
-        if (torch := sys.modules.get("torch")) is None:
-            yield
-            return
-        own = self._followed.own_generator
-        generator = torch.default_generator if own is None else own
-        before = generator.get_state()
-        if saved := self._followed.saved_generator(self._start):
-            _set_state(generator, saved)
+        own, saved = self._followed.own_generator, self._followed.saved_generators(self._start)
+        generators = generator_states.by_note(own)
+        before = {name: generator.get_bytes() for name, generator in generators.items()}
+        for name in saved.keys() & generators.keys():
+            generators[name].load(saved[name])
         try:
             yield
         finally:
-            if saved or not torch.equal(before, generator.get_state()):
-                self._generator_state = saved or _packed(before)
-            if saved and own is None:
-                generator.set_state(before)
+            self._generator_states = dict(saved)
+            for name, generator in generators.items():
+                if name not in saved and generator.get_bytes() != before[name]:
+                    self._generator_states[name] = generator_states.packed(before[name])
+                elif name in saved and (own is None or name != "generator"):
+                    generator.set_bytes(before[name])  # The script's own draws go on from there.
 
     def _find_place(self) -> _Mark:
         start, followed = self._start, self._followed
         saved = start.notes.get("sampler")
         self._cursor = Cursor(followed.sampler, saved)
-        skip, rest = divmod(start.delivered, followed.world_size)
+        skip = start.delivered // followed.world_size
         expected = _Mark(skip, start.note("count", int, 0), start.note("crc", int, 0), saved)
         if saved is not None:
             return expected
@@ -228,24 +235,17 @@ class FollowedSchedule(Schedule):
                 break
             mark = mark.after(items, indices)
 
-        if start.delivered:
-            self._warn_if_inexact(is_same=mark[:3] == expected[:3], divides=not rest)
-        return mark._replace(state=self._cursor.state())
-
-    def _warn_if_inexact(self, is_same: bool, divides: bool) -> None:
-        start, followed = self._start, self._followed
-        if start.stages[-1].world_size != followed.world_size:
-            if not (divides and is_exactly(followed.sampler, "DistributedSampler")):
-                warn(
-                    "the world size has changed, so this sampler may repeat or miss samples in the "
-                    "rest of the epoch; distributed=True in its place resumes exactly"
-                )
-        elif start.note("rank", int) == followed.rank and not is_same:
-            warn(
-                "the sampler gave other indices than before the state was saved, so the rest of "
-                "the epoch may repeat or miss samples; seed it by epoch, or give it state_dict "
-                "and load_state_dict"
+        is_comparable = start.delivered and (
+            (start.note("rank", int), start.stages[-1].world_size)
+            == (followed.rank, followed.world_size)
+        )
+        if is_comparable and mark[:3] != expected[:3]:
+            raise ValueError(
+                "the sampler gives other indices than before the state was saved, so the rest of "
+                "the epoch would repeat or miss samples; seed it by epoch, or give it state_dict "
+                f"and load_state_dict. {_START_AGAIN}"
             )
+        return mark._replace(state=self._cursor.state())
 
     def _pull(self, most: int) -> tuple[int, list[Any]]:
         """Up to `most` indices, or else one batch; and how many items of the sampler that was."""

@@ -1,9 +1,7 @@
 """Which rank this process is, and of how many."""
 
-import collections
 import os
 import sys
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from turboloader import _checks
@@ -16,8 +14,6 @@ class Rank(NamedTuple):
 
 
 ALONE = Rank(0, 1)
-
-_loaders_of: collections.Counter[str] = collections.Counter()  # Each data set, in this process.
 
 
 def _checked(number: Any, world_size: Any, names: tuple[str, str]) -> Rank:
@@ -36,6 +32,14 @@ def _of_group() -> Rank | None:
     if distributed is not None and distributed.is_available() and distributed.is_initialized():
         return Rank(distributed.get_rank(), distributed.get_world_size())
     return None
+
+
+def group_store() -> Any:
+    """The store through which the ranks of the process group can talk, if there are several."""
+    if (_of_group() or ALONE).world_size == 1:
+        return None
+    group = sys.modules["torch.distributed"].group.WORLD
+    return group.get_group_store() if hasattr(group, "get_group_store") else None
 
 
 def _of_environment() -> Rank | None:
@@ -64,7 +68,12 @@ class Sharding:
     """The arguments `distributed`, `rank`, `world_size` and `tail`."""
 
     def __init__(
-        self, distributed: bool | None, rank: int | None, world_size: int | None, tail: str
+        self,
+        distributed: bool | None,
+        rank: int | None,
+        world_size: int | None,
+        tail: str,
+        shuffles: bool,
     ) -> None:
         _checks.one_of("distributed", distributed, [None, True, False])
         self.tail = _checks.one_of("tail", tail, ["pad", "drop", "exact"])
@@ -72,10 +81,12 @@ class Sharding:
             raise ValueError("rank and world_size go together; or pass distributed=True alone")
         if rank is not None and distributed is False:
             raise ValueError("rank and world_size ask for sharding, but distributed is False")
-        self._given = None if rank is None else _checked(rank, world_size, ("rank", "world_size"))
+        self.given = None if rank is None else _checked(rank, world_size, ("rank", "world_size"))
         self.is_on = bool(distributed) or rank is not None
-        self._may_warn = distributed is None and not self.is_on
-        self._has_compared = False
+        self.is_undecided = distributed is None and not self.is_on
+        # Given ranks may form several groups, each with a seed of its own.
+        self.must_shuffle_alike = shuffles and self.is_on and self.given is None
+        self._may_warn = self.is_undecided
         self._found: tuple[int, Rank] | None = None  # With the process that found it.
 
     def __getstate__(self) -> dict[str, Any]:
@@ -84,32 +95,13 @@ class Sharding:
     @property
     def rank(self) -> Rank:
         """Being alone is not remembered: the process group may be yet to come."""
-        if self._given or not self.is_on:
-            return self._given or ALONE
+        if self.given or not self.is_on:
+            return self.given or ALONE
         if self._found is None or self._found[0] != os.getpid():
             if (found := _of_group() or _of_environment()) is None:
                 return ALONE
             self._found = (os.getpid(), found)
         return self._found[1]
-
-    def warn_if_seeds_differ(self, seed: int, name_data: Callable[[], str]) -> None:
-        """Through the process group's store, for which no rank has to wait for another."""
-        if self._has_compared or self._given or not self.is_on or _of_group() is None:
-            return
-        self._has_compared, name = True, name_data()
-        _loaders_of[name] += 1
-        run = os.environ.get("TORCHELASTIC_RESTART_COUNT")  # The store can outlive a restart.
-        key = f"turboloader/{run}/{name}/{_loaders_of[name]}"
-        try:
-            store = sys.modules["torch.distributed"].distributed_c10d._get_default_store()
-            first = store.compare_set(key, "", str(seed))
-        except (AttributeError, RuntimeError):
-            return
-        if first.decode() != str(seed):
-            warn(
-                f"this rank's loader has the seed {seed} and another's has {first.decode()}, so "
-                "they will repeat some samples and miss others; give all ranks the same seed"
-            )
 
     def warn_if_forgotten(self) -> None:
         if self._may_warn and (ranks := (_of_group() or ALONE).world_size) > 1:

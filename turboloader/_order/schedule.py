@@ -37,6 +37,10 @@ class Schedule(abc.ABC):
     def forget_spent(self) -> None:
         self._made.pop(self.spent - 1, None)
 
+    def unpadded_size(self) -> int:
+        """How many samples of all ranks' last batches are no padding, or 0 if there is none."""
+        return 0
+
     @abc.abstractmethod
     def bookmark(self) -> Bookmark: ...
 
@@ -51,6 +55,7 @@ class OwnSchedule(Schedule):
         """The last stage of `start` is the one that `share` is of."""
         super().__init__(start.epoch, key)
         self._stages = start.stages
+        self._in_blocks = start.note("in_blocks", bool, False)
         self._share = share
         self._batch_size = batch_size
         self._first = start.stages[-1].each
@@ -61,12 +66,19 @@ class OwnSchedule(Schedule):
     def bookmark(self) -> Bookmark:
         count = min(self._first + self.spent * self._batch_size, self._end)
         *earlier, (world_size, _) = self._stages
-        return Bookmark(self.epoch, count == self._end, (*earlier, Stage(world_size, count)))
+        notes = {"in_blocks": True} if self._in_blocks else {}
+        return Bookmark(self.epoch, count == self._end, (*earlier, Stage(world_size, count)), notes)
+
+    def unpadded_size(self) -> int:
+        last = self._end - 1 - (self._end - 1 - self._first) % self._batch_size
+        return self._share.unpadded_size(last, self._end) if self._in_blocks else 0
 
     def _make(self, number: int) -> Request | None:
         start = self._first + number * self._batch_size
         if start >= self._end:
             return None
+        if self._in_blocks:
+            return Request(*self._share.take_block(start, self._batch_size))
         if start not in self._ahead[0]:
             # Many batches at a time: for small samples, a call into NumPy costs more than a read.
             stop = min(start + max(1, 8192 // self._batch_size) * self._batch_size, self._end)

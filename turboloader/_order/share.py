@@ -2,7 +2,8 @@
 
 An epoch is one sequence of positions, and rank r of W takes r, r + W, and so on. So once each rank
 has had `count`, what is left is everything from W * count on, and any number of ranks can share
-that in the same way. Each such (W, count) is a *stage*.
+that in the same way. Each such (W, count) is a *stage*. The ranks may also cut the positions of one
+step into a block for each, so that their batches laid end to end are in the epoch's order.
 
 With shuffle="chunks", neighbours in the line of chunks must go to the same rank. So there the line
 is cut into a run for each rank, and a rank's positions walk along its run. What is left after a
@@ -51,6 +52,7 @@ class Share:
         self._size = size
         self._earlier = earlier
         self._rank = rank
+        self._tail = tail
         self._left = max(size - sum(stage.world_size * stage.each for stage in earlier), 0)
         self.length = share_size(self._left, rank, tail)
         self._chunks = ChunkShuffle(shuffle, key) if isinstance(shuffle, Chunking) else None
@@ -65,6 +67,27 @@ class Share:
         # Only a rank's last can be padding. It repeats a sample from the front.
         parts = (steps[:-1], steps[-1:] % self._left)
         return np.concatenate([self._indices(part) for part in parts if len(part)]), done + steps
+
+    def take_block(self, start: int, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Gives this rank's block of all the positions that the ranks would `take` from `start`."""
+        number, world_size = self._rank
+        end = self._left if self._tail == "exact" else self.length * world_size
+        first = start * world_size
+        last = min(first + size * world_size, end)
+        if self._chunks is not None and (last <= self._left or self._tail == "exact"):
+            # Chunks stay with their ranks, but for the step whose padding must come last.
+            return self.take(start, min(start + size, self.length))
+        begin, stop = first + _run_starts(last - first, world_size)[number : number + 2]
+        steps = np.arange(begin, stop, dtype=np.int64)
+        parts = np.split(steps % self._left, 1 if self._chunks is None else len(steps))
+        indices = np.concatenate([self._indices(part) for part in parts])
+        return indices, self._size - self._left + steps
+
+    def unpadded_size(self, start: int, stop: int) -> int:
+        """How many of all ranks' positions in this stretch are no padding, or 0 if none is."""
+        world_size = self._rank.world_size
+        is_padded = self._tail == "pad" and stop * world_size > self._left
+        return self._left - start * world_size if is_padded else 0
 
     def _indices(self, steps: NDArray[np.int64]) -> NDArray[np.int64]:
         """`steps` are positions among those left, which ascend, and are one rank's."""

@@ -6,7 +6,10 @@ Version 1:
     dataset    Its `size`, a `digest` of where some samples live, and one of its `chunks`
     finished   Whether the epoch's last batch was delivered
     stages     A [world size, positions delivered to each rank] for each world size of the epoch
-    notes      What a sampler or an iterable data set needs besides
+    notes      What a sampler or an iterable dataset needs besides; and, only where they apply:
+        order_seed  The seed of the order, if it is not `seed`
+        in_blocks   True if each rank takes a block of neighbouring positions for its batch
+        repeat      A number that gives fresh draws to an epoch that the sampler has had before
 """
 
 import copy
@@ -46,6 +49,9 @@ class Bookmark:
         if not stages or stages[-1].world_size != world_size:
             stages += (Stage(world_size, 0),)
         return dataclasses.replace(self, stages=stages)
+
+    def with_notes(self, **notes: Any) -> "Bookmark":
+        return dataclasses.replace(self, notes={**self.notes, **notes})
 
     def note(self, name: str, kind: Any, default: Any = None) -> Any:
         return _item(self.notes, name, kind) if name in self.notes else default

@@ -105,12 +105,5 @@ class Data:
     def digest(self) -> str:
         return naming.digest(self.dataset, None if self.is_stream else self.size())
 
-    def say_if_repeating(self, epoch: int) -> None:
-        if self.supply().is_random:
-            self._choice().say_once(
-                f"the sampler's epoch is still {epoch}, so this pass repeats the last one's "
-                "augmentation; call set_epoch before each"
-            )
-
     def _choice(self) -> Choice:
         return Choice(self.dataset, self.arguments, self._said)

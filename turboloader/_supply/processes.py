@@ -9,7 +9,7 @@ import functools
 import os
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Generic
 
 import torch
 import torch.utils.data
@@ -92,6 +92,13 @@ class _StartWorker:
             self.user_function(number)
 
 
+def _torch_loader_class() -> Any:
+    """A script may have put `Loader` in its place, where it is exported and where it is defined."""
+    kinds = Generic.__subclasses__()
+    wanted = ("torch.utils.data.dataloader", "DataLoader")
+    return next(kind for kind in kinds if (kind.__module__, kind.__qualname__) == wanted)
+
+
 class Crew:
     """Worker processes, which may persist from pass to pass. `work.dataset` is the user's."""
 
@@ -101,7 +108,7 @@ class Crew:
         self._generator = torch.Generator()
         self.parcels: Any = None
         _crews.add(self)
-        self._loader = torch.utils.data.DataLoader(
+        self._loader = _torch_loader_class()(
             work,
             batch_size=None,
             sampler=sampler,

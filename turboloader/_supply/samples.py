@@ -1,5 +1,6 @@
 """From the samples of a Python data set to its batches, as torch would make them."""
 
+import contextlib
 import copy
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,10 +9,9 @@ from typing import Any
 import numpy as np
 import torch.utils.data
 
-from turboloader import _core, _nesting, _shortage, _tensors
+from turboloader import _core, _generators, _nesting, _shortage, _tensors
 from turboloader._arguments import Arguments
 from turboloader._errors import DataError, printable
-from turboloader._generators import Seeder
 from turboloader._seeds import derive, sample_rng
 from turboloader._supply.base import Account, Ticket
 from turboloader.transforms._alone import is_mask, run_on_image
@@ -84,6 +84,17 @@ def _apply_to_first(function: Any, items: list[Any], key: int) -> list[Any]:
     return items
 
 
+# These blame the dataset's code and not one sample's data, so `on_error` does not apply to them.
+_PROGRAMMING_ERRORS = (
+    AttributeError,
+    ImportError,
+    NameError,
+    NotImplementedError,
+    RecursionError,
+    TypeError,
+)
+
+
 def _takes_batches(dataset: Any) -> bool:
     while type(dataset) is torch.utils.data.Subset:  # It claims to, whatever it is of.
         dataset = dataset.dataset
@@ -103,7 +114,6 @@ class MapJob:
         self._dataset = dataset
         self._on_error = arguments.on_error
         self._finisher = Finisher(arguments)
-        self._seeder = Seeder()
         # A batch that fails as a whole does not tell which of its samples is bad.
         self._by_batch = (
             _takes_batches(dataset) and arguments.is_batched and arguments.on_error == "raise"
@@ -111,14 +121,15 @@ class MapJob:
 
     def __call__(self, ticket: Ticket, account: Account) -> Any:
         start = time.perf_counter()
-        batch = self._seeder.run(lambda: self._make(ticket, account))
+        in_worker = torch.utils.data.get_worker_info() is not None  # There nothing else draws.
+        with contextlib.nullcontext() if in_worker else _generators.preserved():
+            batch = self._make(ticket, account)
         account.seconds["python"] = time.perf_counter() - start
         return batch
 
     def _make(self, ticket: Ticket, account: Account) -> Any:
-        finisher, seeder = self._finisher, self._seeder
+        finisher = self._finisher
         key, positions, indices = ticket
-        account.tolerated.clear()
         if self._on_error != "raise":
             found = (
                 self._load(key, *each, account) for each in zip(positions, indices, strict=True)
@@ -127,25 +138,21 @@ class MapJob:
             if not samples:
                 return None
         elif self._by_batch:
-            seeder.seed(derive(key, positions[0], "batch"))
+            _generators.seed(derive(key, positions[0], "batch"))
             samples = self._dataset.__getitems__(indices)
             if finisher.transforms:
                 samples = list(map(finisher.transform, samples, _sample_keys(*ticket)))
         else:
             samples = self._load_all(ticket)
-        if seeder.is_needed:
-            seeder.seed(derive(key, positions[0], "collate"))
+        _generators.seed(derive(key, positions[0], "collate"))
         batch = finisher.collate(samples)
         account.samples = len(indices if self._by_batch else samples)
         return batch
 
     def _load_all(self, ticket: Ticket) -> list[Any]:
-        dataset, transforms = self._dataset, self._finisher.transforms
-        if not (self._seeder.is_needed or transforms):
-            return [dataset[index] for index in ticket.indices]
-        seed, samples = self._seeder.quickest_seed(), []
+        dataset, transforms, samples = self._dataset, self._finisher.transforms, []
         for index, key in zip(ticket.indices, _sample_keys(*ticket), strict=True):
-            seed(key)
+            _generators.seed(key)
             sample = dataset[index]
             samples.append(self._finisher.transform(sample, key) if transforms else sample)
         return samples
@@ -155,12 +162,16 @@ class MapJob:
         fault = None
         for candidate in self._candidates(epoch_key, position, index):
             [key] = _sample_keys(epoch_key, [position], [candidate])
-            self._seeder.seed(key)
+            _generators.seed(key)
             try:
                 sample = self._dataset[candidate]
             except Exception as error:  # A bad replacement is reported when its own turn comes.
                 is_misuse = isinstance(error, IndexError) and self._is_out_of_range(index)
-                if is_misuse or _shortage.is_shortage(error):
+                if (
+                    is_misuse
+                    or isinstance(error, _PROGRAMMING_ERRORS)
+                    or _shortage.is_shortage(error)
+                ):
                     raise
                 cause = f"sample {index!r} of {type(self._dataset).__name__}: {error!r}"
                 fault = fault or DataError(printable(cause), index=index)

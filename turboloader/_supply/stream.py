@@ -1,5 +1,6 @@
 """Iterable data sets. They have their own order, and only their own state can resume them."""
 
+import collections
 import dataclasses
 import itertools
 import time
@@ -9,9 +10,8 @@ from typing import Any
 import torch.utils.data
 
 from turboloader._arguments import Arguments
-from turboloader._errors import warn
 from turboloader._order import ranks
-from turboloader._order.cursor import Cursor
+from turboloader._order.cursor import Cursor, check_own_rank
 from turboloader._order.share import Stage
 from turboloader._order.state import Bookmark, damaged
 from turboloader._seeds import derive
@@ -157,11 +157,8 @@ class StreamSupply:
         return Stream(self, start if is_same else Bookmark(start.epoch), seed)
 
     def restore(self, bookmark: Bookmark) -> None:
-        if self.places(bookmark) and bookmark.note("rank", int) != ranks.of_process().number:
-            warn(
-                "this state is another rank's, and an iterable data set keeps its own; unless that "
-                "is the same on all ranks, save and load a state for each"
-            )
+        if self.places(bookmark):
+            check_own_rank(bookmark, ranks.of_process().number, "an iterable dataset")
         if (epoch := bookmark.note("epoch", int)) is not None:
             self.set_epoch(epoch)
         saved = _read_places(bookmark.note("workers", list, []))
@@ -190,11 +187,18 @@ class Stream:
         self._finished = start.finished
         self._crew: _StreamCrew | None = None
         self._deliveries: Iterator[Any] | None = None
+        self._ahead: collections.deque[_Delivery] = collections.deque()  # Not yet spent.
 
     @property
     def samples(self) -> int:
         """Delivered in this epoch."""
         return sum(place.samples for place in self._places)
+
+    @property
+    def samples_with_next(self) -> int:
+        """The same, once the batch that `next` gave has been spent."""
+        delivery = self._ahead[0]
+        return self.samples + delivery.place.samples - self._places[delivery.worker].samples
 
     def bookmark(self) -> Bookmark:
         supply = self._supply
@@ -212,22 +216,32 @@ class Stream:
         return Bookmark(self._start.epoch, finished, (Stage(1, self.samples),), notes)
 
     def next(self) -> Parcel | None:
-        while not self._finished:
-            if self._deliveries is None:
-                self._deliveries = self._begin()
-            self._is_sound = False
+        """Gives the first batch that has not been spent."""
+        self._finished = self._finished or not (self._ahead or self._fetch())
+        return None if self._finished else self._ahead[0].parcel
+
+    def is_last(self) -> bool:
+        """Whether no batch follows that one. Only fetching another can tell."""
+        return not (len(self._ahead) > 1 or self._fetch())
+
+    def spend(self) -> None:
+        delivery = self._ahead.popleft()
+        self._places[delivery.worker] = delivery.place
+        self._turn = (delivery.worker + 1) % len(self._places)
+        self._keeps_state = delivery.keeps_state
+        self.batches += 1
+
+    def _fetch(self) -> bool:
+        if self._deliveries is None:
+            self._deliveries = self._begin()
+        self._is_sound = False
+        delivery = next(self._deliveries, None)
+        while delivery is not None and delivery.parcel is None:
             delivery = next(self._deliveries, None)
-            self._is_sound = True
-            if delivery is None:
-                self._finished = True
-            elif delivery.parcel is not None:
-                self._places[delivery.worker] = delivery.place
-                self._turn = (delivery.worker + 1) % len(self._places)
-                self._keeps_state = delivery.keeps_state
-                self.batches += 1
-                parcel: Parcel = delivery.parcel
-                return parcel
-        return None
+        self._is_sound = True
+        if delivery is not None:
+            self._ahead.append(delivery)
+        return delivery is not None
 
     def finish(self, parcel: Parcel, account: Account) -> Any:
         return in_output_type(parcel.open(account), self._supply.arguments)
