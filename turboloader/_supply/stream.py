@@ -16,8 +16,8 @@ from turboloader._order.share import Stage
 from turboloader._order.state import Bookmark, damaged
 from turboloader._seeds import derive
 from turboloader._supply.base import Account
+from turboloader._supply.finisher import Finisher
 from turboloader._supply.processes import Crew, Parcel, Reserve, in_output_type
-from turboloader._supply.samples import Finisher
 
 
 @dataclasses.dataclass
