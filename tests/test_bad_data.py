@@ -126,11 +126,31 @@ def test_a_decoders_warning_is_no_fault(tmp_path):
     assert np.array_equal(next(iter(loader))[0], chw(pillow_pixels(path)))
 
 
-def test_pillows_switch_for_truncated_images_blanks_no_sample(tmp_path, monkeypatch):
+@pytest.mark.filterwarnings("ignore:some samples")
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP", "BMP"])
+@pytest.mark.parametrize("share", [0.05, 0.5, 0.999])
+def test_pillows_switch_for_truncated_images_is_obeyed(tmp_path, monkeypatch, file_format, share):
     monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
-    for content in (JPEG, PNG):
+    content = encode(picture((200, 150)), file_format)
+    path = write(tmp_path / "cut", content[: int(len(content) * share)])
+    loader = Loader(ImageFiles([path]), output="numpy")
+    try:
+        expected = chw(pillow_pixels(path))
+    except OSError:
         with pytest.raises(DataError, match="truncated"):
-            ImageFiles([write(tmp_path / "half", content[: len(content) // 2])])[0]
+            list(loader)
+    else:
+        assert np.array_equal(next(iter(loader))[0], expected)
+
+
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP"])
+def test_a_lowered_limit_on_pixels_is_obeyed(tmp_path, monkeypatch, file_format):
+    loader = Loader(ImageFiles([write(tmp_path / "a", encode(picture((40, 30)), file_format))]))
+    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", 600)
+    assert len(list(loader)) == 1
+    monkeypatch.setattr("PIL.Image.MAX_IMAGE_PIXELS", 599)
+    with pytest.raises(DataError, match="too large"):
+        list(loader)
 
 
 def test_max_sample_bytes_counts_decoded_pixels(paths):

@@ -444,6 +444,8 @@ class ImageField(Field):
         exif: bool = False,
         draft: bool = False,
         may_stay_coded: bool = False,
+        max_pixels: float | None = None,
+        as_pillow: bool = False,
     ) -> None: ...
 
 class TailField(Field):

@@ -4,8 +4,6 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-import PIL.ImageFile
-
 from turboloader._errors import DataError, warn
 from turboloader._supply.base import Account
 
@@ -56,11 +54,9 @@ class Ledger:
         for stage, seconds in account.seconds.items():
             self._stages[stage] += seconds
         if first:
-            lenient = ". PIL.ImageFile.LOAD_TRUNCATED_IMAGES is set, so Pillow will hide damage"
             warn(
                 "some samples have no native decoder and fall back to Pillow, h5py or zarr, which "
                 "is right but slower; stats()['fallback_samples'] counts them"
-                + (lenient if PIL.ImageFile.LOAD_TRUNCATED_IMAGES else "")
             )
 
     def add_faults(self, account: Account, numbers_in_pass: Iterator[int]) -> None:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import PIL.Image
-import PIL.ImageFile
 import PIL.ImageOps
 from numpy.typing import NDArray
 
@@ -85,20 +84,29 @@ def _classes(image: PIL.Image.Image) -> NDArray[Any] | str:
     return np.uint8(1) * (pixels != 0) if image.mode == "1" else pixels[..., :1].copy()
 
 
-def _convert(image: PIL.Image.Image, file_format: str | None, mode: str) -> PIL.Image.Image:
+def _own_levels(image: PIL.Image.Image, file_format: str | None, mode: str) -> PIL.Image.Image:
+    """Prepares an image that Pillow's `convert` would spoil. All our departures from it are here.
+
+    For 8 bits, 16-bit grey keeps its high byte, where Pillow would clip nearly all of it to white.
+    """
     # Old releases of Pillow open 16-bit PNG as "I", and all of them 16-bit PGM.
     if image.mode.startswith("I;16") or (image.mode == "I" and file_format in ("PNG", "PPM")):
         levels = np.asarray(image).astype(np.uint16)
-        # For 8 bits Pillow would clip nearly everything to white.
-        image = PIL.Image.fromarray(
+        return PIL.Image.fromarray(
             levels if mode in ("I;16", "F") else (levels >> 8).astype(np.uint8)
         )
+    return image
+
+
+def _convert(image: PIL.Image.Image, mode: str) -> PIL.Image.Image:
     if image.mode == "P" and "transparency" in image.info:
         image = image.convert("RGBA")  # The same colours, without Pillow's warning.
     return image if image.mode == mode else image.convert(mode)
 
 
-def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] | str:
+def _decode(
+    data: bytes, mode: str, exif: bool, max_bytes: int, as_pillow: bool
+) -> NDArray[Any] | str:
     try:
         image: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=_formats())
         pixel_bytes = CHANNELS.get(mode, 1) * {"I;16": 2, "F": 4}.get(mode, 1)
@@ -107,14 +115,12 @@ def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] 
                 f"the image is too large: {image.width}x{image.height} pixels would take more "
                 f"than {max_bytes} bytes; raise max_sample_bytes if the size is real"
             )
-        # Libraries turn this switch on for the whole process, and it would blank the missing rows.
-        if PIL.ImageFile.LOAD_TRUNCATED_IMAGES and image.format == "PNG" and b"IEND" not in data:
-            return "the PNG is truncated"
         image.load()
         if mode == "classes":
             return _classes(image)
         upright = PIL.ImageOps.exif_transpose(image) if exif else image
-        return to_array(_convert(upright, image.format, mode))
+        levels = upright if as_pillow else _own_levels(upright, image.format, mode)
+        return to_array(_convert(levels, mode))
     except PIL.UnidentifiedImageError:
         return f"expected an image, but the content is in no known format: it begins {data[:12]!r}"
     except PIL.Image.DecompressionBombError as error:
@@ -125,9 +131,20 @@ def _decode(data: bytes, mode: str, exif: bool, max_bytes: int) -> NDArray[Any] 
         return f"cannot decode the image: {error}"
 
 
-def decoder(mode: str, exif: bool, max_bytes: int) -> "functools.partial[NDArray[Any] | str]":
+def decoder(
+    mode: str, exif: bool, max_bytes: int, as_pillow: bool = False
+) -> "functools.partial[NDArray[Any] | str]":
     """The core's callback: from bytes to H,W,C pixels, or to the reason why there are none.
 
-    `mode` is one of Pillow's, or "classes" for a mask.
+    `mode` is one of Pillow's, or "classes" for a mask. With `as_pillow` the pixels are exactly
+    those of Pillow's `convert`, as in a torchvision dataset.
     """
-    return functools.partial(_decode, mode=mode, exif=exif, max_bytes=max_bytes)
+    return functools.partial(
+        _decode, mode=mode, exif=exif, max_bytes=max_bytes, as_pillow=as_pillow
+    )
+
+
+def max_pixels() -> float | None:
+    """Returns the size above which Pillow now refuses an image, or None if it has no limit."""
+    limit = PIL.Image.MAX_IMAGE_PIXELS
+    return None if limit is None else 2 * limit  # Up to twice the limit, Pillow only warns.

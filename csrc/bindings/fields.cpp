@@ -1,6 +1,9 @@
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
+#include <algorithm>
+#include <optional>
+
 #include "bindings/arrays.h"
 #include "bindings/module.h"
 #include "cache/note_store.h"
@@ -74,18 +77,22 @@ void bind_fields(py::module_& module) {
   py::classh<ImageField, Field>(module, "ImageField")
       .def(py::init([](ValuesPtr values, Pipelines pipelines, ColorMode mode, uint64_t max_bytes,
                        py::object fallback, Cache cache, std::shared_ptr<NoteStore> notes,
-                       bool has_alpha, bool exif, bool draft, bool may_stay_coded) {
+                       bool has_alpha, bool exif, bool draft, bool may_stay_coded,
+                       std::optional<double> max_pixels, bool as_pillow) {
              const auto in_python = [decode = hold(std::move(fallback)), has_alpha,
                                      mode](Bytes bytes) {
                return decode_in_python(decode, bytes, has_alpha, mode == ColorMode::kClasses);
              };
-             return ImageField(std::move(values),
-                               {mode, exif, draft, max_bytes, in_python, std::move(notes)},
-                               std::move(pipelines), std::move(cache), may_stay_coded);
+             const auto limit = static_cast<int64_t>(
+                 std::min<double>(max_pixels.value_or(kMaxNativePixels), kMaxNativePixels));
+             return ImageField(
+                 std::move(values),
+                 {mode, exif, draft, max_bytes, in_python, std::move(notes), limit, as_pillow},
+                 std::move(pipelines), std::move(cache), may_stay_coded);
            }),
            "values"_a, "pipelines"_a, "mode"_a, "max_bytes"_a, "fallback"_a, "cache"_a,
            "notes"_a = nullptr, "has_alpha"_a = false, "exif"_a = false, "draft"_a = false,
-           "may_stay_coded"_a = false);
+           "may_stay_coded"_a = false, "max_pixels"_a = py::none(), "as_pillow"_a = false);
 }
 
 }  // namespace turboloader::bindings

@@ -53,6 +53,9 @@ class ImageDecoder {
   // The type of its class numbers. If this returns, `decode` gives those for kClasses.
   virtual DType class_type() const { throw Undecodable("only Pillow reads it as a mask"); }
 
+  // Whether it is 16-bit grey, of which `decode` keeps the high byte, while Pillow clips it.
+  virtual bool is_16_bit_grey() const { return false; }
+
   // The EXIF orientation; anything but 2 to 8 means upright.
   virtual int orientation() const = 0;
 

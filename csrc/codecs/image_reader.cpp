@@ -65,12 +65,10 @@ Picture ImageReader::read_natively(const ImageOptions& options, const ChooseRegi
                   options.mode == ColorMode::kRgba};
   check_image_bytes(stored.width, stored.height, static_cast<int64_t>(image.pixel_bytes()),
                     options.max_bytes);
-  // Pillow refuses more by default, and it is where users lift that limit. A few forged bytes in a
-  // header could otherwise cost seconds and gigabytes, for an image that is all grey.
-  constexpr int64_t kMaxPixels = 178'956'970;
-  if (int64_t{stored.width} * stored.height > kMaxPixels) {
+  if (int64_t{stored.width} * stored.height > options.max_pixels) {
     throw Undecodable("the header claims " + to_string(stored) + " pixels");
   }
+  if (options.as_pillow && decoder_->is_16_bit_grey()) throw Undecodable("it is 16-bit grey");
 
   const Orientation orientation(options.exif ? decoder_->orientation() : 1);
   image.size = orientation.upright(stored);

@@ -16,6 +16,10 @@ struct ForeignImage {
   std::shared_ptr<void> owner;
 };
 
+// Pillow refuses more by default. A few forged bytes in a header could otherwise cost seconds and
+// gigabytes, for an image that is all grey.
+constexpr int64_t kMaxNativePixels = 178'956'970;
+
 struct ImageOptions {
   ColorMode mode = ColorMode::kRgb;  // kOther: only the fall-back can make it.
   bool exif = false;
@@ -24,6 +28,8 @@ struct ImageOptions {
   // Decodes a whole image with these same options, or throws DataError.
   std::function<ForeignImage(Bytes)> fallback;
   std::shared_ptr<Memo> memo;
+  int64_t max_pixels = kMaxNativePixels;  // A larger image is left to the fallback.
+  bool as_pillow = false;  // So is an image that we would convert otherwise than Pillow does.
 };
 
 // From the upright image, and the most that it can be reduced by.

@@ -33,7 +33,7 @@ class Decompressor {
   void call(const Calls& calls) {
     bool complete = false;
     if (!attempt(landing_, [&] { complete = calls(&handle_.info); })) throw_error();
-    if (!complete) throw DataError("the JPEG is truncated: its data ends before the image does");
+    if (!complete) throw Undecodable("it is truncated: its data ends before the image does");
   }
 
   bool has_many_scans() { return jpeg_has_multiple_scans(&handle_.info) != FALSE; }

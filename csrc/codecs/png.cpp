@@ -86,6 +86,8 @@ class PngDecoder : public ImageDecoder {
     return bits_ == 16 ? DType::kUint16 : DType::kUint8;
   }
 
+  bool is_16_bit_grey() const override { return color_type_ == PNG_COLOR_TYPE_GRAY && bits_ == 16; }
+
   // An orientation is rare in PNG and has three homes, all of which Pillow knows.
   int orientation() const override {
     for (uint64_t at = kSignature.size(); at + 8 <= bytes_.size();

@@ -11,7 +11,7 @@ class WebpDecoder : public ImageDecoder {
  public:
   explicit WebpDecoder(Bytes bytes) : data_{data_of(bytes), bytes.size()} {
     if (uint64_t{8} + read_integer(bytes.substr(4, 4), false) > bytes.size()) {
-      throw DataError("the WebP is truncated: it is shorter than its header says");
+      throw Undecodable("it is truncated: it is shorter than its header says");
     }
     const std::unique_ptr<WebPDemuxer, decltype(&WebPDemuxDelete)> container(WebPDemux(&data_),
                                                                              WebPDemuxDelete);

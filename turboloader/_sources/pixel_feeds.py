@@ -18,6 +18,7 @@ class Terms(NamedTuple):
     cache: _core.SampleCache | None = None
     notes: _core.NoteStore | None = None
     gpu_decodes: bool = False
+    as_pillow: bool = False  # Images are converted exactly as Pillow converts them.
 
 
 class ImageFeed:
@@ -86,13 +87,15 @@ class ImageFeed:
             pipelines,
             modes.get(image.mode or "RGB", _core.ColorMode.other),
             terms.max_bytes,
-            _pillow.decoder(image.mode or "RGB", image.exif, terms.max_bytes),
+            _pillow.decoder(image.mode or "RGB", image.exif, terms.max_bytes, terms.as_pillow),
             terms.cache,
             terms.notes,
             has_alpha=image.mode in MODES_WITH_ALPHA,
             exif=bool(image.exif),
             draft=bool(image.draft),
             may_stay_coded=terms.gpu_decodes,
+            max_pixels=_pillow.max_pixels(),
+            as_pillow=terms.as_pillow,
         )
 
 
@@ -126,7 +129,13 @@ class MaskFeed:
             return _core.ArrayImageField(self._values, self._layout, mode, pipelines, terms.cache)
         fallback = _pillow.decoder("classes", False, terms.max_bytes)
         return _core.ImageField(
-            self._values, pipelines, mode, terms.max_bytes, fallback, terms.cache
+            self._values,
+            pipelines,
+            mode,
+            terms.max_bytes,
+            fallback,
+            terms.cache,
+            max_pixels=_pillow.max_pixels(),
         )
 
 
