@@ -476,14 +476,16 @@ def test_torchvisions_steps_become_ours(folder):
         ]
 
     def late(t):
-        return [t.RandomResize(21, 25), t.RandAugment(), t.RandomCrop(20), t.GaussianNoise()]
+        return [t.RandomResize(21, 25), t.RandomCrop(20), t.GaussianNoise()]
 
     to_floats = v2.ToDtype(torch.float32, scale=True)
     for theirs, ours in [
         (v1.Compose([*modern(v1), v1.ToTensor(), *after(v1)]), [*modern(T), *after(T)]),
         (
-            v2.Compose([*modern(v2), v2.PILToTensor(), *late(v2), to_floats, *after(v2)]),
-            [*modern(T), *late(T), *after(T)],
+            v2.Compose(
+                [*modern(v2), v2.RandAugment(), v2.PILToTensor(), *late(v2), to_floats, *after(v2)]
+            ),
+            [*modern(T), T.RandAugment(), *late(T), *after(T)],
         ),
     ]:
         loaders = [Loader(folder, 21, seed=0, transform=x) for x in (theirs, T.Compose(ours))]

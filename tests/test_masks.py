@@ -197,9 +197,10 @@ def test_torchvisions_masks_follow_in_a_python_data_set(t):
 def test_what_would_part_a_mask_from_its_image_is_not_silent(pairs):
     with pytest.raises(ValueError, match="changed an image's size"):
         list(Loader(pairs, transform=lambda image: image[::2]))
-    with pytest.warns(UserWarning, match="masks will not follow"):
-        Loader(pairs, transform={"image": T.RandomHorizontalFlip()})
     for transform, message in [
+        ({"image": T.RandomHorizontalFlip()}, "no longer line up"),
+        ({"image": T.RandomCrop(9), "mask": T.RandomCrop(9)}, "no longer line up"),
+        ({"image": T.CenterCrop(9), "mask": T.Resize((9, 9))}, "no longer line up"),
         (T.Pad(1, (1, 2, 3)), "give the mask its own"),
         (v2.ElasticTransform(), "none is exactly ElasticTransform"),
         (T.Pad(1, {"mask": 2.5}), "no class number"),
@@ -211,6 +212,15 @@ def test_what_would_part_a_mask_from_its_image_is_not_silent(pairs):
             Loader(pairs, transform=transform)
     with pytest.raises(ValueError, match="holds no masks"):
         Arrays(y=np.zeros((2, 5, 5, 3)), fields=Mask("y"))
+
+
+def test_a_dict_of_transforms_that_keeps_masks_aligned_is_taken(pairs):
+    crop = T.Resize(30) | T.CenterCrop(20)
+    [(_, expected)] = Loader(pairs, 6, transform=crop)
+    [(_, masks)] = Loader(pairs, 6, transform={"image": crop | T.ColorJitter(0.5), "mask": crop})
+    assert_same(masks, expected)
+    _, masks = next(iter(Loader(pairs, transform={"image": T.ColorJitter(0.5) | T.Resize(9)})))
+    assert_same(masks[0].numpy(), pairs[0][1])
 
 
 def test_torchvisions_segmentation_recipe_runs_natively(pairs):

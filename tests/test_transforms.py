@@ -1,5 +1,6 @@
 """Transforms give torchvision's results."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -261,6 +262,9 @@ def test_bad_arguments_are_refused_at_construction(build, error, message):
         build()
 
 
-def test_antialias_false_is_not_ignored_in_silence():
-    with pytest.warns(UserWarning, match="always antialiased"):
-        T.Resize(9, antialias=False)
+@pytest.mark.parametrize("antialias", [False, None])
+def test_resizing_without_antialiasing_is_refused(antialias):
+    for step in (T.Resize, T.RandomResizedCrop, functools.partial(T.RandomResize, 5)):
+        with pytest.raises(ValueError, match="always antialiased"):
+            step(9, antialias=antialias)
+        assert step(9, interpolation="nearest", antialias=antialias).antialias is antialias

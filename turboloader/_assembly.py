@@ -32,6 +32,7 @@ class Recipe:
     max_sample_bytes: int
     stands_for: str | None  # One of torch's data sets, whose forms the batches must have.
     has_gpu: bool
+    as_pillow: bool  # Images are converted exactly as Pillow converts them.
 
 
 class Assembly:
@@ -70,7 +71,12 @@ class Assembly:
         columns = {}
         for n, part in enumerate(self._parts):
             is_cached = isinstance(part, ImagePart) or self._source._caches_values
-            terms = Terms(self.recipe.max_sample_bytes, cache(n) if is_cached else None, notes)
+            terms = Terms(
+                self.recipe.max_sample_bytes,
+                cache(n) if is_cached else None,
+                notes,
+                as_pillow=self.recipe.as_pillow,
+            )
             # Samples that Python takes one by one may differ in shape, and need no batch.
             columns[part] = part.column(None if self._by_sample else pool(n), terms)
         self._in_core = [part for part, column in columns.items() if column is not None]

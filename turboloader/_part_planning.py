@@ -6,22 +6,22 @@ from typing import Any
 
 from turboloader import _core
 from turboloader._arguments import TransformArgument
-from turboloader._errors import warn
 from turboloader._fields import Array, Fields, Image, Index, Mask, name_of
 from turboloader._parts import ImagePart, IndexPart, Part, PlainPart, flat
 from turboloader._seeds import derive
 from turboloader._sources.pixel_feeds import ImageFeed, MaskFeed, pixel_feed
 from turboloader._sources.source import Source
-from turboloader.transforms import _torchvision
+from turboloader.transforms import _alignment, _torchvision
 from turboloader.transforms._base import Compose, Lambda, has_callables
 from turboloader.transforms._containers import split_views
 from turboloader.transforms._form import Form
 from turboloader.transforms._program import SHARED_STREAM, Program
+from turboloader.transforms._torchvision_classes import is_torchvision
 
 
 def _as_ours(transform: Any, form: Form, has_masks: bool) -> tuple[Compose, str | None]:
     """With the step of torchvision's, if any, that keeps all of its transform in Python."""
-    if not _torchvision.is_torchvision(transform):
+    if not is_torchvision(transform):
         return Compose([] if transform is None else [transform]), None
     kind = _torchvision.Kind.PIL if form.dtype == "uint8" else _torchvision.Kind.OTHER
     try:
@@ -30,7 +30,8 @@ def _as_ours(transform: Any, form: Form, has_masks: bool) -> tuple[Compose, str 
         if has_masks:
             raise ValueError(
                 f"a mask can follow only native steps, and none is exactly {step}; "
-                "use sample_transform, which gets both the image and the mask"
+                "use the steps of turboloader.transforms, or sample_transform, which gets both the "
+                "image and the mask"
             ) from None
         return Compose([_torchvision.Unchanged(transform, kind)]), str(step)
 
@@ -89,17 +90,21 @@ def _match_transforms(fields: Fields, transform: TransformArgument) -> list[tupl
     return [(transform[n], derive(0, "field", n)) if n else (None, SHARED_STREAM) for n in chosen]
 
 
-def _warn_if_apart(fields: Fields, parts: list[Part | tuple[Part, ...]], transform: Any) -> None:
-    is_random = any(part.is_random for part in flat(parts))
-    if (
-        isinstance(transform, Mapping)
-        and is_random
-        and any(isinstance(x, Mask) for x in fields.items)
-    ):
-        warn(
-            "transforms in a dict draw apart, so masks will not follow their images; to keep them "
-            "together, give transform= one pipeline"
-        )
+def _check_aligned(fields: Fields, transforms: list[Any]) -> None:
+    """Refuses a dict of transforms, each with its own draws, that parts a mask from every image."""
+    images, masks = [], []
+    for field, transform in zip(fields.items, transforms, strict=True):
+        moves = _alignment.moves_of(transform)
+        if isinstance(field, Mask):
+            masks.append((field.name, moves))
+        elif isinstance(field, Image) or moves:
+            images.append(moves)
+    for name, moves in masks:
+        if images and not any(_alignment.stay_aligned(each, moves) for each in images):
+            raise ValueError(
+                f"the transforms in this dict move the images and the mask {name!r} differently, "
+                "so they would no longer line up; give transform= one pipeline, which masks follow"
+            )
 
 
 def plan_parts(
@@ -116,7 +121,7 @@ def plan_parts(
     for number, (field, (own, _)) in enumerate(matched):
         steps = Compose([] if own is None else [own]).transforms
         functions = [step.lambd for step in steps if isinstance(step, Lambda)]
-        is_for_images = len(functions) < len(steps) or _torchvision.is_torchvision(own)
+        is_for_images = len(functions) < len(steps) or is_torchvision(own)
         if isinstance(field, Index):
             if own is not None:
                 raise ValueError("Index() takes no transform; name the images first in fields")
@@ -145,6 +150,6 @@ def plan_parts(
             name_of(field) or "", feed, pipeline, stream, output, is_aligned, has_gpu
         )
         flat([parts[number]])[0].unknown_step = unknown
-    planned = [parts[number] for number in range(len(matched))]
-    _warn_if_apart(fields, planned, transform)
-    return planned
+    if isinstance(transform, Mapping):
+        _check_aligned(fields, [own for _, (own, _) in matched])
+    return [parts[number] for number in range(len(matched))]

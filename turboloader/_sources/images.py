@@ -1,6 +1,6 @@
 """Sources with one image in each file."""
 
-import functools
+import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from turboloader import _core, _files
+from turboloader import _core, _files, _tensors
 from turboloader._errors import no_such_field
-from turboloader._fields import Array, Field, Fields, FieldsArgument, Mask
+from turboloader._fields import Array, Field, Fields, FieldsArgument, Mask, name_of
 from turboloader._sources.arrays import feed_of_rows
 from turboloader._sources.feed import Feed
 from turboloader._sources.mounting import Mounts
@@ -28,6 +28,18 @@ _HINTS = {
 }
 
 
+@dataclasses.dataclass
+class _Targets:
+    """Holds the labels that the user can reach and change, for a source and its other fields."""
+
+    values: Any = None
+
+    def keep(self, given: Any, labels: NDArray[Any]) -> None:
+        """Keeps the given object itself if it is indexed by position, as pandas objects are not."""
+        is_positional = isinstance(given, list | np.ndarray) or _tensors.is_tensor(given)
+        self.values = given if is_positional else labels.copy()
+
+
 class _ImageSource(Source):
     _format = "images"
     _caches_values = False
@@ -42,7 +54,42 @@ class _ImageSource(Source):
         self._files = files
         self._labels = labels
         self._masks = masks
+        self._targets = _Targets()
         super().__init__(fields)
+
+    @property
+    def targets(self) -> Any:
+        """Each sample's label, or an empty list. It may be changed in place, or set."""
+        if self._labels is None:
+            return []
+        if self._targets.values is None:
+            is_classes = self._labels.dtype == np.int64 and self._labels.ndim == 1
+            self._targets.values = self._labels.tolist() if is_classes else self._labels.copy()
+        return self._targets.values
+
+    @targets.setter
+    def targets(self, given: Any) -> None:
+        if self._labels is None:
+            raise AttributeError(
+                "these images have no labels to set; use ImageFiles(paths, labels)"
+            )
+        self._targets.keep(given, _own_labels(given, self._count()))
+        self._update()
+
+    def _update(self) -> object:
+        if (values := self._targets.values) is not None:
+            labels = _own_labels(values, self._count())
+            if _content(labels) != _content(self._labels):
+                self._labels, self._built = labels, {}
+        return _content(self._labels)
+
+    def _load(self, field: Field, index: int) -> Any:
+        values, labels = self._targets.values, self._labels
+        if name_of(field) == "label" and values is not None and labels is not None:
+            now, before = np.asarray(values[index]), labels[index]
+            if not np.array_equal(now, before, equal_nan=True):
+                self._update()
+        return super()._load(field, index)
 
     def _open(self, fields: Fields | None) -> Fields:
         held = {"image": self._files, "label": self._labels, "mask": self._masks}
@@ -79,8 +126,9 @@ class _ImageSource(Source):
         return Feed(self._files_of(field.name), "bytes")
 
     def _select(self: S, indices: range | NDArray[np.int64]) -> S:
+        self._update()
         twin = self._twin()
-        vars(twin).pop("targets", None)
+        twin._targets = _Targets()
         twin._files = self._files.select(np.asarray(indices, np.int64))
         twin._masks = (
             None if self._masks is None else self._masks.select(np.asarray(indices, np.int64))
@@ -116,11 +164,6 @@ class ImageFolder(_ImageSource):
         files = _core.FileList(base_for([root]), prefix, found.names)
         labels = np.repeat(np.arange(len(self.classes), dtype=np.int64), found.counts)
         super().__init__(files, labels if self.classes else None, fields)
-
-    @functools.cached_property
-    def targets(self) -> list[int]:
-        """Each sample's class number. Empty without classes."""
-        return [] if self._labels is None else list(self._labels.tolist())
 
     def __repr__(self) -> str:
         return f"<ImageFolder {self.root!r}: {len(self)} images, {len(self.classes)} classes>"
@@ -161,6 +204,8 @@ class ImageFiles(_ImageSource):
             fields,
             None if masks is None else _file_list(pair_masks(names, masks, by_name)),
         )
+        if self._labels is not None:
+            self._targets.keep(labels, self._labels)
 
     def __repr__(self) -> str:
         return f"<ImageFiles: {len(self)} images>"
@@ -171,6 +216,10 @@ def _file_list(names: list[str]) -> _core.FileList:
     if blob.count(0) != len(names):
         raise ValueError("a path holds a NUL character")
     return _core.FileList(base_for(names), b"", blob)
+
+
+def _content(labels: NDArray[Any] | None) -> object:
+    return None if labels is None else (labels.dtype, labels.shape, labels.tobytes())
 
 
 def _own_labels(labels: Iterable[Any], count: int) -> NDArray[Any]:

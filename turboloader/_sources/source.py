@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from turboloader import _checks, _chunking, _core
+from turboloader import _checks, _chunking, _core, _patches
 from turboloader._errors import DataError, printable
 from turboloader._fields import (
     Array,
@@ -30,6 +30,25 @@ from turboloader._sources.mounting import Mounts
 from turboloader._sources.pixel_feeds import Terms, pixel_feed
 
 MAX_SAMPLE_BYTES = 2**30
+
+# These attributes govern a torchvision dataset. A source never reads them, so it says what to do.
+_PASS_TRANSFORM = "pass transform= to Loader, or set loader.transform"
+_CHOOSE_SAMPLES = "choose samples with source.subset(indices), or ImageFiles(paths, labels)"
+_PASS_LABELS = "pass the labels as in ImageFiles(paths, labels) or Arrays(y=labels)"
+_INSTEAD_OF_SETTING = {
+    "transform": _PASS_TRANSFORM,
+    "transforms": _PASS_TRANSFORM,
+    "target_transform": "pass transform={field: callable} or sample_transform= to Loader",
+    "samples": _CHOOSE_SAMPLES,
+    "imgs": _CHOOSE_SAMPLES,
+    "paths": _CHOOSE_SAMPLES,
+    "data": _CHOOSE_SAMPLES,
+    "indices": _CHOOSE_SAMPLES,
+    "targets": _PASS_LABELS,
+    "labels": _PASS_LABELS,
+    "loader": "say how to decode with fields=[Image(name, mode=...), ...]",
+    "fields": "pass fields= to Loader",
+}
 
 S = TypeVar("S", bound="Source")
 T = TypeVar("T")
@@ -81,6 +100,16 @@ class Source(abc.ABC):
         finally:
             fallback.close_files()
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Refuses an attribute that would be ignored. A subclass may read it in its own methods."""
+        is_ignored = name in _INSTEAD_OF_SETTING and not hasattr(type(self), name)
+        if is_ignored and _patches.replaced_method(self, "turboloader") in (None, "__len__"):
+            raise AttributeError(
+                f"setting {name} would have no effect on {type(self).__name__}; "
+                f"{_INSTEAD_OF_SETTING[name]}"
+            )
+        super().__setattr__(name, value)
+
     def locate(self, index: int) -> str:
         """Where a sample lives: its file, and its place in that."""
         return str(self._place(self._stored_index(self._checked(index))))
@@ -128,8 +157,12 @@ class Source(abc.ABC):
     def _check_unchanged(self) -> None:  # noqa: B027
         """Before a pass, for changes that reading would not notice."""
 
+    def _update(self) -> object:
+        """Takes in what the user has changed, and returns a value that differs after a change."""
+        return None
+
     def _watch(self) -> None:  # noqa: B027
-        """Likewise, before each batch is delivered. It must be quick."""
+        """Checks the files before each batch is delivered. It must be quick."""
 
     def _holds_images(self, name: str) -> bool:
         """Whether the bare name means `Image(name)`."""
@@ -172,7 +205,7 @@ class Source(abc.ABC):
         return twin
 
     def _checked(self, index: int) -> int:
-        index, size = operator.index(index), len(self)
+        index, size = operator.index(index), self._size()
         if not -size <= index < size:
             raise IndexError(f"index {index} is out of range for {size} samples")
         return index % size
@@ -182,7 +215,7 @@ class Source(abc.ABC):
 
     def _chunking(self) -> _chunking.Chunking | None:
         def build() -> _chunking.Chunking | None:
-            stored = self._stored_chunking() if len(self) else None
+            stored = self._stored_chunking() if self._size() else None
             if stored is None or self._selection is None:
                 return stored
             return stored.select(self._selection)

@@ -11,8 +11,10 @@ from turboloader._errors import require, warn
 from turboloader._supply.base import Supply
 from turboloader._supply.native import NativeJob, NativeSupply
 from turboloader._supply.recognise import Found, NotNative, recognise
+from turboloader._supply.tensors import TensorSupply
 from turboloader.transforms import _torchvision
 from turboloader.transforms._base import Compose
+from turboloader.transforms._torchvision_classes import is_torchvision
 
 if TYPE_CHECKING:
     from turboloader._supply.stream import StreamSupply
@@ -27,7 +29,7 @@ class Choice:
     def indexed(self) -> Supply:
         try:
             found = recognise(self.dataset, self.arguments.fields)
-            supply = NativeSupply(self._recipe(found), self.arguments)
+            supply = self._native_supply(found)
         except NotNative as why:
             if why.args:
                 self._say_slow(str(why))
@@ -38,12 +40,21 @@ class Choice:
         self._say_slow(_torchvision.no_step_like(step))
         return self._supply_in_processes(supply)
 
+    def _native_supply(self, found: Found) -> NativeSupply:
+        if not found.tensor_datasets:
+            return NativeSupply(self._recipe(found), self.arguments)
+        return TensorSupply(
+            found,
+            lambda: self._recipe(recognise(self.dataset, self.arguments.fields)),
+            self.arguments,
+        )
+
     def _recipe(self, found: Found) -> Recipe:
         arguments, source, transform = self.arguments, found.source, self.arguments.transform
         if found.stands_for is not None:
             functions = transform.values() if isinstance(transform, Mapping) else [transform]
             follows = found.stands_for == "tensors" or not found.gives_pil
-            if follows and any(map(_torchvision.is_torchvision, functions)):
+            if follows and any(map(is_torchvision, functions)):
                 raise NotNative("a torchvision transform follows a data set that gives tensors")
             if not len(source) or (arguments.has_sampler and not arguments.is_batched):
                 raise NotNative  # The sampler may give lists, for the data set to make batches of.
@@ -61,6 +72,7 @@ class Choice:
             arguments.max_sample_bytes,
             found.stands_for if arguments.fields is None else None,
             _devices.is_cuda(arguments.device),
+            as_pillow=found.stands_for == "image folder",
         )
 
     def say_once(self, message: str) -> None:

@@ -60,7 +60,7 @@ class Data:
     def supply(self, afresh: bool = False) -> Supply:
         """`afresh` looks whether the data set was changed, as by giving it another transform."""
         if self._chosen is None or afresh:
-            now = snapshot(self.dataset)
+            now = snapshot(self.dataset, self.arguments.transform)
             if self._chosen is None or self._chosen[0] != now:
                 self.close()
                 self._chosen = (now, self._choice().indexed())

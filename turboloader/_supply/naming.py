@@ -37,7 +37,7 @@ def name_sample(dataset: Any, index: int) -> str:
         before = dataset.cumulative_sizes[part - 1] if part else 0
         return name_sample(dataset.datasets[part], index - before)
     if isinstance(dataset, Source):
-        index = dataset._stored_index(index % len(dataset))
+        index = dataset._stored_index(index % dataset._size())
         name = os.path.basename(dataset._place(index).path.rstrip("/"))
     elif is_image_folder(dataset) and len(dataset.samples) == len(dataset):
         name = os.path.basename(str(dataset.samples[index][0]))

@@ -29,18 +29,22 @@ class NativeSupply(Supply):
     checks_indices = True
 
     def __init__(self, recipe: Recipe, arguments: Arguments) -> None:
-        self._recipe = recipe
         self._arguments = arguments
         self._pools: dict[int, _core.BufferPool] = {}
         self._caches: dict[int, _core.SampleCache] = {}
         self._built_ns = time.time_ns()
         self._budget = _core.CacheBudget(arguments.cache_bytes)
         self.notes = _cache_folder.jpeg_notes(self._built_ns)  # Those of the latest pass.
-        self.assembly = Assembly(recipe)
-        self.is_random = self.assembly.is_random
+        self._use(recipe)
         workers = arguments.num_workers
         self.num_workers = default_workers() if workers is None else workers
         self._depth = arguments.prefetch_factor or self._choose_depth()
+
+    def _use(self, recipe: Recipe) -> None:
+        self.close()
+        self._recipe = recipe
+        self.assembly = Assembly(recipe)
+        self.is_random = self.assembly.is_random
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NativeSupply, (self._recipe, self._arguments)
@@ -136,6 +140,18 @@ class NativeSupply(Supply):
         return max(least, math.ceil(4 * workers / batch_size), int(affordable))
 
 
+def next_result(
+    engine: _core.Engine, timeout: float, check_open: Callable[[], None]
+) -> _core.BatchResult:
+    """Waits for the engine's next batch. A timeout of 0 means no limit."""
+    start = time.perf_counter()
+    while (result := engine.next(min(timeout or _POLL_SECONDS, _POLL_SECONDS))) is None:
+        check_open()
+        if timeout and time.perf_counter() - start >= timeout:
+            raise RuntimeError(f"Loader timed out after {timeout} seconds without a batch")
+    return result
+
+
 class _Threads(Workers):
     def __init__(
         self,
@@ -154,12 +170,7 @@ class _Threads(Workers):
 
     def wait(self, check_open: Callable[[], None]) -> _core.BatchResult:
         self._submit_ahead()
-        timeout, start = self._timeout, time.perf_counter()
-        while (result := self._engine.next(min(timeout or _POLL_SECONDS, _POLL_SECONDS))) is None:
-            check_open()
-            if timeout and time.perf_counter() - start >= timeout:
-                raise RuntimeError(f"Loader timed out after {timeout} seconds without a batch")
-        return self._take(result)
+        return self._take(next_result(self._engine, self._timeout, check_open))
 
     def poll(self) -> _core.BatchResult | None:
         result = self._engine.next(0) if self._taken < self._submitted else None

@@ -16,7 +16,6 @@ from turboloader._seeds import derive
 from turboloader._supply.base import Account, Ticket
 from turboloader._supply.finisher import Finisher
 
-
 # These blame the dataset's code and not one sample's data, so `on_error` does not apply to them.
 _PROGRAMMING_ERRORS = (
     AttributeError,

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from turboloader import _checks, _core
-from turboloader._errors import warn
 
 _MAX_PIXELS = 2**24  # Along one side.
 
@@ -174,6 +173,10 @@ def warp_interpolation(value: Any) -> _core.Interpolation:
     return found
 
 
-def check_antialias(antialias: bool | None) -> None:
-    if antialias is not None and not antialias:
-        warn("antialias=False has no effect: resizing is always antialiased, as it is in Pillow")
+def check_antialias(antialias: bool | None, mode: Any) -> None:
+    """Refuses to leave out antialiasing, where that would change the result."""
+    if not antialias and interpolation(mode) is not _core.Interpolation.nearest:
+        raise ValueError(
+            f"antialias={antialias} is not supported: resizing is always antialiased, as it is in "
+            "Pillow. Leave the argument out, or use torchvision's step on a tensor"
+        )

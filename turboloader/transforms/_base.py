@@ -107,7 +107,7 @@ class Lambda(Transform):
     """A Python function as a step. In a `Loader` it runs on the workers, several at a time.
 
     It gets an H,W,C NumPy array before `ToTensor`, and C,H,W in the output type after it.
-    `types`, which torchvision uses to pick inputs, must include a type of image if given.
+    `types`, which torchvision uses to pick inputs, may name only types of image.
     """
 
     lambd: Callable[[Any], Any]
@@ -117,8 +117,12 @@ class Lambda(Transform):
             raise TypeError(f"{lambd.__name__} is a class; write {lambd.__name__}(...)")
         if not callable(lambd):
             raise TypeError(f"a transform must be callable, not {lambd!r}")
-        if types and not {t.__name__ for t in types} & {"Image", "Tensor", "ndarray", "object"}:
-            raise ValueError(f"Lambda is given only images, so it would never apply to {types}")
+        images = ("Image", "Tensor", "ndarray", "object")
+        if others := [each for each in types if each.__name__ not in images]:
+            raise ValueError(
+                f"Lambda is given only images, so it would never apply to {others}; "
+                "use sample_transform for those"
+            )
         object.__setattr__(self, "lambd", lambd)
 
     def _follow(self, form: Form) -> Form:

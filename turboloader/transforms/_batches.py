@@ -9,12 +9,24 @@ from turboloader.transforms import _callables, _torchvision
 from turboloader.transforms._base import Compose, Lambda, Step, has_callables
 from turboloader.transforms._containers import Branching
 from turboloader.transforms._mixing import Mix
+from turboloader.transforms._torchvision_classes import is_torchvision
+
+
+class _Translated(Compose):
+    """Our steps for a transform of torchvision's, which is kept because it may be changed."""
+
+    original: Any
+
+    def __init__(self, original: Any) -> None:
+        super().__init__([_torchvision.translate_mixing(original)])
+        object.__setattr__(self, "original", original)
 
 
 def prepare(given: Callable[[Any], Any] | None) -> Compose | None:
     if _checks.callable_or_none("batch_transform", given) is None:
         return None
-    pipeline = _torchvision.translate_mixing(given)
+    translate = _Translated if is_torchvision(given) else _torchvision.translate_mixing
+    pipeline = translate(given)
     for step in pipeline._leaves():
         if isinstance(step, Step) and not step._takes_batches:
             raise ValueError(f"{step!r} takes one image, and not a batch; give it as transform=")
@@ -26,6 +38,8 @@ def run(pipeline: Compose, batch: Any, key: int, in_place: bool, on_host: Mappin
 
     `on_host` has the values of some that are on a GPU, by their ids.
     """
+    if isinstance(pipeline, _Translated):
+        pipeline = _torchvision.translate_mixing(pipeline.original)
     for number, step in enumerate(pipeline.transforms):
         own_key = derive(key, number)
         if isinstance(step, Lambda):

@@ -12,11 +12,12 @@ _Pixels: TypeAlias = int | Sequence[int]
 
 
 class _Resizing(Step):
+    interpolation: Any
     antialias: bool | None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        parse.check_antialias(self.antialias)
+        parse.check_antialias(self.antialias, self.interpolation)
 
 
 @dataclass(frozen=True, repr=False)

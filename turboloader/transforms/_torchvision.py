@@ -4,6 +4,7 @@ What a torchvision step does depends on what it is given, so translation follows
 image: a PIL image, a tensor of integers, or one of floats.
 """
 
+import contextlib
 import dataclasses
 import enum
 import itertools
@@ -26,8 +27,12 @@ from turboloader.transforms import (
     _warps,
 )
 from turboloader.transforms._base import Compose, Lambda, Step
-from turboloader.transforms._color import ColorStep
 from turboloader.transforms._containers import RandomApply, RandomChoice
+from turboloader.transforms._torchvision_classes import (
+    exact_name,
+    is_torchvision,
+    patched_functional,
+)
 
 
 class Unknown(Exception):
@@ -45,41 +50,35 @@ class Misplaced(ValueError):
 class Kind(enum.Flag):
     PIL = enum.auto()
     BYTES = enum.auto()  # A uint8 tensor.
-    OTHER = enum.auto()  # A tensor as it was stored, which torchvision would scale otherwise.
+    # A tensor as it was stored, which torchvision would scale otherwise; or one of bfloat16, in
+    # which it would round after each operation.
+    OTHER = enum.auto()
     FLOATS = enum.auto()
     WRAPPED = enum.auto()  # With one of those: it is a tv_tensors.Image.
 
 
-# By name, ours, and the kinds of image on which torchvision's gives the same.
-_ANY, _UINT8 = ~Kind.WRAPPED, Kind.PIL | Kind.BYTES
+# By name, ours, and the kinds of image on which torchvision's gives the same: within 1 level of 255
+# for 99.9% of values, and within 2 for all. Ours follow Pillow. On tensors, torchvision rounds
+# colours otherwise, and its warps pick other pixels and blend their edges with the fill.
+_KINDS_BY_MODULE = {
+    _geometry: ~Kind.WRAPPED,
+    _degrade: ~Kind.WRAPPED,
+    _color: Kind.PIL | Kind.BYTES,
+    _warps: Kind.PIL,
+    _policies: Kind.PIL,
+}
 _STEPS: dict[str, tuple[type[Step], Kind]] = {
-    name: (step, _UINT8 if issubclass(step, ColorStep) else _ANY)
-    for module in (_geometry, _warps, _color, _degrade, _policies)
+    name: (step, kinds)
+    for module, kinds in _KINDS_BY_MODULE.items()
     for name, step in vars(module).items()
     if isinstance(step, type) and issubclass(step, Step) and step.__module__ == module.__name__
 }
+_STEPS["ColorJitter"] = (_color.ColorJitter, Kind.PIL)
 _STEPS["GaussianNoise"] = (_degrade.GaussianNoise, Kind.BYTES | Kind.FLOATS)
 
 
-def is_torchvision(thing: Any) -> bool:
-    """Or a module that holds any of it."""
-    return _callables.torchvision_part(thing) is not None
-
-
-def _exact_name(step: object) -> tuple[str, bool] | None:
-    """And whether it is v2's. None for a subclass, or a step that was tampered with."""
-    own = getattr(step, "__dict__", {})
-    if own.get("_forward_hooks") or own.get("_forward_pre_hooks") or "forward" in own:
-        return None
-    name = type(step).__name__
-    for module in ("torchvision.transforms", "torchvision.transforms.v2", "torch.nn"):
-        if type(step) is getattr(sys.modules.get(module), name, None):
-            return name, module.endswith("v2")
-    return None
-
-
 def _flattened(transform: Any) -> Iterator[Any]:
-    name, _ = _exact_name(transform) or ("", False)
+    name, _ = exact_name(transform) or ("", False)
     if name in ("Compose", "Sequential"):
         for each in transform.transforms if name == "Compose" else transform:
             yield from _flattened(each)
@@ -132,7 +131,7 @@ def _container(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | No
     if name == "RandomApply":
         steps, after = _in_turn(step.transforms, kind)
         return ([RandomApply([Compose(steps)], step.p)], kind) if after == kind else None
-    branches, kinds = zip(*(translate(each, kind) for each in step.transforms), strict=True)
+    branches, kinds = zip(*(_in_turn([each], kind) for each in step.transforms), strict=True)
     choice = RandomChoice([Compose(steps) for steps in branches], step.p)
     return ([choice], kinds[0]) if len(set(kinds)) == 1 else None
 
@@ -147,12 +146,13 @@ def _conversion(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | N
         return steps, kind
     scales = name == "ConvertImageDtype" or step.scale
     if Kind.FLOATS in kind or (Kind.BYTES in kind and scales):
-        return [*steps, _values.ToTensor(dtype)], Kind.FLOATS | kind & Kind.WRAPPED
+        after = Kind.OTHER if str(dtype) == "torch.bfloat16" else Kind.FLOATS
+        return [*steps, _values.ToTensor(dtype)], after | kind & Kind.WRAPPED
     return None
 
 
 def _translated(step: Any, kind: Kind) -> tuple[list[Step], Kind] | None:
-    name, is_v2 = _exact_name(step) or ("", False)
+    name, is_v2 = exact_name(step) or ("", False)
     if name in _STEPS:
         ours = _same_name(step, name, is_v2, kind)
         return None if ours is None else ([ours], kind)
@@ -186,8 +186,8 @@ def _in_turn(transforms: Iterable[Any], kind: Kind) -> tuple[list[Step], Kind]:
             found = None
         if found is None:
             name = getattr(step, "__name__", type(step).__name__)
-            on_floats = " on floats" * (Kind.FLOATS in kind)
-            raise Unknown(f"{step!r:.200}{on_floats}" if name in _STEPS else name)
+            on = "" if Kind.PIL in kind else " on floats" if Kind.FLOATS in kind else " on tensors"
+            raise Unknown(f"{step!r:.200}{on}" if name in _STEPS else name)
         steps += found[0]
         kind = found[1]
     return steps, kind
@@ -195,7 +195,18 @@ def _in_turn(transforms: Iterable[Any], kind: Kind) -> tuple[list[Step], Kind]:
 
 def translate(transform: Any, kind: Kind = Kind.PIL) -> tuple[list[Step], Kind]:
     """Our steps, and the kind of image that torchvision's would give. Raises Unknown."""
+    if (module := patched_functional()) is not None:
+        raise Unknown(f"what the patched {module} does")
     return _in_turn([transform], kind)
+
+
+def readings(transform: Any) -> list[object]:
+    """Returns our steps for each kind of stored image, which tell when a transform has changed."""
+    found: list[object] = []
+    for kind in (Kind.PIL, Kind.OTHER) if is_torchvision(transform) else ():
+        with contextlib.suppress(Unknown, Misplaced):
+            found.append((kind, translate(transform, kind)))
+    return found
 
 
 def labels_by_name(batch: Any) -> Any:
@@ -222,7 +233,7 @@ def translate_mixing(transform: Any) -> Compose:
         return Compose(map(translate_mixing, transform.transforms))
     if isinstance(transform, Lambda):
         return translate_mixing(transform.lambd)
-    name, _ = _exact_name(transform) or ("", False)
+    name, _ = exact_name(transform) or ("", False)
     if name in ("MixUp", "CutMix"):
         getter = transform._labels_getter
         if getattr(getter, "__name__", "") == "_find_labels_default_heuristic":

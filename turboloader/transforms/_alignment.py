@@ -1,0 +1,106 @@
+"""Tells whether transforms move pixels, and so whether masks and boxes stay aligned with images.
+
+Our steps have torchvision's names and arguments, so one set of rules serves for both.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from turboloader.transforms import _arguments as parse
+from turboloader.transforms._base import Compose, Lambda, Transform
+
+# Steps that move the pixels of every image alike, and the arguments that say where to.
+_FIXED = {
+    "Resize": ("size", "max_size"),
+    "CenterCrop": ("size",),
+    "Pad": ("padding",),
+    "RandomHorizontalFlip": (),
+    "RandomVerticalFlip": (),
+}
+_RANDOM = {
+    *("RandomResize", "RandomShortestSize", "ScaleJitter", "RandomZoomOut"),
+    *("RandomCrop", "RandomResizedCrop", "RandomIoUCrop", "FiveCrop", "TenCrop"),
+    *("RandomRotation", "RandomAffine", "RandomPerspective", "ElasticTransform"),
+    *("RandAugment", "TrivialAugmentWide", "AutoAugment", "AugMix"),
+}
+_CONTAINERS = ("Compose", "Sequential", "RandomApply", "RandomChoice", "RandomOrder", "Views")
+_LIBRARIES = ("turboloader.", "torchvision.", "torch.nn.")
+
+
+class Move(NamedTuple):
+    """A step that moves pixels."""
+
+    step: Any
+    name: str
+    fixed_by: tuple[Any, ...] | None  # The arguments that decide the move, or None if chance does.
+
+
+def _library_name(step: Any) -> str | None:
+    """Returns the name of the step's class, unless that is a user's."""
+    kind = type(step)
+    return kind.__name__ if kind.__module__.startswith(_LIBRARIES) else None
+
+
+def steps_in(transform: Any, is_sure: bool = True) -> Iterator[tuple[Any, bool]]:
+    """Yields the steps inside any containers, each with whether it is sure to run in its turn."""
+    name = _library_name(transform)
+    if name in _CONTAINERS:
+        inner = getattr(transform, "transforms", getattr(transform, "views", transform))
+        for step in inner:
+            yield from steps_in(step, is_sure and name in ("Compose", "Sequential"))
+    elif isinstance(transform, Lambda):
+        yield from steps_in(transform.lambd, is_sure)
+    elif transform is not None:
+        yield transform, is_sure
+
+
+def moves_of(transform: Any) -> list[Move]:
+    """Returns the steps that are known to move pixels. Subclasses of such steps count."""
+    moves = []
+    for step, is_sure in steps_in(transform):
+        names = (x.__name__ for x in type(step).__mro__ if x.__module__.startswith(_LIBRARIES))
+        name = next((each for each in names if each in _FIXED or each in _RANDOM), None)
+        if name is not None and (chance := getattr(step, "p", 1)):
+            is_fixed = name in _FIXED and is_sure and chance == 1
+            arguments = (_spelt_out(name, step, each) for each in _FIXED.get(name, ()))
+            moves.append(Move(step, name, tuple(arguments) if is_fixed else None))
+    return moves
+
+
+def _spelt_out(name: str, step: Any, argument: str) -> tuple[Any, ...]:
+    """Gives one form to the spellings of a size or a padding, such as 8, [8] and (8, 8)."""
+    value = parse.plain(getattr(step, argument))
+    values = value if isinstance(value, tuple) else (value,)
+    return values if name == "Resize" else (values * 4)[:4]
+
+
+def opaque_step(transform: Any) -> Any:
+    """Returns a callable in it that may move pixels unseen, or None.
+
+    The callables in our own pipelines do not count, since their contract is to move none.
+    """
+    if isinstance(transform, Transform):
+        return None
+    steps = (step for step, _ in steps_in(transform))
+    return next((step for step in steps if _library_name(step) in (None, "Lambda")), None)
+
+
+def only_resizes(moves: Sequence[Move]) -> bool:
+    """Returns whether the result always shows the whole picture, whatever its resolution."""
+    return all(move.name == "Resize" and move.fixed_by is not None for move in moves)
+
+
+def stay_aligned(first: Sequence[Move], second: Sequence[Move]) -> bool:
+    """Returns whether two fields still show the same region after moves that share no draws."""
+    if any(move.fixed_by is None for move in (*first, *second)):
+        return False
+    is_same = [move[1:] for move in first] == [move[1:] for move in second]
+    return is_same or only_resizes([*first, *second])
+
+
+def has_steps(transform: Any) -> bool:
+    """Returns whether it is a pipeline of ours that holds more than callables."""
+    if not isinstance(transform, Transform):
+        return False
+    steps = transform.transforms if isinstance(transform, Compose) else [transform]
+    return not all(isinstance(step, Lambda) for step in steps)
