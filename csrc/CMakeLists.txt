@@ -123,7 +123,7 @@ add_library(turboloader_core STATIC
   io/small_reads.cpp
   io/uring.cpp)
 target_link_libraries(turboloader_core
-  PUBLIC turboloader_transforms Threads::Threads JPEG::JPEG PNG::PNG ZLIB::ZLIB
+  PUBLIC turboloader_transforms Threads::Threads ${CMAKE_DL_LIBS} JPEG::JPEG PNG::PNG ZLIB::ZLIB
   PRIVATE ${TURBOLOADER_OPTIONAL_LIBRARIES})
 target_precompile_headers(turboloader_core PRIVATE ${standard_headers})
 if(TARGET turboloader::webp)

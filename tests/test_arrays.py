@@ -39,7 +39,7 @@ def test_a_memory_map_is_read_as_its_file(tmp_path):
     source = Arrays(x=np.load(tmp_path / "a.npy", mmap_mode="r"))
     assert len(pickle.dumps(source)) < 5000
     os.truncate(tmp_path / "a.npy", 100)
-    with pytest.raises(DataError, match=r"a\.npy, row 999"):
+    with pytest.raises(DataError, match=r"a\.npy: the file has changed"):
         source[-1]
 
 

@@ -3,13 +3,14 @@
 import gzip
 import os
 import pickle
+import subprocess
 
 import h5py
 import numpy as np
 import pytest
 import zarr
-from helpers import write_image
-from writers import example, flip_byte, read_all, tar_bytes, write_hdf5, write_tfrecord
+from helpers import write, write_image
+from writers import example, flip_byte, npy_bytes, read_all, tar_bytes, write_hdf5, write_tfrecord
 
 import turboloader
 from turboloader import Arrays, DataError, Loader, WebDataset, Windows, Zarr
@@ -43,14 +44,112 @@ def test_a_glob_keeps_stores_that_are_folders_beside_those_that_are_files(tmp_pa
     assert len(Zarr(f"{tmp_path}/*.zarr*")) == 7
 
 
-def test_zeros_in_the_place_of_members_give_a_warning(tmp_path):
-    whole, path = tar_bytes([(f"{n}.txt", b"a" * 900) for n in range(20)]), tmp_path / "a.tar"
-    path.write_bytes(whole + whole)
-    assert len(WebDataset(path)) == 40
-    for start, end in [(3072, len(whole)), (3072, 6144)]:
-        path.write_bytes(whole[:start] + bytes(end - start) + whole[end:])
-        with pytest.warns(UserWarning, match=r"may be missing.*a\.tar at byte 3072"):
+@pytest.mark.parametrize("compress", [bytes, gzip.compress])
+def test_zeros_in_the_place_of_members_are_an_error(tmp_path, compress):
+    whole, path = tar_bytes([(f"{n}.txt", b"a" * 900) for n in range(40)]), tmp_path / "a.tar"
+    tails = [(1536 * kept, len(whole)) for kept in range(1, 40)]
+    for start, end in [*tails, (3072, 6144), (9216, 12288)]:
+        path.write_bytes(compress(whole[:start] + bytes(end - start) + whole[end:]))
+        with pytest.raises(DataError, match=rf"a\.tar.*from byte {start} on.*ignore_zeros"):
             WebDataset(path)
+    assert len(WebDataset(path, ignore_zeros=True)) == 38
+
+
+@pytest.mark.parametrize("factor", [1, 7, 20, 64, 126, 2048])
+def test_tars_of_other_blocking_factors_open_alone_and_joined(tmp_path, factor):
+    names = [write(tmp_path / f"{n}.txt", b"a" * 900).name for n in range(25)]
+    command = ["tar", "-b", str(factor), "-cf", "-", *names]
+    whole = subprocess.check_output(command, cwd=tmp_path)
+    for copies in (1, 2):
+        assert len(WebDataset(write(tmp_path / "a.tar", whole * copies))) == 25 * copies
+
+
+def replace_keeping_times(new, old):
+    before = old.stat()
+    assert new.stat().st_size == before.st_size
+    os.replace(new, old)
+    os.utime(old, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+WRITERS = {
+    "tar": lambda path, n: write(path, tar_bytes([("a.cls", b"%d" % n)])),
+    "TFRecord": lambda path, n: write_tfrecord(path, [example(x=n)]),
+    "HDF5": lambda path, n: write_hdf5(path, x=[n]),
+    "npy": lambda path, n: write(path, npy_bytes(np.array([n]))),
+}
+
+
+@pytest.mark.parametrize("on_error", ["raise", "skip", "replace"])
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_replaced_with_its_size_and_times_is_no_bad_sample(tmp_path, name, on_error):
+    WRITERS[name](tmp_path / "old", 1)
+    WRITERS[name](tmp_path / "new", 2)
+    source = turboloader.open(tmp_path / "old")
+    pickled = pickle.dumps(source)
+    replace_keeping_times(tmp_path / "new", tmp_path / "old")
+    for load in (
+        lambda: source[0],
+        lambda: pickle.loads(pickled)[0],
+        lambda: list(Loader(source, on_error=on_error)),
+        lambda: list(Loader(InPython(source), on_error=on_error)),
+    ):
+        with pytest.raises(DataError, match="old: the file has changed"):
+            load()
+
+
+@pytest.mark.filterwarnings("ignore:.*fall back")
+def test_a_zipped_zarr_store_may_be_touched(tmp_path):
+    with zarr.storage.ZipStore(path := tmp_path / "a.zarr.zip", mode="w") as store:
+        zarr.save_group(store, x=np.arange(4))
+    source = Zarr(path)
+    os.utime(path, (1e9, 1e9))
+    assert read_all(source).tolist() == [0, 1, 2, 3]
+
+
+class InPython:
+    def __init__(self, source):
+        self.source = source
+
+    def __len__(self):
+        return len(self.source)
+
+    def __getitem__(self, index):
+        return self.source[index]
+
+
+def test_records_that_move_outside_the_fingerprint_are_noticed_at_the_next_epoch(tmp_path):
+    payloads = [bytes(1000)] * 1000
+    loader = Loader(turboloader.TFRecord(write_tfrecord(tmp_path / "a", payloads), raw=True), 100)
+    payloads[150:152] = [bytes(900), bytes(1100)]
+    write_tfrecord(tmp_path / "a", payloads)
+    with pytest.raises(DataError, match="has changed"):
+        next(iter(loader))
+
+
+@pytest.mark.filterwarnings("ignore:.*fall back")
+@pytest.mark.parametrize("top", ["inner.h5", "outer.h5"])
+def test_a_virtual_dataset_with_a_missing_source_is_refused(tmp_path, top):
+    write_hdf5(tmp_path / "part.h5", x=[1, 2])
+    for name, below in [("inner.h5", "part.h5"), ("outer.h5", "inner.h5")]:
+        layout = h5py.VirtualLayout((2,), "i8")
+        layout[:] = h5py.VirtualSource(below, "x", (2,))
+        with h5py.File(tmp_path / name, "w") as file:
+            file.create_virtual_dataset("x", layout)
+            file["y"] = [3, 4]
+    assert read_all(tmp_path / top, fields="x").tolist() == [1, 2]
+    (tmp_path / "part.h5").unlink()
+    for fields in ("x", None):
+        with pytest.raises(DataError, match=r"missing 1 of its 1 sources, such as part\.h5"):
+            turboloader.open(tmp_path / top, fields)
+    assert read_all(tmp_path / top, fields="y").tolist() == [3, 4]
+
+
+def test_a_folder_of_images_is_not_hidden_by_a_few_in_a_subfolder(tmp_path):
+    for name in ("a.jpg", "b.jpg", "thumbnails/a.jpg"):
+        write_image(tmp_path / name)
+    with pytest.raises(ValueError, match=r"2 images of its own, and only 1 in .*thumbnails"):
+        turboloader.open(tmp_path)
+    assert len(turboloader.open(f"{tmp_path}/*.jpg")) == 2
 
 
 @pytest.mark.parametrize("change", [{"dtype": "f4"}, {"chunks": (4, 2)}])
@@ -138,8 +237,9 @@ def test_one_of_many_shards_of_tiny_records_that_is_overwritten_gives_none_of_it
     batches = iter(loader)
     found = [next(batches) for _ in range(100)]
     write_tfrecord(tmp_path / "7", [example(n=2)] * 2000)
-    assert set(np.concatenate([*found, *batches])) == {1}
-    assert {error.path for error in loader.errors} == {str(tmp_path / "7")}
+    with pytest.raises(DataError, match="/7: the file has changed"):
+        found.extend(batches)
+    assert (set(np.concatenate(found)), list(loader.errors)) == ({1}, [])
 
 
 @pytest.mark.filterwarnings("ignore:.*fall back")

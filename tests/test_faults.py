@@ -3,11 +3,13 @@
 import functools
 import itertools
 import os
+import pickle
 import shutil
 import signal
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 from pathlib import Path
 
@@ -48,25 +50,38 @@ FATES = {
 }
 
 
+def written(form, folder, first):
+    folder.mkdir()
+    form.write(folder, np.arange(first, first + COUNT))
+    return folder
+
+
+def skipping_loader(form, source):
+    arguments = {"num_workers": 2, "prefetch_factor": 2, "on_error": "skip", "seed": 0}
+    return Loader(source, 4, True, **form.arguments(), **arguments)
+
+
 @pytest.mark.parametrize("fate", FATES)
 @pytest.mark.parametrize("name", FORMATS)
 def test_files_that_change_in_mid_epoch(name, fate, tmp_path):
-    form, ours, others = FORMATS[name], tmp_path / "ours", tmp_path / "others"
-    for folder, first in [(ours, 0), (others, OTHER)]:
-        folder.mkdir()
-        form.write(folder, np.arange(first, first + COUNT))
+    form = FORMATS[name]
+    ours, others = written(form, tmp_path / "ours", 0), written(form, tmp_path / "others", OTHER)
     for path in data_files(ours):  # As for a data set that was not written in this tick.
         os.utime(path, (1e9, 1e9))
-    arguments = {"num_workers": 2, "prefetch_factor": 2, "on_error": "skip", "seed": 0}
-    loader = Loader(form.source(ours), 4, True, **form.arguments(), **arguments)
+    loader = skipping_loader(form, form.source(ours))
     batches = iter(loader)
     found = list(itertools.islice(batches, 4))
     for path in data_files(ours):
         FATES[fate](path, others / path.relative_to(ours))
-    found += batches
-
     # A file that is a whole image or chunk may be either one. Zarr takes a lost one for zeros.
     is_by_file = name == "image folder" or name.startswith("Zarr")
+    refusal = None
+    try:
+        for batch in itertools.chain(batches, [] if is_by_file else loader):
+            found.append(batch)
+    except DataError as error:
+        refusal = error
+
     for batch in found:
         right = form.is_right(batch)
         if is_by_file and fate in ("overwritten", "replaced"):
@@ -74,11 +89,60 @@ def test_files_that_change_in_mid_epoch(name, fate, tmp_path):
         if name.startswith("Zarr") and fate == "deleted":
             right |= ~batch[0].any(axis=1)
         assert right.all()
-    delivered = flat(batch[1] for batch in found)
-    assert sorted(delivered + [error.index for error in loader.errors]) == list(range(COUNT))
-    for error in loader.errors:
+    if refusal is None:
+        assert is_by_file
+        delivered = flat(batch[1] for batch in found)
+        assert sorted(delivered + [error.index for error in loader.errors]) == list(range(COUNT))
+    else:
+        assert "has changed" in str(refusal)
+        assert name == "Zarr shards" or not (is_by_file or loader.errors)
+    for error in filter(None, [*loader.errors, refusal]):
         assert error.path.startswith(str(ours))
         assert error.path in str(error)
+
+
+HARMLESS = [
+    os.utime,
+    lambda path: path.chmod(0o600),
+    lambda path: os.replace(shutil.copy(path, path.parent / "copy"), path),
+]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_files_that_are_touched_or_copied_keep_all_their_samples(name, tmp_path):
+    form = FORMATS[name]
+    source = form.source(folder := written(form, tmp_path / "data", 0))
+    pickled, files = pickle.dumps(source), data_files(folder)
+    for touch in HARMLESS:
+        loader, found = skipping_loader(form, source), []
+        for step, batch in enumerate(loader):
+            assert form.is_right(batch).all()
+            found.append(batch[1])
+            for path in files if step % 16 == 1 else []:
+                touch(path)
+        assert (sorted(flat(found)), list(loader.errors)) == (list(range(COUNT)), [])
+        source = pickle.loads(pickled)
+
+
+@pytest.mark.parametrize("name", ["tar gzip", "HDF5 chunks", "Zarr shards"])
+def test_a_touch_in_the_middle_of_a_read_fails_no_batch(name, tmp_path):
+    form = FORMATS[name]
+    source = form.source(folder := written(form, tmp_path / "data", 0))
+    files, done = data_files(folder), threading.Event()
+
+    def keep_touching():
+        while not done.wait(0.002):
+            for path in files:
+                os.utime(path)
+
+    (toucher := threading.Thread(target=keep_touching)).start()
+    try:
+        for _ in range(3):
+            loader = Loader(source, 4, True, **form.arguments())
+            assert sum(form.is_right(batch).sum() for batch in loader) == COUNT
+    finally:
+        done.set()
+        toucher.join()
 
 
 def test_an_overwritten_file_leaves_nothing_wrong_in_the_sample_cache(tmp_path):
@@ -96,8 +160,10 @@ def test_an_overwritten_file_leaves_nothing_wrong_in_the_sample_cache(tmp_path):
     batches = iter(loader)
     next(batches)
     form.write(tmp_path, np.arange(OTHER, OTHER + COUNT))
-    assert all(form.is_right(batch).all() for batch in [*batches, *loader])
-    assert "has changed" in str(loader.errors[0])
+    with pytest.raises(DataError, match="has changed"):
+        all(form.is_right(batch).all() for batch in batches)
+    form.write(tmp_path, np.arange(COUNT))
+    assert sum(form.is_right(batch).sum() for batch in loader) == COUNT
 
 
 # It prints whether all was right, and is given a format, a folder, and a line to run first.

@@ -202,7 +202,7 @@ def test_it_says_what_is_missing(folder, monkeypatch, capsys):
     with pytest.raises(ValueError, match=r"no 'cuda:2': torch finds 2 GPU"):
         Loader(folder, device=2)
     monkeypatch.setattr(_devices, "_version", lambda package: (1, 1))
-    with pytest.raises(ModuleNotFoundError, match=r"pip install -U 'cuda-core\[cu12\]'"):
+    with pytest.raises(ModuleNotFoundError, match=r"pip install 'cuda-core\[cu12\]==1\.2\.\*'"):
         Loader(folder, device="cuda")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(

@@ -149,7 +149,7 @@ def test_other_filters_fall_back_once_and_leave_no_file_open(tmp_path, options):
 
 
 @falls_back
-def test_virtual_data_sets_warn_of_missing_sources(tmp_path):
+def test_virtual_data_sets_need_all_their_sources(tmp_path):
     array = random_array((8, 3))
     layout = h5py.VirtualLayout((8, 3), "f4")
     for n in range(2):
@@ -159,7 +159,7 @@ def test_virtual_data_sets_warn_of_missing_sources(tmp_path):
         file.create_virtual_dataset("x", layout)
     assert_equal(read_all(tmp_path / "all.h5"), array)
     (tmp_path / "part1.h5").unlink()
-    with pytest.warns(UserWarning, match=r"missing 1 of its 2 sources, such as part1\.h5"):
+    with pytest.raises(DataError, match=r"missing 1 of its 2 sources, such as part1\.h5"):
         HDF5(tmp_path / "all.h5")
 
 
@@ -210,7 +210,11 @@ def test_what_cannot_be_samples_is_refused_by_name_or_left_out(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(ValueError, match=f"'{name}' cannot give samples.*{cause}"):
             HDF5(path, fields=name)
-    with pytest.warns(UserWarning, match="left out: broken .* null .* refs .* scalar"):
+    with pytest.raises(DataError, match=r"'broken' cannot give samples.*fields=: x"):
+        HDF5(path)
+    with h5py.File(path, "a") as file:
+        del file["broken"]
+    with pytest.warns(UserWarning, match="left out: null .* refs .* scalar"):
         assert_equal(read_all(path), np.arange(3))
 
 

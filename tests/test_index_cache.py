@@ -1,6 +1,7 @@
 import gzip
 import os
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from writers import example, flip_byte, read_all, write_tfrecord
 
-from turboloader import DataError, TFRecord
+from turboloader import DataError, TFRecord, _core
 from turboloader._sources import indexing
 
 
@@ -87,6 +88,28 @@ def test_processes_that_start_together_build_one_index(tmp_path, cache):
         print(file=process.stdin, flush=True)
     counts = [int(process.communicate(timeout=60)[0]) for process in processes]
     assert sum(count > 50_000_000 for count in counts) == 1
+    assert len(list((cache / "indexes").iterdir())) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_suspended", [True, False])
+def test_a_process_that_is_indexing_is_waited_for_only_while_it_runs(tmp_path, cache, is_suspended):
+    place = (str(cache), "test", str(numbered(tmp_path / "a", [1])))
+    code = """if True:
+        import sys, time
+        from turboloader import _core
+        _core.cached_index(*sys.argv[1:], lambda: print(flush=True) or time.sleep(5) or b"theirs")
+    """
+    with subprocess.Popen([sys.executable, "-c", code, *place], stdout=subprocess.PIPE) as first:
+        first.stdout.readline()
+        if is_suspended:
+            first.send_signal(signal.SIGSTOP)
+        try:
+            found = _core.cached_index(*place, lambda: b"ours")
+        finally:
+            first.send_signal(signal.SIGCONT)
+    assert (first.returncode, found) == (0, b"ours" if is_suspended else b"theirs")
+    assert _core.cached_index(*place, lambda: b"again") == found
     assert len(list((cache / "indexes").iterdir())) == 1
 
 

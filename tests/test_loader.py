@@ -6,12 +6,11 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, TRAIN, assert_same, flat, index_loader, write
+from helpers import SMALL, TRAIN, assert_same, flat, index_loader
 from torchvision.transforms import v2
 
 from turboloader import DataError, Image, ImageFolder, Index, Loader
 from turboloader import transforms as T
-from turboloader._cpus import default_workers, usable_cpus
 
 
 def test_a_folder_gives_images_and_labels(folder):
@@ -223,31 +222,6 @@ def test_pin_memory_without_a_gpu_says_so(folder):
 def test_bad_arguments_are_refused_at_construction(folder, arguments, error, message):
     with pytest.raises(error, match=message):
         Loader(**{"dataset": ImageFolder(folder), **arguments})
-
-
-@pytest.mark.parametrize(
-    ("groups", "files"),
-    [
-        ("0::/a/b", {"a/cpu.max": "50000 100000", "a/b/cpu.max": "max 100000"}),
-        (
-            "2:cpu,cpuacct:/docker/x",
-            {"cpu,cpuacct/cpu.cfs_quota_us": "100000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
-        ),
-    ],
-)
-def test_workers_default_to_this_ranks_share_of_the_usable_cpus(
-    tmp_path, monkeypatch, groups, files
-):
-    monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(8)))
-    assert usable_cpus(tmp_path) == 8
-    write(tmp_path / "proc/self/cgroup", groups.encode())
-    for name, content in files.items():
-        write(tmp_path / "sys/fs/cgroup" / name, content.encode())
-    assert usable_cpus(tmp_path) == 1
-
-    monkeypatch.setattr("turboloader._cpus.usable_cpus", lambda: 8)
-    monkeypatch.setenv("LOCAL_WORLD_SIZE", "4")
-    assert default_workers() == 2
 
 
 def test_a_samplers_error_comes_in_its_place_and_costs_no_other_batch(folder):

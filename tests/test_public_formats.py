@@ -19,6 +19,7 @@ from writers import assert_equal, read_all
 
 import turboloader
 from turboloader import Array, TFRecord, WebDataset
+from turboloader._cli.survey import survey
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -60,7 +61,10 @@ def test_hdf5(public_data):
                     expected = file[name][...] if isinstance(file[name], h5py.Dataset) else None
                 except (OSError, TypeError, ValueError, MemoryError):  # h5py cannot read it.
                     continue
-                if (
+                if path.name == "smallvds.h5" and expected is not None:  # Its sources are absent.
+                    with pytest.raises(turboloader.DataError, match="missing 6 of its 6 sources"):
+                        turboloader.open(path, name)
+                elif (
                     isinstance(expected, np.ndarray)
                     and expected.ndim
                     and file[name].shape
@@ -131,7 +135,11 @@ def test_tfrecord(public_data):
             with pytest.raises(ValueError, match="raw=True"):
                 turboloader.open(path)
             continue
-        for sample, payload in zip(read_all(path, 500, collate_fn=list), payloads, strict=True):
+        fields = {
+            column.name: Array(column.name, pad=0) if column.feed.has_gaps else column.name
+            for column in survey(path, None, None).columns
+        }
+        for sample, payload in zip(TFRecord(path, fields=fields), payloads, strict=True):
             message = example_pb2.SequenceExample.FromString(payload)
             for name, feature in message.context.feature.items():
                 np.testing.assert_equal(as_list(sample[name]), values_in(feature))

@@ -7,8 +7,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 
 PYTHON_LAYERS = """
-    _core _urls _checks _cpus _stats _generators _nesting _patches
-    _errors _shortage _tensors _cache_folder
+    _core _urls _checks _stats _generators _nesting _patches
+    _cpus _errors _shortage _tensors _cache_folder
     _seeds _fields _devices _collate _remote
     _files _chunking _cuda
     _pillow _order

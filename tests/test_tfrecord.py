@@ -85,6 +85,18 @@ def test_features_without_a_kind_are_empty_and_absent_ones_are_faults(tmp_path):
         TFRecord(path, fields="x")[2]
 
 
+@pytest.mark.parametrize("value", [7, [7, 8]])
+@pytest.mark.parametrize("batch_size", [1, 2, 4])
+def test_a_feature_that_some_records_lack_has_one_shape_in_every_batch(tmp_path, value, batch_size):
+    lacking = [example(x=0), example(x=0, label=None) if value == 7 else example(x=0)]
+    path = write_tfrecord(tmp_path / "a", [example(x=0, label=value)] * 2 + lacking)
+    with pytest.raises(DataError, match=r"record 2 .*pad="):
+        list(Loader(path, batch_size))
+    with pytest.warns(UserWarning, match="record [23]"):
+        kept = [batch["label"].tolist() for batch in Loader(path, batch_size, on_error="skip")]
+    assert [label for batch in kept for label in batch] == [value] * 2
+
+
 def test_unpacked_lists(tmp_path):
     def nested(number, content):
         return bytes([number << 3 | 2, len(content)]) + content
@@ -222,17 +234,19 @@ def test_small_records_are_the_same_read_together_or_alone(tmp_path, io_uring):
         write_tfrecord(tmp_path / f"{shard}.tfrecord", records)
     script = """
         import os, sys
-        from turboloader import Index, Loader
+        from turboloader import DataError, Index, Loader
         loader = Loader(sys.argv[1], 500, True, fields=["n", Index()], output="numpy",
                         on_error="skip", prefetch_factor=1)
         print(sum((n == index).sum() for n, index in loader), loader.stats()["bytes_read"])
         batches = iter(loader)
-        count = sum(len(next(batches)[0]) for _ in range(5))
+        for _ in range(5):
+            next(batches)
         os.truncate(sys.argv[1] + "/1.tfrecord", 0)
-        rest = list(batches)
-        count += sum((n == index).sum() for n, index in rest)
-        print(count + loader.stats()["errors"], loader.stats()["errors"] > 3000)
+        try:
+            print("wrong" if any((n != index).any() for n, index in batches) else "unnoticed")
+        except DataError as error:
+            print(os.path.basename(error.path), loader.stats()["errors"])
     """
     size = sum(path.stat().st_size for path in tmp_path.iterdir())
     printed = run_python(script, tmp_path, env={"TURBOLOADER_IO_URING": io_uring})
-    assert printed == f"15000 {size}\n15000 True\n"
+    assert printed == f"15000 {size}\n1.tfrecord 0\n"

@@ -154,8 +154,9 @@ def test_a_link_to_nothing_is_not_a_chunk_of_fill_values(tmp_path, layout):
 def test_an_array_that_has_lost_its_metadata_is_not_left_out_in_silence(tmp_path, version, lose):
     zarr.save_group(str(tmp_path), x=np.ones(4), y=np.ones((4, 2)), zarr_format=version)
     lose(tmp_path / "y" / (".zarray" if version == 2 else "zarr.json"))
-    with pytest.warns(UserWarning, match="left out: y.* has chunks, but no metadata"):
+    with pytest.raises(DataError, match=r"'y.* has chunks, but no metadata.*fields=: x"):
         Zarr(tmp_path)
+    assert len(Zarr(tmp_path, fields="x")) == 4
 
 
 @pytest.mark.parametrize("compressor", ["zlib", "bz2"])

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from turboloader import _core
+
 
 def _quota(folder: Path) -> int | None:
     """One control group's limit in CPUs, in either version's files."""
@@ -18,26 +20,54 @@ def _quota(folder: Path) -> int | None:
     return None
 
 
-def _quotas(root: Path) -> Iterator[int]:
-    """The limits of our control group and of every group above it."""
+def _cpuset(folder: Path) -> set[int]:
+    """One control group's CPUs, from a list such as 0-3,8. It is empty if the group has none."""
+    for name in ("cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus"):
+        try:
+            spans = [span.split("-") for span in (folder / name).read_text().split(",")]
+            return {cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)}
+        except (OSError, ValueError):
+            continue
+    return set()
+
+
+def _groups(root: Path, controller: str) -> Iterator[Path]:
+    """The folders of our control group and of every group above it."""
     try:
         lines = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
         return
     for _, controllers, group in (line.split(":", 2) for line in lines):
-        if not controllers or "cpu" in controllers.split(","):
+        if not controllers or controller in controllers.split(","):
             relative = Path(group.lstrip("/"))
             for folder in (relative, *relative.parents):
-                if quota := _quota(root / "sys/fs/cgroup" / controllers / folder):
-                    yield quota
+                yield root / "sys/fs/cgroup" / controllers / folder
+
+
+def _quotas(root: Path) -> Iterator[int]:
+    return filter(None, map(_quota, _groups(root, "cpu")))
+
+
+def _affinity() -> set[int]:
+    """The CPUs that our threads run on. They do not keep OpenMP's binding of the main thread."""
+    if not hasattr(os, "sched_getaffinity"):
+        return set(range(os.cpu_count() or 1))
+    return {*os.sched_getaffinity(0), *_core.openmp_cpus()}
 
 
 def usable_cpus(root: Path = Path("/")) -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([allowed or 1, *_quotas(root)])
+    return min([len(_affinity()), *_quotas(root)])
 
 
-def default_workers() -> int:
-    """This rank's share of the usable CPUs."""
+def _job_cpus(root: Path) -> int:
+    """The number of CPUs that all the ranks on this machine have between them."""
+    own = _affinity()
+    cpusets = [cpus for cpus in map(_cpuset, _groups(root, "cpuset")) if cpus >= own]
+    return min([max(os.cpu_count() or 1, len(own)), *map(len, cpusets), *_quotas(root)])
+
+
+def default_workers(root: Path = Path("/")) -> int:
+    """This rank's share of the job's CPUs. A launcher may have bound it to that share already."""
     ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return max(usable_cpus() // max(int(ranks) if ranks.isdigit() else 1, 1), 1)
+    share = _job_cpus(root) // max(int(ranks) if ranks.isdigit() else 1, 1)
+    return max(min(len(_affinity()), share), 1)

@@ -42,7 +42,7 @@ def choose_device(given: Any, output: str) -> Any:
 def check_cuda(torch: Any, device: Any) -> None:
     lacks_extra = _version("cuda-core") < (1, 2) or not _version("cuda-bindings")
     major = (torch.version.cuda or "13").partition(".")[0]
-    extra = f"the package cuda-core, 1.2 or later (pip install -U 'cuda-core[cu{major}]')"
+    extra = f"the package cuda-core, 1.2 or later (pip install 'cuda-core[cu{major}]==1.2.*')"
     if torch.version.cuda is None:
         missing = f"a build of torch for CUDA, which {torch.__version__} is not"
     elif not torch.cuda.is_available():

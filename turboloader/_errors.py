@@ -33,10 +33,8 @@ class DataError(ValueError):
         self.field = field
 
 
-class LossWarning(UserWarning):
-    """Part of a file seems to be lost or damaged, and the rest can be read."""
-
-    path = ""
+class FileChangedError(DataError):
+    """A file is no longer the one that the dataset was opened with. `on_error` never applies."""
 
 
 def printable(text: str) -> str:
@@ -52,6 +50,11 @@ def listed(names: Collection[str], most: int = 20) -> str:
 def bad_file(path: str, cause: object, field: str | None = None) -> DataError:
     """For a fault that is met at open."""
     return DataError(printable(f"{path}: {cause}"), path, None, field)
+
+
+def file_changed(path: str, how: str, field: str | None = None) -> FileChangedError:
+    cause = f"the file has changed since the dataset was opened ({how}); open the dataset again"
+    return FileChangedError(printable(f"{path}: {cause}"), path, None, field)
 
 
 def no_such_field(name: str, names: Collection[str], where: str = "") -> ValueError:
@@ -72,15 +75,11 @@ def require(package: str, purpose: str) -> Any:
         raise ModuleNotFoundError(message, name=package) from None
 
 
-def warn(message: str, lost_in: str | None = None) -> None:
-    """Warns at the line of the user's code that called us. `lost_in` is a damaged file's path."""
-    warning = UserWarning(printable(message))
-    if lost_in is not None:
-        warning = LossWarning(*warning.args)
-        warning.path = plain(lost_in)
+def warn(message: str) -> None:
+    """Warns at the line of the user's code that called us."""
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
         level += 1
-    warnings.warn(warning, stacklevel=level)
+    warnings.warn(printable(message), stacklevel=level)

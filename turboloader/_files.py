@@ -4,11 +4,14 @@ import builtins
 import contextlib
 import errno
 import fnmatch
+import functools
 import glob as local_glob
 import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
+from turboloader import _core
+from turboloader._errors import DataError, bad_file, file_changed
 from turboloader._urls import plain, store_name
 
 if TYPE_CHECKING:
@@ -98,11 +101,40 @@ def realpath(path: str) -> str:
 def version_of(path: str) -> tuple[int, int]:
     """It begins with the size. A remote object's is the one that was last seen."""
     if not is_remote(path):
-        status = os.stat(path)
-        return status.st_size, status.st_mtime_ns
+        return _core.file_version(os.fsencode(path))
     if (found := _look(path)) is None:
         raise not_found(path)
     return found.version
+
+
+@functools.lru_cache(maxsize=4096)
+def _fingerprint(path: str, version: tuple[int, int]) -> int:
+    try:
+        return version[1] if is_remote(path) else _core.file_fingerprint(os.fsencode(path))
+    except _core.BadSample as cause:
+        raise bad_file(path, cause) from None
+
+
+class Snapshot(NamedTuple):
+    """Identifies a file's content, to tell a touch from a change. See csrc/io/file.h."""
+
+    path: str
+    version: tuple[int, int]
+    fingerprint: int
+
+    @classmethod
+    def of(cls, path: str) -> "Snapshot":
+        version = version_of(path)
+        return cls(path, version, _fingerprint(path, version))
+
+    def check(self) -> None:
+        """Raises FileChangedError if the file is gone, or holds something else."""
+        try:
+            now = self if version_of(self.path) == self.version else Snapshot.of(self.path)
+        except (FileNotFoundError, DataError) as error:
+            raise file_changed(self.path, "it cannot be read any more") from error
+        if now.fingerprint != self.fingerprint:
+            raise file_changed(self.path, "its content differs")
 
 
 def getsize(path: str) -> int:

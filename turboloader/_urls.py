@@ -10,7 +10,12 @@ import re
 PROTOCOLS = {"http": "http", "https": "http", "s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
 
 _URL = re.compile(r"([a-z][a-z0-9]+)(?:\+([0-9a-f]{8}))?://", re.IGNORECASE)
-_MANGLED = re.compile(rf"\s*(?:{'|'.join(PROTOCOLS)}):/")
+# A command, one of fsspec's chains, or a URL with something before it or with its slashes joined.
+_UNREADABLE = re.compile(
+    rf"^\s*pipe:|::[a-z0-9+]+:/|[a-z0-9]://|(?<![a-z0-9/])(?:{'|'.join(PROTOCOLS)}):/",
+    re.IGNORECASE,
+)
+_CHAINED = re.compile(r"^[^?]*::[a-z0-9+]+://", re.IGNORECASE)
 _STORE_NAME = re.compile(r"\+[0-9a-f]{8}(?=://)")
 
 
@@ -19,12 +24,21 @@ def is_url(value: object) -> bool:
     return isinstance(value, str) and "://" in value and _URL.match(value) is not None
 
 
-def refuse_if_mangled(path: str) -> None:
-    """Of what is taken for a local path. An error about a missing file would show its secrets."""
-    if (match := _MANGLED.match(path)) and not os.path.lexists(path):
+def _is_unreadable_url(path: str) -> bool:
+    if ":" not in path:
+        return False
+    if is_url(path):
+        return _CHAINED.match(path) is not None
+    return _UNREADABLE.search(path) is not None and not os.path.lexists(path)
+
+
+def refuse_unreadable_url(path: str) -> None:
+    """Such a path would be taken for a missing file, and that error would show its secrets."""
+    if _is_unreadable_url(path):
         raise ValueError(
-            f"a path that begins {match[0].strip()} is no URL that we can read; give a URL as a "
-            "str, without spaces before it, and not as a Path or bytes"
+            f"{without_secrets(path)!r} is no URL that we can read; give the URL alone, as a str "
+            "and not as a Path or bytes, without spaces, a pipe: command or an fsspec chain. "
+            "Headers and credentials go in storage_options=, and disk_cache_bytes= keeps copies"
         )
 
 
@@ -46,4 +60,6 @@ def is_link_failure(error: BaseException) -> bool:
 
 def without_secrets(path: str) -> str:
     """For showing what the user typed."""
+    if _is_unreadable_url(path):  # A command may have secrets anywhere.
+        return re.split(r"[^a-zA-Z0-9]", path.strip())[0] + "..."
     return re.sub(r"(?<=://)[^/]*@|(?<=\?).*", "", path) if is_url(path) else path

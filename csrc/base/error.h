@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace turboloader {
 
@@ -12,6 +13,16 @@ namespace turboloader {
 class DataError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;
+};
+
+// A file is no longer the one that the dataset was opened with. This is no fault of one sample, so
+// it is not a DataError, and `on_error` does not apply.
+class FileChanged : public std::runtime_error {
+ public:
+  FileChanged(std::string path, const std::string& how)
+      : std::runtime_error(how), path(std::move(path)) {}
+
+  std::string path;
 };
 
 // Runs `action`. If that finds bad data, the cause gets `place()` before it.

@@ -27,8 +27,16 @@ py::object load(const Field& field, uint64_t index, const ReadOptions& options) 
   {
     const WithoutGil released;
     Workspace workspace(options);
-    array = field.load_alone(index, {}, workspace);
-    workspace.files.confirm();
+    std::exception_ptr failure;
+    do {  // As in a batch, a file that got a new version meanwhile is opened and read again.
+      try {
+        array = field.load_alone(index, {}, workspace);
+        failure = nullptr;
+      } catch (const DataError&) {
+        failure = std::current_exception();
+      }
+    } while (workspace.take_doubt());
+    if (failure) std::rethrow_exception(failure);
   }
   return to_python(std::move(array));
 }

@@ -20,11 +20,12 @@ Chain chain_of(const Codecs& codecs) {
 
 void bind_descriptions(py::module_& module) {
   py::class_<FileRef>(module, "FileRef")
-      .def(py::init([](std::string path, std::optional<std::pair<uint64_t, int64_t>> version) {
-             if (!version) return FileRef(std::move(path), std::nullopt);
-             return FileRef(std::move(path), FileVersion{version->first, version->second});
-           }),
-           "path"_a, "version"_a);
+      .def(py::init<std::string>(), "path"_a)
+      .def(
+          py::init([](std::string path, std::pair<uint64_t, int64_t> version, int64_t fingerprint) {
+            return FileRef(std::move(path), {version.first, version.second}, fingerprint);
+          }),
+          "path"_a, "version"_a, "fingerprint"_a);
   py::class_<Unpacking>(module, "Unpacking")
       .def(py::init([](const std::string& dtype, std::optional<double> scale,
                        std::optional<double> offset, std::vector<double> missing) {

@@ -28,10 +28,30 @@ void bind_errors(py::module_& module) {
     } catch (const PythonError& error) {
       const py::object value = borrow(error.value);
       py::set_error(py::type::handle_of(value), value);
+    } catch (const FileChanged& error) {
+      const py::object path = py::module_::import("os").attr("fsdecode")(py::bytes(error.path));
+      const py::object value = py::module_::import("turboloader._errors")
+                                   .attr("file_changed")(path, readable(error.what()));
+      py::set_error(py::type::handle_of(value), value);
     } catch (const std::system_error& error) {
       py::set_error(PyExc_OSError, py::make_tuple(error.code().value(), error.what()));
     }
   });
+}
+
+void bind_system(py::module_& module) {
+  module.def(
+      "file_version",
+      [](const std::string& path) {
+        const FileVersion version = version_of(path);
+        return std::pair(version.size, version.tag);
+      },
+      "path"_a, py::call_guard<WithoutGil>());
+  module.def(
+      "file_fingerprint", [](const std::string& path) { return File(path).fingerprint(); },
+      "path"_a, py::call_guard<WithoutGil>());
+  module.def("openmp_cpus", platform::openmp_cpus);
+  module.def("unbind_thread", platform::unbind_thread);
 }
 
 void bind_random(py::module_& module) {
@@ -99,6 +119,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   using namespace turboloader::bindings;
   WithGil::guard_forks();
   bind_errors(module);
+  bind_system(module);
   bind_random(module);
   bind_facts(module);
   bind_transforms(module);

@@ -59,10 +59,10 @@ void bind_shards(py::module_& module) {
            }),
            "path"_a, "format"_a, "cache_folder"_a, "progress"_a)
       .def("__len__", &Shard::size)
-      .def_property_readonly("version",
-                             [](const Shard& shard) {
-                               return std::pair(shard.version().size, shard.version().modified);
-                             })
+      .def_property_readonly(
+          "version",
+          [](const Shard& shard) { return std::pair(shard.version().size, shard.version().tag); })
+      .def_property_readonly("digest", &Shard::digest)
       .def("offset", &Shard::offset, "record"_a)
       .def_property_readonly("compression",
                              [](const Shard& shard) {

@@ -40,7 +40,7 @@ void bind_call(py::module_& module) {
                              [](const Call& self) {
                                const auto& [kind, path, version, offset, size] = self.wish;
                                return std::tuple{offset, offset + size,
-                                                 std::pair{version.size, version.modified}};
+                                                 std::pair{version.size, version.tag}};
                              })
       .def_readonly("is_urgent", &Call::is_urgent)
       .def_property_readonly("is_wanted", &Call::is_wanted)

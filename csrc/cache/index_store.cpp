@@ -10,6 +10,7 @@
 #include <cinttypes>
 #include <cstdio>
 #include <filesystem>
+#include <future>
 #include <thread>
 
 #include "base/random.h"
@@ -44,38 +45,73 @@ bool is_at(const Descriptor& file, const std::string& path) {
 }
 
 // The file that an index is written to before it gets its name. It is also the lock, which the
-// system lifts if its holder dies.
+// system lifts if its holder dies. A holder that is suspended keeps it, so the holder touches the
+// file while it runs, and the others replace a file that has stood still for too long.
 class Draft {
  public:
   Draft(std::string path, const std::function<void()>& while_waiting) : path_(std::move(path)) {
     std::error_code ignored;
     std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
-    for (int attempt = 0; attempt < 100; ++attempt) {
-      file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
-      if (file_.number() < 0) return;
-      // Where there are no locks, writers may mix, and then the checksum fails.
-      while (::flock(file_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-        while_waiting();
-        std::this_thread::sleep_for(5ms);
-      }
-      if (is_at(file_, path_)) return;  // Or else the holder before us renamed or removed it.
+    if (!lock(while_waiting)) {
+      file_ = Descriptor(-1);
+      return;
     }
-    file_ = Descriptor(-1);
+    heartbeat_ = std::thread([this, done = done_.get_future()] {
+      while (done.wait_for(kHeartbeat) == std::future_status::timeout) {
+        ::futimens(file_.number(), nullptr);
+      }
+    });
   }
   Draft(const Draft&) = delete;
   Draft& operator=(const Draft&) = delete;
   ~Draft() {
     if (file_.number() < 0) return;
+    done_.set_value();
+    heartbeat_.join();
     if (is_at(file_, path_)) ::unlink(path_.c_str());
     ::flock(file_.number(), LOCK_UN);  // Closing is not enough: a forked child may share it.
   }
 
   const Descriptor& file() const { return file_; }
-  bool publish(const std::string& path) const { return ::rename(path_.c_str(), path.c_str()) == 0; }
+  bool publish(const std::string& path) const {
+    return is_at(file_, path_) && ::rename(path_.c_str(), path.c_str()) == 0;
+  }
 
  private:
+  static constexpr auto kHeartbeat = 250ms;
+  static constexpr auto kPatience = 3s;  // Some file systems keep times in whole seconds.
+
+  bool lock(const std::function<void()>& while_waiting) {
+    using Clock = std::chrono::steady_clock;
+    std::pair<time_t, int64_t> last_beat;
+    Clock::time_point deadline = Clock::now() + kPatience;
+    for (int attempts = 0; attempts < 100;) {
+      // It is opened anew each time, since only that makes NFS fetch its times.
+      file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+      struct stat status{};
+      if (file_.number() < 0 || ::fstat(file_.number(), &status) != 0) return false;
+      // Where there are no locks, writers may mix, and then the checksum fails.
+      if (::flock(file_.number(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) {
+        if (is_at(file_, path_)) return true;
+        ++attempts;  // The holder before us renamed or removed it.
+        continue;
+      }
+      const decltype(last_beat) beat{status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+      if (std::exchange(last_beat, beat) != beat) deadline = Clock::now() + kPatience;
+      if (Clock::now() > deadline && is_at(file_, path_) && ::unlink(path_.c_str()) != 0 &&
+          errno != ENOENT) {
+        return false;
+      }
+      while_waiting();
+      std::this_thread::sleep_for(5ms);
+    }
+    return false;
+  }
+
   std::string path_;
   Descriptor file_{-1};
+  std::promise<void> done_;
+  std::thread heartbeat_;
 };
 
 }  // namespace
@@ -87,7 +123,8 @@ IndexEntry::IndexEntry(const std::string& folder, Bytes kind, const std::string&
   Writer identity;
   identity.put_bytes(kind);
   identity.put_bytes(lasting);
-  identity.put(file.version());
+  identity.put(file.size());
+  identity.put(file.modified());
   identity.put(file.changed());
   identity_ = identity.take();
   if (folder.empty() || (file.is_remote() && !remote::has_tag(file.version()))) return;

@@ -1,9 +1,9 @@
 // The indexes of record files, in the cache folder.
 //
 // An index is built once for each version of a data file, even by processes that start together:
-// the first takes a lock, and the rest wait and read its result. It appears by a rename, and has a
-// checksum. One that is stale, torn or damaged is built again, and a folder that cannot be written
-// only costs time.
+// the first takes a lock, and the rest wait for as long as it runs and read its result. It appears
+// by a rename, and has a checksum. One that is stale, torn or damaged is built again, and a folder
+// that cannot be written only costs time.
 #pragma once
 
 #include <functional>

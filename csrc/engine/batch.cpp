@@ -82,23 +82,27 @@ void Batch::prefetch(size_t begin, size_t end, Workspace& workspace) const {
   workspace.charge(kRead);
 }
 
-void Batch::fill_group(size_t begin, size_t end, Workspace& workspace,
-                       const std::atomic<bool>& cancelled) {
-  for (size_t row = begin; row < end && row < first_failure_ && !cancelled; ++row) {
-    try {
-      if (row == begin && end - begin > 1) prefetch(begin, end, workspace);
-      if (row == begin) workspace.start_sampling();
-      if (row == begin + kTimedRows) workspace.pause();
-      fill(row, workspace, cancelled);
-    } catch (...) {
-      rows_[row].exception = std::current_exception();
+std::optional<size_t> Batch::fill_run(size_t begin, size_t end, Workspace& workspace,
+                                      const std::atomic<bool>& cancelled) {
+  std::optional<size_t> failure;
+  for (size_t first = begin; first < end && !failure; first += SmallReads::kMaxCount) {
+    const size_t last = std::min(first + SmallReads::kMaxCount, end);
+    for (size_t row = first; row < last && row < first_failure_ && !failure && !cancelled; ++row) {
+      try {
+        if (row == first && last - first > 1) prefetch(first, last, workspace);
+        if (row == first) workspace.start_sampling();
+        if (row == first + kTimedRows) workspace.pause();
+        fill(row, workspace, cancelled);
+      } catch (...) {
+        rows_[row].exception = std::current_exception();
+      }
+      if (rows_[row].exception || (!rows_[row].loaded && recipe_.on_error != OnError::kSkip)) {
+        failure = row;
+      }
     }
-    if (rows_[row].exception || (!rows_[row].loaded && recipe_.on_error != OnError::kSkip)) {
-      const std::scoped_lock lock(mutex_);
-      first_failure_ = std::min(first_failure_.load(), row);
-    }
+    workspace.resume();
   }
-  workspace.resume();
+  return failure;
 }
 
 bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
@@ -106,15 +110,15 @@ bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
   workspace.mark = Workspace::Clock::now();
   const size_t begin = next_run_++ * run_length_;
   const size_t end = std::min(begin + run_length_, rows_.size());
-  // If a file was overwritten meanwhile, the second time round finds that out on opening it.
+  // If a file got a new version meanwhile, opening it again tells a touch from a change.
+  std::optional<size_t> failure;
   do {
-    for (size_t row = begin; row < end; row += SmallReads::kMaxCount) {
-      fill_group(row, std::min(row + SmallReads::kMaxCount, end), workspace, cancelled);
-    }
+    failure = fill_run(begin, end, workspace, cancelled);
   } while (workspace.take_doubt());
 
   {
     const std::scoped_lock lock(mutex_);
+    if (failure) first_failure_ = std::min(first_failure_.load(), *failure);
     result_.costs += workspace.costs;
     if (++finished_runs_ < runs() || cancelled) return false;
   }

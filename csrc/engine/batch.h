@@ -82,8 +82,9 @@ class Batch {
   std::optional<Fault> load(size_t row, uint64_t index, Workspace& workspace);
   void fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled);
   void prefetch(size_t begin, size_t end, Workspace& workspace) const;
-  void fill_group(size_t begin, size_t end, Workspace& workspace,
-                  const std::atomic<bool>& cancelled);
+  // Stops at a row that fails the batch, and returns it.
+  std::optional<size_t> fill_run(size_t begin, size_t end, Workspace& workspace,
+                                 const std::atomic<bool>& cancelled);
   void finish();
 
   const Recipe& recipe_;

@@ -8,11 +8,20 @@
 #include <memory>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 namespace turboloader::platform {
 
 // Uninitialised memory, aligned for SIMD. Large blocks go back to the system when freed.
 std::shared_ptr<uint8_t> allocate(size_t bytes);
+
+// With OMP_PROC_BIND, OpenMP binds the main thread to one place as it loads, and new threads
+// inherit that. If the calling thread is so bound, this gives the CPUs of all places, which OpenMP
+// chose from those that the process was given. Otherwise it is empty.
+std::vector<int> openmp_cpus();
+
+// Lets the calling thread run on all of `openmp_cpus`.
+void unbind_thread();
 
 // A named thread, which `await_threads` knows of until `body` and all that it holds are gone.
 std::thread start_thread(const char* name, std::function<void()> body);

@@ -41,7 +41,7 @@ ArrayView FeatureValues::to_value(Bytes message, const Feature* steps, size_t co
     }
     if (form != FeatureForm::kMessage && step->count() != width) {
       throw DataError("expected " + std::to_string(width) + " value(s), found " +
-                      std::to_string(step->count()));
+                      std::to_string(step->count()) + "; Array(name, pad=...) takes any number");
     }
   }
   if (form == FeatureForm::kMessage) return ArrayView::of(message);

@@ -44,6 +44,8 @@ class Shard {
   // In the decompressed bytes. That of record size() is the end.
   uint64_t offset(uint64_t record) const { return starts_.at(record); }
   FileVersion version() const { return file_.version.value_or(FileVersion{}); }
+  // A hash of the file's fingerprint and of where its records are. A touch leaves it as it is.
+  uint64_t digest() const;
   Compression compression() const { return compression_; }
 
   // The first record of each span: the stretches of a compressed file that are decoded as one.

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <deque>
 
+#include "base/random.h"
 #include "formats/shard.h"
 #include "formats/sidecar.h"
 #include "kernels/crc32c.h"
@@ -133,7 +134,7 @@ Compression find_compression(Bytes front, const std::vector<const RecordFormat*>
 
 std::string front_of(const std::string& path, const std::vector<const RecordFormat*>& formats) {
   Progress progress;
-  const FileRef ref(path, std::nullopt);
+  const FileRef ref(path);
   WatchedFile file(ref, progress);
   const Bytes front = file.fetch(0, kFrontBytes);
   const Compression compression = find_compression(front, formats);
@@ -148,11 +149,14 @@ Shard::Shard(const std::string& path, const RecordFormat& format, const std::str
 
 Shard::Shard(const std::string& path, const File& file, const RecordFormat& format,
              const std::string& cache_folder, Progress& progress)
-    : format_(format), file_(path, file.version()), entry_(cache_folder, format.name, path, file) {
+    : format_(format),
+      file_(path, file.version(), 0),
+      entry_(cache_folder, format.name, path, file) {
   bool built = false;
   Index index = entry_.get(
       [&] {
         built = true;
+        file_.fingerprint = file.fingerprint();
         return build(progress);
       },
       [&] { check_cancelled(progress); });
@@ -164,11 +168,20 @@ Shard::Shard(const std::string& path, const File& file, const RecordFormat& form
   points_ = reader.get_vector<AccessPoint>();
   summary_ = reader.get_bytes();
   summarised_ = reader.get<uint64_t>();
+  file_.fingerprint = reader.get<int64_t>();
   if (!is_in_order()) {
     entry_.discard();
     throw DataError("the cached index is damaged");
   }
   hold_histories(std::move(index.appendix));
+}
+
+uint64_t Shard::digest() const {
+  Key hash = Key{}.with(file_.fingerprint);
+  hash = hash.with(crc32c(as_bytes(reinterpret_cast<const uint8_t*>(starts_.data()),
+                                   starts_.size() * sizeof(uint64_t))));
+  for (const AccessPoint& point : points_) hash = hash.with(point.bit).with(point.history_checksum);
+  return hash.value;
 }
 
 // All that reading counts on to stay within bounds. Anyone can write a file with a good checksum.
@@ -213,6 +226,7 @@ Index Shard::build(Progress& progress) const {
   content.put_vector(inflated.points);
   content.put_bytes(summary.take());
   content.put(summarised);
+  content.put(file_.fingerprint);
   return {content.take(), std::move(inflated.histories)};
 }
 
@@ -236,7 +250,7 @@ std::string Shard::history(size_t point) const {
   }
   const std::shared_ptr<const std::string> held = std::atomic_load(&histories_);
   if (!held || held->size() != points_.size() * kHistoryBytes) {
-    throw DataError("the file has changed since it was indexed");
+    throw FileChanged(file_.path, "it no longer fits its index");
   }
   return held->substr(point * kHistoryBytes, kHistoryBytes);
 }

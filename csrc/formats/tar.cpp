@@ -1,5 +1,6 @@
 #include "formats/tar.h"
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/error.h"
@@ -10,6 +11,8 @@ namespace {
 constexpr uint64_t kBlock = 512;
 constexpr uint64_t kMaxSize = uint64_t{1} << 60;
 constexpr uint64_t kMaxExtensionBytes = uint64_t{1} << 24;
+constexpr uint64_t kDefaultBlockingFactor = 20;
+constexpr uint64_t kMaxBlockingFactor = 4096;
 constexpr uint64_t kMaxZeros = uint64_t{64} << 20;
 
 Bytes up_to_nul(Bytes field) { return field.substr(0, field.find('\0')); }
@@ -90,14 +93,31 @@ bool is_tar(Bytes front) {
          (front.find_first_not_of('\0') == Bytes::npos || checksum_matches(front));
 }
 
-// An archive ends in two blocks of zeros, which most writers pad to a record of twenty.
-void TarReader::check_zeros() {
+// An archive ends in two blocks of zeros, and is then padded to a multiple of its blocking factor.
+bool TarReader::End::fits(uint64_t blocking_factor) const {
+  return zero_blocks >= 2 && zero_blocks - 2 < blocking_factor &&
+         archive_blocks % blocking_factor == 0;
+}
+
+void TarReader::note_zeros() {
   if (zeros_ == 0) return;
-  const uint64_t end = offset_ - zeros_ + 2 * kBlock - archive_start_;
-  const bool is_usual =
-      zeros_ == 2 * kBlock || offset_ - archive_start_ == round_up(end, 20 * kBlock);
-  if (!is_usual && !hole_) hole_ = offset_ - zeros_;
+  const End end{offset_ - zeros_, zeros_ / kBlock, (offset_ - archive_start_) / kBlock};
+  if (!end.fits(1) && !end.fits(kDefaultBlockingFactor)) unusual_ends_.push_back(end);
   archive_start_ = offset_;
+}
+
+// A tar does not record its blocking factor, so the zeros are sound if one factor explains them
+// all. But some factor explains almost any loss. So where the file's size suggests the default
+// factor, the only others that count are the larger powers of two.
+std::optional<uint64_t> TarReader::hole() const {
+  if (unusual_ends_.empty()) return std::nullopt;
+  const bool has_default_size = offset_ % (kDefaultBlockingFactor * kBlock) == 0;
+  for (uint64_t factor = has_default_size ? 32 : 2; factor <= kMaxBlockingFactor;
+       factor += has_default_size ? factor : 1) {
+    const auto fits = [&](const End& end) { return end.fits(factor); };
+    if (std::all_of(unusual_ends_.begin(), unusual_ends_.end(), fits)) return std::nullopt;
+  }
+  return unusual_ends_.front().offset;
 }
 
 std::optional<TarMember> TarReader::next() {
@@ -112,7 +132,7 @@ std::optional<TarMember> TarReader::next() {
         first_header = offset_ += kBlock;
         continue;
       }
-      check_zeros();
+      note_zeros();
       zeros_ = 0;
       if (!checksum_matches(header)) throw DataError("its checksum does not match");
       const char type = header[156];
@@ -138,7 +158,7 @@ std::optional<TarMember> TarReader::next() {
       overrides = {};
       first_header = offset_;
     }
-    check_zeros();
+    if (zeros_ > kBlock) note_zeros();  // Some old writers end in a single block.
     return std::nullopt;
   });
 }

@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/byte_source.h"
 
@@ -27,17 +28,26 @@ class TarReader {
 
   uint64_t offset() const { return offset_; }
   bool saw_end_marker() const { return zeros_ > 0; }
-  // Where zeros first stood that were not the usual end of an archive: members may be lost there.
-  std::optional<uint64_t> hole() const { return hole_; }
+  // Where zeros stand that do not end an archive, so that members are lost. Ask it at the end.
+  std::optional<uint64_t> hole() const;
 
  private:
-  void check_zeros();
+  // A run of zeros, taken as the end of an archive.
+  struct End {
+    uint64_t offset;
+    uint64_t zero_blocks;
+    uint64_t archive_blocks;
+
+    bool fits(uint64_t blocking_factor) const;
+  };
+
+  void note_zeros();
 
   ByteSource& source_;
   uint64_t offset_;
   uint64_t archive_start_ = 0;
   uint64_t zeros_ = 0;  // Just before `offset_`.
-  std::optional<uint64_t> hole_;
+  std::vector<End> unusual_ends_;
 };
 
 }  // namespace turboloader

@@ -118,8 +118,8 @@ void scan(ByteSource& source, std::vector<uint64_t>& starts, Writer& summary) {
 
 }  // namespace
 
-const RecordFormat kTfRecord{"tfrecord 2", recognises, scan<true>, size_t{1} << 20, true};
-const RecordFormat kRawTfRecord{"raw tfrecord 2", recognises, scan<false>, size_t{16} << 10, true};
+const RecordFormat kTfRecord{"tfrecord 3", recognises, scan<true>, size_t{1} << 20, true};
+const RecordFormat kRawTfRecord{"raw tfrecord 3", recognises, scan<false>, size_t{16} << 10, true};
 
 ExampleSummary::ExampleSummary(Bytes stored) {
   Reader reader(stored);

@@ -94,7 +94,7 @@ ArrayView decode(const TarMember& member, const MemberRequest& request, Reading&
 
 }  // namespace
 
-const RecordFormat kWebDataset{"webdataset 3", is_tar, scan, size_t{8} << 10};
+const RecordFormat kWebDataset{"webdataset 4", is_tar, scan, size_t{8} << 10};
 
 MemberSummary::MemberSummary(Bytes stored) {
   Reader reader(stored);

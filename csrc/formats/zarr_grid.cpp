@@ -28,6 +28,11 @@ void read_index(const File& shard, const Sharding& sharding, Chunk& index, Readi
   if (sharding.big_endian) swap_byte_order(DType::kUint64, data, entries);
 }
 
+Bytes entries_of(const Chunk& index) {
+  return as_bytes(index.data(), index.size())
+      .substr(std::min<size_t>(sizeof(FileVersion), index.size()));
+}
+
 }  // namespace
 
 std::string ZarrKeys::path_of(const Shape& file) const {
@@ -99,15 +104,23 @@ std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const Sharding& sharding
     return opened ? &reading.files.keep(id.value, std::move(*opened)) : nullptr;
   };
 
-  const auto index = reading.chunks->get({id.value, 0}, [&](uint64_t /*number*/, Chunk& fresh) {
-    if (const File* shard = get_file()) read_index(*shard, sharding, fresh, reading);
+  const auto read = [&](uint64_t /*number*/, Chunk& index) {
+    if (const File* shard = get_file()) read_index(*shard, sharding, index, reading);
     reading.files.confirm();
-  });
+  };
+
+  const auto index = reading.chunks->get({id.value, 0}, read);
   if (index->data() == nullptr) return std::nullopt;
   const uint8_t* entry = index->data() + sizeof(FileVersion) + location.entry * kEntryBytes;
   const Extent extent{get_file(), load<uint64_t>(entry), load<uint64_t>(entry + 8)};
-  if (extent.file == nullptr) throw DataError("the shard has vanished");
-  extent.file->expect(load<FileVersion>(index->data()));
+  if (extent.file == nullptr) throw FileChanged(keys_.path_of(location.file), "it is gone");
+  if (const FileVersion now = extent.file->version(); !(now == load<FileVersion>(index->data()))) {
+    // The shard may only have been touched, and then its index is the same.
+    const auto fresh = reading.chunks->get({id.with(now.tag).value, 0}, read);
+    if (entries_of(*fresh) != entries_of(*index)) {
+      throw FileChanged(keys_.path_of(location.file), "its chunks have moved");
+    }
+  }
   if (extent.offset == UINT64_MAX && extent.size == UINT64_MAX) return std::nullopt;
   if (extent.offset > extent.file->size() || extent.size > extent.file->size() - extent.offset) {
     throw DataError("the shard is truncated, or its index is corrupt: that gives " +

@@ -47,7 +47,7 @@ class DiskCopies {
 
  private:
   Fingerprint subject(const FileVersion& version, uint64_t offset, uint64_t size) const {
-    return {object_.with(version.size).with(version.modified).with(offset).value, size};
+    return {object_.with(version.size).with(version.tag).with(offset).value, size};
   }
 
   Memo& disk_;

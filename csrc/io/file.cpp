@@ -8,8 +8,10 @@
 #include <array>
 #include <cerrno>
 #include <system_error>
+#include <vector>
 
 #include "base/error.h"
+#include "base/random.h"
 
 namespace turboloader {
 namespace {
@@ -41,7 +43,9 @@ int open_for_reading(const std::string& path, bool may_be_absent) {
 int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000LL + time.tv_nsec; }
 
 FileVersion version_in(const struct stat& status) {
-  return {static_cast<uint64_t>(status.st_size), nanoseconds(status.st_mtim)};
+  const Key tag =
+      Key{}.with(nanoseconds(status.st_mtim)).with(nanoseconds(status.st_ctim)).with(status.st_ino);
+  return {static_cast<uint64_t>(status.st_size), static_cast<int64_t>(tag.value)};
 }
 
 }  // namespace
@@ -63,6 +67,13 @@ bool has_broken_link(std::string path) {
   return S_ISLNK(status.st_mode) && ::stat(path.c_str(), &status) != 0;
 }
 
+FileVersion version_of(const std::string& path) {
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0) return version_in(status);
+  const int code = errno;
+  throw std::system_error(code, std::generic_category(), "cannot examine " + path);
+}
+
 Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
 }
@@ -81,6 +92,7 @@ File::File(Descriptor descriptor, std::string path)
   if (::fstat(descriptor_.number(), &status) != 0) fail(errno, "examine", path_);
   if (!S_ISREG(status.st_mode)) throw DataError("it is not a regular file");
   version_ = version_in(status);
+  modified_ = nanoseconds(status.st_mtim);
   changed_ = nanoseconds(status.st_ctim);
 }
 
@@ -101,7 +113,6 @@ std::optional<File> File::open_if_present(const std::string& path, Access access
 File::File(const std::string& path, const FileVersion& version, remote::Link& link)
     : File(remote::is_remote(path) ? File(path, link) : File(path)) {
   if (is_remote()) version_ = version;
-  expect(version);
 }
 
 void File::want(uint64_t offset, uint64_t count, bool for_good) const {
@@ -137,14 +148,23 @@ void File::read_remote(uint64_t offset, size_t count, uint8_t* out) const {
   }
 }
 
-void File::expect(const FileVersion& version) const {
-  if (version == version_) return;
-  throw DataError("the file has changed since the data set was opened (it had " +
-                  std::to_string(version.size) + " bytes, and has " + std::to_string(size()) +
-                  "); open the data set again");
+int64_t File::fingerprint() const {
+  if (is_remote()) return version_.tag;
+  constexpr uint64_t kParts = 4;
+  constexpr uint64_t kPartBytes = 16 << 10;
+  const uint64_t part_bytes = size() <= kParts * kPartBytes ? size() : kPartBytes;
+  const uint64_t parts = part_bytes == size() ? 1 : kParts;
+  std::vector<uint64_t> words(static_cast<size_t>(part_bytes + 7) / 8);
+  Key hash = Key{}.with(size());
+  for (uint64_t i = 0; i < parts; ++i) {
+    read((size() - part_bytes) * i / (kParts - 1), static_cast<size_t>(part_bytes),
+         reinterpret_cast<uint8_t*>(words.data()));
+    for (const uint64_t word : words) hash = hash.with(word);
+  }
+  return static_cast<int64_t>(hash.value);
 }
 
-bool File::was_overwritten() const {
+bool File::has_new_version() const {
   struct stat status{};
   return !is_remote() && (::fstat(descriptor(), &status) != 0 || !(version_in(status) == version_));
 }

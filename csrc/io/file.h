@@ -32,6 +32,9 @@ bool is_passing_fault(int code);
 // Whether a local path, or a folder on the way to it, is a symbolic link to nothing.
 bool has_broken_link(std::string path);
 
+// The version of the local file at this path. Throws std::system_error.
+FileVersion version_of(const std::string& path);
+
 // How a file is going to be read. Opening a remote one fetches all of it, or only its version.
 enum class Access : uint8_t { kWhole, kParts };
 
@@ -44,7 +47,8 @@ class File {
   explicit File(const std::string& path);
   static std::optional<File> open_if_present(const std::string& path);
 
-  // These take remote paths too. `link` outlives the file. With a version, nothing is fetched.
+  // These take remote paths too. `link` outlives the file. A remote object is taken to
+  // have the given version, and nothing is fetched.
   static std::optional<File> open_if_present(const std::string& path, Access access,
                                              remote::Link& link);
   File(const std::string& path, const FileVersion& version, remote::Link& link);
@@ -53,13 +57,16 @@ class File {
   int descriptor() const { return descriptor_.number(); }
   uint64_t size() const { return version_.size; }
   const FileVersion& version() const { return version_; }
+  // The time of the last write, in nanoseconds. For a remote object it is the version's tag.
+  int64_t modified() const { return is_remote() ? version_.tag : modified_; }
   // The last change of any kind, which unlike `modified` no program can set back.
   int64_t changed() const { return changed_; }
 
-  // Offsets found in one version would give wrong data in another.
-  void expect(const FileVersion& version) const;
-  // Whether it has been written to since it was opened. A file's time moves before its bytes do.
-  bool was_overwritten() const;
+  // A hash of 64 KiB from the start, the middle and the end, and so of all of a small file. It
+  // tells a file that was only touched from another. For a remote object it is the version's tag.
+  int64_t fingerprint() const;
+  // Whether its version has moved since it was opened. That happens before its bytes change.
+  bool has_new_version() const;
 
   // Reads exactly `count` bytes.
   void read(uint64_t offset, size_t count, uint8_t* out) const;
@@ -75,6 +82,7 @@ class File {
 
   Descriptor descriptor_{-1};
   FileVersion version_;
+  int64_t modified_ = 0;
   int64_t changed_ = 0;
 
   remote::Link* link_ = nullptr;

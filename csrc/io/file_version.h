@@ -4,14 +4,13 @@
 
 namespace turboloader {
 
-// Tells a file from what was at its path before or after.
+// A file whose version is the same has the same content. The converse does not hold: `touch`,
+// `chmod` and copying give a file a new version, and so may another node or a new mount.
 struct FileVersion {
   uint64_t size = 0;
-  int64_t modified = 0;  // In nanoseconds. Of a remote object, a hash of its tag.
+  int64_t tag = 0;  // A hash of a local file's times and inode number, or of an object's ETag.
 
-  bool operator==(const FileVersion& other) const {
-    return size == other.size && modified == other.modified;
-  }
+  bool operator==(const FileVersion& other) const { return size == other.size && tag == other.tag; }
 };
 
 }  // namespace turboloader

@@ -24,16 +24,36 @@ bool spend_one() {
 
 }  // namespace
 
-FileRef::FileRef(std::string path, std::optional<FileVersion> version)
+FileRef::FileRef(std::string path) : path(std::move(path)), id(Key{}.with(this->path).value) {}
+
+FileRef::FileRef(std::string path, FileVersion version, int64_t fingerprint)
     : path(std::move(path)),
       version(version),
-      id(Key{}.with(this->path).with(version.value_or(FileVersion{}).modified).value) {}
+      fingerprint(fingerprint),
+      id(Key{}.with(this->path).with(version.tag).value),
+      matching_tag_(std::make_shared<std::atomic<int64_t>>(version.tag)) {}
+
+File FileRef::open_expected(remote::Link& link) const try {
+  const FileVersion expected = version.value_or(FileVersion{});
+  File file(path, expected, link);
+  if (file.size() != expected.size) {
+    throw FileChanged(path, "it had " + std::to_string(expected.size) + " bytes, and has " +
+                                std::to_string(file.size()));
+  }
+  if (file.version().tag != *matching_tag_) {
+    if (file.fingerprint() != fingerprint) throw FileChanged(path, "its content differs");
+    *matching_tag_ = file.version().tag;
+  }
+  return file;
+} catch (const DataError& error) {
+  throw FileChanged(path, error.what());
+}
 
 OpenFiles::~OpenFiles() { close_all(); }
 
 const File& OpenFiles::get(const FileRef& ref) {
   if (const File* open = find(ref.id)) return *open;
-  return ref.version ? keep(ref.id, File(ref.path, *ref.version, link_))
+  return ref.version ? keep(ref.id, ref.open_expected(link_))
                      : keep(ref.id, open(ref.path, Access::kParts), /*may_change=*/true);
 }
 
@@ -85,7 +105,7 @@ void OpenFiles::examine() {
   for (const uint64_t id : in_use_) {
     Held& held = files_.at(id);
     held.is_in_use = false;
-    is_in_doubt_ |= held.file.was_overwritten();
+    is_in_doubt_ |= held.file.has_new_version();
   }
   in_use_.clear();
 }

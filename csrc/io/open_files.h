@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -10,12 +12,26 @@
 namespace turboloader {
 
 // A file that is read again and again, without being held open.
-struct FileRef {
-  FileRef(std::string path, std::optional<FileVersion> version);
+class FileRef {
+ public:
+  // Whatever file is at the path will do.
+  explicit FileRef(std::string path);
+  // Offsets that were found in one file would give wrong data in another. So the file must have
+  // this version, or else this fingerprint.
+  FileRef(std::string path, FileVersion version, int64_t fingerprint);
+
+  // Throws FileChanged if the expected file is gone, or another is in its place. It needs a
+  // version.
+  File open_expected(remote::Link& link) const;
 
   std::string path;
-  std::optional<FileVersion> version;  // Without one, any version will do.
+  std::optional<FileVersion> version;
+  int64_t fingerprint = 0;
   uint64_t id;
+
+ private:
+  // The latest tag under which the fingerprint matched, so that a touch costs only one comparison.
+  std::shared_ptr<std::atomic<int64_t>> matching_tag_;
 };
 
 // The files that one thread has open. It may always keep one; further ones come from a budget for
@@ -24,7 +40,7 @@ struct FileRef {
 // Each thread opens its own, so there is no lock here, and none in the kernel's count of
 // references.
 //
-// A file's version is checked when it is opened. One that is then overwritten in place would give
+// A file is checked when it is opened. One that is then overwritten in place would give
 // bytes from the wrong offsets. Asking the system after every read would cost half as much again,
 // so it is asked before the bytes are handed on: see `confirm` and `take_doubt`.
 class OpenFiles {
@@ -52,8 +68,8 @@ class OpenFiles {
   const File* find(uint64_t id);
   const File& keep(uint64_t id, File file, bool may_change = false);
 
-  // Whether any file that was used since the last call has been overwritten. All are then closed,
-  // so that reading again gives the usual error.
+  // Whether any file that was used since the last call has a new version. All are then closed, so
+  // that reading again checks them again.
   bool take_doubt();
   // Throws DataError if there is such doubt, and leaves it to be taken.
   void confirm();

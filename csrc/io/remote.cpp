@@ -26,7 +26,7 @@ Host& host() {
 
 uint64_t object_of(const Wish& wish) {
   const Key key = Key{}.with(wish.path).with(static_cast<uint64_t>(wish.kind));
-  return key.with(wish.version.size).with(wish.version.modified).value;
+  return key.with(wish.version.size).with(wish.version.tag).value;
 }
 
 // Gaps are fetched too, so they may add up to only a small share.
@@ -325,6 +325,7 @@ const Answer& Reads::await(const TransferPtr& transfer,
     }
   }
   const Answer& answer = transfer->answer_;
+  if (answer.code == ESTALE) throw FileChanged(transfer->wish.path, answer.failure);
   if (answer.code != 0)
     throw std::system_error(answer.code, std::generic_category(), answer.failure);
   if (!answer.failure.empty()) throw DataError(answer.failure);

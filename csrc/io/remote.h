@@ -21,7 +21,7 @@
 namespace turboloader::remote {
 
 // Without one, as from a server that gives neither ETag nor date, nothing of it may be cached.
-inline bool has_tag(const FileVersion& version) { return version.modified != 0; }
+inline bool has_tag(const FileVersion& version) { return version.tag != 0; }
 
 struct Wish {
   enum class Kind : uint8_t { kRange, kWhole, kVersion };
@@ -37,7 +37,7 @@ struct Answer {
   std::string data;
   std::optional<FileVersion> version;  // None: there is no such object.
   std::string failure;
-  int code = 0;  // An errno, if the failure is no fault of the data's.
+  int code = 0;  // An errno, if the failure is no fault of the data's. ESTALE: it has changed.
 };
 
 class Reads;

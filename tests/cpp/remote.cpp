@@ -52,7 +52,7 @@ TEST_CASE("scouts and workers fetch each row once between them, whatever room th
   layout.strides = {kRowBytes, 1};
   layout.chunk_bytes = content.size();
   layout.fill = "x";
-  const FileRef file("test+00000000://object", FileVersion{content.size(), 1});
+  const FileRef file("test+00000000://object", FileVersion{content.size(), 1}, 1);
   const auto grid = std::make_shared<TableGrid>(layout, Chain(), file,
                                                 TableGrid::Table{{0, 0, content.size(), 0}});
   Cut cut;

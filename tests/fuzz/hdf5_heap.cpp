@@ -36,7 +36,7 @@ void fuzz(Bytes input) {
   const size_t size = kReferences * (8 + layout.address_bytes);
   if (input.size() < size) return;
   const HeapValues values(std::make_shared<References>(input.substr(0, size)),
-                          FileRef(as_file(input.substr(size)), std::nullopt), layout);
+                          FileRef(as_file(input.substr(size))), layout);
   read_all(values, *new_reading());
 }
 

@@ -103,7 +103,7 @@ def test_bad_arguments(server):
         ("s3://key:secret@bucket/a", {}, ValueError, "go in storage_options="),
         ("s3://key:sec/ret@bucket/a", {}, ValueError, "go in storage_options="),
         ("s3://", {}, ValueError, "expected a bucket"),
-        (Path(f"{server.url}/a?sig=1"), {}, ValueError, "begins http:/ is no URL"),
+        (Path(f"{server.url}/a?sig=1"), {}, ValueError, "is no URL.*not as a Path"),
         (server.url, {"storage_options": {"anon": True}}, TypeError, "storage_options do not suit"),
         (server.url, {"storage_options": "anon"}, TypeError, "must be a dict"),
         (server.url, {"disk_cache_bytes": -1}, ValueError, "disk_cache_bytes"),

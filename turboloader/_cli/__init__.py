@@ -32,7 +32,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
     """Runs the command that the parser picks. What the user can mend gets no traceback."""
-    arguments = parser.parse_args(argv)
+    arguments, unknown = parser.parse_known_args(argv)
+    if unknown:  # They may be the rest of a command with secrets, so only a first option is shown.
+        first = unknown[0].partition("=")[0] if unknown[0].startswith("--") else "..."
+        parser.error(f"unrecognized arguments: {first}")
     try:
         return arguments.run(arguments) or 0
     except BrokenPipeError:  # As into `head`. Python would complain again as it exits.

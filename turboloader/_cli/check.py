@@ -9,7 +9,7 @@ from turboloader import DataError
 from turboloader._cli import options
 from turboloader._cli.coverage import Coverage, Job
 from turboloader._cli.sweep import Bar, Sweep
-from turboloader._errors import LossWarning, listed
+from turboloader._errors import listed
 from turboloader._sources.source import MAX_SAMPLE_BYTES
 
 
@@ -46,9 +46,8 @@ def _run(arguments: argparse.Namespace) -> int:
     coverage = Coverage(arguments.fields, arguments.groups)
     with options.collected_warnings() as warned:
         coverage.add(options.path_of(arguments))
-    notes = [str(each) for each in warned if not isinstance(each, LossWarning)]
+    notes = list(map(str, warned))
     bad_files = list(coverage.refused.values())
-    bad_files += [DataError(str(x), x.path) for x in warned if isinstance(x, LossWarning)]
     fields = {x.name: x.is_image for job in coverage.jobs for x in job.columns}
     if not arguments.json:
         for note in notes:

@@ -38,7 +38,7 @@ class Column:
         if self.is_image:
             return Image(self.name)
         is_ragged = self.feed.kind == "numbers" and None in (self.feed.shape or ())
-        return Array(self.name, pad=0) if is_ragged else self.name
+        return Array(self.name, pad=0) if is_ragged or self.feed.has_gaps else self.name
 
 
 @dataclasses.dataclass

@@ -32,11 +32,34 @@ def _identity() -> bytes:
     return hashlib.sha256(b"\0".join([facts, *map(Path.read_bytes, files)])).digest()
 
 
+def target_for(major: int, minor: int) -> str:
+    """Chooses what NVRTC compiles for, so that the code runs on a GPU of this compute capability.
+
+    Machine code (sm_) for x.0 runs on every x.y. For a major version that NVRTC does not know,
+    it takes PTX (compute_), which the driver compiles for any later GPU.
+    """
+    known = nvrtc.nvrtcGetSupportedArchs()[1]
+    for number in (10 * major + minor, 10 * major):
+        if number in known:
+            return f"sm_{number}"
+    if earlier := [number for number in known if number % 10 == 0 and number < 10 * major]:
+        return f"compute_{max(earlier)}"
+    raise RuntimeError(
+        f"NVRTC {nvrtc.nvrtcVersion()[1]} cannot compile for a GPU of compute capability "
+        f"{major}.{minor}; install a build of torch for an earlier CUDA"
+    )
+
+
+def is_ptx(architecture: str) -> bool:
+    return architecture.startswith("compute_")
+
+
 def compile_file(name: str, architecture: str) -> bytes:
     path = KERNELS / f"{name}.cu"
     folders = [str(SOURCE), str(KERNELS / "std")]
     options = ProgramOptions(name=path.name, arch=architecture, include_path=folders, **_OPTIONS)
-    return bytes(Program(path.read_text(), "c++", options).compile("cubin").code)
+    program = Program(path.read_text(), "c++", options)
+    return bytes(program.compile("ptx" if is_ptx(architecture) else "cubin").code)
 
 
 def machine_code(name: str, architecture: str) -> bytes:

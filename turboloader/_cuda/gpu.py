@@ -41,13 +41,15 @@ class Gpu:
     def load(self, files: set[str]) -> None:
         if not (missing := list(files - self._files.keys())):
             return
-        from turboloader._cuda.compiler import machine_code
+        from turboloader._cuda.compiler import is_ptx, machine_code, target_for
 
-        major, minor = torch.cuda.get_device_capability(self.device)
-        compile_one = functools.partial(machine_code, architecture=f"sm_{major}{minor}")
+        target = target_for(*torch.cuda.get_device_capability(self.device))
+        compile_one = functools.partial(machine_code, architecture=target)
+        kind = self._core.ObjectCode
+        load = kind.from_ptx if is_ptx(target) else kind.from_cubin
         with concurrent.futures.ThreadPoolExecutor(len(missing)) as threads:
             for name, code in zip(missing, threads.map(compile_one, missing), strict=True):
-                self._files[name] = self._core.ObjectCode.from_cubin(code)
+                self._files[name] = load(code)
 
     def launch(
         self, file: str, name: str, blocks: int, threads: int, *arguments: np.generic

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, TypeVar
 
 from turboloader import _core
+from turboloader._errors import file_changed
 from turboloader._remote import drivers, loop, replies
 from turboloader._remote.addresses import AddressBook
 from turboloader._remote.replies import Failure, Reply, Version
@@ -51,6 +52,8 @@ class Client:
                 async with self._slots:
                     return await ask(path)
             except Failure as failure:
+                if failure.code == errno.ESTALE:
+                    raise file_changed(path, failure.why) from None
                 raise OSError(failure.code or errno.EIO, failure.why, plain(path)) from None
             except TypeError as error:
                 raise TypeError(f"storage_options do not suit {plain(path)}: {error}") from None
@@ -87,10 +90,8 @@ class Client:
         if reply is not None and reply.is_page and reply.version != version:
             raise Failure(_A_PAGE)
         if reply is None or reply.version != version:
-            what = "vanished" if reply is None else "changed"
-            raise Failure(
-                f"the object has {what} since the data set was opened; open that again", 0
-            )
+            how = "it is gone" if reply is None else "the server gives another version"
+            raise Failure(how, errno.ESTALE)
         return reply
 
     async def entries(self, path: str) -> dict[str, bool]:
@@ -133,7 +134,7 @@ class Client:
                 reply = await self._answer(call, path)
             call.finish(*((b"", None) if reply is None else reply[:2]))
         except Failure as failure:
-            where = f"cannot read {plain(path)}: " if failure.code else ""
+            where = f"cannot read {plain(path)}: " if failure.code not in (0, errno.ESTALE) else ""
             call.fail(os.fsencode(where + failure.why), failure.code)
         except BaseException as error:
             call.fail(os.fsencode(f"cannot read {plain(path)}: {type(error).__name__}"), errno.EIO)

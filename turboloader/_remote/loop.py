@@ -8,7 +8,7 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from turboloader import _shortage
+from turboloader import _core, _shortage
 
 T = TypeVar("T")
 
@@ -17,6 +17,7 @@ T = TypeVar("T")
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     """A parent's stays in the cache: a forked child must not close what they share."""
     loop = asyncio.new_event_loop()
+    loop.call_soon(_core.unbind_thread)
     with _shortage.guarded():
         threading.Thread(target=loop.run_forever, name="turboloader requests", daemon=True).start()
     return loop

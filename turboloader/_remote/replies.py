@@ -35,7 +35,7 @@ class Failure(Exception):
 
     def __init__(self, why: str, code: int = errno.EIO) -> None:
         self.why = why
-        self.code = code  # 0 if the fault is the data's.
+        self.code = code  # 0 if the fault is the data's, and ESTALE if the object has changed.
 
 
 class Passing(Failure):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _checks, _files, _tensors
-from turboloader._errors import bad_file, listed, no_such_field
+from turboloader._errors import bad_file, file_changed, listed, no_such_field
 from turboloader._fields import FieldsArgument
 from turboloader._sources import fallback
 from turboloader._sources.cut_feeds import feed_of
@@ -66,12 +66,12 @@ class Raw:
 def _in_file(
     location: Location, offset: int, shape: tuple[int, ...], dtype: np.dtype[Any], fortran: bool
 ) -> StoredArray:
-    version, size = _files.version_of(location.real), math.prod(shape) * dtype.itemsize
-    if offset + size > version[0]:
-        cause = f"its shape {shape} needs {offset + size} bytes, and it ends at byte {version[0]}"
+    snapshot, size = _files.Snapshot.of(location.real), math.prod(shape) * dtype.itemsize
+    if offset + size > (end := snapshot.version[0]):
+        cause = f"its shape {shape} needs {offset + size} bytes, and it ends at byte {end}"
         raise bad_file(location.given, f"the file is truncated: {cause}")
     strides = c_strides(shape[::-1], dtype.itemsize)[::-1] if fortran else None
-    storage = InFile.whole(location.real, version, offset, size)
+    storage = InFile.whole(location.real, snapshot, offset, size)
     return StoredArray(location.given, shape, dtype, storage, strides=strides)
 
 
@@ -135,7 +135,7 @@ def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
     offset = root.offset + array.ctypes.data - root.ctypes.data
     size = span_bytes(array.shape, array.strides, array.itemsize)
     storage = InFile.whole(
-        path, _files.version_of(path) if root.mode == "r" else None, offset, size
+        path, _files.Snapshot.of(path) if root.mode == "r" else None, offset, size
     )
     return StoredArray(path, array.shape, array.dtype, storage, strides=array.strides)
 
@@ -228,7 +228,7 @@ class Arrays(GridSource):
     def _check_unchanged(self) -> None:
         for path, inode in self._inodes.items():
             if _inode_of(path) != inode:
-                raise bad_file(path, "it has been replaced or removed since it was mapped")
+                raise file_changed(path, "it has been replaced or removed")
 
     def _read_tables(self, names: list[str] | None) -> list[Table]:
         chosen = {name: self._find(name) for name in names or self._files}

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 from turboloader import _core, _files, _shortage
+from turboloader._errors import FileChangedError, file_changed
 from turboloader._urls import is_link_failure
 
 _lock = threading.RLock()
@@ -56,7 +57,7 @@ class Reopen:
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    files: tuple[tuple[str, tuple[int, int]], ...] = ()  # With the versions that they must keep.
+    files: tuple[_files.Snapshot, ...] = ()  # Those that must not change.
 
     def __call__(self) -> Any:
         return _opened(self)
@@ -64,9 +65,8 @@ class Reopen:
     def confirm(self) -> None:
         """Of very many files, each call looks at only some."""
         stride = len(self.files) // 256 + 1
-        for path, version in self.files[time.monotonic_ns() % stride :: stride]:
-            if _files.version_of(path) != version:
-                raise OSError(f"{path} has changed since the data set was opened; open that again")
+        for snapshot in self.files[time.monotonic_ns() % stride :: stride]:
+            snapshot.check()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,6 +74,7 @@ class Held:
     """An array that has no path to open it by."""
 
     array: Any
+    files = ()
 
     def __call__(self) -> Any:
         return self.array
@@ -85,12 +86,12 @@ class Held:
 Opener = Reopen | Held
 
 
-def _check_extent(values: Any, shape: tuple[int, ...], where: tuple[slice, ...]) -> None:
+def _check_extent(values: Any, name: str, shape: tuple[int, ...], where: tuple[slice, ...]) -> None:
     """Libraries cut a slice short without a word."""
     parts = where + (slice(None),) * (len(shape) - len(where))
     for found, extent, part in zip(getattr(values, "shape", ()), shape, parts, strict=False):
         if found < len(range(extent)[part]):
-            raise ValueError(f"it is now smaller than {shape}, its shape when it was opened")
+            raise file_changed(name, f"the array is now smaller than {shape}")
 
 
 def read(opener: Opener, name: str, shape: tuple[int, ...], where: tuple[slice, ...]) -> Any:
@@ -101,11 +102,11 @@ def read(opener: Opener, name: str, shape: tuple[int, ...], where: tuple[slice, 
             try:
                 with _shortage.guarded():
                     values = opener()[where]
-                    _check_extent(values, shape, where)
+                    _check_extent(values, name, shape, where)
                     return values
             finally:
                 opener.confirm()
-    except ImportError:
+    except (ImportError, FileChangedError):
         raise
     except Exception as error:  # Libraries fail on damaged data in many ways.
         if is_link_failure(error):

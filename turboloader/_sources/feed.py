@@ -31,6 +31,7 @@ class Feed:
     chunks: tuple[int, ...] | None = None
     codec: str = ""
     native: bool = True
+    has_gaps: bool = False  # Some samples lack values, so it loads only with `pad`.
 
     def converted(self, field: Array) -> "Feed":
         """With the field's `dtype` and `shape`."""

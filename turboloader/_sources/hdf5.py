@@ -14,7 +14,7 @@ from turboloader._sources import hdf5_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, locations
-from turboloader._sources.stored import Damaged, StoredArray
+from turboloader._sources.stored import StoredArray, Unreadable
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -56,7 +56,7 @@ class _Node(Node):
         except (KeyError, OSError, RuntimeError) as error:
             if _shortage.is_passing(error):
                 raise
-            raise Damaged(f"is a broken link, or damaged ({error.args[-1]})") from None
+            raise Unreadable(f"is a broken link, or damaged ({error.args[-1]})") from None
         return _Node(item) if is_hdf5_object(item) else None
 
     def describe(self) -> StoredArray:

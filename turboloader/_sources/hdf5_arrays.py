@@ -9,17 +9,16 @@ from urllib.parse import unquote
 import numpy as np
 
 from turboloader import _files, _shortage
-from turboloader._errors import warn
 from turboloader._sources import cf, fallback, hdf5_guard
 from turboloader._sources.hdf5_chunks import place_in_file
 from turboloader._sources.hdf5_filters import filters_of, load_plugins, native_codecs
 from turboloader._sources.stored import (
-    Damaged,
     InHeap,
     InLibrary,
     InMemory,
     StoredArray,
     Unfit,
+    Unreadable,
     needs_whole_fill,
 )
 
@@ -74,22 +73,23 @@ def describe(dataset: Any) -> StoredArray:
     ):
         raise Unfit("is a NetCDF dimension without values")
     if math.prod(dataset.shape) * dtype.itemsize >= 2**63:
-        raise Damaged(f"has the absurd shape {dataset.shape}")
+        raise Unreadable(f"has the absurd shape {dataset.shape}")
 
     file = dataset.file
-    path, version = os.path.realpath(file.filename), None
+    path, snapshot = os.path.realpath(file.filename), None
     if is_remote := _files.is_remote(file.filename):
         path = unquote(file.filename, errors="surrogateescape")
     has_path = (is_remote or file.driver in _FILE_DRIVERS) and dataset.name is not None
     if is_remote and (dataset.is_virtual or dataset.external):
-        raise Unfit("lies in other files, which HDF5 cannot follow from a URL")
+        raise Unreadable("lies in other files, which HDF5 cannot follow from a URL")
     if has_path and file.mode == "r":  # Its own writer changes a file even by closing it.
-        version = _files.version_of(path)
-    watched = [] if version is None else [path]
-    watched += _find_sources(h5py, dataset) if dataset.is_virtual else []
-    watched += [name for name, _, _ in dataset.external or [] if os.path.isfile(name)]
-    versions = tuple((_files.realpath(each), _files.version_of(each)) for each in watched)
-    reopen = fallback.Reopen(_reopen, (path, dataset.name), versions)
+        snapshot = _files.Snapshot.of(path)
+    others = sorted(_find_sources(h5py, dataset) - {path})
+    others += [
+        os.path.realpath(name) for name, _, _ in dataset.external or [] if os.path.isfile(name)
+    ]
+    snapshots = (*filter(None, [snapshot]), *map(_files.Snapshot.of, others))
+    reopen = fallback.Reopen(_reopen, (path, dataset.name), snapshots)
     in_library = InLibrary(reopen if has_path else fallback.Held(dataset))
     array = StoredArray(
         f"{path}:{dataset.name}" + ("" if has_path else f" at {id(dataset):#x}"),
@@ -102,18 +102,22 @@ def describe(dataset: Any) -> StoredArray:
         outside_chunks=dtype.hasobject,
     )
     if has_path:
-        array = _natively(h5py, dataset, array, path, version) or array
+        array = _natively(h5py, dataset, array, path, snapshot) or array
         if isinstance(array.storage, InLibrary | InHeap) and hdf5_guard.is_needed(dataset):
             guarded = dataclasses.replace(reopen, function=_reopen_guarded)
             storage = dataclasses.replace(array.storage, open=guarded)
             array = dataclasses.replace(array, storage=storage)
     if isinstance(array.storage, InLibrary) and (lacking := load_plugins(h5py, dataset)):
-        raise Unfit(f"needs the filter {lacking[0]}, which h5py lacks; try pip install hdf5plugin")
+        raise Unreadable(
+            f"needs the filter {lacking[0]}, which h5py lacks; try pip install hdf5plugin"
+        )
     return array
 
 
-def _find_sources(h5py: Any, dataset: Any) -> list[str]:
-    """The other files of a virtual data set. For one that it lacks, HDF5 gives only fill values."""
+def _find_sources(h5py: Any, dataset: Any, above: tuple[Any, ...] = ()) -> set[str]:
+    """The files of a virtual dataset. For a source that it lacks, HDF5 gives only fill values."""
+    if not dataset.is_virtual or dataset in above:
+        return set()
     path = dataset.file.filename
     folder = os.path.dirname(os.path.abspath(path))
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", folder).split(":")
@@ -125,27 +129,35 @@ def _find_sources(h5py: Any, dataset: Any) -> list[str]:
 
     found: set[str] = set()
 
+    def is_in(file: Any, inner: str) -> bool:
+        if not isinstance(source := file.get(inner), h5py.Dataset):
+            return False
+        found.update(_find_sources(h5py, source, (*above, dataset)))
+        return True
+
     def is_there(name: str, inner: str) -> bool:
-        if name == "." or "%" in name + inner:  # The same file; a pattern.
-            return "%" in name + inner or inner in dataset.file
+        if "%b" in (name + inner).replace("%%", ""):  # A pattern, for however many there are.
+            return True
+        name, inner = name.replace("%%", "%"), inner.replace("%%", "%")
+        if name == ".":
+            return is_in(dataset.file, inner)
         tail = os.path.basename(name) if os.path.isabs(name) else name
         for candidate in (name, *(os.path.join(each, tail) for each in (*prefixes, folder))):
             try:
                 with open_file(h5py, candidate) as file:
-                    found.add(candidate)
-                    return inner in file
+                    found.add(os.path.realpath(candidate))
+                    return is_in(file, inner)
             except OSError as error:
                 if _shortage.is_passing(error):
                     raise
         return False
 
     if missing := sorted(f"{name}:{inner}" for name, inner in sources if not is_there(name, inner)):
-        warn(
-            f"the virtual data set {dataset.name} in {path} is missing {len(missing)} of its "
-            f"{len(sources)} sources, such as {missing[0]}; their part reads as the fill value",
-            path,
+        raise Unreadable(
+            f"is a virtual dataset that is missing {len(missing)} of its {len(sources)} sources, "
+            f"such as {missing[0]}; restore them, or set HDF5_VDS_PREFIX to their folder"
         )
-    return sorted(found - {path})
+    return found
 
 
 def _is_plain(h5py: Any, stored_type: Any, dtype: np.dtype[Any]) -> bool:
@@ -157,7 +169,7 @@ def _is_plain(h5py: Any, stored_type: Any, dtype: np.dtype[Any]) -> bool:
 
 
 def _natively(
-    h5py: Any, dataset: Any, array: StoredArray, path: str, version: tuple[int, int] | None
+    h5py: Any, dataset: Any, array: StoredArray, path: str, snapshot: _files.Snapshot | None
 ) -> StoredArray | None:
     properties = dataset.id.get_create_plist()
     if dataset.is_virtual or properties.get_external_count() > 0:
@@ -177,7 +189,7 @@ def _natively(
         fill = _fill(h5py, dataset)
         if needs_whole_fill(array.dtype, fill):
             return None
-        storage = place_in_file(dataset, array.dtype.itemsize, codecs, path, version)
+        storage = place_in_file(dataset, array.dtype.itemsize, codecs, path, snapshot)
         return dataclasses.replace(array, storage=storage, fill=fill) if storage else None
 
     if is_compact or properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
@@ -188,7 +200,7 @@ def _natively(
     file_properties = dataset.file.id.get_create_plist()
     address_bytes, length_bytes = file_properties.get_sizes()
     reference = np.dtype((np.void, 8 + address_bytes))
-    if not (storage := place_in_file(dataset, reference.itemsize, codecs, path, version)):
+    if not (storage := place_in_file(dataset, reference.itemsize, codecs, path, snapshot)):
         return None
     assert isinstance(array.storage, InLibrary)
     references = dataclasses.replace(array, dtype=reference, storage=storage)

@@ -18,27 +18,27 @@ _MOST_CHUNKS_ONE_BY_ONE = 20_000  # Before HDF5 1.12.3, finding each takes a wal
 
 
 def place_in_file(
-    dataset: Any, item_bytes: int, codecs: Codecs, path: str, version: tuple[int, int] | None
+    dataset: Any, item_bytes: int, codecs: Codecs, path: str, snapshot: _files.Snapshot | None
 ) -> InFile | None:
     if dataset.chunks is None:
         if dataset.id.get_storage_size() == 0:
-            return InFile(path, version, np.empty((0, 4), np.uint64))
+            return InFile(path, snapshot, np.empty((0, 4), np.uint64))
         size = item_bytes * math.prod(dataset.shape)
-        return InFile.whole(path, version, dataset.id.get_offset(), size)
+        return InFile.whole(path, snapshot, dataset.id.get_offset(), size)
 
     def build() -> bytes:
         table = _chunk_table(dataset, item_bytes, path)
         return b"-" if table is None else table.tobytes()
 
     counts = _chunk_counts(dataset)
-    if version is None or math.prod(counts) < _CHUNKS_WORTH_CACHING:
+    if snapshot is None or math.prod(counts) < _CHUNKS_WORTH_CACHING:
         stored = build()
     else:
         kind = f"hdf5 chunks 1 {dataset.name!a}"
         stored = _core.cached_index(cache_folder(), kind, os.fsencode(path), build)
     if stored == b"-":
         return None
-    return InFile(path, version, np.frombuffer(stored, np.uint64).reshape(-1, 4), codecs)
+    return InFile(path, snapshot, np.frombuffer(stored, np.uint64).reshape(-1, 4), codecs)
 
 
 def _chunk_counts(dataset: Any) -> tuple[int, ...]:

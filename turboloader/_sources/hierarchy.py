@@ -10,12 +10,20 @@ from collections.abc import Generator, Hashable, Iterator, Sequence
 from typing import Any
 
 from turboloader import _files
-from turboloader._errors import DataError, bad_file, listed, no_such_field, printable, warn
+from turboloader._errors import (
+    DataError,
+    bad_file,
+    file_changed,
+    listed,
+    no_such_field,
+    printable,
+    warn,
+)
 from turboloader._fields import FieldsArgument
 from turboloader._sources import fallback, objects
 from turboloader._sources.grids import GridSource, Table
 from turboloader._sources.source import Place
-from turboloader._sources.stored import Damaged, StoredArray, Unfit
+from turboloader._sources.stored import StoredArray, Unfit, Unreadable
 
 
 class Node(abc.ABC):
@@ -41,7 +49,7 @@ class Node(abc.ABC):
         """Raises Unfit."""
 
     def vet_group(self) -> None:  # noqa: B027
-        """Raises Damaged if it only looks like one."""
+        """Raises Unreadable if it only looks like one."""
 
 
 def _natural(name: str) -> list[Any]:
@@ -130,8 +138,15 @@ def _survey(
     return arrays, unfit
 
 
+def _local_snapshots(tables: Sequence[Table]) -> list[_files.Snapshot]:
+    """Each request for a remote file checks its version, so those need no other check."""
+    found = (x for table in tables for array in table.arrays.values() for x in array.snapshots)
+    return [each for each in dict.fromkeys(found) if not _files.is_remote(each.path)]
+
+
 def _stamps(tables: Sequence[Table]) -> list[object]:
     paths = [x for table in tables for array in table.arrays.values() if (x := array.described_by)]
+    paths += [snapshot.path for snapshot in _local_snapshots(tables)]
     _files.look_at_once(paths, afresh=True)
     return [_files.isfile(path) and _files.version_of(path) for path in paths]
 
@@ -192,8 +207,11 @@ class HierarchySource(GridSource):
         self._check_layouts()
 
     def _check_layouts(self) -> None:
+        """Describes the arrays again if any of their files has a new version, and compares."""
         if _stamps(self._tables) == self._stamps:
             return
+        for snapshot in _local_snapshots(self._tables):
+            snapshot.check()
         try:
             tables = self._twin()._read_tables(list(self._tables[0].arrays))
         except (OSError, ValueError):
@@ -201,8 +219,7 @@ class HierarchySource(GridSource):
         for before, now in itertools.zip_longest(self._tables, tables[: len(self._tables)]):
             for name, array in before.arrays.items():
                 if now is None or now.arrays[name].layout() != array.layout():
-                    cause = f"{name!r} has changed since the data set was opened; open it again"
-                    raise bad_file(before.place.path, cause, name)
+                    raise file_changed(before.place.path, f"{name!r} is stored differently", name)
         self._stamps = _stamps(self._tables)
 
     def _all_arrays(self, place: Place, node: Node) -> dict[str, StoredArray]:
@@ -211,10 +228,14 @@ class HierarchySource(GridSource):
         if not arrays:
             message = f"{place} has no array that can give samples. {notes}"
             raise DataError(printable(message).strip(), place.path)
+        for name, why in unfit.items():
+            if isinstance(why, Unreadable):
+                advice = f"To do without it, name others with fields=: {listed(arrays)}"
+                raise bad_file(
+                    place.path, f"{name!r} cannot give samples: it {why}. {advice}", name
+                )
         if unfit:
-            is_damaged = any(isinstance(why, Damaged) for why in unfit.values())
-            message = f"some arrays in {place} cannot give samples and are left out: {notes}"
-            warn(message, place.path if is_damaged else None)
+            warn(f"some arrays in {place} cannot give samples and are left out: {notes}")
         return arrays
 
     def _array(self, place: Place, node: Node, name: str, is_first: bool) -> StoredArray:

@@ -58,7 +58,9 @@ def index_shards(
     shards = []
     with contextlib.ExitStack() as stack:
         threads = 16 if _files.is_remote(files[0].real) else min(usable_cpus(), 16)
-        pool = concurrent.futures.ThreadPoolExecutor(threads, "turboloader-index")
+        pool = concurrent.futures.ThreadPoolExecutor(
+            threads, "turboloader-index", _core.unbind_thread
+        )
         stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(progress.cancel)
         show, due = None, time.monotonic() + _QUIET_SECONDS

@@ -7,7 +7,7 @@ from typing import Any
 
 from turboloader import _checks, _files
 from turboloader._sources.paths import expand_braces, is_path, matches_of
-from turboloader._urls import is_url, refuse_if_mangled
+from turboloader._urls import is_url, refuse_unreadable_url
 
 
 class Mounts:
@@ -27,13 +27,13 @@ class Mounts:
 
     def paths(self, given: Any) -> Any:
         """What was given, with its URLs as remote paths. A pattern becomes a list."""
+        if is_path(given):
+            refuse_unreadable_url(os.fsdecode(given))
         if is_url(given):
             found = [path for each in self._unbraced(given) for path in self._unglobbed(each)]
             if not found:
                 raise _files.not_found(self.path(given), "No file matches")
             return found[0] if len(found) == 1 else found
-        if is_path(given):
-            refuse_if_mangled(os.fsdecode(given))
         if isinstance(given, Iterator):
             given = list(given)
         if not (_is_column(given) and any(map(is_url, given))):
@@ -46,8 +46,8 @@ class Mounts:
 
     def path(self, url: str) -> str:
         """Of one URL, which is no pattern. A local path stays as it is."""
+        refuse_unreadable_url(url)
         if not is_url(url):
-            refuse_if_mangled(url)
             return url
         from turboloader._remote.store import Store, store_of
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
 from turboloader import _files
-from turboloader._urls import plain
+from turboloader._urls import plain, refuse_unreadable_url
 
 Path: TypeAlias = str | bytes | os.PathLike[Any]
 Paths: TypeAlias = Path | Iterable[Path]
@@ -96,6 +96,7 @@ def expand(paths: Any) -> list[str]:
         if not is_path(path):
             raise TypeError(f"expected paths, found one of type {type(path).__name__}")
         found.append(os.fsdecode(path))
+        refuse_unreadable_url(found[-1])
     if not found:
         raise ValueError("the list of paths is empty")
     return found

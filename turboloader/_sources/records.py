@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from turboloader import _chunking, _core
-from turboloader._errors import bad_file, listed, warn
+from turboloader import _chunking, _core, _files
+from turboloader._errors import DataError, bad_file, file_changed, listed, warn
 from turboloader._sources.indexing import index_shards
 from turboloader._sources.paths import Paths, locations
 from turboloader._sources.source import Place, Source
@@ -23,7 +23,7 @@ class Shards:
         self.files = locations(paths)
         self._record_format = record_format
         self._index(on_shard)
-        self._versions = [shard.version for shard in self._shards]
+        self._digests = [shard.digest for shard in self._shards]
         sizes = [len(shard) for shard in self._shards]
         self.starts = [0, *itertools.accumulate(sizes)]
         self.summarised = sum(shard.summarised for shard in self._shards)
@@ -35,6 +35,7 @@ class Shards:
 
     def _index(self, on_shard: Callable[[int, bytes], None]) -> None:
         self._shards = index_shards(self.files, self._record_format, on_shard)
+        self._versions = [shard.version for shard in self._shards]
         self.records = _core.Records(self._shards)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -43,9 +44,32 @@ class Shards:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._index(lambda number, summary: None)
-        for file, shard, version in zip(self.files, self._shards, self._versions, strict=True):
-            if shard.version != version:
-                raise bad_file(file.given, "it has changed since it was opened")
+        for number, shard in enumerate(self._shards):
+            self._compare(number, shard)
+
+    def check_unchanged(self) -> None:
+        """Indexes again the local files that have a new version, and compares."""
+        numbers = [n for n, file in enumerate(self.files) if not _files.is_remote(file.real)]
+        if not (numbers := [n for n in numbers if self._version_now(n) != self._versions[n]]):
+            return
+        files = [self.files[number] for number in numbers]
+        try:
+            shards = index_shards(files, self._record_format, lambda number, summary: None)
+        except DataError as error:
+            raise file_changed(str(error.path), "it cannot be indexed any more") from error
+        for number, shard in zip(numbers, shards, strict=True):
+            self._compare(number, shard)
+            self._versions[number] = shard.version
+
+    def _version_now(self, number: int) -> tuple[int, int]:
+        try:
+            return _files.version_of(self.files[number].real)
+        except FileNotFoundError:
+            raise file_changed(self.files[number].given, "it is gone") from None
+
+    def _compare(self, number: int, shard: _core.Shard) -> None:
+        if shard.digest != self._digests[number]:
+            raise file_changed(self.files[number].given, "its content differs")
 
     @property
     def compression(self) -> str:
@@ -84,6 +108,9 @@ class RecordSource(Source):
 
     def _place(self, index: int, field: str | None = None) -> Place:
         return self._shards.place(index, self._noun)
+
+    def _check_unchanged(self) -> None:
+        self._shards.check_unchanged()
 
     def _stored_chunking(self) -> _chunking.Chunking | None:
         return self._shards.chunking()

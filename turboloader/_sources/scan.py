@@ -109,6 +109,12 @@ def scan_folder(root: str) -> Found:
             )
         return Found(loose, [], [])
 
+    if loose.count(0) > sum(counts):
+        raise ValueError(
+            f"{plain(root)} holds {loose.count(0)} images of its own, and only {sum(counts)} in "
+            f"folders such as {classes[0]!r}; pass a glob, such as '*.jpg' in that folder, for the "
+            "former, or move them away to load the folders as classes"
+        )
     if loose:
         warn(
             f"{loose.count(0)} image(s) directly in {root} belong to no class and are left out; "

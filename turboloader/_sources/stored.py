@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core, _tensors
+from turboloader._files import Snapshot
 from turboloader._seeds import derive
 from turboloader._sources import cf, fallback
 from turboloader._sources.zarr_keys import ChunkKeys
@@ -23,8 +24,8 @@ class Unfit(Exception):
     """An array cannot give samples. The message completes "it ..."."""
 
 
-class Damaged(Unfit):
-    """It ought to have given some."""
+class Unreadable(Unfit):
+    """It holds samples that cannot be read, so it is never left out unless the user says so."""
 
 
 def has_objects(dtype: np.dtype[Any]) -> bool:
@@ -47,16 +48,20 @@ class InMemory:
 @dataclasses.dataclass(frozen=True, eq=False)
 class InFile:
     path: str
-    version: tuple[int, int] | None
+    snapshot: Snapshot | None  # None if it is open for writing, so that its values may change.
     table: NDArray[np.uint64]  # A row for each chunk: number, offset, size, skipped codecs.
     codecs: Codecs = ()
 
     @classmethod
-    def whole(cls, path: str, version: tuple[int, int] | None, offset: int, size: int) -> "InFile":
-        return cls(path, version, np.array([[0, offset, size, 0]], np.uint64))
+    def whole(cls, path: str, snapshot: Snapshot | None, offset: int, size: int) -> "InFile":
+        return cls(path, snapshot, np.array([[0, offset, size, 0]], np.uint64))
 
     def file(self) -> _core.FileRef:
-        return _core.FileRef(os.fsencode(self.path), self.version)
+        if self.snapshot is None:
+            return _core.FileRef(os.fsencode(self.path))
+        return _core.FileRef(
+            os.fsencode(self.path), self.snapshot.version, self.snapshot.fingerprint
+        )
 
     def grid(self, layout: _core.GridLayout) -> _core.Grid:
         return _core.TableGrid(layout, self.codecs, self.file(), self.table)
@@ -167,7 +172,15 @@ class StoredArray:
             return storage.metadata
         if isinstance(storage, InFolder):
             return storage.keys.metadata
-        return storage.path if isinstance(storage, InFile) and storage.version is None else None
+        return storage.path if isinstance(storage, InFile) and storage.snapshot is None else None
+
+    @property
+    def snapshots(self) -> tuple[Snapshot, ...]:
+        """Those of the files that must not change."""
+        storage = self.storage
+        if isinstance(storage, InFile):
+            return () if storage.snapshot is None else (storage.snapshot,)
+        return storage.open.files if isinstance(storage, InHeap | InLibrary) else ()
 
     def layout(self) -> object:
         """What reading it depends on, for comparison."""

@@ -126,8 +126,11 @@ class TFRecord(RecordSource):
         feature = self._features[field.name]
         kind, is_sequence = feature.kind, feature.is_sequence
         everywhere = feature.records == self._shards.summarised - self._unreadable
-        may_be_absent = self._lenient or field.pad is not None
         width = feature.most if feature.least >= feature.most else None
+        is_bytes = kind is _core.FeatureKind.bytes
+        is_list = is_bytes or (is_sequence and width is None)
+        # An empty list is a list like the others, but an empty array has another shape.
+        may_be_absent = field.pad is not None or (self._lenient and is_list)
 
         def values(form: _core.FeatureForm) -> _core.Values:
             name = encoded(feature.name)
@@ -135,15 +138,20 @@ class TFRecord(RecordSource):
                 records, self._check_crc, name, is_sequence, kind, form, may_be_absent
             )
 
-        is_bytes = kind is _core.FeatureKind.bytes
         if is_bytes and width == 1 and not is_sequence and (everywhere or not may_be_absent):
             return Feed(values(_core.FeatureForm.single), "bytes", codec=codec)
-        if is_bytes or (is_sequence and width is None):
+        if is_list:
             finish: Any = functools.partial(_core.parse_feature, kind=kind, is_sequence=is_sequence)
             return Feed(values(_core.FeatureForm.message), "objects", finish=finish, codec=codec)
-        dtype = np.dtype(kind.name)
+        numbers = functools.partial(
+            Feed,
+            kind="numbers",
+            dtype=np.dtype(kind.name),
+            codec=codec,
+            has_gaps=not everywhere or width is None,
+        )
+        if feature.most == 1 and not is_sequence and field.shape is field.pad is None:
+            return numbers(values(_core.FeatureForm.single), shape=())
         steps = (None,) if is_sequence else ()
-        if width == 1 and everywhere and not is_sequence and field.shape is field.pad is None:
-            return Feed(values(_core.FeatureForm.single), "numbers", dtype, (), codec=codec)
         shape = (*steps, width if everywhere or not may_be_absent else None)
-        return Feed(values(_core.FeatureForm.array), "numbers", dtype, shape, codec=codec)
+        return numbers(values(_core.FeatureForm.array), shape=shape)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _checks, _chunking, _core, _pillow
-from turboloader._errors import listed, no_such_field, warn
+from turboloader._errors import bad_file, no_such_field
 from turboloader._fields import Array, Fields, FieldsArgument
 from turboloader._sources.feed import Feed
 from turboloader._sources.mounting import Mounts
@@ -44,6 +44,7 @@ class WebDataset(RecordSource):
         paths: A file, glob, brace range or list.
         missing: For a sample that lacks one of the fields: "raise" a DataError, or "drop" it.
         fields: Suffixes such as "cls", alternatives such as "jpg;png", and "__key__".
+        ignore_zeros: Accept any run of zeros, as tar's --ignore-zeros does.
         storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
     """
 
@@ -58,6 +59,7 @@ class WebDataset(RecordSource):
         missing: Literal["raise", "drop"] = "raise",
         *,
         fields: FieldsArgument | None = None,
+        ignore_zeros: bool = False,
         storage_options: Mapping[str, Any] | None = None,
         disk_cache_bytes: int = 0,
     ) -> None:
@@ -70,7 +72,7 @@ class WebDataset(RecordSource):
 
         def add_summary(file: int, summary: bytes) -> None:
             list_of_sample, lists, hole = _core.read_members(summary)
-            if hole is not None:
+            if hole is not None and not ignore_zeros:
                 holes[file] = hole
             suffixes = (tuple(decoded(each).split("/")[:-1]) for each in lists)
             own = [numbers.setdefault(each, len(numbers)) for each in suffixes]
@@ -78,11 +80,11 @@ class WebDataset(RecordSource):
 
         self._shards = Shards(paths, "tar", add_summary)
         if holes:
-            where = [f"{self._shards.files[n].given} at byte {at}" for n, at in holes.items()]
-            warn(
-                "samples may be missing, as after a broken download: there are more zeros than "
-                f"usually end a tar in {listed(where, 5)}",
-                self._shards.files[min(holes)].given,
+            file, offset = min(holes.items())
+            raise bad_file(
+                self._shards.files[file].given,
+                f"samples seem to be lost, as after a broken download: from byte {offset} on, "
+                "there are more zeros than end a tar. If the file is sound, pass ignore_zeros=True",
             )
         self._lists = list(numbers)  # Of suffixes. Most samples have the same.
         self._list_of_sample = np.concatenate(by_shard)

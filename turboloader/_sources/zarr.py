@@ -18,7 +18,7 @@ from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, locations
 from turboloader._sources.source import MAX_SAMPLE_BYTES
-from turboloader._sources.stored import Damaged, StoredArray
+from turboloader._sources.stored import StoredArray, Unreadable
 
 _MAX_METADATA_BYTES = 2**26
 _CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
@@ -156,7 +156,7 @@ class _StoredNode(Node):
             return
         chunks = filter(_CHUNK_NAME.fullmatch, self._store.names(self._key))
         if not all(self._store.is_folder(self._below(name)) for name in chunks):
-            raise Damaged("has chunks, but no metadata")
+            raise Unreadable("has chunks, but no metadata")
 
     def describe(self) -> StoredArray:
         metadata = self._metadata

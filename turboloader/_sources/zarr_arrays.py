@@ -17,12 +17,12 @@ from turboloader._errors import require
 from turboloader._sources import cf, fallback
 from turboloader._sources.stored import (
     Codecs,
-    Damaged,
     InFolder,
     InLibrary,
     Shape,
     StoredArray,
     Unfit,
+    Unreadable,
     c_strides,
     variable_length,
 )
@@ -47,7 +47,7 @@ def _essence(metadata: dict[str, Any]) -> str:
 def opener(path: str, key: str, metadata: dict[str, Any], is_zip: bool) -> fallback.Reopen:
     """An array that has been written anew gets another, and so never one that was left open."""
     arguments = (path, key, metadata.get("zarr_format"), _essence(metadata))
-    return fallback.Reopen(_reopen, arguments, ((path, _files.version_of(path)),) if is_zip else ())
+    return fallback.Reopen(_reopen, arguments, (_files.Snapshot.of(path),) if is_zip else ())
 
 
 def _reopen(path: str, key: str, version: int, essence: str) -> Any:
@@ -88,7 +88,7 @@ def describe(
     try:
         return _describe(metadata, folder, open_array, is_local)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError) as error:
-        raise Damaged(
+        raise Unreadable(
             f"has metadata that cannot be read ({type(error).__name__}: {error})"
         ) from None
 
@@ -138,7 +138,7 @@ def _describe(
         and keys is not None
         and keys.separator != (metadata.get("dimension_separator") or ".")
     ):
-        raise Damaged('has its chunks in folders; add "dimension_separator": "/" to its .zarray')
+        raise Unreadable('has its chunks in folders; add "dimension_separator": "/" to its .zarray')
     opened = open_array()  # What zarr cannot read is refused now, and not in some batch.
     element: Any = str if "vlen-utf8" in names else bytes if "vlen-bytes" in names else None
     if "vlen-array" in names:

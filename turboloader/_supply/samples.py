@@ -11,7 +11,7 @@ import torch.utils.data
 
 from turboloader import _core, _generators, _shortage
 from turboloader._arguments import Arguments
-from turboloader._errors import DataError, printable
+from turboloader._errors import DataError, FileChangedError, printable
 from turboloader._seeds import derive
 from turboloader._supply.base import Account, Ticket
 from turboloader._supply.finisher import Finisher
@@ -101,7 +101,7 @@ class MapJob:
                 is_misuse = isinstance(error, IndexError) and self._is_out_of_range(index)
                 if (
                     is_misuse
-                    or isinstance(error, _PROGRAMMING_ERRORS)
+                    or isinstance(error, (*_PROGRAMMING_ERRORS, FileChangedError))
                     or _shortage.is_shortage(error)
                 ):
                     raise
