@@ -209,10 +209,10 @@ def test_replacing_raises_when_nothing_is_good(tmp_path):
         list(indexed([tmp_path / "gone.jpg"] * 5, 2, on_error="replace"))
 
 
-def test_the_first_thousand_faults_are_listed_and_all_are_counted(tmp_path):
-    loader = indexed([tmp_path / "gone.jpg"] * 1100, 64, on_error="skip")
+def test_the_first_thousand_faults_are_listed_and_all_are_counted(tmp_path, paths):
+    loader = indexed([tmp_path / "gone.jpg"] * 1100 + paths[:1], 64, on_error="skip")
     with pytest.warns(UserWarning, match="skipped") as caught:
-        assert list(loader) == []
+        assert len(list(loader)) == 1
     assert (len(loader.errors), loader.stats()["errors"], len(caught)) == (1000, 1100, 6)
 
 

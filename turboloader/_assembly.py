@@ -50,9 +50,6 @@ class Assembly:
         self.uses_gpu = any(isinstance(part, ImagePart) and part.is_on_gpu for part in self._parts)
         self._has_views = any(isinstance(each, tuple) for each in self.by_field)
         self.sample_bytes = sum(part.sample_bytes for part in self._parts)
-        self.is_random = recipe.sample_transform is not None or any(
-            x.is_random for x in self._parts
-        )
         self.unknown_step = next(filter(None, (part.unknown_step for part in self._parts)), None)
         self._in_core: list[Part] = []
         if recipe.sample_transform is not None and any(part.makes_bfloat16 for part in self._parts):

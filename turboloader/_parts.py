@@ -23,7 +23,6 @@ class Part(abc.ABC):
     name: str | None = None
     shape: Shape | None = None  # Of a sample, where that is sure.
     sample_bytes: float = 0
-    is_random = False
     unknown_step: str | None = None  # Of torchvision's, which makes its whole transform Python's.
     channels_last = False
     makes_bfloat16 = False
@@ -58,7 +57,6 @@ class ImagePart(Part):
         self.form = form = program.result
         self.channels_last = program.channels_last
         self.makes_bfloat16 = program.makes_bfloat16
-        self.is_random = program.is_random
         # NumPy casts masks, and finds one type for those of files that differ.
         is_numpys = form.is_mask and (form.dtype is None or form.is_widened or form.mask_cast)
         self.is_on_gpu = has_gpu and program.has_tail and not is_numpys

@@ -61,7 +61,6 @@ class Workers(abc.ABC):
 
 class Supply(abc.ABC):
     is_native = False
-    is_random = False  # As far as we can see.
     checks_indices = False
     num_workers: int
 

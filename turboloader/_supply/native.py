@@ -44,7 +44,6 @@ class NativeSupply(Supply):
         self.close()
         self._recipe = recipe
         self.assembly = Assembly(recipe)
-        self.is_random = self.assembly.is_random
 
     def __reduce__(self) -> tuple[Any, ...]:
         return NativeSupply, (self._recipe, self._arguments)

@@ -86,7 +86,7 @@ class PythonSupply(Supply):
         self._like = like
         self._reserve = Reserve(arguments)
         self.num_workers = arguments.num_workers or 0
-        self.is_random = self.checks_indices = like is not None
+        self.checks_indices = like is not None
 
     def chunking(self) -> Chunking | None:
         return None if self._like is None else self._like.chunking()

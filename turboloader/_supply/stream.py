@@ -112,7 +112,6 @@ class _StreamCrew(Crew):
 
 class StreamSupply:
     is_native = False
-    is_random = False
 
     def __init__(self, dataset: Any, arguments: Arguments) -> None:
         self.dataset = dataset
