@@ -126,3 +126,33 @@ def test_a_dict_of_transforms_must_keep_its_fields_aligned():
             load(sample, transform)
     views = load({"a": IMAGE, "b": IMAGE}, {"a": T.RandomCrop(8), "b": T.RandomCrop(4)})
     assert (views["a"].shape, views["b"].shape) == ((3, 8, 8), (3, 4, 4))
+
+
+PHOTO = PIL.Image.new("RGB", (24, 20))
+PLAIN = {
+    "boxes by their key": {"boxes": torch.tensor([[0, 0, 1, 4]]), "labels": torch.tensor([1])},
+    "COCO's objects": [{"bbox": [0, 0, 1, 4], "category_id": 1}],
+    "a tensor": torch.ones(20, 24, dtype=torch.int64),
+    "a smaller array": np.ones((10, 12), np.uint8),
+    "a PIL mask": PIL.Image.new("L", (24, 20), 7),
+}
+
+
+def first_sample(sample, transform):
+    return next(iter(Loader([sample], transform=transform, collate_fn=lambda batch: batch[0])))
+
+
+@pytest.mark.parametrize("name", PLAIN)
+def test_annotations_of_no_special_type_are_refused_or_left_untouched(name):
+    for flip in (T.RandomHorizontalFlip(), v2.RandomHorizontalFlip()):
+        with pytest.raises(ValueError, match="tv_tensors"):
+            first_sample((PHOTO, PLAIN[name]), flip)
+    with pytest.raises(ValueError, match="tv_tensors"):
+        first_sample({"image": PHOTO, "target": PLAIN[name]}, v2.RandomHorizontalFlip())
+    scaling = v2.Compose([v2.ToImage(), v2.ToDtype(torch.float32, scale=True)])
+    assert first_sample((PHOTO, PLAIN[name]), scaling)[1] is PLAIN[name]
+
+
+def test_a_numpy_image_in_a_dict_is_not_passed_through_v2():
+    with pytest.raises(TypeError, match="ToImage"):
+        first_sample({"image": np.asarray(PHOTO), "label": 1}, v2.RandomHorizontalFlip())

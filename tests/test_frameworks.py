@@ -28,9 +28,9 @@ def test_accumulate_steps_at_the_end_of_each_epoch(accelerate, dataset):
     accelerator = accelerate.Accelerator(cpu=True, gradient_accumulation_steps=4)
     loader = accelerator.prepare(Loader(dataset, 2))
     for _ in range(2):
-        steps = []
+        steps, beside = [], iter(Loader(range(6)))
         for _ in loader:
-            next(iter(Loader(range(1))))  # It ends at once, and must not end our epoch.
+            next(beside)  # It was not prepared, so Accelerate must not listen to it.
             with accelerator.accumulate():
                 steps.append(accelerator.sync_gradients)
         assert steps == [False, False, False, True, False, True]
@@ -88,9 +88,9 @@ ACCELERATE = """
 
     accelerator = accelerate.Accelerator(cpu=True)
     report["unsharded"] = refusal(lambda: iter(accelerator.prepare(Loader(range(8)))))
-    report["sampler"] = refusal(lambda: iter(Loader(range(8), sampler=range(8))))
-    list(Loader(range(8), sampler=data.DistributedSampler(range(8))))
-    list(Loader(range(8), distributed=False))
+    report["sampler"] = refusal(lambda: iter(accelerator.prepare(Loader(range(8), sampler=[0]))))
+    list(accelerator.prepare(Loader(range(8), sampler=data.DistributedSampler(range(8)))))
+    list(accelerator.prepare(Loader(range(8), distributed=False))), list(Loader(range(8)))
 
     def gathered(loader, steps=None):
         batches = zip(range(steps or 99), loader)
@@ -112,7 +112,7 @@ def test_accelerate_gathers_each_sample_once_and_in_order(tmp_path):
     path = write_hdf5(tmp_path / "a.h5", chunked, x=torch.arange(31).numpy())
     for report in reports_of(3, ACCELERATE, tmp_path, path):
         assert "pass distributed=True" in report["unsharded"]
-        assert "use a DistributedSampler" in report["sampler"]
+        assert "in place of the sampler" in report["sampler"]
         for size in (1, 12, 13, 16, 17):
             assert report[f"in order {size}"] == list(range(size))
         for shuffle in (True, "chunks"):
@@ -153,6 +153,9 @@ SEEDS = """
         report[name] = [batch.tolist() for loader in loaders for batch in loader]
     apart = Loader(range(8), 2, True, distributed=True, seed=rank)
     report["apart"] = refusal(lambda: list(apart))
+    if rank == 0:
+        next(iter(Loader(range(30), 5, True, distributed=True)))
+    report["unpaired"] = refusal(lambda: list(Loader(range(30), 5, True, distributed=True)))
 """
 
 
@@ -166,3 +169,5 @@ def test_torchs_seed_governs_and_ranks_that_are_seeded_apart_cover_the_data(tmp_
     assert first["first"][0] != first["first"][1]
     [refusal] = filter(None, [first["apart"], second["apart"]])
     assert "give all ranks the same seed" in refusal
+    [refusal] = filter(None, [first["unpaired"], second["unpaired"]])
+    assert "If one rank uses loaders by itself" in refusal

@@ -68,6 +68,45 @@ def test_a_callback_that_peeks_does_not_move_the_checkpoint(build):
             assert loader.state_dict() == before
 
 
+@pytest.mark.parametrize("build", ORDERS.values(), ids=ORDERS)
+def test_a_peek_at_the_first_step_after_restoring_does_not_bring_the_position_back(build):
+    list(itertools.islice(batches := iter(loader := build()), 4))
+    twin, lengths = restored(build, loader.state_dict()), []
+    for _ in range(3):
+        lengths.append(len([step or peek(twin) for step, _ in enumerate(twin)]))
+    assert lengths == [len(list(batches)), 6, 6]
+
+
+def test_a_sampler_that_counts_its_own_epochs_keeps_the_position_through_a_peek():
+    class Counted:
+        epoch = 0
+
+        def __iter__(self):
+            self.epoch += 1
+            return iter(range(self.epoch, self.epoch + 6))
+
+    def build():
+        return Loader(range(20), 2, sampler=Counted())
+
+    next(batches := iter(loader := build()))
+    peek(twin := restored(build, loader.state_dict()))
+    assert flat(twin) == flat(batches) == [3, 4, 5, 6]
+
+
+def test_two_iterators_side_by_side_are_no_peeks():
+    loader = ORDERS["sharded"]()
+    first, second = zip(*zip(loader, loader, strict=True), strict=True)
+    twin = ORDERS["sharded"]()
+    assert [flat(first), flat(second), flat(loader)] == [flat(twin) for _ in range(3)]
+
+
+def test_a_peek_after_a_samplers_epoch_leaves_that_finished():
+    list(loader := ORDERS["sampler"]())
+    before = loader.state_dict()
+    peek(loader)
+    assert loader.state_dict() == before
+
+
 def test_a_peek_between_named_epochs_loses_no_batch():
     loader = ORDERS["own"]()
     loader.set_epoch(0)
@@ -90,14 +129,15 @@ def test_ranks_shuffle_alike_though_only_one_peeks():
     first, second = (Loader(range(24), 2, True, seed=0, rank=r, world_size=2) for r in range(2))
     orders = set()
     for _ in range(3):
-        peek(first)
+        next(kept := iter(first))
         seen = []
         for batch in first:
-            peek(first)
+            list(itertools.islice(first, 2 if len(seen) > 4 else 1))
             seen += batch.tolist()
         assert sorted(seen + flat(second)) == list(range(24))
         orders.add(tuple(seen))
     assert len(orders) == 3
+    assert next(kept).tolist() == seen[2:4]
 
 
 def test_an_iterator_that_was_left_lying_is_not_what_is_saved():

@@ -196,6 +196,24 @@ def test_a_sampler_that_draws_from_a_global_generator_resumes_its_epoch(sampler)
     assert_same(global_states(), before)
 
 
+def test_only_a_sampler_that_seeds_itself_takes_another_ranks_global_generator(monkeypatch):
+    def seeding(indices):
+        np.random.seed(0)
+        np.random.shuffle(indices)
+
+    def builder(shuffle):
+        return lambda: index_loader(Arrays(x=ROWS), sampler=Shuffling(shuffle))
+
+    loaders = [builder(shuffle)() for shuffle in (np.random.shuffle, seeding)]
+    for loader in loaders:
+        next(batches := iter(loader))
+    states = list(map(saved, loaders))
+    monkeypatch.setenv("RANK", "1")
+    with pytest.raises(ValueError, match="save and load a state on each rank"):
+        restored(builder(np.random.shuffle), states[0])
+    assert flat(restored(builder(seeding), states[1])) == flat(batches)
+
+
 def test_a_random_collate_fn_resumes_on_the_native_path():
     before = torch.get_rng_state()
     check_resumes_from_every_step(

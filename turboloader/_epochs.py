@@ -43,6 +43,8 @@ class Epochs:
         self._loops = Loops()
         self._claimed: tuple[Loop, _Next] | None = None  # The newest loop, and its starting point.
         self._peeks = 0  # In a row.
+        self.claims = 0
+        self.is_prepared = False  # By Accelerate.
 
     @property
     def next_epoch(self) -> int:
@@ -53,6 +55,11 @@ class Epochs:
         if self._followed is not None:
             return self._followed.world_size > 1
         return self._sharding.rank.world_size > 1 and self._sharding.tail != "exact"
+
+    @property
+    def reports_to_accelerate(self) -> bool:
+        """A loader that the script neither prepared nor sharded is no concern of Accelerate."""
+        return (self.is_prepared or self._sharding.is_on) and _frameworks.accelerate_ranks() > 0
 
     def set_epoch(self, epoch: int) -> None:
         self._next = self._next._replace(epoch=_checks.integer("epoch", epoch), was_named=True)
@@ -73,23 +80,30 @@ class Epochs:
         """Refuses to give all ranks all samples where a framework would shard a `DataLoader`."""
         if not self._sharding.is_undecided or (self._followed and self._followed.is_sharded):
             return
-        if (framework := _frameworks.sharding_framework(caller, self._data.is_stream)) is None:
+        framework = _frameworks.sharding_framework(caller, self.is_prepared, self._data.is_stream)
+        if framework is None:
             return
         advice = "pass distributed=True to shard it"
         if self._data.is_stream:
             advice = "an iterable dataset must split itself among the ranks"
         elif self._followed is not None:
-            advice = "use a DistributedSampler, or distributed=True in place of the sampler"
+            advice = "pass distributed=True in place of the sampler, or have that shard itself"
         raise ValueError(
             f"{framework} shards a DataLoader among the ranks, but not a Loader; {advice}. Pass "
             "distributed=False if each rank is to get all that this loader gives it"
         )
 
-    def claim(self) -> Loop:
-        """Starts a loop, which is being asked for its first batch."""
-        before_peek = self._before_peek()
+    def claim(self, earlier_claims: int) -> Loop:
+        """Starts a loop, whose iterator was made after that many others had started.
+
+        If one has started since, the two run side by side, as under `zip`, and neither is a peek.
+        """
+        before_peek = self._before_peek() if earlier_claims == self.claims else None
+        self.claims += 1
         self._peeks += self._claimed is not None and self._claimed[0].is_peek
         self._next = found = before_peek or self._next
+        if before_peek and found.restored and self._followed and not found.was_named:
+            self._followed.rewind(found.epoch)
         epoch = self._coming_epoch()
         if found.restored is not None and found.restored.epoch == epoch:
             start = found.restored
@@ -102,18 +116,30 @@ class Epochs:
             highest_epoch=self._highest_epoch(epoch, found.highest_epoch),
             repeats=max(found.repeats, start.note("repeat", int, 0)),
         )
-        loop = Loop(start, found.was_named)
+        has_moved_on = self._next.highest_epoch is not None and "repeat" not in start.notes
+        loop = Loop(start, found.was_named or has_moved_on)
         self._claimed = (loop, found)
         self._loops.count_request(loop)
         return loop
 
     def count_request(self, loop: Loop) -> None:
         """The loop is being asked for another batch, so it is no peek."""
+        if self._loops.was_interrupted(loop):
+            self._claimed = None
+            if self._sharding.rank.world_size > 1 and not self._next.was_named:
+                self._next = self._next._replace(epoch=loop.start.epoch + 1)  # As on other ranks.
         self._loops.count_request(loop)
         self._peeks = 0
 
-    def claim_schedule(self, checks_indices: bool) -> tuple[Loop, Schedule]:
-        seed, loop = self.seeding.seed, self.claim()
+    def check_ranks_agree(self, loop: Loop) -> None:
+        """Is called with the last batch of each loop."""
+        if self._sharding.must_shuffle_alike:
+            self.seeding.check_order(loop.start.epoch)
+
+    def claim_schedule(
+        self, checks_indices: bool, earlier_claims: int = 0
+    ) -> tuple[Loop, Schedule]:
+        seed, loop = self.seeding.seed, self.claim(earlier_claims)
         schedule: Schedule
         if self._followed is None:
             schedule = self._own_schedule(loop, seed)
@@ -168,8 +194,8 @@ class Epochs:
         if self._claimed is None or self._peeks >= _MAX_PEEKS_IN_A_ROW:
             return None
         loop, found = self._claimed
-        is_shared = found.was_named or self._sharding.rank.world_size > 1
-        if not (loop.is_peek and (found.restored or (is_shared and not loop.is_open))):
+        is_sharded = self._sharding.rank.world_size > 1
+        if not (loop.is_peek and (found.restored or found.was_named or is_sharded)):
             return None
         if self._next.was_named:
             return found._replace(epoch=self._next.epoch, was_named=True)

@@ -24,11 +24,16 @@ def accelerate_ranks() -> int:
     return int(state.PartialState().num_processes) if state and state.is_initialized() else 0
 
 
-def sharding_framework(caller: str, is_iterable: bool) -> str | None:
+def sharding_framework(caller: str, is_prepared: bool, is_iterable: bool) -> str | None:
     """The framework that would shard a `DataLoader` which the module `caller` iterates over."""
     if caller.startswith(_LIGHTNING):
         return "Lightning" if ranks.of_process().world_size > 1 and not is_iterable else None
-    return "Accelerate" if accelerate_ranks() > 1 else None
+    return "Accelerate" if is_prepared and accelerate_ranks() > 1 else None
+
+
+def is_preparing(caller: str) -> bool:
+    """Whether `Accelerator.prepare` is asking if something is a `DataLoader`."""
+    return caller == "accelerate.accelerator"
 
 
 def refuse_rebuilding(caller: str, has_own_work: bool) -> None:

@@ -203,6 +203,13 @@ class Loader:
         self._ledger = Ledger(on_error)
         self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` reads this, which is the only sign that Accelerate prepares a loader."""
+        if _frameworks.is_preparing(_frameworks.calling_module()):
+            self._epochs.is_prepared = True
+        return type(self)
+
     @property
     def dataset(self) -> Any:
         """The given data set, or the source that a path was opened as."""

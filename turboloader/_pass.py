@@ -62,6 +62,7 @@ class Pass(abc.ABC):
 
     def __init__(self, owner: Owner) -> None:
         self._owner = owner
+        self._earlier_claims = owner.epochs.claims
         self._faults = itertools.count()
         self._closed = False
         self._delivered = 0.0  # When the last batch was.
@@ -142,7 +143,7 @@ class Pass(abc.ABC):
         """Of the batch being delivered. It depends on where that stands in the epoch."""
 
     def _tell_accelerate(self) -> None:
-        if self._accelerate_status is None and _frameworks.accelerate_ranks():
+        if self._accelerate_status is None and self._owner.epochs.reports_to_accelerate:
             self._accelerate_status = _frameworks.begin_accelerate_epoch(self._unpadded_size())
         if self._accelerate_status is not None:
             self._accelerate_status.end_of_dataloader = self._is_last_batch()
@@ -232,7 +233,9 @@ class IndexedPass(Pass):
 
             self._supply = DeviceSupply(self._supply, data.arguments.device)
         self._skipped_batches = 0
-        self._loop, self._schedule = self._owner.epochs.claim_schedule(self._supply.checks_indices)
+        self._loop, self._schedule = self._owner.epochs.claim_schedule(
+            self._supply.checks_indices, self._earlier_claims
+        )
         return self._schedule
 
     def _next_batch(self) -> Any:
@@ -291,6 +294,8 @@ class IndexedPass(Pass):
         self._owner.ledger.add_wait(time.perf_counter() - start - workers.finishing_seconds)
         if schedule[schedule.spent + 1] is None:  # The caller may never ask for the end.
             self._stop_workers()
+            assert self._loop is not None
+            self._owner.epochs.check_ranks_agree(self._loop)
         return makings
 
 
@@ -330,7 +335,7 @@ class StreamPass(Pass):
     def _claim(self) -> "Stream":
         epochs = self._owner.epochs
         seed = epochs.seeding.seed
-        self._loop = loop = epochs.claim()
+        self._loop = loop = epochs.claim(self._earlier_claims)
         loop.progress = self._stream = stream = self._supply.open(loop.start, seed)
         self._finish: Callable[[Any, Account], Any] = stream.finish
         if (device := self._owner.data.arguments.device) is not None:

@@ -86,7 +86,9 @@ class Followed:
         """Gets ready for the pass that follows the bookmark. Its place is found when it starts."""
         for name in ("rank", "count", "crc"):
             bookmark.note(name, int)
-        saved, own = self.saved_generators(bookmark), self.own_generator
+        saved, own = generator_states.saved_in(bookmark), self.own_generator
+        if bookmark.note("rank", int, self.rank) != self.rank and not self._may_share(saved):
+            check_own_rank(bookmark, self.rank, "a sampler's random generator")
         if bookmark.delivered and not bookmark.finished:
             self._check_resumable(bookmark)
         self._go_to(bookmark.epoch)
@@ -106,20 +108,23 @@ class Followed:
             return {}
         return {"rank": self.rank, "generator": generator_states.of_torch(own).save()}
 
-    def saved_generators(self, bookmark: Bookmark) -> dict[str, str]:
-        """Another rank's would make all ranks draw alike, which is right only if they did."""
-        notes = (name for name in generator_states.NOTES if name in bookmark.notes)
-        saved = {name: bookmark.note(name, str) for name in notes}
-        is_shared = list(saved) == ["generator"] and self._is_seeded_as(saved["generator"])
-        if saved and not (is_shared or self.is_sharded):
-            check_own_rank(bookmark, self.rank, "a sampler's random generator")
-        return saved
+    def rewind(self, epoch: int) -> None:
+        """Undoes a peek, if the sampler counts its epochs by itself."""
+        if not any(hasattr(layer, "set_epoch") for layer in self._layers()):
+            self._go_to(epoch)
 
-    def _is_seeded_as(self, saved: str) -> bool:
-        if (own := self.own_generator) is None:
-            return False
-        generator_states.of_torch(theirs := type(own)(own.device)).load(saved)
-        return bool(theirs.initial_seed() == own.initial_seed())
+    def _may_share(self, saved: dict[str, str]) -> bool:
+        """Another rank's generators make all ranks draw alike, which is right only if they did."""
+        if not saved:
+            return True
+        if (own := self.own_generator) is not None and list(saved) == ["generator"]:
+            generator_states.of_torch(theirs := type(own)(own.device)).load(saved["generator"])
+            return bool(theirs.initial_seed() == own.initial_seed())
+        # A sampler that seeds the global generators gives the same, whatever state they are in.
+        return self._first_items() == self._first_items()
+
+    def _first_items(self) -> str:
+        return repr(list(itertools.islice(self.sampler, 64)))
 
     def _check_resumable(self, bookmark: Bookmark) -> None:
         before = bookmark.stages[-1].world_size
@@ -205,7 +210,7 @@ class FollowedSchedule(Schedule):
 
     @contextlib.contextmanager
     def _same_draws(self) -> Iterator[None]:
-        own, saved = self._followed.own_generator, self._followed.saved_generators(self._start)
+        own, saved = self._followed.own_generator, generator_states.saved_in(self._start)
         generators = generator_states.by_note(own)
         before = {name: generator.get_bytes() for name, generator in generators.items()}
         for name in saved.keys() & generators.keys():

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from turboloader._order.state import damaged
+from turboloader._order.state import Bookmark, damaged
 
 
 class Generator(NamedTuple):
@@ -48,7 +48,11 @@ def _as_json(get: Callable[[], Any], restore: Callable[[Any], object]) -> Genera
 
 _NUMPY = _as_json(lambda: np.random.get_state(legacy=False), np.random.set_state)
 _PYTHON = _as_json(random.getstate, lambda x: random.setstate((x[0], tuple(x[1]), x[2])))
-NOTES = ("generator", "numpy_generator", "python_generator")
+_NOTES = ("generator", "numpy_generator", "python_generator")
+
+
+def saved_in(bookmark: Bookmark) -> dict[str, str]:
+    return {name: bookmark.note(name, str) for name in _NOTES if name in bookmark.notes}
 
 
 def by_note(own: Any) -> dict[str, Generator]:

@@ -34,11 +34,11 @@ class Loop:
 
     def interrupts(self, other: "Loop") -> bool:
         """Whether this loop only looked at the data, while the other is the one that trains."""
-        if not other.is_open or other.bookmark().finished:
+        if not other.is_open:
             # A script that names its epochs would have named this one, had it begun to train.
             return self.is_peek and not self.is_open and other.was_named and not self.was_named
         if self.is_open:
-            return self.is_peek and not other.is_peek
+            return self.is_peek and not (other.is_peek or other.bookmark().finished)
         return self.requests <= other.requests
 
 
@@ -53,6 +53,16 @@ class Loops:
     def training(self) -> Loop | None:
         latest, earlier = self._latest, self._earlier
         return earlier if latest and earlier and latest.interrupts(earlier) else latest
+
+    def was_interrupted(self, loop: Loop) -> bool:
+        """Whether another loop has only looked at the data since this one's last batch."""
+        latest = self._latest
+        return (
+            latest is not None
+            and latest is not loop
+            and not latest.is_open
+            and self.training is loop
+        )
 
     def count_request(self, loop: Loop) -> None:
         if loop is not self._latest:

@@ -9,6 +9,13 @@ from turboloader._order import ranks
 
 # How many sharded loaders this process has built, by the dataset's size and the given rank.
 _built: collections.Counter[object] = collections.Counter()
+# How many shuffled epochs they have finished, by the dataset's size.
+_finished: collections.Counter[object] = collections.Counter()
+
+
+def _key(name: str) -> str:
+    restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT")  # The store can outlive one.
+    return f"turboloader/{restarts}/{name}"
 
 
 class Seeding:
@@ -30,6 +37,7 @@ class Seeding:
         self._order_seed: int | None = None  # Where it differs from the seed.
         self._generator = generator
         self._sharding = sharding
+        self._size = size
         self._name: str | None = None  # The same on all ranks. It is None once they have agreed.
         if sharding.is_on:
             _built[size, sharding.given] += 1
@@ -40,8 +48,7 @@ class Seeding:
         if self._seed is None:
             self._seed = _seeds.choose_seed(None, self._generator)
         if self._name is not None and (store := ranks.group_store()) is not None:
-            restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT")  # The store can outlive one.
-            self._seed = self._agree(store, f"turboloader/{restarts}/{self._name}", self._seed)
+            self._seed = self._agree(store, _key(self._name), self._seed)
             self._name = None
         return self._seed
 
@@ -57,6 +64,20 @@ class Seeding:
     def restore(self, seed: int, order_seed: int | None) -> None:
         self._seed, self._order_seed = seed, order_seed
         self._is_given, self._is_restored = False, True
+
+    def check_order(self, epoch: int) -> None:
+        """Raises if another rank has finished its epoch in another order. No rank has to wait."""
+        if (store := ranks.group_store()) is None:
+            return
+        _finished[self._size] += 1
+        own = f"epoch {epoch} of seed {self.order_seed}"
+        key = _key(f"{self._size}/finished/{_finished[self._size]}")
+        if (first := store.compare_set(key, "", own).decode()) != own:
+            raise ValueError(
+                f"this rank has loaded {own} and another {first}, so they have repeated some "
+                "samples and missed others. If one rank uses loaders by itself, give them "
+                "distributed=False; or pass seed= and call set_epoch before each epoch"
+            )
 
     def _agree(self, store: Any, key: str, own: int) -> int:
         if self._is_given or self._is_restored:

@@ -1,12 +1,15 @@
 """Finds what lies on an image in the sample of a Python dataset: masks, boxes and the like."""
 
 import sys
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import PIL.Image
 
 from turboloader import _nesting, _tensors
+
+_KEYS = {"bbox", "bboxes", "boxes", "keypoints", "mask", "masks", "segmentation"}
 
 
 def size_of(value: Any) -> tuple[int, ...] | None:
@@ -18,18 +21,31 @@ def size_of(value: Any) -> tuple[int, ...] | None:
     return tuple(value.shape[-2:]) if _tensors.is_tensor(value) and value.ndim >= 2 else None
 
 
+def is_tv_tensor(value: Any) -> bool:
+    tv_tensors = sys.modules.get("torchvision.tv_tensors")
+    return tv_tensors is not None and isinstance(value, tv_tensors.TVTensor)
+
+
 def is_typed(value: Any) -> bool:
     """Returns whether its type says that it has a place on an image, or is an image."""
-    tv_tensors = sys.modules.get("torchvision.tv_tensors")
-    is_tv_tensor = tv_tensors is not None and isinstance(value, tv_tensors.TVTensor)
-    return is_tv_tensor or isinstance(value, PIL.Image.Image)
+    return is_tv_tensor(value) or isinstance(value, PIL.Image.Image)
 
 
 def _covers(value: Any, size: tuple[int, ...] | None) -> bool:
-    """Returns whether it is an array with a value for each pixel of an image of that size."""
+    """Returns whether it is an array for the pixels of such an image, or for blocks of them."""
     if size is None or size_of(value) is None:
         return False
-    return size in (size_of(value), tuple(value.shape[-2:]))
+    sizes = {size, *((size[0] // n, size[1] // n) for n in (2, 4, 8) if min(size) > 4 * n)}
+    return not sizes.isdisjoint([size_of(value), tuple(value.shape[-2:])])
+
+
+def _named(value: Any) -> Iterator[Any]:
+    """Yields the items whose keys say that they lie on an image, as "boxes" does."""
+    if isinstance(value, Mapping):
+        yield from (item for key, item in value.items() if key in _KEYS and item is not None)
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _named(item)
 
 
 def annotations_in(rest: Any, image: Any) -> list[Any]:
@@ -42,7 +58,7 @@ def annotations_in(rest: Any, image: Any) -> list[Any]:
         return value
 
     _nesting.map_within(note, rest)
-    return found
+    return found + [each for each in _named(rest) if not annotations_in([each], image)]
 
 
 def are_alike_images(first: Any, second: Any) -> bool:

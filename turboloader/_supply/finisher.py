@@ -10,7 +10,13 @@ import torch.utils.data
 from turboloader import _nesting, _tensors
 from turboloader._arguments import Arguments
 from turboloader._seeds import derive, sample_rng
-from turboloader._supply.annotations import annotations_in, are_alike_images, is_typed, size_of
+from turboloader._supply.annotations import (
+    annotations_in,
+    are_alike_images,
+    is_tv_tensor,
+    is_typed,
+    size_of,
+)
 from turboloader.transforms import _alignment
 from turboloader.transforms._alone import is_mask, run_on_image
 from turboloader.transforms._base import Compose, Transform
@@ -87,6 +93,17 @@ class _ImageTransform:
                 "with v2.ToImage(), or use turboloader.transforms"
             )
 
+    def check_v2_moves(self, image: Any, rest: Any) -> None:
+        """v2 passes plain tensors through, and takes each PIL image for a picture."""
+        self.check_takes(image)
+        for each in annotations_in(rest, image) if self.moves else []:
+            if not (is_tv_tensor(each) or (is_typed(each) and are_alike_images(image, each))):
+                raise ValueError(
+                    f"{self.moves[0].name} cannot tell how to move the sample's "
+                    f"{type(each).__name__}; wrap it in one of torchvision's tv_tensors, such as "
+                    "Mask, BoundingBoxes or Image"
+                )
+
     def with_rest(self, image: Any, rest: Any, key: int) -> tuple[Any, Any]:
         """Transforms an image, and the masks in the rest of its sample."""
         size = size_of(image)
@@ -129,6 +146,10 @@ class _ImageTransform:
 def _transform_sample(transform: _ImageTransform, sample: Any, key: int) -> Any:
     if isinstance(sample, Mapping):
         if transform.is_v2:
+            items = {name: x for name, x in sample.items() if size_of(x) is not None}
+            name = next((name for name, x in items.items() if is_typed(x)), next(iter(items), None))
+            if name is not None:
+                transform.check_v2_moves(items[name], {**sample, name: None})
             return transform.function(sample if isinstance(sample, dict) else dict(sample))
         raise ValueError(
             f"transform needs to know which of {list(sample)} holds the images; "
@@ -137,10 +158,12 @@ def _transform_sample(transform: _ImageTransform, sample: Any, key: int) -> Any:
     if not isinstance(sample, tuple | list):
         return transform(sample, key)
     first, *rest = sample
-    # With mere labels beside it, the image goes alone: a v2.Compose may hold v1 steps and plain
-    # functions, and v2.ToImage would take an array of labels for an image.
-    if transform.is_v2 and (transform.has_v2_subclass or annotations_in(rest, first)):
-        transform.check_takes(first)
+    # Unless something must follow, the image goes alone: a v2.Compose may hold v1 steps and plain
+    # functions, and v2.ToImage would take an array of labels or a plain mask for an image.
+    found = annotations_in(rest, first) if transform.is_v2 else []
+    must_follow = any(map(is_tv_tensor, found)) or (found and transform.moves)
+    if transform.is_v2 and (transform.has_v2_subclass or must_follow):
+        transform.check_v2_moves(first, rest)
         results = transform.function(*sample) if rest else [transform.function(first)]
         is_alike = isinstance(results, tuple | list) and len(results) == len(sample)
         return _nesting.same_sequence(sample, list(results)) if is_alike else results

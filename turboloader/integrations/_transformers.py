@@ -52,12 +52,9 @@ class _Evaluation(DataLoaderStateMixin):  # type: ignore[misc]
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Any]:
+        self.begin()
         try:
             for count, batch in enumerate(self._loader, 1):
-                if (
-                    count == 1
-                ):  # Accelerate listens to the last that began, so we follow the Loader.
-                    self.begin()
                 self.end_of_dataloader = count == len(self)
                 yield batch
         finally:
@@ -144,8 +141,7 @@ class Trainer(transformers.Trainer):
         )
         if args.world_size > 1:
             batches = BatchSamplerShard(batches, args.world_size, args.process_index)
-        own = {"batch_sampler": batches, "distributed": False}
-        loader = self._build(dataset, own | self._eval_options)
+        loader = self._build(dataset, {"batch_sampler": batches, **self._eval_options})
         return _Evaluation(loader, size * args.world_size, args.dataloader_drop_last)
 
     def _build(self, dataset: Any, options: Mapping[str, Any]) -> Loader:
