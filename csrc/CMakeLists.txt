@@ -110,6 +110,7 @@ add_library(turboloader_core STATIC
   formats/tfrecord.cpp
   formats/tiling.cpp
   formats/webdataset.cpp
+  formats/webdataset_index.cpp
   formats/zarr_grid.cpp
   gpu/jpeg_packing.cpp
   gpu/packer.cpp

@@ -3,12 +3,13 @@
 import json
 import re
 
+import h5py
 import numpy as np
 import PIL.Image
 import pytest
 import zarr
 from helpers import encode, picture
-from writers import example, write_hdf5, write_tar, write_tfrecord
+from writers import example, npy_bytes, write_hdf5, write_tar, write_tfrecord
 
 from turboloader._cli import main
 
@@ -128,3 +129,91 @@ def test_inspect_sees_numbered_groups_and_stray_members(tmp_path, capsys):
         assert main(["inspect", str(path), "--json"]) == 0
         report = json.loads(capsys.readouterr().out)
         assert (report["samples"], option in report["code"]) == (samples, True)
+
+
+def inspected(path, capsys):
+    assert main(["inspect", str(path), "--json"]) == 0
+    report, scope = json.loads(capsys.readouterr().out), {}
+    exec(report["code"] or "", scope)
+    return report, scope.get("loader")
+
+
+@pytest.mark.parametrize(
+    ("groups", "pattern"),
+    [
+        (["data/demo_0", "data/demo_1", "data/demo_10"], "data/demo_*"),
+        (["s1/trial_1", "s1/trial_2", "s2/trial_7"], "s*/trial_*"),
+        (["runs/lift", "runs/pour", "runs/push"], "runs/*"),
+    ],
+)
+def test_inspect_takes_all_episodes_beside_other_arrays(groups, pattern, tmp_path, capsys):
+    arrays = {"mask/train": np.array([b"demo_0"]), "mask/valid": np.array([b"demo_1"])}
+    for length, group in zip((5, 7, 4), groups, strict=True):
+        arrays |= {f"{group}/{name}": ROWS[:length] for name in ("obs/x", "next_obs/x", "actions")}
+    report, loader = inspected(write_hdf5(tmp_path / "a.h5", **arrays), capsys)
+    assert f"groups={pattern!r}" in report["code"]
+    assert [len(field) for field in next(iter(loader))] == [16] * 3
+
+
+def test_inspect_takes_the_training_split_alone(tmp_path, capsys):
+    arrays = {f"{split}/{name}": ROWS for split in ("test", "train") for name in "xy"}
+    report, _ = inspected(write_hdf5(tmp_path / "a.h5", **arrays), capsys)
+    assert "fields=['train/x', 'train/y']" in report["code"]
+
+
+def test_inspect_leaves_out_times_whose_origins_differ(tmp_path, capsys):
+    for n in range(2):
+        with h5py.File(write_hdf5(tmp_path / f"{n}.nc", x=ROWS, time=np.arange(12)), "r+") as file:
+            file["time"].attrs["units"] = f"days since 202{n}-01-01"
+    assert next(iter(inspected(tmp_path, capsys)[1])).shape == (24, 10)
+
+
+def ragged_tar(at):
+    return write_tar(at / "a.tar", [(f"{n}.npy", npy_bytes(np.ones(n + 1))) for n in range(3)])
+
+
+@pytest.mark.parametrize(
+    ("write", "doubt"),
+    [
+        (
+            lambda at: write_hdf5(
+                at / "a.h5ad", **{"X/data": ROWS[0], "X/indices": ROWS[0], "X/indptr": [0, 10]}
+            ),
+            "X is a sparse matrix",
+        ),
+        (
+            lambda at: write_hdf5(at / "a.h5", **{f"image_{n}": ROWS for n in range(20)}),
+            "of its own",
+        ),
+        (lambda at: write_hdf5(at / "a.h5", **{f"{x}/y": ROWS for x in "abc"}), "of its own"),
+        (
+            lambda at: write_tar(at / "a.tar", [(f"v1.{n}.jpg", JPEG) for n in range(4)]),
+            "of its own",
+        ),
+        (
+            lambda at: write_tar(at / "a.tar", [("0.jpg", JPEG), ("0_mask.png", JPEG)]),
+            "seem to be masks",
+        ),
+        (lambda at: [write_npy(at / f"{x}.npy") for x in "xy"] and at, "may be shards"),
+        (ragged_tar, "first batch fails"),
+    ],
+)
+def test_inspect_prints_no_line_that_may_be_wrong(write, doubt, tmp_path, capsys):
+    assert main(["inspect", str(write(tmp_path))]) == 0
+    printed = capsys.readouterr().out
+    assert doubt in printed
+    assert "Loader(" not in printed
+
+
+def test_inspect_shows_the_classes(folder, capsys):
+    assert main(["inspect", str(folder)]) == 0
+    assert "3 classes, numbered from 0: class0, class1, class2" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("labels", [4, 3])
+def test_a_tar_in_which_no_sample_is_whole_is_bad(labels, tmp_path, capsys):
+    members = [(f"images/{n}.jpg", JPEG) for n in range(4)]
+    path = write_tar(tmp_path / "a.tar", members + [(f"y/{n}.cls", b"1") for n in range(labels)])
+    for command in ("check", "inspect"):
+        assert main([command, str(path)]) == 1
+        assert "no sample is whole: none has both jpg, cls" in "".join(capsys.readouterr())

@@ -10,7 +10,7 @@ PYTHON_LAYERS = """
     _core _urls _checks _stats _generators _nesting _patches
     _cpus _errors _shortage _tensors _cache_folder
     _seeds _fields _devices _collate _remote
-    _files _chunking _cuda
+    _files _levels _chunking _cuda
     _pillow _order
     transforms _frameworks
     _sources _arguments

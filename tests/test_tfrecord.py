@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+from google.protobuf import descriptor_pb2, message_factory
 from helpers import run_python
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -250,3 +251,33 @@ def test_small_records_are_the_same_read_together_or_alone(tmp_path, io_uring):
     size = sum(path.stat().st_size for path in tmp_path.iterdir())
     printed = run_python(script, tmp_path, env={"TURBOLOADER_IO_URING": io_uring})
     assert printed == f"15000 {size}\n1.tfrecord 0\n"
+
+
+def serialized(array):
+    """Has protobuf write what tf.io.serialize_tensor does."""
+    file = descriptor_pb2.FileDescriptorProto(name="tensor.proto", syntax="proto3")
+    kinds = descriptor_pb2.FieldDescriptorProto
+    file.message_type.add(name="Dim").field.add(name="size", number=1, type=kinds.TYPE_INT64)
+    file.message_type.add(name="Shape").field.add(
+        name="dim", number=2, type_name="Dim", label=kinds.LABEL_REPEATED
+    )
+    fields = file.message_type.add(name="Tensor").field
+    fields.add(name="dtype", number=1, type=kinds.TYPE_INT32)
+    fields.add(name="shape", number=2, type_name="Shape")
+    fields.add(name="content", number=4, type=kinds.TYPE_BYTES)
+    return message_factory.GetMessages([file])["Tensor"](
+        dtype={"float32": 1, "uint8": 4, "int64": 9, "float16": 19}[array.dtype.name],
+        shape={"dim": [{"size": size} for size in array.shape]},
+        content=array.tobytes(),
+    ).SerializeToString()
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
+@pytest.mark.parametrize("shape", [(), (0, 2), (4, 4, 3), (300,)])
+def test_a_serialized_tensor_comes_without_its_header(dtype, shape, tmp_path):
+    arrays = np.random.default_rng(0).integers(0, 99, (3, *shape)).astype(dtype)
+    path = write_tfrecord(tmp_path / "a", [example(x=serialized(each)) for each in arrays])
+    assert_equal(read_all(path, fields=Array("x", dtype)), arrays)
+    assert_equal(read_all(path, fields=Array("x", "float64")), arrays.astype("float64"))
+    assert_equal(read_all(path, fields=Array("x", shape=-1)), arrays.reshape(3, arrays[0].size))
+    assert TFRecord(path, fields="x")[0] == serialized(arrays[0])

@@ -362,6 +362,9 @@ class FeatureForm(enum.Enum):
 def parse_feature(message: bytes, kind: FeatureKind, is_sequence: bool) -> Any: ...
 def read_features(summary: bytes) -> tuple[int, list[tuple[bytes, bool, int, int, int, int]]]: ...
 
+class SerializedTensors(Values):
+    def __init__(self, values: Values) -> None: ...
+
 class Payloads(Values):
     def __init__(self, records: Records, check_crc: bool) -> None: ...
 
@@ -384,13 +387,26 @@ class MemberForm(enum.Enum):
     integer = ...
     npy = ...
 
-def read_members(summary: bytes) -> tuple[NDArray[np.uint32], list[bytes], int | None]: ...
+integer_endings: list[str]
+
+class MemberSummary:
+    hole: int | None
+    list_of_record: NDArray[np.uint32]
+    sample_of_record: NDArray[np.uint32]
+    links: NDArray[np.uint64]
+    lists: list[bytes]
+    non_integers: dict[bytes, int]
+    def __init__(self, stored: bytes) -> None: ...
 
 class MemberRequest:
     def __init__(self, suffix: bytes, form: MemberForm, gzipped: bool) -> None: ...
 
 class MemberValues(Values):
-    def __init__(self, records: Records, choices: Sequence[MemberRequest]) -> None: ...
+    def __init__(
+        self, records: Records, choices: Sequence[MemberRequest], links: NDArray[np.uint64]
+    ) -> None: ...
+
+def png_samples(data: bytes) -> NDArray[Any]: ...
 
 class ColorMode(enum.Enum):
     other = ...
@@ -437,6 +453,7 @@ class ArrayImageField(Field):
         mode: ColorMode,
         pipelines: Sequence[Pipeline],
         cache: SampleCache | None,
+        is_transposed: bool,
     ) -> None: ...
 
 class ImageField(Field):

@@ -8,7 +8,7 @@ import numpy as np
 
 from turboloader import _checks, _tensors
 
-# The Pillow modes that an image can be decoded to, and their channels.
+# The modes that an image can be decoded to, and their channels. All but the last two are Pillow's.
 CHANNELS = {
     "RGB": 3,
     "L": 1,
@@ -19,8 +19,14 @@ CHANNELS = {
     "HSV": 3,
     "I;16": 1,
     "F": 1,
+    "RGB;16": 3,
+    "RGBA;16": 4,
 }
 MODES_WITH_ALPHA = ("RGBA", "LA")
+
+
+def type_of_mode(mode: str | None) -> np.dtype[Any]:
+    return np.dtype("float32" if mode == "F" else "uint16" if ";16" in (mode or "") else "uint8")
 
 
 def _check_name(field: "Image | Mask | Array") -> None:

@@ -7,6 +7,7 @@ import fnmatch
 import functools
 import glob as local_glob
 import os
+import pathlib
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
@@ -96,6 +97,10 @@ def is_zarr_folder(path: str) -> bool:
 
 def realpath(path: str) -> str:
     return path.rstrip("/") if is_remote(path) else os.path.realpath(path)
+
+
+def absolute(path: str) -> str:
+    return path.rstrip("/") if is_remote(path) else str(pathlib.Path(path).absolute())
 
 
 def version_of(path: str) -> tuple[int, int]:

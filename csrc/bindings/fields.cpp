@@ -41,6 +41,21 @@ py::object load(const Field& field, uint64_t index, const ReadOptions& options) 
   return to_python(std::move(array));
 }
 
+// All the bits and channels of a PNG, as H,W,C. Pillow keeps 16 bits only for one channel.
+py::array png_samples(Bytes bytes) {
+  const std::unique_ptr<ImageDecoder> decoder = kPngCodec.open(bytes);
+  const Size size = decoder->size();
+  DecoderTools tools;
+  const ImageView image =
+      decoder->decode({{0, 0, size.width, size.height}}, ColorMode::kClasses, tools);
+  Array array =
+      Array::allocate({image.dtype,
+                       {static_cast<uint64_t>(size.height), static_cast<uint64_t>(size.width),
+                        static_cast<uint64_t>(image.channels)}});
+  copy_bytes(image.row(0), image.bytes(), array.data.get());
+  return to_numpy(std::move(array));
+}
+
 }  // namespace
 
 void bind_fields(py::module_& module) {
@@ -51,6 +66,8 @@ void bind_fields(py::module_& module) {
       .value("RGBA", ColorMode::kRgba)
       .value("classes", ColorMode::kClasses)
       .finalize();
+
+  module.def("png_samples", png_samples, "data"_a);
 
   py::class_<ReadOptions>(module, "ReadOptions")
       .def(py::init([](uint64_t max_bytes, uint64_t cache_bytes, size_t read_ahead) {
@@ -80,8 +97,8 @@ void bind_fields(py::module_& module) {
       .def(py::init<ValuesPtr, Cache>(), "values"_a, "cache"_a = nullptr);
   py::classh<NextViewField, Field>(module, "NextViewField").def(py::init());
   py::classh<ArrayImageField, Field>(module, "ArrayImageField")
-      .def(py::init<ValuesPtr, Layout, ColorMode, Pipelines, Cache>(), "values"_a, "layout"_a,
-           "mode"_a, "pipelines"_a, "cache"_a);
+      .def(py::init<ValuesPtr, Layout, ColorMode, Pipelines, Cache, bool>(), "values"_a, "layout"_a,
+           "mode"_a, "pipelines"_a, "cache"_a, "is_transposed"_a);
   py::classh<ImageField, Field>(module, "ImageField")
       .def(py::init([](ValuesPtr values, Pipelines pipelines, ColorMode mode, uint64_t max_bytes,
                        py::object fallback, Cache cache, std::shared_ptr<NoteStore> notes,

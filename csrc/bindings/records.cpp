@@ -121,6 +121,8 @@ void bind_tfrecord(py::module_& module) {
         return py::make_tuple(all.unreadable, features);
       },
       "summary"_a);
+  py::classh<SerializedTensors, Values>(module, "SerializedTensors")
+      .def(py::init<ValuesPtr>(), "values"_a);
   py::classh<Payloads, Values>(module, "Payloads")
       .def(py::init<RecordsPtr, bool>(), "records"_a, "check_crc"_a);
   py::classh<FeatureValues, Values>(module, "FeatureValues")
@@ -141,19 +143,41 @@ void bind_webdataset(py::module_& module) {
       .value("integer", MemberForm::kInteger)
       .value("npy", MemberForm::kNpy)
       .finalize();
-  module.def(
-      "read_members",
-      [](Bytes stored) {
-        const MemberSummary all(stored);
-        py::list lists;
-        for (const std::string& list : all.lists) lists.append(py::bytes(list));
-        return py::make_tuple(to_numpy(all.list_of_sample), lists, all.hole);
-      },
-      "summary"_a);
+  module.attr("integer_endings") = kIntegerEndings;
+  py::class_<MemberSummary>(module, "MemberSummary")
+      .def(py::init<Bytes>(), "stored"_a)
+      .def_readonly("hole", &MemberSummary::hole)
+      .def_property_readonly("list_of_record",
+                             [](const MemberSummary& all) { return to_numpy(all.list_of_record); })
+      .def_property_readonly(
+          "sample_of_record",
+          [](const MemberSummary& all) { return to_numpy(all.sample_of_record); })
+      .def_property_readonly("links",
+                             [](const MemberSummary& all) {
+                               const auto count = static_cast<py::ssize_t>(all.links.size());
+                               return IndexArray(
+                                   {count, py::ssize_t{4}},
+                                   reinterpret_cast<const uint64_t*>(all.links.data()));
+                             })
+      .def_property_readonly("lists",
+                             [](const MemberSummary& all) {
+                               return std::vector<py::bytes>(all.lists.begin(), all.lists.end());
+                             })
+      .def_property_readonly("non_integers", [](const MemberSummary& all) {
+        py::dict counts;
+        for (const auto& [suffix, count] : all.non_integers) counts[py::bytes(suffix)] = count;
+        return counts;
+      });
   py::class_<MemberRequest>(module, "MemberRequest")
       .def(py::init<std::string, MemberForm, bool>(), "suffix"_a, "form"_a, "gzipped"_a);
   py::classh<MemberValues, Values>(module, "MemberValues")
-      .def(py::init<RecordsPtr, std::vector<MemberRequest>>(), "records"_a, "choices"_a);
+      .def(py::init(
+               [](RecordsPtr records, std::vector<MemberRequest> choices, const IndexArray& rows) {
+                 std::vector<MemberLink> links(rows.size() / 4);
+                 copy_bytes(rows.data(), links.size() * sizeof(MemberLink), links.data());
+                 return MemberValues(std::move(records), std::move(choices), std::move(links));
+               }),
+           "records"_a, "choices"_a, "links"_a);
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "codecs/example.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "base/error.h"
 
@@ -92,7 +93,56 @@ void for_each_run(Bytes lists, FeatureKind kind, const Visit& visit) {
   });
 }
 
+// By TensorFlow's number for it.
+std::optional<DType> tensor_type(uint64_t number) {
+  constexpr std::array<std::pair<uint64_t, DType>, 15> kTypes{{{1, DType::kFloat32},
+                                                               {2, DType::kFloat64},
+                                                               {3, DType::kInt32},
+                                                               {4, DType::kUint8},
+                                                               {5, DType::kInt16},
+                                                               {6, DType::kInt8},
+                                                               {8, DType::kComplex64},
+                                                               {9, DType::kInt64},
+                                                               {10, DType::kBool},
+                                                               {14, DType::kBfloat16},
+                                                               {17, DType::kUint16},
+                                                               {18, DType::kComplex128},
+                                                               {19, DType::kFloat16},
+                                                               {22, DType::kUint32},
+                                                               {23, DType::kUint64}}};
+  for (const auto& [own, type] : kTypes) {
+    if (own == number) return type;
+  }
+  return std::nullopt;
+}
+
+// A field whose value is zero or empty is left out.
+Bytes take_if_next(Bytes& rest, uint64_t number, Wire wire) {
+  const bool is_next = !rest.empty() && data_of(rest)[0] == (number << 3 | wire);
+  return is_next ? take_any_field(rest).payload : Bytes();
+}
+
+uint64_t take_number(Bytes& rest, uint64_t number) {
+  Bytes stored = take_if_next(rest, number, kVarint);
+  return stored.empty() ? 0 : take_varint(stored);
+}
+
 }  // namespace
+
+ArrayView parse_tensor(Bytes message) try {
+  const std::optional<DType> type = tensor_type(take_number(message, 1));
+  if (!type || !starts_with(message, "\x12")) malformed();
+  ArraySpec spec{*type, {}};
+  for_each_message(take_any_field(message).payload, 2, [&](uint64_t /*number*/, Bytes axis) {
+    spec.shape.push_back(take_number(axis, 1));
+    if (!axis.empty() || spec.shape.back() > INT32_MAX || spec.shape.size() > 32) malformed();
+  });
+  const Bytes content = take_if_next(message, 4, kDelimited);
+  if (!message.empty() || content.size() != spec.bytes()) malformed();
+  return {std::move(spec), data_of(content)};
+} catch (const DataError&) {
+  throw DataError("expected a serialized tensor of numbers, as in the first records");
+}
 
 void split_example(Bytes record, std::vector<NamedFeature>& features) {
   features.clear();

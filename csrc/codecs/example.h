@@ -4,6 +4,8 @@
 //   either of those            1: entry, repeated
 //   entry                      1: name        2: Feature, or a list of them (1: Feature, repeated)
 //   Feature                    1: bytes       2: floats    3: integers (each 1: value, repeated)
+//   TensorProto                1: type        2: shape (2: axis (1: extent), repeated)    4:
+//   content
 //
 // Everything here throws DataError for a malformed message.
 #pragma once
@@ -44,5 +46,8 @@ class Feature {
 
 // The steps of a sequence.
 std::vector<Feature> split_sequence(Bytes message);
+
+// The array in a TensorProto, as tf.io.serialize_tensor writes one of numbers.
+ArrayView parse_tensor(Bytes message);
 
 }  // namespace turboloader

@@ -141,6 +141,10 @@ void cast(DType from, const uint8_t* in, size_t count, DType to, uint8_t* out) {
 }
 
 void unpack(DType from, const uint8_t* in, size_t count, const Unpacking& how, uint8_t* out) {
+  if (!how.scale && !how.offset && how.missing.empty()) {  // A double cannot hold every integer.
+    cast(from, in, count, how.dtype, out);
+    return;
+  }
   convert_through<double>(from, in, count, how.dtype, out, [&](double* values, size_t size) {
     const auto apply = [&](auto step) {
       for (size_t i = 0; i < size; ++i) values[i] = step(values[i]);

@@ -12,7 +12,7 @@ void swap_byte_order(DType type, uint8_t* data, size_t bytes);
 
 // The CF conventions' packing, undone step by step as xarray does it.
 struct Unpacking {
-  DType dtype = DType::kFloat32;  // A float type.
+  DType dtype = DType::kFloat32;
   std::optional<double> scale;
   std::optional<double> offset;
   std::vector<double> missing;  // Stored values that become NaN.

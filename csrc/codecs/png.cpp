@@ -61,6 +61,14 @@ class Reader {
   png_infop info_;
 };
 
+// The fallback judges an image whose high bytes are all this dark; see turboloader/_levels.py.
+bool has_only_dark_colors(const uint8_t* row, const ImageInfo& image) {
+  for (size_t i = 0; i < image.row_bytes(); ++i) {
+    if (row[i] >= 16 && (image.channels != 4 || i % 4 != 3)) return false;
+  }
+  return true;
+}
+
 class PngDecoder : public ImageDecoder {
  public:
   explicit PngDecoder(Bytes bytes) : bytes_(bytes), reader_(bytes) {
@@ -83,7 +91,7 @@ class PngDecoder : public ImageDecoder {
     if (color_type_ != PNG_COLOR_TYPE_PALETTE && color_type_ != PNG_COLOR_TYPE_GRAY) {
       throw Undecodable("it has several channels");
     }
-    return bits_ == 16 ? DType::kUint16 : DType::kUint8;
+    return stored_type();
   }
 
   bool is_16_bit_grey() const override { return color_type_ == PNG_COLOR_TYPE_GRAY && bits_ == 16; }
@@ -104,7 +112,7 @@ class PngDecoder : public ImageDecoder {
   ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) override {
     const Rect& region = wanted.region;
     if (mode == ColorMode::kRgba && has_color_key_) throw Undecodable("it has a colour key");
-    ImageInfo image{size_, 0, mode == ColorMode::kClasses ? class_type() : DType::kUint8};
+    ImageInfo image{size_, 0, mode == ColorMode::kClasses ? stored_type() : DType::kUint8};
     int passes = 1;
     reader_.call([&](png_structp png, png_infop info) {
       if (mode != ColorMode::kClasses) {
@@ -126,19 +134,26 @@ class PngDecoder : public ImageDecoder {
     // The region's rows are kept; all others share one more.
     image.size.height = region.height;
     uint8_t* pixels = tools.pixels.reserve(image.bytes() + image.row_bytes());
+    const bool is_narrowed = bits_ == 16 && mode != ColorMode::kClasses;
+    if (is_narrowed) std::memset(pixels, 0, image.bytes() + image.row_bytes());
+    bool is_dark = is_narrowed;
     reader_.call([&](png_structp png, png_infop) {
       for (int pass = 0; pass < passes; ++pass) {
         for (int y = -region.top; y < size_.height - region.top; ++y) {
           const int row = y >= 0 && y < region.height ? y : region.height;
           png_read_row(png, pixels + row * image.row_bytes(), nullptr);
+          is_dark = is_dark && has_only_dark_colors(pixels + row * image.row_bytes(), image);
         }
       }
       png_read_end(png, nullptr);
     });
+    if (is_dark) throw Undecodable("it uses at most 12 of its 16 bits");
     return ImageView::packed(image, pixels).crop({region.left, 0, region.width, region.height});
   }
 
  private:
+  DType stored_type() const { return bits_ == 16 ? DType::kUint16 : DType::kUint8; }
+
   Bytes bytes_;
   Reader reader_;
   Size size_;

@@ -140,7 +140,7 @@ void check_json(Bytes text) {
   }
 }
 
-int64_t parse_integer(Bytes text) {
+std::optional<int64_t> to_integer(Bytes text) {
   Bytes rest = text;
   skip(rest, kSpace);
   if (starts_with(rest, "+") && !starts_with(rest, "+-")) rest.remove_prefix(1);
@@ -148,10 +148,7 @@ int64_t parse_integer(Bytes text) {
   const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value);
   rest.remove_prefix(end - rest.data());
   skip(rest, kSpace);
-  if (error != std::errc() || !rest.empty()) {
-    throw DataError("expected an integer, found '" + std::string(text.substr(0, 40)) + "'");
-  }
-  return value;
+  return error == std::errc() && rest.empty() ? std::optional(value) : std::nullopt;
 }
 
 }  // namespace turboloader

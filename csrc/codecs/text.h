@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "base/bytes.h"
 
@@ -13,7 +14,7 @@ void check_utf8(Bytes text);
 // As Python reads it, with NaN and Infinity.
 void check_json(Bytes text);
 
-// Decimal, with any white space around it.
-int64_t parse_integer(Bytes text);
+// Decimal, with any white space around it. It gives nothing for other text, and never throws.
+std::optional<int64_t> to_integer(Bytes text);
 
 }  // namespace turboloader

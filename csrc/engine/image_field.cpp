@@ -10,13 +10,6 @@
 namespace turboloader {
 namespace {
 
-// Reorders the height, width and channel of something to go with a stored array's axes.
-Shape as_stored(Shape hwc, size_t rank, Layout layout) {
-  hwc.resize(rank);
-  if (rank == 3 && layout == Layout::kPlanar) std::rotate(hwc.begin(), hwc.end() - 1, hwc.end());
-  return hwc;
-}
-
 Shape shape_of(int height, int width, int channels) {
   return {static_cast<uint64_t>(height), static_cast<uint64_t>(width),
           static_cast<uint64_t>(channels)};
@@ -142,6 +135,14 @@ Picture ImageField::read(uint64_t index, Workspace& workspace, const ChooseRegio
   return picture;
 }
 
+// Reorders the height, width and channel of something to go with a stored array's axes.
+Shape ArrayImageField::as_stored(Shape hwc, size_t rank) const {
+  if (is_transposed_) std::swap(hwc[0], hwc[1]);
+  hwc.resize(rank);
+  if (rank == 3 && layout_ == Layout::kPlanar) std::rotate(hwc.begin(), hwc.end() - 1, hwc.end());
+  return hwc;
+}
+
 ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
   Shape hwc = spec.shape;
   if (hwc.size() == 3 && layout_ == Layout::kPlanar)
@@ -155,6 +156,7 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
     throw DataError(std::string("expected ") + (is_mask ? "a mask" : "an image") + ", found " +
                     info_of(spec.dtype).name + " of shape " + to_string(spec.shape));
   }
+  if (is_transposed_) std::swap(hwc[0], hwc[1]);
   if (is_color(mode_) && (spec.dtype != DType::kUint8 || hwc[2] == 2 || hwc[2] > 4)) {
     throw DataError("a mode needs uint8 and 1, 3 or 4 channels, but the shape is " +
                     to_string(spec.shape));
@@ -177,20 +179,18 @@ Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
   const size_t rank = stored.spec.shape.size();
   const size_t item = size_of(info.dtype);
   const Shape hwc = shape_of(rect.height, rect.width, info.channels);
-  const Box box{as_stored(shape_of(rect.top, rect.left, 0), rank, layout_),
-                as_stored(hwc, rank, layout_)};
+  const Box box{as_stored(shape_of(rect.top, rect.left, 0), rank), as_stored(hwc, rank)};
   const size_t bytes = checked_size("image", product(hwc, item), workspace.max_bytes);
   uint8_t* pixels = workspace.pixels.reserve(bytes);
   const auto interleave = [&](const uint8_t* from, const Shape& strides) {
-    copy_array(box.shape, item, from, strides, pixels,
-               as_stored(c_strides(hwc, item), rank, layout_));
+    copy_array(box.shape, item, from, strides, pixels, as_stored(c_strides(hwc, item), rank));
   };
   if (!ahead) {
     const Shape strides = c_strides(stored.spec.shape, item);
     const uint64_t corner =
         std::inner_product(strides.begin(), strides.end(), box.start.begin(), uint64_t{0});
     interleave(stored.data + corner, strides);
-  } else if (info.channels == 1 || layout_ == Layout::kInterleaved) {
+  } else if (!is_transposed_ && (info.channels == 1 || layout_ == Layout::kInterleaved)) {
     values_->read(index, &box, pixels, workspace);
   } else {
     uint8_t* planes = workspace.planes.reserve(bytes);

@@ -65,22 +65,26 @@ class ImageField : public PixelField {
 // Images that are stored as arrays. An array of two axes is H,W whatever the layout.
 class ArrayImageField : public PixelField {
  public:
-  // A colour mode converts the colours of uint8 images, and kClasses takes masks.
+  // A colour mode converts the colours of uint8 images, and kClasses takes masks. In an array that
+  // is transposed, the columns come before the rows.
   ArrayImageField(ValuesPtr values, Layout layout, ColorMode mode, Pipelines pipelines,
-                  std::shared_ptr<SampleCache> cache)
+                  std::shared_ptr<SampleCache> cache, bool is_transposed)
       : PixelField(std::move(pipelines), std::move(cache)),
         values_(std::move(values)),
         layout_(layout),
-        mode_(mode) {}
+        mode_(mode),
+        is_transposed_(is_transposed) {}
 
  private:
   Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
   const Values& values() const override { return *values_; }
   ImageInfo stored_info(const ArraySpec& spec) const;
+  Shape as_stored(Shape hwc, size_t rank) const;
 
   ValuesPtr values_;
   Layout layout_;
   ColorMode mode_;
+  bool is_transposed_;
 };
 
 // Another view of the image that the column before it decoded.

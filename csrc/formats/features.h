@@ -33,4 +33,22 @@ class FeatureValues : public Payloads {
   FeatureRequest request_;
 };
 
+// The arrays in strings of bytes that tf.io.serialize_tensor wrote.
+class SerializedTensors : public Values {
+ public:
+  explicit SerializedTensors(ValuesPtr values) : values_(std::move(values)) {}
+
+  uint64_t size() const override { return values_->size(); }
+  ArrayView view(uint64_t index, Reading& reading) const override {
+    return parse_tensor(values_->view(index, reading).bytes());
+  }
+  void scout(uint64_t index, Reading& reading) const override { values_->scout(index, reading); }
+  void prefetch(uint64_t index, Reading& reading) const override {
+    values_->prefetch(index, reading);
+  }
+
+ private:
+  ValuesPtr values_;
+};
+
 }  // namespace turboloader

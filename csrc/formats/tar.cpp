@@ -60,6 +60,7 @@ std::string name_in(Bytes header) {
 // What earlier headers have said of the member to come.
 struct Overrides {
   std::optional<std::string> name;
+  std::optional<std::string> link;
   std::optional<uint64_t> size;
   bool is_sparse = false;
 
@@ -76,6 +77,8 @@ struct Overrides {
       is_sparse |= starts_with(record, "GNU.sparse.");
       if (starts_with(record, "path=") || starts_with(record, "GNU.sparse.name=")) {
         name = record.substr(record.find('=') + 1);
+      } else if (starts_with(record, "linkpath=")) {
+        link = record.substr(record.find('=') + 1);
       } else if (starts_with(record, "size=")) {
         record.remove_prefix(5);
         size = take_number(record, 10);
@@ -143,6 +146,7 @@ std::optional<TarMember> TarReader::next() {
         if (*size > kMaxExtensionBytes) throw DataError("its size is absurd");
         const Bytes extension = source_.fetch_all(offset_ + kBlock, static_cast<size_t>(*size));
         if (type == 'L') overrides.name = up_to_nul(extension);
+        if (type == 'K') overrides.link = up_to_nul(extension);
         if (type == 'x' || type == 'X') overrides.read_pax(extension);
         offset_ += kBlock + round_up(*size, kBlock);
         continue;
@@ -150,11 +154,18 @@ std::optional<TarMember> TarReader::next() {
 
       const bool is_regular = type == '0' || type == '\0' || type == '7';
       const bool has_data = type < '1' || type > '6';
-      TarMember member{overrides.name ? std::move(*overrides.name) : name_in(header), first_header,
-                       offset_ + kBlock, has_data ? overrides.size.value_or(*size) : 0,
-                       is_regular && !overrides.is_sparse};
+      const bool is_link = type == '1' || type == '2';
+      TarMember member{overrides.name ? std::move(*overrides.name) : name_in(header),
+                       first_header,
+                       offset_ + kBlock,
+                       has_data ? overrides.size.value_or(*size) : 0,
+                       is_regular && !overrides.is_sparse,
+                       {},
+                       type == '2'};
+      if (is_link)
+        member.link = overrides.link ? *overrides.link : up_to_nul(header.substr(157, 100));
       offset_ = member.offset + round_up(member.size, kBlock);
-      if (is_regular || type == '1' || type == '2' || type == 'S') return member;
+      if (is_regular || is_link || type == 'S') return member;
       overrides = {};
       first_header = offset_;
     }

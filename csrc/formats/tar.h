@@ -13,7 +13,9 @@ struct TarMember {
   uint64_t first_header = 0;
   uint64_t offset = 0;
   uint64_t size = 0;
-  bool is_plain = true;  // And not a link or a sparse file, whose content is elsewhere.
+  bool is_plain = true;      // And not a link or a sparse file, whose content is elsewhere.
+  std::string link;          // The name that it links to, if it is a link.
+  bool is_symbolic = false;  // That name is then relative to its own folder.
 };
 
 bool is_tar(Bytes front);

@@ -1,81 +1,12 @@
 #include "formats/webdataset.h"
 
-#include <map>
-
 #include "codecs/npy.h"
 #include "codecs/text.h"
 
 namespace turboloader {
 namespace {
 
-// Where the key ends, or npos for a file that belongs to no sample: one with no suffix, a hidden
-// one such as macOS adds, or metadata in a top folder named like __this__.
-size_t find_dot(Bytes name) {
-  const Bytes top = name.substr(0, name.find('/'));
-  if (top.size() >= 4 && starts_with(top, "__") && top.substr(top.size() - 2) == "__") {
-    return Bytes::npos;
-  }
-  const size_t base = name.rfind('/') + 1;
-  const size_t dot = name.find('.', base);
-  return dot == base || dot + 1 == name.size() ? Bytes::npos : dot;
-}
-
-Bytes key_of(const TarMember& member) {
-  return Bytes(member.name).substr(0, find_dot(member.name));
-}
-
-std::string suffix_of(const TarMember& member) {
-  std::string suffix = member.name.substr(find_dot(member.name) + 1);
-  for (char& c : suffix) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return suffix;
-}
-
-void scan(ByteSource& source, std::vector<uint64_t>& starts, Writer& summary) {
-  std::map<std::string, uint32_t> numbers;
-  std::vector<Bytes> lists;
-  std::vector<uint32_t> list_of_sample;
-  std::string key;
-  std::string list;
-  const auto end_sample = [&] {
-    if (list.empty()) return;
-    const auto [at, is_new] = numbers.try_emplace(std::exchange(list, {}), lists.size());
-    if (is_new) lists.emplace_back(at->first);
-    list_of_sample.push_back(at->second);
-  };
-
-  TarReader reader(source, 0);
-  std::string last = "its start";
-  uint64_t end = 0;
-  while (const std::optional<TarMember> member = reader.next()) {
-    last = member->name + " at byte " + std::to_string(member->offset);
-    if (find_dot(member->name) == Bytes::npos) continue;
-    if (list.empty() || key_of(*member) != key) {
-      end_sample();
-      key = key_of(*member);
-      starts.push_back(member->first_header);
-    }
-    list += suffix_of(*member) + "/";
-    end = reader.offset();
-  }
-  if (!reader.saw_end_marker()) {
-    throw DataError(
-        "the file is truncated: a tar ends in blocks of zeros, but this one breaks off "
-        "in or after " +
-        last);
-  }
-  end_sample();
-  starts.push_back(end);
-  summary.put(reader.hole().value_or(UINT64_MAX));
-  summary.put_vector(list_of_sample);
-  for (const Bytes each : lists) summary.put_bytes(each);
-}
-
 ArrayView decode(const TarMember& member, const MemberRequest& request, Reading& reading) {
-  if (!member.is_plain) {
-    throw DataError(
-        "it is a link or a sparse file; pack it with tar --dereference "
-        "--hard-dereference, and without --sparse");
-  }
   const size_t size = checked_size("member", member.size, reading.max_stored_bytes());
   Bytes bytes = reading.record_bytes.fetch_all(member.offset, size);
   if (request.gzipped) {
@@ -86,43 +17,86 @@ ArrayView decode(const TarMember& member, const MemberRequest& request, Reading&
   if (request.form == MemberForm::kJson) check_json(bytes);
   if (request.form == MemberForm::kNpy) return decode_npy(bytes, reading.value);
   if (request.form != MemberForm::kInteger) return ArrayView::of(bytes);
-  const int64_t value = parse_integer(bytes);
-  uint8_t* out = reading.value.reserve(sizeof(value));
-  std::memcpy(out, &value, sizeof(value));
+  const std::optional<int64_t> value = to_integer(bytes);
+  if (!value)
+    throw DataError("expected an integer, found '" + std::string(bytes.substr(0, 40)) + "'");
+  uint8_t* out = reading.value.reserve(sizeof(*value));
+  std::memcpy(out, &*value, sizeof(*value));
   return {{DType::kInt64, {}}, out};
 }
 
 }  // namespace
 
-const RecordFormat kWebDataset{"webdataset 4", is_tar, scan, size_t{8} << 10};
-
-MemberSummary::MemberSummary(Bytes stored) {
-  Reader reader(stored);
-  if (const auto offset = reader.get<uint64_t>(); offset != UINT64_MAX) hole = offset;
-  list_of_sample = reader.get_vector<uint32_t>();
-  while (!reader.at_end()) lists.emplace_back(reader.get_bytes());
+// A file belongs to no sample if it has no suffix, is hidden as those that macOS adds are, or is
+// metadata in a top folder named like __this__.
+size_t key_length(Bytes name) {
+  const Bytes top = name.substr(0, name.find('/'));
+  if (top.size() >= 4 && starts_with(top, "__") && top.substr(top.size() - 2) == "__") {
+    return Bytes::npos;
+  }
+  const size_t base = name.rfind('/') + 1;
+  const size_t dot = name.find('.', base);
+  return dot == base || dot + 1 == name.size() ? Bytes::npos : dot;
 }
 
-ArrayView MemberValues::view(uint64_t index, Reading& reading) const {
+std::string suffix_of(Bytes name) {
+  const size_t dot = key_length(name);
+  std::string suffix(dot == Bytes::npos ? Bytes() : name.substr(dot + 1));
+  for (char& c : suffix) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return suffix;
+}
+
+const std::vector<TarMember>& MemberValues::open(uint64_t record, Reading& reading) const {
   std::vector<TarMember>& members = reading.record.members;
-  records().open(index, reading, [&](Records::Span span) {
+  records().open(record, reading, [&](Records::Span span) {
     members.clear();
     for (TarReader reader(reading.record_bytes, span.begin); auto member = reader.next();) {
-      if (find_dot(member->name) != Bytes::npos) members.push_back(std::move(*member));
+      // Files of no sample may follow a record's members. One comes first only as a link's target.
+      if (members.empty() || key_length(member->name) != Bytes::npos) {
+        members.push_back(std::move(*member));
+      }
     }
     if (members.empty()) throw DataError("the file has changed since it was indexed");
   });
-  if (choices_.empty()) return ArrayView::of(key_of(members[0]));
+  return members;
+}
+
+// Following a link opens another record, and so ends the life of `member`.
+const TarMember& MemberValues::content_of(const TarMember& member, uint64_t record,
+                                          Reading& reading) const {
+  if (member.is_plain) return member;
+  if (member.link.empty()) throw DataError("it is a sparse file; pack it without --sparse");
+  const auto link = std::partition_point(links_.begin(), links_.end(), [&](const MemberLink& each) {
+    return std::tie(each.record, each.offset) < std::tie(record, member.offset);
+  });
+  if (link == links_.end() || link->record != record || link->offset != member.offset) {
+    throw DataError("it is a link to " + member.link +
+                    ", which is no file in this archive; pack it with tar --dereference");
+  }
+  if (link->target_record < size()) {
+    for (const TarMember& target : open(link->target_record, reading)) {
+      if (target.offset == link->target_offset) return target;
+    }
+  }
+  throw DataError("the file has changed since it was indexed");
+}
+
+ArrayView MemberValues::view(uint64_t index, Reading& reading) const {
+  const std::vector<TarMember>& members = open(index, reading);
+  const Bytes first = members[0].name;
+  if (choices_.empty()) return ArrayView::of(first.substr(0, key_length(first)));
 
   for (const MemberRequest& request : choices_) {
-    const auto matches = [&](const TarMember& each) { return suffix_of(each) == request.suffix; };
+    const auto matches = [&](const TarMember& each) {
+      return suffix_of(each.name) == request.suffix;
+    };
     const auto found = std::find_if(members.begin(), members.end(), matches);
     if (found == members.end()) continue;
-    return at_place([&] { return "the member " + found->name; },
+    return at_place([name = found->name] { return "the member " + name; },
                     [&] {
                       if (std::any_of(found + 1, members.end(), matches))
                         throw DataError("it is there twice");
-                      return decode(*found, request, reading);
+                      return decode(content_of(*found, index, reading), request, reading);
                     });
   }
   std::string names;

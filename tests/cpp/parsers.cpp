@@ -86,7 +86,9 @@ TEST_CASE("a damaged .npy file is refused or read within bounds") {
 
 TEST_CASE("damaged text is refused or read within bounds") {
   check_survives_damage(R"({"a": [1, -2.5e3, NaN, "\u00e9\n"], "é€": {"b": null}})", check_json);
-  check_survives_damage(" -9223372036854775807\n", parse_integer);
+  check_survives_damage(" -9223372036854775807\n", [](Bytes text) {
+    if (!to_integer(text)) throw DataError("no integer");
+  });
 }
 
 TEST_CASE("damaged LZF is refused or decoded within bounds") {

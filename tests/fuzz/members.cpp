@@ -31,7 +31,7 @@ void fuzz(Bytes input) {
   Scratch buffer;
   accepts([&] { checksum_of(decode_npy(input, buffer)); });
   accepts([&] { check_json(input); });
-  accepts([&] { parse_integer(input); });
+  to_integer(input);
   std::string whole;
   inflate_all(input, 1 << 20, whole);
   require(accepts([&] { check_blocks(input, whole); }));

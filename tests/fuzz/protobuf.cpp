@@ -1,10 +1,14 @@
-// Any bytes as an Example or a SequenceExample. A feature that is accepted has what it counted.
+// Any bytes as a tensor, an Example or a SequenceExample. What is accepted has what it counted.
 #include "codecs/example.h"
 #include "fuzzing.h"
 
 namespace turboloader {
 
 void fuzz(Bytes input) {
+  accepts([&] {
+    const Bytes content = parse_tensor(input).bytes();
+    require(content.empty() || content == input.substr(input.size() - content.size()));
+  });
   std::vector<NamedFeature> features;
   split_example(input, features);
   for (const NamedFeature& each : features) {

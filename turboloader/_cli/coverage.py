@@ -55,7 +55,7 @@ class Coverage:
                 self._add_extras(file, {column.name for column in found.columns})
 
     def _survey(self, path: Any) -> Survey:
-        found = survey(path, self.fields, self.groups, guesses_groups=False)
+        found = survey(path, self.fields, self.groups)
         if found.options.get("raw"):
             warn("the records are no Examples, so only their checksums are checked; use raw=True")
         if ragged := [x.name for x in found.columns if isinstance(x.field, turboloader.Array)]:
@@ -76,15 +76,12 @@ def _opened(path: Any, columns: list[Column], **options: Any) -> Job:
 
 def _of_lengths(path: Any, found: Survey) -> Iterator[Job]:
     yield Job(found.source, found.chosen)
-    by_length: dict[int, list[Column]] = {}
-    for column in found.columns:
-        by_length.setdefault(column.samples, []).append(column)
-    if len(by_length) > 1:
-        lengths = [f"{each[0].name} has {length:,}" for length, each in by_length.items()]
-        warn(f"the fields differ in length, so a loader must name some: {listed(lengths, 5)}")
-    for length, columns in by_length.items():
-        if length != len(found.source):
-            yield _opened(path, columns, **found.options)
+    if len(found.groups) > 1:
+        lengths = [f"{group[0].name} has {group[0].samples:,}" for group in found.groups]
+        warn(f"the fields differ in their rows, so a loader must name some: {listed(lengths, 5)}")
+    for group in found.groups:
+        if group[0] not in found.chosen:
+            yield _opened(path, group, **found.options)
 
 
 def _of_members(path: Any, found: Survey) -> Iterator[Job]:

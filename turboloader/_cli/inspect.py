@@ -11,9 +11,9 @@ from rich.table import Table
 from rich.text import Text
 
 from turboloader._cli import options
-from turboloader._cli.survey import Column, Survey, survey
-from turboloader._errors import printable
-from turboloader._fields import Array, Image
+from turboloader._cli.suggestion import loader_code, suggest
+from turboloader._cli.survey import Column
+from turboloader._errors import listed, printable
 from turboloader._urls import without_secrets
 
 
@@ -21,30 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_data_set(parser)
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.set_defaults(run=_run)
-
-
-def _loader_code(path: str | list[str], found: Survey) -> str:
-    """A program of two lines."""
-    names, fields = {"Loader"}, []
-    for column in found.chosen:
-        field = column.field
-        if isinstance(field, Image | Array):
-            names.add(type(field).__name__)
-            pad = ", pad=0" if isinstance(field, Array) else ""
-            fields.append(f"{type(field).__name__}({column.name!r}{pad})")
-        else:
-            fields.append(repr(field))
-    wanted = f"fields={fields[0]}" if len(fields) == 1 else f"fields=[{', '.join(fields)}]"
-    arguments = [repr(path), "batch_size=64", f"shuffle={found.shuffle!r}", wanted]
-    if found.options:
-        names.add(kind := type(found.source).__name__)
-        given = ", ".join(f"{key}={value!r}" for key, value in found.options.items())
-        arguments[0] = f"{kind}({path!r}, {given}, {arguments.pop()})"
-    imports = sorted(names)
-    if found.chosen[0].is_image:
-        imports.append("transforms as T")
-        arguments.append("transform=T.RandomResizedCrop(224) | T.ToTensor()")
-    return f"from turboloader import {', '.join(imports)}\nloader = Loader({', '.join(arguments)})"
 
 
 def _facts(column: Column) -> dict[str, Any]:
@@ -72,14 +48,16 @@ def _cell(key: str, value: Any) -> str:
 def _run(arguments: argparse.Namespace) -> None:
     path = options.path_of(arguments)
     with options.collected_warnings() as notes:
-        found = survey(path, arguments.fields, arguments.groups)
+        found, doubt = suggest(path, arguments.fields, arguments.groups)
     for note in notes:
         options.print_note(note)
 
     path = without_secrets(path) if isinstance(path, str) else list(map(without_secrets, path))
-    source, fields, code = found.source, list(map(_facts, found.columns)), _loader_code(path, found)
+    source, fields = found.source, list(map(_facts, found.columns))
+    code, classes = None if doubt else loader_code(path, found), getattr(source, "classes", [])
     if arguments.json:
-        report = {"format": source._format, "samples": len(source), "fields": fields, "code": code}
+        report = {"format": source._format, "samples": len(source), "fields": fields}
+        report |= {"classes": classes, "code": code, "doubt": doubt}
         print(json.dumps(report, indent=2))
         return
     table = Table(box=box.SIMPLE_HEAD)
@@ -89,4 +67,6 @@ def _run(arguments: argparse.Namespace) -> None:
         table.add_row(*(Text(_cell(key, value)) for key, value in facts.items()))
     print(f"{source._format}: {len(source):,} samples")
     Console(width=None if sys.stdout.isatty() else 200).print(table)
-    print(code)
+    if classes:
+        print(f"{len(classes):,} classes, numbered from 0: {listed(classes)}\n")
+    print(code or printable(f"No line is sure to load this rightly, since {doubt}."))

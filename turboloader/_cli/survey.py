@@ -4,18 +4,17 @@ import contextlib
 import dataclasses
 import io
 import math
-import re
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 import turboloader
 from turboloader import _core, _pillow
+from turboloader._errors import bad_file, listed, warn
 from turboloader._fields import Array, Field, Image
 from turboloader._sources.feed import Feed
-from turboloader._sources.grids import UnequalLengths
 from turboloader._sources.source import Source
+from turboloader._sources.tables import UnitsDiffer, UnpairedFields
 from turboloader._sources.tfrecord import NoExamples
 
 
@@ -45,8 +44,12 @@ class Column:
 class Survey:
     source: Source  # With the fields of `chosen`.
     options: dict[str, Any]  # That it took to open it.
-    columns: list[Column]
     chosen: list[Column]  # They can be loaded together. Images come first.
+    groups: list[list[Column]]  # All the columns. Those of a group have rows of the same samples.
+
+    @property
+    def columns(self) -> list[Column]:
+        return [column for group in self.groups for column in group]
 
     @property
     def shuffle(self) -> Any:
@@ -77,40 +80,29 @@ def _columns(source: Source) -> list[Column]:
     ]
 
 
-def _group_pattern(names: Iterable[str]) -> str | None:
-    """Such as data/demo_*, if all the arrays are in numbered groups."""
-    found = [re.match(r"(.*?)[0-9]+/", name) for name in names]
-    starts = {match and match[1] for match in found}
-    return f"{starts.pop()}*" if len(starts) == 1 and None not in starts else None
+def _open_apart(path: Any, names: list[str] | None, options: dict[str, Any]) -> list[Source]:
+    """Gives a source for each group of fields that can be loaded together."""
+    try:
+        return [turboloader.open(path, names, **options)]
+    except UnpairedFields as error:
+        return [each for group in error.groups for each in _open_apart(path, group, options)]
+    except UnitsDiffer as error:
+        if not error.others:
+            raise
+        warn(f"a field is left out, since in {error}")
+        return _open_apart(path, error.others, options)
 
 
-def survey(
-    path: Any, fields: list[str] | None, groups: str | None, guesses_groups: bool = True
-) -> Survey:
+def survey(path: Any, fields: list[str] | None, groups: str | None) -> Survey:
     options: dict[str, Any] = {} if groups is None else {"groups": groups}
     try:
-        sources = [turboloader.open(path, fields, **options)]
+        if fields is None:
+            sources = _open_apart(path, None, options)
+        else:
+            sources = [turboloader.open(path, fields, **options)]
     except NoExamples:
         options["raw"] = True
         sources = [turboloader.open(path, fields, **options)]
-    except UnequalLengths as error:
-        if fields is not None:
-            raise
-        by_length: dict[int, list[str]] = {}
-        for name, length in error.lengths.items():
-            by_length.setdefault(length, []).append(name)
-        sources = [turboloader.open(path, names, **options) for names in by_length.values()]
-
-    names = [name for source in sources for name in source._fields.names]
-    is_hierarchy = isinstance(sources[0], turboloader.HDF5 | turboloader.Zarr)
-    if (
-        guesses_groups
-        and is_hierarchy
-        and not (fields or groups)
-        and (pattern := _group_pattern(names))
-    ):
-        with contextlib.suppress(ValueError):
-            return survey(path, fields, pattern)
 
     found = [(source, _columns(source)) for source in sources]
     source, chosen = max(found, key=lambda each: sum(x.bytes * x.samples for x in each[1]))
@@ -120,8 +112,8 @@ def survey(
             options["missing"] = "drop"
             source = turboloader.open(path, [each.field for each in chosen], **options)
     chosen = sorted(chosen, key=lambda column: not column.is_image)
-    columns = [column for _, each in found for column in each]
-    return Survey(source._with_fields([each.field for each in chosen]), options, columns, chosen)
+    source = source._with_fields([each.field for each in chosen])
+    return Survey(source, options, chosen, [columns for _, columns in found])
 
 
 def _complete_columns(source: turboloader.WebDataset, columns: list[Column]) -> list[Column]:
@@ -134,5 +126,21 @@ def _complete_columns(source: turboloader.WebDataset, columns: list[Column]) -> 
     either = ";".join(column.name for column in partial)
     if partial and source._having([either]).all():
         complete.append(dataclasses.replace(partial[0], name=either, samples=len(source)))
-    usual = [column for column in members if 2 * column.samples > len(source)]
-    return complete or usual or columns[:1]
+    usual = complete or [column for column in members if 2 * column.samples > len(source)]
+    if not complete:
+        _refuse_halves(source, members)
+    return usual or columns[:1]
+
+
+def _refuse_halves(source: turboloader.WebDataset, members: list[Column]) -> None:
+    """Images and labels in separate folders have different keys, so each is half a sample."""
+    common = [column for column in members if column.samples >= max(len(source) / 4, 2)]
+    images = [column.name for column in common if column.is_image]
+    first = ";".join(images) or (common[0].name if common else "")
+    for other in (x.name for x in common if not x.is_image and x.name != first):
+        if not source._having([first, other]).any():
+            raise bad_file(
+                source._place(0).path,
+                f"no sample is whole: none has both {listed([first, other])}. A sample's members "
+                "must have the same name up to the first dot, and lie in the same folder and shard",
+            )

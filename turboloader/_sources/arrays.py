@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 from turboloader import _checks, _files, _tensors
 from turboloader._errors import bad_file, file_changed, listed, no_such_field
 from turboloader._fields import FieldsArgument
-from turboloader._sources import fallback
+from turboloader._sources import fallback, formats
 from turboloader._sources.cut_feeds import feed_of
 from turboloader._sources.cuts import Cut
 from turboloader._sources.feed import Feed
-from turboloader._sources.grids import GridSource, Table
+from turboloader._sources.grids import GridSource
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Location, Paths, is_path, locations
 from turboloader._sources.source import Place
@@ -32,9 +32,8 @@ from turboloader._sources.stored import (
     span_bytes,
     variable_length,
 )
+from turboloader._sources.tables import Table
 from turboloader._urls import is_url, without_secrets
-
-NPY_SIGNATURE = b"\x93NUMPY"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,11 +119,16 @@ def _is_of_another_file(address: int, path: str) -> bool:
     return False
 
 
+def _root_of(array: NDArray[Any]) -> Any:
+    """The array that this one is a view of."""
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
 def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
     """Reads its file instead: a map crashes the process if the file shrinks, and pickles whole."""
-    root: Any = array
-    while isinstance(root.base, np.ndarray):
-        root = root.base
+    root = _root_of(array)
     if not (isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap)):
         return None
     if root.mode == "c" or not (root.filename and os.path.isfile(root.filename) and array.size):
@@ -179,21 +183,36 @@ def _files_of(value: Any, mounts: Mounts) -> list[StoredArray]:
     if isinstance(value, Raw):
         return [_from_raw(location, value) for location in locations(mounts.paths(value.path))]
     if is_path(value) and not isinstance(value, bytes):
-        return [_from_npy(location) for location in locations(mounts.paths(value))]
+        return [_from_npy(each) for each in formats.locate(mounts.paths(value), "arrays")]
     if isinstance(value, list | tuple) and value and all(map(_is_file, value)):
         return [array for each in value for array in _files_of(each, mounts)]
+    if isinstance(value, list | tuple):
+        _refuse_parts_of_several_maps(value)
     return [_from_memory(value)]
+
+
+def _refuse_parts_of_several_maps(items: Sequence[Any]) -> None:
+    """Slices of one map are samples. A slice of each of several may as well be a trimmed file."""
+    if len(items) < 2 or not all(isinstance(item, np.memmap) for item in items):
+        return
+    if len({item.filename for item in items} - {None}) == len(items):
+        raise ValueError(
+            "a list with a slice of each of several memory maps may be samples or files; wrap "
+            "each in np.asarray for one sample each, or use ConcatDataset to lay them end to end"
+        )
 
 
 def _is_file(value: object) -> bool:
     """In a list, where a string may also be a sample's text."""
     name = urlsplit(str(value)).path if is_url(value) else value
     is_npy = isinstance(name, str) and (name.endswith(".npy") or _files.is_remote(str(value)))
-    return is_npy or isinstance(value, Raw | os.PathLike | np.memmap)
+    if isinstance(value, np.memmap):
+        return value.filename is not None and value.nbytes == _root_of(value).nbytes
+    return is_npy or isinstance(value, Raw | os.PathLike)
 
 
 def feed_of_rows(array: NDArray[Any]) -> Feed:
-    return feed_of(Cut.rows([len(array)]), [_from_memory(array)], unpack=False)
+    return feed_of(Cut.rows([len(array)]), [_from_memory(array)])
 
 
 class Arrays(GridSource):
@@ -219,6 +238,8 @@ class Arrays(GridSource):
         if not arrays:
             raise TypeError("Arrays needs at least one array, by keyword: Arrays(x=...)")
         self._mounts = Mounts(storage_options, disk_cache_bytes)
+        given = (x.path if isinstance(x, Raw) else x for x in arrays.values())
+        self._files_were_listed = all(map(is_path, given))
         self._files = {name: _files_of(value, self._mounts) for name, value in arrays.items()}
         # A memory map that can be written has no one version, but it must stay the same file.
         paths = {x.described_by for files in self._files.values() for x in files}

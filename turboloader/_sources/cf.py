@@ -1,11 +1,21 @@
-"""The CF conventions for packed and missing values, as xarray reads them."""
+"""The CF conventions for packed and missing values and for types, as xarray reads them."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-ATTRIBUTES = ("scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned")
+_PACKING, _MARKS = ("scale_factor", "add_offset"), ("_FillValue", "missing_value")
+ATTRIBUTES = (*_PACKING, *_MARKS, "_Unsigned", "dtype", "_Encoding", "units", "calendar")
+
+_SYNONYMS = {
+    **dict.fromkeys(["kelvin", "degk"], "K"),
+    **dict.fromkeys(["celsius", "degree_celsius", "degrees_celsius", "deg_c"], "degC"),
+    **dict.fromkeys(["gregorian", "proleptic_gregorian"], "standard"),  # They agree since 1582.
+    "365_day": "noleap",
+    "366_day": "all_leap",
+}
 
 
 class Unpacking(NamedTuple):
@@ -20,25 +30,47 @@ def _numbers(value: Any) -> list[Any]:
     return list(array) if array.dtype.kind in "iuf" else []
 
 
+def text(attributes: Mapping[str, Any], name: str) -> str | None:
+    """The value of an attribute that holds one string."""
+    [value, *others] = np.ravel(attributes.get(name, ())).tolist() or [None]
+    value = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return value.strip() if isinstance(value, str) and not others else None
+
+
+def units(attributes: Mapping[str, Any]) -> str:
+    """Gives the units in one spelling, so that "m s**-1" equals "m s-1"."""
+    plain = re.sub(r"\*\*|\^|[ T]0?0:00(:00(\.0+)?)?$", "", text(attributes, "units") or "")
+    return _SYNONYMS.get(plain.lower(), plain)
+
+
+def calendar(attributes: Mapping[str, Any]) -> str:
+    name = (text(attributes, "calendar") or "").lower()
+    return _SYNONYMS.get(name, name)
+
+
 def stored_type(dtype: np.dtype[Any], attributes: Mapping[str, Any]) -> np.dtype[Any]:
-    """NetCDF-3 had no unsigned types, and marks them with an attribute."""
-    if dtype.kind == "i" and np.ravel(attributes.get("_Unsigned", "")).tolist() in (
-        ["true"],
-        [b"true"],
-    ):
+    """NetCDF has no booleans, and version 3 had no unsigned types. Attributes mark them."""
+    if dtype == np.int8 and text(attributes, "dtype") == "bool":
+        return np.dtype(bool)
+    if dtype.kind == "i" and text(attributes, "_Unsigned") == "true":
         return np.dtype(dtype.str.replace("i", "u"))
     return dtype
 
 
-def unpacking(dtype: np.dtype[Any], attributes: Mapping[str, Any]) -> Unpacking | None:
+def unpacking(
+    dtype: np.dtype[Any], attributes: Mapping[str, Any], wanted: np.dtype[Any] | None
+) -> Unpacking | None:
+    """`wanted` is the type that the values are going to be cast to."""
     if dtype.kind not in "iuf":
         return None
-    scale, offset = (next(iter(_numbers(attributes.get(name))), None) for name in ATTRIBUTES[:2])
-    marks = [x for name in ATTRIBUTES[2:4] for x in _numbers(attributes.get(name)) if x == x]
+    scale, offset = (next(iter(_numbers(attributes.get(name))), None) for name in _PACKING)
+    marks = [x for name in _MARKS for x in _numbers(attributes.get(name)) if x == x]
     with np.errstate(all="ignore"):
         missing = [float(x.astype(dtype) if _must_cast(x, dtype) else x) for x in marks]
     if scale is None and offset is None:
-        return Unpacking(dtype.name, None, None, missing) if missing and dtype.kind == "f" else None
+        result = dtype if dtype.kind == "f" or wanted is None else wanted
+        has_nan = missing and result.kind == "f"
+        return Unpacking(result.name, None, None, missing) if has_nan else None
 
     is_single = isinstance(scale, np.float32)
     if offset is not None:  # float32 would lose the digits of a wide integer to the offset.

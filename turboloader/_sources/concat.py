@@ -86,8 +86,13 @@ class Concat(Source):
         first = feeds[0]
         values = _core.Chained([feed.values for feed in feeds])
         if isinstance(fields[0], Image | Mask) and all(feed.may_be_encoded for feed in feeds):
-            return Feed(values, "bytes")
-        natures = [(x.kind, x.dtype, len(x.shape or ()), _comparable(x.finish)) for x in feeds]
+            if len({feed.has_float_pixels for feed in feeds}) > 1:
+                raise Unlike(f"its parts hold {field.name!r} in different ways")
+            return Feed(values, "bytes", has_float_pixels=first.has_float_pixels)
+        natures = [
+            (x.kind, x.dtype, len(x.shape or ()), x.is_transposed, _comparable(x.finish))
+            for x in feeds
+        ]
         if any(nature != natures[0] for nature in natures) or any(feed.make for feed in feeds):
             raise Unlike(f"its parts hold {field.name!r} in different ways")
         shapes = zip(*(feed.shape or () for feed in feeds), strict=True)

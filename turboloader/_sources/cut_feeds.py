@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from turboloader import _core, _tensors
+from turboloader._sources import cf
 from turboloader._sources.cuts import Cut, Segment
 from turboloader._sources.feed import Feed, Kind
 from turboloader._sources.objects import ObjectReader
-from turboloader._sources.stored import InHeap, InLibrary, StoredArray
+from turboloader._sources.stored import InHeap, InLibrary, StoredArray, is_string_type
 
 
-def feed_of(cut: Cut, arrays: Sequence[StoredArray], unpack: bool) -> Feed:
+def feed_of(cut: Cut, arrays: Sequence[StoredArray]) -> Feed:
     """Of one field, which has an array in each file."""
     first = arrays[0]
     shapes = zip(*map(cut.sample_shape, arrays), strict=True)
@@ -23,17 +24,23 @@ def feed_of(cut: Cut, arrays: Sequence[StoredArray], unpack: bool) -> Feed:
     if first.holds_objects:
         feed = _feed_of_objects(cut, arrays, shape)
     else:
-        feed = _feed_of_items(cut, arrays, unpack, shape)
+        feed = _feed_of_items(cut, arrays, shape)
     native = feed.make is None and not any(isinstance(array.storage, InLibrary) for array in arrays)
-    return dataclasses.replace(feed, chunks=first.chunks, codec=first.codec, native=native)
+    return dataclasses.replace(
+        feed,
+        is_transposed=first.is_transposed,
+        chunks=first.chunks,
+        codec=first.codec,
+        native=native,
+    )
 
 
 def _tiling(
-    cut: Cut, segment: Segment, arrays: Sequence[StoredArray], unpack: bool, as_string: bool = False
+    cut: Cut, segment: Segment, arrays: Sequence[StoredArray], as_string: bool = False
 ) -> _core.Values:
     stacked = [arrays[number] for number in segment.files]
     return _core.Tiling(
-        [array.grid(unpack, as_string) for array in stacked],
+        [array.grid(as_string) for array in stacked],
         cut.window,
         cut.stride,
         segment.counts,
@@ -45,18 +52,20 @@ def _tiling(
     )
 
 
-def _feed_of_items(
-    cut: Cut, arrays: Sequence[StoredArray], unpack: bool, shape: tuple[int | None, ...]
-) -> Feed:
-    dtype, stored = arrays[0].result_type(unpack), arrays[0].value_type
+def _feed_of_items(cut: Cut, arrays: Sequence[StoredArray], shape: tuple[int | None, ...]) -> Feed:
+    dtype, stored = arrays[0].result_type, arrays[0].value_type
     as_string = shape == () and dtype.kind in "SV" and dtype.names is None
-    values = _chained([_tiling(cut, each, arrays, unpack, as_string) for each in cut.segments])
+    values = _chained([_tiling(cut, each, arrays, as_string) for each in cut.segments])
     if _tensors.is_numeric(dtype):
         return Feed(values, "numbers", dtype, shape)
     if as_string:
         return Feed(values, "bytes", finish=_strip_padding if dtype.kind == "S" else None)
     if dtype.kind == "U":
         values = _core.CodePoints(values, big_endian=not stored.isnative)
+    if arrays[0].holds_characters and len(cut.window) < len(arrays[0].shape):
+        encoding = cf.text(arrays[0].attributes, "_Encoding")
+        finish = functools.partial(_join_characters, encoding)
+        return Feed(values, "objects", shape=shape[:-1], finish=finish)
     return Feed(values, "objects", dtype, shape, finish=functools.partial(_view_items, stored))
 
 
@@ -83,7 +92,7 @@ def _feed_of_objects(
 
 
 def _heap_values(cut: Cut, segment: Segment, heap: InHeap, element: object) -> _core.Values:
-    references = _tiling(cut, segment._replace(files=range(1)), [heap.references], False)
+    references = _tiling(cut, segment._replace(files=range(1)), [heap.references])
     numbers = element if isinstance(element, np.dtype) else None
     return _core.HeapValues(
         references,
@@ -104,5 +113,13 @@ def _strip_padding(value: bytes) -> bytes:
 
 
 def _view_items(dtype: np.dtype[Any], raw: Any) -> Any:
+    is_string = is_string_type(dtype)
+    if is_string:  # Its width may differ from file to file.
+        dtype = np.dtype(f"{dtype.str[:2]}{raw.shape[-1] // (4 if dtype.kind == 'U' else 1)}")
     items = raw.view(dtype)[..., 0].astype(dtype.newbyteorder("="), copy=False)
-    return items.tolist() if dtype.kind in "SUV" and dtype.names is None else items
+    return items.tolist() if is_string else items
+
+
+def _join_characters(encoding: str | None, raw: Any) -> Any:
+    strings = raw[..., 0].view(f"S{raw.shape[-2]}")[..., 0]
+    return (strings if encoding is None else np.char.decode(strings, encoding)).tolist()

@@ -22,6 +22,8 @@ class Feed:
     dtype: np.dtype[Any] | None = None  # With `shape`, of numbers, where they are known ahead.
     shape: Shape | None = None
     is_guess: bool = False  # They are only those of one sample.
+    is_transposed: bool = False  # Taken as images, the columns come before the rows.
+    has_float_pixels: bool = False  # Taken as images, the four bytes of a pixel are a float32.
     # From what the core gives to what the user gets. It takes a sample, or an array of them.
     finish: Callable[[Any], Any] | None = None
     # For what the core cannot hold: `values` are indices, and this runs on the workers.
@@ -53,7 +55,13 @@ class Feed:
             values = _core.Converted(self.values, dtype.name, not dtype.isnative, wanted)
         dtype = self.dtype if dtype is None else dtype.newbyteorder("=")
         return dataclasses.replace(
-            self, values=values, kind="numbers", dtype=dtype, shape=shape, finish=None
+            self,
+            values=values,
+            kind="numbers",
+            dtype=dtype,
+            shape=shape,
+            is_transposed=self.is_transposed and wanted is None,
+            finish=None,
         )
 
     def pad_value(self, field: Array) -> NDArray[Any]:

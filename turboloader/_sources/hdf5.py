@@ -10,13 +10,14 @@ from typing import Any, Literal
 from turboloader import _files, _shortage
 from turboloader._errors import bad_file, require
 from turboloader._fields import FieldsArgument
-from turboloader._sources import hdf5_arrays
+from turboloader._sources import formats, hdf5_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
-from turboloader._sources.paths import Location, locations
+from turboloader._sources.paths import Location, is_path
 from turboloader._sources.stored import StoredArray, Unreadable
 
-_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+# NetCDF gives this to a variable whose own name is taken by a dimension.
+_NETCDF_PREFIX = "_nc4_non_coord_"
 
 
 def is_hdf5_object(value: object) -> bool:
@@ -24,12 +25,9 @@ def is_hdf5_object(value: object) -> bool:
     return h5py is not None and isinstance(value, h5py.Group | h5py.Dataset)
 
 
-def is_hdf5_file(path: str) -> bool:
-    """The signature follows any user block, whose size is a power of two."""
-    with _files.open(path) as file:
-        size = file.seek(0, os.SEEK_END)
-        offsets = [0, *(2**n for n in range(9, size.bit_length()))]
-        return any(file.seek(offset) >= 0 and file.read(8) == _SIGNATURE for offset in offsets)
+def _location_of(item: Any) -> Location:
+    path = item.file.filename
+    return Location(path, os.path.realpath(path), _files.absolute(path), item.name or "")
 
 
 class _Node(Node):
@@ -43,12 +41,12 @@ class _Node(Node):
         return str(self._item.name or "data").rpartition("/")[2]
 
     def children(self) -> list[str]:
-        names = (os.fsdecode(name) for name in self._item)
+        names = dict.fromkeys(os.fsdecode(x).removeprefix(_NETCDF_PREFIX) for x in self._item)
         return [name for name in names if name not in ("#refs#", "#subsystem#")]  # MATLAB's own.
 
     def child(self, name: str) -> Node | None:
-        key = name.encode(errors="surrogateescape")
-        if not self._item.id.links.exists(key):
+        keys = (each.encode(errors="surrogateescape") for each in (_NETCDF_PREFIX + name, name))
+        if (key := next(filter(self._item.id.links.exists, keys), None)) is None:
             return None
         try:
             with _shortage.unmasked():
@@ -67,7 +65,7 @@ class HDF5(HierarchySource):
     """The arrays in HDF5 files, which NetCDF-4 and MATLAB 7.3 files are too.
 
     Args:
-        paths: A file, glob, brace range or list; or open h5py files, groups or data sets.
+        paths: A file, folder, glob, brace range or list; or open h5py files, groups or data sets.
         groups: A pattern such as "data/demo_*". Each group that matches is taken as a file.
         sample: "row": the rows along the first axis, files end to end. "whole": each file.
         fields: Paths of arrays. A member of a compound type is "array/member".
@@ -88,16 +86,12 @@ class HDF5(HierarchySource):
         disk_cache_bytes: int = 0,
     ) -> None:
         self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._files_were_listed = is_path(paths)
         paths = self._mounts.paths([paths] if is_hdf5_object(paths) else paths)
-        roots = locations(paths, is_hdf5_object)
+        roots = formats.locate(paths, "HDF5", is_hdf5_object)
         super().__init__(roots, groups, sample, fields)
         # For when an open object has been closed.
-        self._locations = [
-            Location(x.file.filename, os.path.realpath(x.file.filename), x.name or "")
-            if is_hdf5_object(x)
-            else x
-            for x in roots
-        ]
+        self._locations = [_location_of(x) if is_hdf5_object(x) else x for x in roots]
 
     def _check_unchanged(self) -> None:
         self._roots = [
@@ -122,7 +116,10 @@ class HDF5(HierarchySource):
             yield root.file.filename, _Node(root)
             return
         try:
-            with hdf5_arrays.open_file(h5py, root.real) as file:
+            # HDF5 looks for linked files beside this path, so a symbolic link must stay in it.
+            with hdf5_arrays.open_file(h5py, root.absolute) as file:
+                if file.mode != "r":  # This process is writing it.
+                    file.flush()
                 yield root.given, _Node(file[root.inner or "/"])
         except (OSError, RuntimeError) as error:
             code = getattr(error, "errno", None)

@@ -1,6 +1,7 @@
 """From an h5py data set to where its bytes are."""
 
 import dataclasses
+import errno
 import math
 import os
 from typing import Any
@@ -9,7 +10,7 @@ from urllib.parse import unquote
 import numpy as np
 
 from turboloader import _files, _shortage
-from turboloader._sources import cf, fallback, hdf5_guard
+from turboloader._sources import cf, fallback, hdf5_guard, matlab
 from turboloader._sources.hdf5_chunks import place_in_file
 from turboloader._sources.hdf5_filters import filters_of, load_plugins, native_codecs
 from turboloader._sources.stored import (
@@ -23,6 +24,7 @@ from turboloader._sources.stored import (
 )
 
 _FILE_DRIVERS = ("sec2", "stdio", "direct")
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)  # The last is Linux's ENOTSUPP.
 
 
 def open_file(h5py: Any, path: str) -> Any:
@@ -31,10 +33,14 @@ def open_file(h5py: Any, path: str) -> Any:
         return h5py.File(_files.open(path), "r")
     try:
         return h5py.File(path, "r")
+    except BlockingIOError as error:
+        cause = "another process has it open for writing; wait until that closes it"
+        raise BlockingIOError(error.errno, f"cannot read {path}: {cause}") from None
     except OSError as error:
-        if "lock" not in str(error):
+        # The file system has no locks, or this process has the file open without one.
+        if error.errno not in _NO_LOCKS and "locking flag" not in str(error):
             raise
-    return h5py.File(path, "r", locking=False)  # As on file systems that have no locks.
+    return h5py.File(path, "r", locking=False)
 
 
 def _require_sources(dataset: Any) -> None:
@@ -72,6 +78,8 @@ def describe(dataset: Any) -> StoredArray:
         and b"not a netCDF variable" in np.asarray(attributes["NAME"]).tobytes()
     ):
         raise Unfit("is a NetCDF dimension without values")
+    if attributes.get("MATLAB_empty"):
+        return matlab.empty_array(dataset)
     if math.prod(dataset.shape) * dtype.itemsize >= 2**63:
         raise Unreadable(f"has the absurd shape {dataset.shape}")
 
@@ -89,7 +97,8 @@ def describe(dataset: Any) -> StoredArray:
         os.path.realpath(name) for name, _, _ in dataset.external or [] if os.path.isfile(name)
     ]
     snapshots = (*filter(None, [snapshot]), *map(_files.Snapshot.of, others))
-    reopen = fallback.Reopen(_reopen, (path, dataset.name), snapshots)
+    as_opened = path if is_remote else _files.absolute(file.filename)
+    reopen = fallback.Reopen(_reopen, (as_opened, dataset.name), snapshots)
     in_library = InLibrary(reopen if has_path else fallback.Held(dataset))
     array = StoredArray(
         f"{path}:{dataset.name}" + ("" if has_path else f" at {id(dataset):#x}"),
@@ -100,6 +109,8 @@ def describe(dataset: Any) -> StoredArray:
         codec="+".join(each.name for each in filters_of(dataset)),
         attributes={name: attributes[name] for name in cf.ATTRIBUTES if name in attributes},
         outside_chunks=dtype.hasobject,
+        dimensions=_dimensions(dataset),
+        is_transposed="MATLAB_class" in attributes,
     )
     if has_path:
         array = _natively(h5py, dataset, array, path, snapshot) or array
@@ -114,12 +125,25 @@ def describe(dataset: Any) -> StoredArray:
     return array
 
 
+def _dimensions(dataset: Any) -> tuple[str | None, ...]:
+    """NetCDF names each axis by attaching a scale to it. A scale names its own axis."""
+    if "DIMENSION_LIST" not in dataset.attrs:
+        is_scale = dataset.ndim == 1 and "CLASS" in dataset.attrs and dataset.is_scale
+        return (os.path.basename(dataset.name or ""),) if is_scale else ()
+    try:
+        return tuple(os.path.basename(x[0].name or "") if x else None for x in dataset.dims)
+    except (KeyError, OSError, RuntimeError) as error:  # It was copied without its scales.
+        if _shortage.is_passing(error):
+            raise
+        return ()
+
+
 def _find_sources(h5py: Any, dataset: Any, above: tuple[Any, ...] = ()) -> set[str]:
     """The files of a virtual dataset. For a source that it lacks, HDF5 gives only fill values."""
     if not dataset.is_virtual or dataset in above:
         return set()
     path = dataset.file.filename
-    folder = os.path.dirname(os.path.abspath(path))
+    folder = os.path.dirname(_files.absolute(path))
     prefixes = os.environ.get("HDF5_VDS_PREFIX", "").replace("${ORIGIN}", folder).split(":")
     properties = dataset.id.get_create_plist()
     sources = {
@@ -142,7 +166,9 @@ def _find_sources(h5py: Any, dataset: Any, above: tuple[Any, ...] = ()) -> set[s
         if name == ".":
             return is_in(dataset.file, inner)
         tail = os.path.basename(name) if os.path.isabs(name) else name
-        for candidate in (name, *(os.path.join(each, tail) for each in (*prefixes, folder))):
+        beside = [os.path.join(each, tail) for each in (*filter(None, prefixes), folder)]
+        last = [tail, os.path.join(os.path.dirname(os.path.realpath(path)), tail)]
+        for candidate in [name] * os.path.isabs(name) + beside + last:  # In HDF5's own order.
             try:
                 with open_file(h5py, candidate) as file:
                     found.add(os.path.realpath(candidate))

@@ -5,11 +5,10 @@ import contextlib
 import fnmatch
 import glob
 import itertools
-import re
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from typing import Any
 
-from turboloader import _files
+from turboloader import _core, _files
 from turboloader._errors import (
     DataError,
     bad_file,
@@ -21,9 +20,13 @@ from turboloader._errors import (
 )
 from turboloader._fields import FieldsArgument
 from turboloader._sources import fallback, objects
-from turboloader._sources.grids import GridSource, Table
-from turboloader._sources.source import Place
-from turboloader._sources.stored import StoredArray, Unfit, Unreadable
+from turboloader._sources.cut_feeds import feed_of
+from turboloader._sources.cuts import Cut
+from turboloader._sources.grids import GridSource
+from turboloader._sources.paths import natural_key
+from turboloader._sources.source import MAX_SAMPLE_BYTES, Place
+from turboloader._sources.stored import InLibrary, StoredArray, Unfit, Unreadable
+from turboloader._sources.tables import Table
 
 
 class Node(abc.ABC):
@@ -52,11 +55,6 @@ class Node(abc.ABC):
         """Raises Unreadable if it only looks like one."""
 
 
-def _natural(name: str) -> list[Any]:
-    """So that demo_2 comes before demo_10."""
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))]
-
-
 def _steps(path: str) -> list[str]:
     return [step for step in path.split("/") if step not in ("", ".")]
 
@@ -67,7 +65,7 @@ def _match_groups(node: Node, steps: list[str], path: str) -> Iterator[tuple[str
         return
     names = node.children() if glob.has_magic(steps[0]) else steps[:1]
     matches = [steps[0]] if steps[0] in names else fnmatch.filter(names, steps[0])
-    for name in sorted(matches, key=_natural):
+    for name in sorted(matches, key=natural_key):
         if (child := node.child(name)) is not None and child.is_group:
             yield from _match_groups(child, steps[1:], f"{path}/{name}")
 
@@ -89,6 +87,22 @@ def _find(node: Node, steps: list[str]) -> StoredArray | None:
     for step in steps:
         array = None if array is None else array.member_named(step)
     return array
+
+
+def _descents(node: Node, arrays: dict[str, StoredArray]) -> dict[str, bool]:
+    """Says whether each dimension's coordinates descend. They are the array that has its name."""
+    paths = {(*_steps(name)[:-1], x) for name in arrays for x in arrays[name].dimensions if x}
+    options, found = _core.ReadOptions(MAX_SAMPLE_BYTES, cache_bytes=0, read_ahead=0), {}
+    for path in sorted(paths) if node.is_group else []:
+        with contextlib.suppress(Unfit, _core.BadSample):  # Then it is not known.
+            array = _find(node, list(path)) or _find(node, [path[-1]])
+            if array is None or isinstance(array.storage, InLibrary) or len(array.shape) != 1:
+                continue
+            if array.result_type.kind in "iuf" and array.shape[0] > 1:
+                values = _core.PlainField(feed_of(Cut.rows(array.shape), [array]).values)
+                first, second = (values.load(row, options) for row in range(2))
+                found[path[-1]] = bool(second < first)
+    return found
 
 
 def _leaves(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
@@ -128,7 +142,7 @@ def _survey(
                     arrays[name] = _check_fit(leaf, sample)
         elif node.identity not in above:
             node.vet_group()
-            for name in sorted(node.children(), key=_natural):
+            for name in sorted(node.children(), key=natural_key):
                 with noting(below := f"{path}/{name}".lstrip("/")):
                     if (child := node.child(name)) is not None:
                         visit(child, below, above | {node.identity})
@@ -195,7 +209,8 @@ class HierarchySource(GridSource):
                     names = list(arrays)
                 else:
                     arrays = {name: self._array(place, node, name, not tables) for name in names}
-                tables.append(Table(place, arrays))
+                has_several = len(self._roots) > 1 or self._groups is not None
+                tables.append(Table(place, arrays, _descents(node, arrays) if has_several else {}))
         if not tables:
             raise ValueError("groups is empty; name at least one, or pass None")
         fallback.close_files()

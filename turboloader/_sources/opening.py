@@ -1,45 +1,42 @@
 """Tells a data set's format from its content."""
 
-import contextlib
 import functools
 import itertools
 import os
 import pathlib
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from turboloader import _core, _files, _pillow
-from turboloader._errors import bad_file, warn
+from turboloader import _files
+from turboloader._errors import printable, warn
 from turboloader._fields import FieldsArgument
-from turboloader._sources.arrays import NPY_SIGNATURE, Arrays
-from turboloader._sources.hdf5 import HDF5, is_hdf5_file, is_hdf5_object
+from turboloader._sources import formats, splits, unknown_formats
+from turboloader._sources.arrays import Arrays
+from turboloader._sources.formats import Format
+from turboloader._sources.hdf5 import HDF5, is_hdf5_object
 from turboloader._sources.images import ImageFiles, ImageFolder
 from turboloader._sources.mounting import Mounts
-from turboloader._sources.paths import expand, is_litter_file, is_path
+from turboloader._sources.paths import expand, is_path
 from turboloader._sources.source import Source
 from turboloader._sources.tfrecord import TFRecord
 from turboloader._sources.webdataset import WebDataset
-from turboloader._sources.zarr import Zarr, is_zarr_object, is_zarr_store
+from turboloader._sources.zarr import Zarr, is_zarr_object
 from turboloader._urls import plain
 
-_Shards = dict[Callable[..., Source], list[str]]  # Paths, by their format.
 
-# For files whose first bytes are damaged, so that their own source can say how.
-_BY_SUFFIX: dict[str, Callable[..., Source]] = {
-    **dict.fromkeys([".tfrecord", ".tfrecords", ".tfrec"], TFRecord),
-    **dict.fromkeys([".tar", ".tgz"], WebDataset),
-    **dict.fromkeys([".h5", ".hdf5"], HDF5),
-    ".zarr": Zarr,
-}
-_UNKNOWN = "in no known format; for bare numbers, use Arrays(x=Raw(path, dtype))"
-_ADVICE = {
-    b"CDF": "NetCDF-3; convert it with nccopy -k nc4",
-    b"MATLAB 5": "a MATLAB 5 file; save it with -v7.3",
-    b"PK\3\4": "a zip file, and no Zarr store; unpack it",
-    **dict.fromkeys(
-        [b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"], "compressed, but not by gzip; unpack it"
-    ),
+def _open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
+    return Arrays(
+        data=[x if _files.is_remote(x) else pathlib.Path(x) for x in paths], fields=fields
+    )
+
+
+_SOURCES: dict[Format, Callable[..., Source]] = {
+    "images": ImageFiles,
+    "arrays": _open_npy,
+    "HDF5": HDF5,
+    "Zarr": Zarr,
+    "TFRecord": TFRecord,
+    "WebDataset": WebDataset,
 }
 
 
@@ -54,57 +51,24 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
         return (HDF5 if is_hdf5_object(first) else Zarr)(path, fields=fields, **options)
     mounts = Mounts(options.pop("storage_options", None), options.pop("disk_cache_bytes", 0))
     paths = expand(mounts.paths(path))
-    if len(paths) == 1 and _files.isdir(paths[0]) and _by_content(paths[0]) is None:
-        return _open_folder(paths[0], fields, options)
-    # One bad image is a fault of its sample, met in its batch, and no reason to refuse the rest.
-    for each in paths[:16]:
-        if source := _by_content(each):
-            return source(paths, fields=fields, **options)
-    if source := _BY_SUFFIX.get(os.path.splitext(paths[0].removesuffix(".gz"))[1].lower()):
-        return source(paths, fields=fields, **options)
-    raise _unknown(paths[0])
+    if len(paths) == 1 and formats.is_plain_folder(paths[0]):
+        source = _open_folder(paths[0], fields, options)
+    else:
+        # One bad image is a fault of its sample, and no reason to refuse the rest.
+        kind = next(filter(None, map(formats.by_content, paths[:16])), formats.by_suffix(paths[0]))
+        if kind is None:
+            raise unknown_formats.refusal(paths[0])
+        source = _SOURCES[kind](paths, fields=fields, **options)
+    source._files_were_listed = is_path(path)
+    return source
 
 
 def files_of(path: Any, mounts: Mounts) -> list[str]:
     """The files and stores that `open` lays end to end. A folder of images has none."""
     paths = expand(mounts.paths(path))
-    if len(paths) == 1 and _files.isdir(paths[0]) and _by_content(paths[0]) is None:
-        return [each for shards in _shards_in(paths[0]).values() for each in shards]
+    if len(paths) == 1 and formats.is_plain_folder(paths[0]):
+        return [each for shards in formats.shards_in(paths[0]).values() for each in shards]
     return paths
-
-
-def _open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
-    return Arrays(
-        data=[x if _files.is_remote(x) else pathlib.Path(x) for x in paths], fields=fields
-    )
-
-
-def _front(path: str) -> bytes:
-    with _files.open(path) as file:
-        return file.read(16)
-
-
-def _by_content(path: str) -> Callable[..., Source] | None:
-    if _files.isdir(path):
-        return Zarr if is_zarr_store(path) else None
-    if not (_files.isfile(path) and (_files.is_remote(path) or os.access(path, os.R_OK))):
-        return ImageFiles if _files.isfile(path) and _is_named_as_image(path) else None
-    if _front(path).startswith(NPY_SIGNATURE):
-        return _open_npy
-    with contextlib.suppress(_core.BadSample):
-        if records := {"tfrecord": TFRecord, "tar": WebDataset}.get(
-            _core.record_format(os.fsencode(path)) or ""
-        ):
-            return records
-    if is_hdf5_file(path):
-        return HDF5
-    if _front(path).startswith(b"PK") and is_zarr_store(path):
-        return Zarr
-    return ImageFiles if _is_named_as_image(path) or _pillow.is_image(path) else None
-
-
-def _is_named_as_image(path: str) -> bool:
-    return _pillow.is_image_suffix(os.path.splitext(path)[1].lower())
 
 
 def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, Any]) -> Source:
@@ -115,16 +79,17 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
     may_hold_images = not (
         _files.is_remote(root) and any(x.endswith(".zarr") for x in _files.listdir(root))
     )
-    find_shards = functools.cache(lambda: _shards_in(root))
+    find_shards = functools.cache(lambda: formats.shards_in(root))
     try:
         if may_hold_images and not options:
             images = ImageFolder(root)
             if images.classes or len(images) > 16 or not _outweigh(find_shards(), images):
                 return images if fields is None else images._with_fields(fields)
             warn(f"{root} is taken as a folder of shards; its {len(images)} image(s) are left out")
-    except FileNotFoundError:
+    except FileNotFoundError as error:
         if not find_shards():
-            raise
+            hint = printable(unknown_formats.hint_for_folder(root))
+            raise FileNotFoundError(error.errno, f"{error.strerror} {plain(root)}{hint}") from None
     if not (shards := find_shards()):
         return ImageFolder(root, fields=fields, **options)
     if len(shards) > 1:
@@ -132,17 +97,12 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
         raise ValueError(
             plain(f"{root!r} holds several formats, as in {examples}; pick one with a glob")
         )
-    ((source, paths),) = shards.items()
-    return source(paths, fields=fields, **options)
+    ((kind, paths),) = shards.items()
+    splits.refuse_split_shards(root, paths)
+    return _SOURCES[kind](paths, fields=fields, **options)
 
 
-def _marks(path: str) -> list[str]:
-    """Its suffix, and its name but for the numbers, as in train-00001-of-00128."""
-    name = re.sub(r"[0-9]+", "0", os.path.basename(path))
-    return [mark for mark in (os.path.splitext(path)[1], name) if mark]
-
-
-def _outweigh(found: _Shards, images: ImageFolder) -> bool:
+def _outweigh(found: dict[Format, list[str]], images: ImageFolder) -> bool:
     """Whether a few loose images are only strays among shards."""
     shards = [path for paths in found.values() for path in paths]
     image_bytes = sum(
@@ -151,40 +111,6 @@ def _outweigh(found: _Shards, images: ImageFolder) -> bool:
     return len(shards) >= len(images) and (
         any(map(_files.isdir, shards)) or sum(map(_files.getsize, shards)) > image_bytes
     )
-
-
-def _shards_in(root: str) -> _Shards:
-    """A file in no known format goes with those that are named like it: it may be damaged."""
-    names = [name for name in sorted(_files.listdir(root)) if not is_litter_file(name)]
-    sources: dict[str, Callable[..., Source] | None] = {}
-    by_name: dict[str, Callable[..., Source] | None] = {}
-    for path in (os.path.join(root, name) for name in names):
-        alike = (
-            by_name.get(_marks(path)[-1]) if _files.is_remote(path) else None
-        )  # Each look is slow.
-        sources[path] = by_name[_marks(path)[-1]] = alike or _by_content(path)
-    by_mark = {mark: source for path, source in sources.items() if source for mark in _marks(path)}
-    shards: _Shards = {}
-    for path, source in sources.items():
-        source = source or next((by_mark[mark] for mark in _marks(path) if mark in by_mark), None)
-        if source not in (None, ImageFiles):
-            shards.setdefault(source, []).append(path)
-    return shards
-
-
-def _unknown(path: str) -> Exception:
-    if not _files.exists(path):
-        return _files.not_found(path)
-    found = "one of several folders" if _files.isdir(path) else _UNKNOWN
-    if _files.isfile(path):
-        front = _front(path)
-        found = next((text for start, text in _ADVICE.items() if front.startswith(start)), found)
-        try:
-            _core.record_format(os.fsencode(path))
-        except _core.BadSample as cause:
-            return bad_file(path, cause)
-    expected = "one folder of images, or image, HDF5, Zarr, TFRecord, tar or .npy files"
-    return bad_file(path, f"expected {expected}, but this is {found}")
 
 
 def can_open(dataset: Any) -> bool:

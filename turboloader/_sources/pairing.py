@@ -2,13 +2,21 @@
 
 import collections
 import errno
+import functools
 import os
+import re
+import unicodedata
+from collections.abc import Callable
 
 from turboloader import _files
 from turboloader._errors import listed, printable
 from turboloader._sources.paths import Paths, expand, is_path
 from turboloader._sources.scan import images_under
 from turboloader._urls import plain
+
+# Words at either end of a name that say only which part of a sample the file is.
+_ROLES = "images?|img|rgb|sat|masks?|seg|segmentation|labels?|gt|anno|annotations?"
+_ROLE = re.compile(rf"^(?:{_ROLES})[-_. ]|[-_. ](?:{_ROLES})$", re.IGNORECASE)
 
 
 def files_in(paths: Paths) -> list[str]:
@@ -19,9 +27,14 @@ def files_in(paths: Paths) -> list[str]:
     return [name for folder in names for name in images_under(folder)]
 
 
-def _backwards(path: str) -> tuple[str, ...]:
-    """The name without its suffix, then its folder, then that one's."""
-    return tuple(reversed(os.path.splitext(os.path.abspath(path))[0].split(os.sep)))
+def _backwards(path: str, is_exact: bool = True) -> tuple[str, ...]:
+    """Gives the name without its suffix, then its folder, then that one's.
+
+    macOS decomposes accented letters in names, so all are compared in their composed form.
+    """
+    composed = unicodedata.normalize("NFC", os.path.splitext(os.path.abspath(path))[0])
+    name, *folders = reversed(composed.split(os.sep))
+    return name if is_exact else _ROLE.sub("", name), *folders
 
 
 def pair_masks(images: list[str], given: Paths, by_name: bool) -> list[str]:
@@ -35,27 +48,33 @@ def pair_masks(images: list[str], given: Paths, by_name: bool) -> list[str]:
     # Beside its image, as in a.jpg and a.png, a mask is the one that is not the image itself.
     own = set(map(os.path.abspath, images))
     others = [mask for mask in masks if os.path.abspath(mask) not in own]
+    has_own_names = not {_backwards(x)[0] for x in images}.isdisjoint(
+        _backwards(x)[0] for x in others
+    )
+    backwards = functools.partial(_backwards, is_exact=has_own_names)
     found: dict[str, str] = {}
     left, depth = list(dict.fromkeys(images)), 1
     while left:
-        rivals = collections.Counter(_backwards(image)[:depth] for image in left)
+        rivals = collections.Counter(backwards(image)[:depth] for image in left)
         named = collections.defaultdict(list)
         for mask in others:
-            named[_backwards(mask)[:depth]].append(mask)
+            named[backwards(mask)[:depth]].append(mask)
         for image in left:
-            name = _backwards(image)[:depth]
+            name = backwards(image)[:depth]
             if len(candidates := named[name]) == 1 and rivals[name] == 1:
                 found[image] = candidates[0]
             elif not candidates or len(name) < depth:
-                raise _no_mask(image, others)
+                raise _no_mask(image, others, backwards)
         left, depth = [image for image in left if image not in found], depth + 1
     return [found[image] for image in images]
 
 
-def _no_mask(image: str, masks: list[str]) -> Exception:
-    name = _backwards(image)[0]
+def _no_mask(
+    image: str, masks: list[str], backwards: Callable[[str], tuple[str, ...]]
+) -> Exception:
+    name = backwards(image)[0]
     advice = "to pair by position, give masks= a list"
-    if alike := [mask for mask in masks if _backwards(mask)[0] == name]:
+    if alike := [mask for mask in masks if backwards(mask)[0] == name]:
         return ValueError(
             f"cannot tell whether the mask of {printable(image)} is among {listed(alike, 3)}, "
             f"since the name is used more than once; {advice}"

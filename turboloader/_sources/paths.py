@@ -29,6 +29,11 @@ def is_litter_file(name: str) -> bool:
     return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
 
 
+def natural_key(name: str) -> list[Any]:
+    """Sorts demo_2 before demo_10."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
 def base_for(paths: Iterable[str]) -> bytes:
     """The folder that relative paths start from. It is looked up only if needed: it may be gone."""
     return (
@@ -105,13 +110,14 @@ def expand(paths: Any) -> list[str]:
 class Location(NamedTuple):
     given: str  # For messages.
     real: str  # It survives a change of the working folder.
+    absolute: str  # So does this, with its links left as they are.
     inner: str = ""  # A path within the file.
 
     @classmethod
     def of(cls, path: str) -> "Location":
         if not _files.exists(path):
             raise _files.not_found(path)
-        return cls(plain(path), _files.realpath(path))
+        return cls(plain(path), _files.realpath(path), _files.absolute(path))
 
 
 def locations(paths: Any, is_object: Callable[[object], bool] = lambda _: False) -> list[Any]:

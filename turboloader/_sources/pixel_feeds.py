@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from turboloader import _core, _pillow
-from turboloader._fields import CHANNELS, MODES_WITH_ALPHA, Image, Mask
+from turboloader._fields import CHANNELS, MODES_WITH_ALPHA, Image, Mask, type_of_mode
 from turboloader._sources.feed import Feed, Shape
 from turboloader.transforms._form import PIXEL_TYPES, Form
 
@@ -27,9 +27,15 @@ class ImageFeed:
     def __init__(self, feed: Feed, image: Image) -> None:
         self._image = image
         self._values = feed.values
+        self._is_transposed = feed.is_transposed
         self._layout: _core.Layout | None = None  # For arrays.
-        dtype = {"I;16": "uint16", "F": "float32"}.get(image.mode or "", "uint8")
-        self.form = Form(CHANNELS[image.mode or "RGB"], dtype, image.mode)
+        self._decoded_as = image.mode or "RGB"
+        if feed.has_float_pixels and image.mode != "RGBA":
+            if image.mode not in (None, "F"):
+                raise ValueError(f"{image.name!r} holds float32 images, so its mode must be 'F'")
+            self._image = image = dataclasses.replace(image, mode="F")
+            self._decoded_as = "float bytes"
+        self.form = Form(CHANNELS[image.mode or "RGB"], type_of_mode(image.mode).name, image.mode)
         rank = None if feed.shape is None else len(feed.shape)
         self.is_encoded = feed.may_be_encoded
         if self.is_encoded:
@@ -81,13 +87,15 @@ class ImageFeed:
         image, modes = self._image, _core.ColorMode.__members__
         if self._layout is not None:
             mode = modes[image.mode or "other"]
-            return _core.ArrayImageField(self._values, self._layout, mode, pipelines, terms.cache)
+            return _core.ArrayImageField(
+                self._values, self._layout, mode, pipelines, terms.cache, self._is_transposed
+            )
         return _core.ImageField(
             self._values,
             pipelines,
             modes.get(image.mode or "RGB", _core.ColorMode.other),
             terms.max_bytes,
-            _pillow.decoder(image.mode or "RGB", image.exif, terms.max_bytes, terms.as_pillow),
+            _pillow.decoder(self._decoded_as, image.exif, terms.max_bytes, terms.as_pillow),
             terms.cache,
             terms.notes,
             has_alpha=image.mode in MODES_WITH_ALPHA,
@@ -106,6 +114,7 @@ class MaskFeed:
 
     def __init__(self, feed: Feed, mask: Mask) -> None:
         self._values = feed.values
+        self._is_transposed = feed.is_transposed
         self._layout: _core.Layout | None = None  # For arrays.
         self.form = Form(1, is_mask=True)
         self.is_encoded = feed.may_be_encoded
@@ -126,7 +135,9 @@ class MaskFeed:
     def field(self, pipelines: list[_core.Pipeline], terms: Terms) -> _core.Field:
         mode = _core.ColorMode.classes
         if self._layout is not None:
-            return _core.ArrayImageField(self._values, self._layout, mode, pipelines, terms.cache)
+            return _core.ArrayImageField(
+                self._values, self._layout, mode, pipelines, terms.cache, self._is_transposed
+            )
         fallback = _pillow.decoder("classes", False, terms.max_bytes)
         return _core.ImageField(
             self._values,

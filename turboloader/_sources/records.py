@@ -1,17 +1,20 @@
 """Sources whose samples are records in shards: the rules that both their formats share."""
 
 import bisect
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from turboloader import _chunking, _core, _files
 from turboloader._errors import DataError, bad_file, file_changed, listed, warn
+from turboloader._sources import formats
+from turboloader._sources.feed import Feed
 from turboloader._sources.indexing import index_shards
-from turboloader._sources.paths import Paths, locations
-from turboloader._sources.source import Place, Source
+from turboloader._sources.paths import Paths
+from turboloader._sources.source import MAX_SAMPLE_BYTES, Place, Source
 
 
 class Shards:
@@ -20,7 +23,7 @@ class Shards:
     def __init__(
         self, paths: Paths, record_format: str, on_shard: Callable[[int, bytes], None]
     ) -> None:
-        self.files = locations(paths)
+        self.files = formats.locate(paths, "WebDataset" if record_format == "tar" else "TFRecord")
         self._record_format = record_format
         self._index(on_shard)
         self._digests = [shard.digest for shard in self._shards]
@@ -114,6 +117,16 @@ class RecordSource(Source):
 
     def _stored_chunking(self) -> _chunking.Chunking | None:
         return self._shards.chunking()
+
+
+def feed_of_arrays(values: _core.Values, indices: Iterable[int]) -> Feed | None:
+    """Each value has its own type and shape. The first sound one of a few stands for them."""
+    options = _core.ReadOptions(MAX_SAMPLE_BYTES, cache_bytes=0, read_ahead=0)
+    for index in itertools.islice(indices, 8):
+        with contextlib.suppress(_core.BadSample):
+            first = _core.PlainField(values).load(int(index), options)
+            return Feed(values, "numbers", first.dtype, first.shape, is_guess=True)
+    return None
 
 
 def decoded(name: bytes) -> str:

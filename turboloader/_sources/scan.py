@@ -8,8 +8,12 @@ from typing import Any, NamedTuple
 
 from turboloader import _files, _pillow
 from turboloader._errors import listed, warn
+from turboloader._sources import splits
 from turboloader._sources.paths import is_litter_file, is_litter_folder
 from turboloader._urls import plain
+
+# These hold maps of numbers, such as depth. They are samples only where there are no other images.
+_MAP_SUFFIXES = (".pfm", ".fits")
 
 
 class Found(NamedTuple):
@@ -28,8 +32,10 @@ def _is_folder(entry: Any) -> bool:
 class _Scanner:
     """Keeps no Python object for each file beyond the folder in hand."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, takes_maps: bool) -> None:
         self._root = root
+        self._takes_maps = takes_maps
+        self.saw_maps = False
         _files.list_at_once(root)
 
     @functools.cached_property
@@ -42,6 +48,9 @@ class _Scanner:
             return False
         if name.endswith(_pillow.COMMON_SUFFIXES):
             return True
+        if name.endswith(_MAP_SUFFIXES):
+            self.saw_maps = True
+            return self._takes_maps
         if suffix := os.path.splitext(name)[1]:
             return suffix in self._rare_suffixes
         return not name.startswith(".") and _pillow.is_image(entry.path)
@@ -80,27 +89,33 @@ class _Scanner:
                 yield from self.walk(os.path.join(folder, name), above | {identity})
 
 
-def images_under(root: str) -> list[str]:
+def images_under(root: str, takes_maps: bool = False) -> list[str]:
     """At any depth, whatever the folders mean."""
-    names = b"".join(names for _, names in sorted(_Scanner(root).walk("", set())))
+    scanner = _Scanner(root, takes_maps)
+    names = b"".join(names for _, names in sorted(scanner.walk("", set())))
+    if not names and scanner.saw_maps:
+        return images_under(root, takes_maps=True)
     if not names:
         raise FileNotFoundError(errno.ENOENT, "Expected images, found none in", plain(root))
     return [os.path.join(root, name) for name in os.fsdecode(names).split("\0")[:-1]]
 
 
-def scan_folder(root: str) -> Found:
+def scan_folder(root: str, takes_maps: bool = False) -> Found:
     if _files.isfile(root):
         raise ValueError(
             f"expected a folder, but {plain(root)!r} is a file; use ImageFiles for files"
         )
-    scanner = _Scanner(root)
+    scanner = _Scanner(root, takes_maps)
     loose, folders = scanner.read("")
     classes = [name for name in folders if not is_litter_folder(name)]
+    splits.refuse_split_classes(root, [name for name in classes if not name.endswith(".zarr")])
     above = {scanner.identity("")}
     by_class = [b"".join(n for _, n in sorted(scanner.walk(name, above))) for name in classes]
     counts = [names.count(0) for names in by_class]
 
     if not any(counts):
+        if not loose and scanner.saw_maps:
+            return scan_folder(root, takes_maps=True)
         if not loose:
             raise FileNotFoundError(
                 errno.ENOENT,

@@ -67,6 +67,7 @@ class Source(abc.ABC):
 
     _format: str
     _caches_values = True  # Whether those that are not images cost more to read than to copy.
+    _files_were_listed = False  # By us, from a folder or a glob, and so in no order of the user's.
     _mounts: Mounts | None = None  # The first to be set, and so the first to be unpickled.
     _selection: range | NDArray[np.int64] | None = None  # Of the stored samples.
 
@@ -82,6 +83,7 @@ class Source(abc.ABC):
                 pixel_feed(self._feed(field), field)
             elif isinstance(field, Array):
                 self._feed(field)
+        self._check_upright_alike(items)
         if self._mounts is not None:
             self._mounts.forget_listings()
 
@@ -203,6 +205,18 @@ class Source(abc.ABC):
         if self._selection is not None and twin._count() != self._count():
             raise ValueError("these fields have another number of samples than the subset was of")
         return twin
+
+    def _check_upright_alike(self, fields: list[Field]) -> None:
+        """MATLAB's images are turned upright, so a plain field of their size would not line up."""
+        images = (self._feed(field) for field in fields if isinstance(field, Image | Mask))
+        sizes = [feed.shape[-2:] for feed in images if feed.is_transposed and feed.shape]
+        for field in (each for each in fields if sizes and isinstance(each, str | Array)):
+            if (feed := self._feed(field)).is_transposed and (feed.shape or ())[-2:] in sizes:
+                name = name_of(field)
+                raise ValueError(
+                    f"MATLAB's images come upright, and {name!r} would come transposed beside "
+                    f"them; make it a Mask or an Image, or pass Array({name!r}, unpack=False)"
+                )
 
     def _checked(self, index: int) -> int:
         index, size = operator.index(index), self._size()

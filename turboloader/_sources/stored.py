@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core, _tensors
+from turboloader._fields import Array
 from turboloader._files import Snapshot
 from turboloader._seeds import derive
 from turboloader._sources import cf, fallback
@@ -31,6 +32,11 @@ class Unreadable(Unfit):
 def has_objects(dtype: np.dtype[Any]) -> bool:
     """NumPy's strings of variable length count too."""
     return dtype.hasobject or dtype.kind == "T"
+
+
+def is_string_type(dtype: np.dtype[Any]) -> bool:
+    """Whether it is bytes or text of a fixed width."""
+    return dtype.kind in "SUV" and dtype.names is None
 
 
 def c_strides(shape: Shape, item_bytes: int) -> Shape:
@@ -122,6 +128,10 @@ class StoredArray:
     attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     outside_chunks: bool = False  # The chunks hold only references to the values.
     member: tuple[str, ...] = ()  # The way to the wanted part of an item that is a record.
+    dimensions: tuple[str | None, ...] = ()  # The names of the axes, if the file gives any.
+    is_transposed: bool = False  # As in MATLAB's files, an image's columns come before its rows.
+    wanted_type: np.dtype[Any] | None = None  # The field's.
+    is_cast: bool = False  # To that type as it is read, since the other files' types differ.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state.pop("_wanted", None)
@@ -200,17 +210,34 @@ class StoredArray:
     def _part(self, name: str) -> "StoredArray":
         return dataclasses.replace(self, member=(*self.member, name))
 
-    def result_type(self, unpack: bool) -> np.dtype[Any]:
-        dtype, unpacking = self._decoding(unpack)
+    def for_field(self, field: Array) -> "StoredArray":
+        """Without `unpack`, nothing that the file says about the values' meaning applies."""
+        if not field.unpack:
+            bare: dict[str, Any] = {"attributes": {}, "dimensions": (), "is_transposed": False}
+            return dataclasses.replace(self, wanted_type=field.dtype, **bare)
+        return self if field.dtype is None else dataclasses.replace(self, wanted_type=field.dtype)
+
+    @property
+    def holds_characters(self) -> bool:
+        """NetCDF stores strings as single characters along a last axis."""
+        return self.value_type == "S1" and len(self.dimensions) > 1
+
+    @property
+    def result_type(self) -> np.dtype[Any]:
+        dtype, unpacking = self._decoding()
         if self.holds_objects:
             return np.dtype(object)
         return np.dtype(unpacking.dtype) if unpacking else dtype.newbyteorder("=")
 
-    def _decoding(self, unpack: bool) -> tuple[np.dtype[Any], cf.Unpacking | None]:
-        if not (unpack and self.attributes and _tensors.is_numeric(self.value_type)):
+    def _decoding(self) -> tuple[np.dtype[Any], cf.Unpacking | None]:
+        if not ((self.attributes or self.is_cast) and _tensors.is_numeric(self.value_type)):
             return self.value_type, None
         dtype = cf.stored_type(self.value_type, self.attributes)
-        return dtype, cf.unpacking(dtype, self.attributes)
+        unpacking = cf.unpacking(dtype, self.attributes, self.wanted_type)
+        if self.is_cast and self.wanted_type is not None:
+            unpacking = unpacking or cf.Unpacking(dtype.name, None, None, [])
+            return dtype, unpacking._replace(dtype=self.wanted_type.name)
+        return dtype, unpacking
 
     @functools.cached_property
     def read_chunks(self) -> Shape:
@@ -244,11 +271,11 @@ class StoredArray:
         chunk[tuple(map(slice, values.shape))] = values
         return chunk.reshape(-1).view(np.uint8)
 
-    def grid(self, unpack: bool, as_string: bool = False) -> _core.Grid:
+    def grid(self, as_string: bool = False) -> _core.Grid:
         """A type that the core lacks becomes a last axis: of uint8, or of a string of bytes."""
         storage = self.storage
         assert not isinstance(storage, InHeap)
-        dtype, unpacking = self._decoding(unpack)
+        dtype, unpacking = self._decoding()
         part, item_bytes, identity = self._wanted, self.dtype.itemsize, self.identity
         if isinstance(storage, InLibrary):  # Its chunks hold the wanted part alone.
             part = part._replace(offset=0, strides=c_strides(part.shape, dtype.itemsize))

@@ -10,10 +10,11 @@ import numpy as np
 from turboloader import _core
 from turboloader._errors import DataError, bad_file, no_such_field, printable
 from turboloader._fields import Array, Fields, FieldsArgument
+from turboloader._sources import tfds
 from turboloader._sources.feed import Feed
 from turboloader._sources.mounting import Mounts
 from turboloader._sources.paths import Paths
-from turboloader._sources.records import RecordSource, Shards, decoded, encoded
+from turboloader._sources.records import RecordSource, Shards, decoded, encoded, feed_of_arrays
 
 _RAW_NAME = "record"
 
@@ -52,7 +53,7 @@ class TFRecord(RecordSource):
     """The Examples or SequenceExamples in TFRecord files: plain, GZIP or ZLIB.
 
     Args:
-        paths: A file, glob, brace range or list.
+        paths: A file, folder, glob, brace range or list.
         raw: Give each record as bytes, in the one field "record", whatever it holds.
         fields: Names of features, and of feature lists.
         check_crc: Check each record's checksum as it is read.
@@ -101,6 +102,8 @@ class TFRecord(RecordSource):
                 "if they are not corrupt, TFRecord(paths, raw=True) gives them as bytes",
                 path,
             )
+        has_bytes = any(x.kind is _core.FeatureKind.bytes for x in self._features.values())
+        self._float_images = tfds.float_images(self._shards.files[0].absolute) if has_bytes else ()
         super().__init__(fields)
 
     def _open(self, fields: Fields | None) -> Fields:
@@ -139,7 +142,8 @@ class TFRecord(RecordSource):
             )
 
         if is_bytes and width == 1 and not is_sequence and (everywhere or not may_be_absent):
-            return Feed(values(_core.FeatureForm.single), "bytes", codec=codec)
+            feed = self._bytes_feed(values(_core.FeatureForm.single), field)
+            return dataclasses.replace(feed, codec=codec)
         if is_list:
             finish: Any = functools.partial(_core.parse_feature, kind=kind, is_sequence=is_sequence)
             return Feed(values(_core.FeatureForm.message), "objects", finish=finish, codec=codec)
@@ -155,3 +159,11 @@ class TFRecord(RecordSource):
         steps = (None,) if is_sequence else ()
         shape = (*steps, width if everywhere or not may_be_absent else None)
         return numbers(values(_core.FeatureForm.array), shape=shape)
+
+    def _bytes_feed(self, values: _core.Values, field: Array) -> Feed:
+        """Bytes that are wanted as numbers may be a serialized tensor, which has a header."""
+        if field.dtype is not None or field.shape is not None:
+            tensors = feed_of_arrays(_core.SerializedTensors(values), range(self._count()))
+            if tensors is not None:
+                return tensors
+        return Feed(values, "bytes", has_float_pixels=field.name in self._float_images)

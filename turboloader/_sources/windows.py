@@ -3,12 +3,17 @@
 import bisect
 import itertools
 from collections.abc import Sequence
+from typing import Literal
 
 from turboloader import _checks
-from turboloader._fields import Fields, FieldsArgument
+from turboloader._errors import bad_file
+from turboloader._fields import Array, Fields, FieldsArgument, as_array, name_of
 from turboloader._sources.cuts import Cut, Segment
-from turboloader._sources.grids import GridSource, Table
+from turboloader._sources.grids import GridSource
+from turboloader._sources.paths import natural_key
 from turboloader._sources.source import Place, Source
+from turboloader._sources.stored import is_string_type
+from turboloader._sources.tables import Table
 
 
 class Windows(GridSource):
@@ -18,7 +23,9 @@ class Windows(GridSource):
         source: `HDF5`, `Zarr` or `Arrays`, or a contiguous subset of one.
         shape: The extents of a window, from the first axis on. Further axes come whole.
         stride: From one window to the next. None: the shape, so that they do not overlap.
-        across: Let a window run on from one file into the next.
+        across: Let a window run on from one file into the next. The files of a folder or a
+            glob are then in natural order, so that month_2 comes before month_10.
+        short: For a file that is smaller than a window: "raise" a DataError, or "drop" it.
         fields: None: the source's.
     """
 
@@ -31,6 +38,7 @@ class Windows(GridSource):
         stride: int | Sequence[int] | None = None,
         across: bool = False,
         *,
+        short: Literal["raise", "drop"] = "raise",
         fields: FieldsArgument | None = None,
     ) -> None:
         if not isinstance(source, GridSource) or isinstance(source, Windows):
@@ -49,14 +57,26 @@ class Windows(GridSource):
         if not 0 < len(self._window) == len(self._stride):
             raise ValueError(f"shape {self._window} needs axes, and a stride for each: {stride}")
         self._across = bool(across)
+        self._drops = _checks.one_of("short", short, ["raise", "drop"]) == "drop"
         super().__init__(fields)
 
     def _read_tables(self, names: list[str] | None) -> Sequence[Table]:
-        return self._source._tables
+        source, tables = self._source, list(self._source._tables)
+        paths = [table.place.path for table in tables]
+        if not (self._across and source._files_were_listed and paths == sorted(paths)):
+            return tables
+        if source._selection is not None and paths != sorted(paths, key=natural_key):
+            raise ValueError(
+                "across=True joins these files in natural order, but the subset counts their rows "
+                "in the order of their names, with 10 before 2; open them as a list, in order"
+            )
+        return sorted(tables, key=lambda table: natural_key(table.place.path))
 
     def _open(self, fields: Fields | None) -> Fields:
         if fields is not None and fields.names:
-            self._source = self._source._with_fields(fields.names)
+            wanted = (as_array(field) for field in fields.items if name_of(field) is not None)
+            whole = [Array(field.name, field.dtype, unpack=field.unpack) for field in wanted]
+            self._source = self._source._with_fields(whole)
         fields = fields or self._source._fields
         self._tables = self._read_tables(None)
         names = self._source._fields.names or list(self._tables[0].arrays)
@@ -80,7 +100,25 @@ class Windows(GridSource):
         if not self._count():
             longest = max(shapes)
             raise ValueError(f"no window of {self._window} fits: the longest array has {longest}")
+        for field in filter(name_of, fields.items) if self._across else []:
+            self._arrays_of(as_array(field))
+        if not self._drops:
+            self._refuse_short_files(segments, shapes, rows)
         return fields
+
+    def _refuse_short_files(
+        self, segments: list[Segment], shapes: list[tuple[int, ...]], rows: range
+    ) -> None:
+        """A subset may take any part of a file, so one that it cuts into is not judged."""
+        for number in range(0 if self._across else len(segments)):
+            start, stop = self._row_starts[number : number + 2]
+            if rows.start <= start < stop <= rows.stop and 0 in segments[number].counts:
+                place = self._tables[number].place
+                raise bad_file(
+                    place.path,
+                    f"{place.within or 'it'} has the shape {shapes[number]}, which is too short "
+                    f"for a window of {self._window}; pass short='drop' to leave such files out",
+                )
 
     def _check_unchanged(self) -> None:
         self._source._check_unchanged()
@@ -107,6 +145,9 @@ class Windows(GridSource):
             rest = {array.shape[1:] + array.inner_shape for array in self._arrays(name)}
             if len(rest) > 1:
                 raise ValueError(f"across=True needs rows of one shape, but {name!r} has {rest}")
+            types = {x.value_type.str for x in self._arrays(name) if is_string_type(x.value_type)}
+            if len(types) > 1:
+                raise ValueError(f"across=True needs strings of one width, but {name!r} is {types}")
 
     def _segment(self, files: range, rows: range, shape: tuple[int, ...]) -> Segment:
         origin, end = self._row_starts[files.start], self._row_starts[files.stop]

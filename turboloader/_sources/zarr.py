@@ -13,10 +13,10 @@ from typing import Any, Literal
 from turboloader import _files
 from turboloader._errors import bad_file
 from turboloader._fields import FieldsArgument
-from turboloader._sources import fallback, zarr_arrays
+from turboloader._sources import fallback, formats, zarr_arrays
 from turboloader._sources.hierarchy import HierarchySource, Node
 from turboloader._sources.mounting import Mounts
-from turboloader._sources.paths import Location, locations
+from turboloader._sources.paths import Location, is_path
 from turboloader._sources.source import MAX_SAMPLE_BYTES
 from turboloader._sources.stored import StoredArray, Unreadable
 
@@ -27,18 +27,6 @@ _CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
 def is_zarr_object(value: object) -> bool:
     kind = type(value)
     return kind.__module__.partition(".")[0] == "zarr" and kind.__name__ in ("Array", "Group")
-
-
-def is_zarr_store(path: str) -> bool:
-    if _files.isdir(path):
-        return _files.is_zarr_folder(path)
-    with (
-        contextlib.suppress(zipfile.BadZipFile),
-        _files.open(path) as file,
-        zipfile.ZipFile(file) as archive,
-    ):
-        return any(name.rpartition("/")[2] in _files.ZARR_METADATA for name in archive.namelist())
-    return False
 
 
 class _Folder:
@@ -214,7 +202,7 @@ class Zarr(HierarchySource):
     """The arrays in Zarr stores, of version 2 or 3.
 
     Args:
-        paths: A folder, zip file, glob, brace range or list; or open zarr groups or arrays.
+        paths: A store, a folder of stores, a glob, brace range or list; or open zarr objects.
         groups: A pattern such as "data/demo_*". Each group that matches is taken as a store.
         sample: "row": the rows along the first axis, stores end to end. "whole": each store.
         fields: Paths of arrays. An array that is opened by itself has its folder's name.
@@ -235,10 +223,10 @@ class Zarr(HierarchySource):
         disk_cache_bytes: int = 0,
     ) -> None:
         self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._files_were_listed = is_path(paths)
         paths = self._mounts.paths([paths] if is_zarr_object(paths) else paths)
-        roots = [
-            _location_of(x) if is_zarr_object(x) else x for x in locations(paths, is_zarr_object)
-        ]
+        found = formats.locate(paths, "Zarr", is_zarr_object)
+        roots = [_location_of(x) if is_zarr_object(x) else x for x in found]
         super().__init__(roots, groups, sample, fields)
 
     def _watch(self) -> None:

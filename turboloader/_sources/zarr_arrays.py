@@ -126,6 +126,8 @@ def _describe(
     if shard is not None:
         visible = visible[: len(visible) - ("crc32c" in str(shard.get("index_codecs")))]
     array = StoredArray(folder, shape, dtype, InLibrary(open_array), inner, "+".join(visible))
+    named = metadata.get("dimension_names") or metadata["attributes"].get("_ARRAY_DIMENSIONS")
+    array = dataclasses.replace(array, dimensions=tuple(named or ()))
     keys = _keys(folder, metadata, chunks) if is_local else None
     if _tensors.is_numeric(dtype):
         array = dataclasses.replace(array, attributes=_cf_attributes(metadata, dtype))

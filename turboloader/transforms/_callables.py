@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from turboloader import _nesting, _pillow, _tensors
+from turboloader import _levels, _nesting, _tensors
 from turboloader._seeds import derive
 
 
@@ -27,7 +27,7 @@ def to_chw(value: Any) -> Any:
         return _tensors.to_numpy(value)
     if isinstance(value, PIL.Image.Image):
         looked_up = {"P": "RGB", "1": "L"}.get(value.mode)
-        value = _pillow.to_array(value.convert(looked_up) if looked_up else value)
+        value = _levels.to_array(value.convert(looked_up) if looked_up else value)
     if isinstance(value, np.ndarray) and value.ndim in (2, 3):
         return np.moveaxis(np.atleast_3d(value), 2, 0)
     return value

@@ -1,0 +1,78 @@
+"""Keeps a dataset's training, validation and test splits from being opened as one."""
+
+import collections
+import fnmatch
+import itertools
+import os
+import re
+from collections.abc import Sequence
+
+from turboloader._errors import listed, printable
+
+_SPLITS = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["val", "valid", "validation", "dev", "eval", "evaluation"], "val"),
+    **dict.fromkeys(["test", "testing"], "test"),
+    "trainval": "trainval",
+}
+_FILLER = re.compile(r"(dataset|data|set|images?|imgs?)$")  # As in "testset" or "val_images".
+_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+def _words(name: str) -> list[str]:
+    words = (_FILLER.sub("", word.lower()) for word in _WORD.findall(name))
+    return list(filter(None, words))
+
+
+def splits_in(name: str) -> frozenset[str]:
+    """The splits that a name speaks of, such as "val" for "seg_valid2017"."""
+    return frozenset(_SPLITS[word] for word in _words(name) if word in _SPLITS)
+
+
+def refuse_split_shards(root: str, paths: Sequence[str]) -> None:
+    by_split = collections.defaultdict(list)
+    for path in paths:
+        by_split[splits_in(os.path.basename(path))].append(path)
+    if any(
+        "train" in splits for splits in by_split
+    ):  # Otherwise those of no split are for training.
+        by_split.pop(frozenset(), None)
+    if len(by_split) > 1:
+        found = listed([_pattern_of(each, paths) for each in by_split.values()])
+        raise ValueError(
+            f"{printable(root)} holds several splits, which would be laid end to end; open one of "
+            f"them: {found}. To load them all, pass a glob or a list"
+        )
+
+
+def refuse_split_classes(root: str, classes: Sequence[str]) -> None:
+    """Names must agree but for the split, since "bullet train" and "test tube" are classes."""
+    by_rest = collections.defaultdict(list)
+    for name in filter(splits_in, classes):
+        by_rest[tuple(word for word in _words(name) if word not in _SPLITS)].append(name)
+    for names in by_rest.values():
+        if len(set(map(splits_in, names))) > 1:
+            found = listed([os.path.join(root, name) for name in names])
+            raise ValueError(
+                f"the folders in {printable(root)} are splits, and would be taken for classes; "
+                f"open one of them: {found}. If they are classes, use torchvision's ImageFolder"
+            )
+
+
+def _pattern_of(own: list[str], everything: Sequence[str]) -> str:
+    """Gives a glob for the shards of one split and no others, or else names some of them."""
+    if len(own) == 1:
+        return own[0]
+    start = _common_start(own)
+    end = _common_start([path[len(start) :][::-1] for path in own])[::-1]
+    folder, name = os.path.split(own[0])
+    by_word = (os.path.join(folder, f"*{word}*{end}") for word in _WORD.findall(name))
+    for pattern in (f"{start.rstrip('0')}*{end}", *by_word):
+        if fnmatch.filter(everything, pattern) == own:
+            return pattern
+    return f"the list [{listed(own, 3)}]"
+
+
+def _common_start(texts: list[str]) -> str:
+    columns = itertools.takewhile(lambda column: len(set(column)) == 1, zip(*texts, strict=False))
+    return "".join(column[0] for column in columns)
