@@ -18,7 +18,7 @@ import torchvision
 from turboloader import Arrays, Image, Loader
 from turboloader import transforms as T
 from turboloader._cli.bench.job import MEAN, STD
-from turboloader._cuda.gpu import gpu_of
+from turboloader._gpu.gpu import gpu_of
 
 BATCH = 256
 CROP = T.RandomResizedCrop(224) | T.RandomHorizontalFlip()

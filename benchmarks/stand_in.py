@@ -18,7 +18,7 @@ from torchvision import datasets, transforms
 from turboloader import Arrays, Loader, Raw
 from turboloader._cli.bench import process_tree
 from turboloader._cli.bench.job import MEAN, STD
-from turboloader._cpus import usable_cpus
+from turboloader._util.cpus import usable_cpus
 
 
 class Rows(Dataset[Any]):

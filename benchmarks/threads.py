@@ -12,7 +12,7 @@ from typing import Any
 import turboloader
 from turboloader import transforms as T
 from turboloader._cli.bench.job import MEAN, STD
-from turboloader._cpus import usable_cpus
+from turboloader._util.cpus import usable_cpus
 
 SECONDS = 1.5
 RECIPE = T.RandomResizedCrop(224) | T.RandomHorizontalFlip() | T.ToTensor() | T.Normalize(MEAN, STD)

@@ -62,60 +62,60 @@ endif()
 include(${PROJECT_SOURCE_DIR}/third_party/libraries.cmake)
 
 add_library(turboloader_core STATIC
-  cache/catalog.cpp
+  cache/cache_index.cpp
   cache/index_store.cpp
-  cache/note_store.cpp
-  codecs/chain.cpp
-  codecs/color.cpp
-  codecs/compressors.cpp
+  cache/disk_cache.cpp
+  codecs/bytes/chain.cpp
+  codecs/image/color.cpp
+  codecs/bytes/compressors.cpp
   codecs/example.cpp
-  codecs/filters.cpp
-  codecs/image_reader.cpp
-  codecs/inflater.cpp
-  codecs/jpeg.cpp
-  codecs/jpeg_coded.cpp
-  codecs/jpeg_huffman.cpp
-  codecs/jpeg_index.cpp
-  codecs/jpeg_markers.cpp
-  codecs/jpeg_scan.cpp
-  codecs/jpeg_survey.cpp
-  codecs/libjpeg.cpp
+  codecs/bytes/filters.cpp
+  codecs/image/image_reader.cpp
+  codecs/bytes/inflater.cpp
+  codecs/image/jpeg.cpp
+  codecs/image/jpeg_coded.cpp
+  codecs/image/jpeg_huffman.cpp
+  codecs/image/jpeg_index.cpp
+  codecs/image/jpeg_markers.cpp
+  codecs/image/jpeg_scan.cpp
+  codecs/image/jpeg_index_builder.cpp
+  codecs/image/libjpeg.cpp
   codecs/npy.cpp
   codecs/numbers.cpp
-  codecs/orientation.cpp
-  codecs/png.cpp
+  codecs/image/orientation.cpp
+  codecs/image/png.cpp
   codecs/text.cpp
   engine/batch.cpp
   engine/buffer_pool.cpp
-  engine/column.cpp
+  engine/output.cpp
   engine/engine.cpp
-  engine/field.cpp
-  engine/image_field.cpp
+  fields/field.cpp
+  fields/image_field.cpp
   engine/platform.cpp
   engine/read_ahead.cpp
-  engine/sample_cache.cpp
-  engine/tail_field.cpp
-  engine/views.cpp
+  fields/sample_cache.cpp
+  fields/tail_field.cpp
+  fields/views.cpp
   formats/adapters.cpp
   formats/chunk_cache.cpp
-  formats/features.cpp
-  formats/file_grid.cpp
+  formats/records/features.cpp
+  formats/arrays/file_grid.cpp
   formats/file_list.cpp
-  formats/grid.cpp
-  formats/hdf5_heap.cpp
-  formats/shard.cpp
-  formats/shard_index.cpp
-  formats/sidecar.cpp
-  formats/tar.cpp
-  formats/tfrecord.cpp
-  formats/tiling.cpp
-  formats/webdataset.cpp
-  formats/webdataset_index.cpp
-  formats/zarr_grid.cpp
+  formats/arrays/grid.cpp
+  formats/arrays/hdf5_heap.cpp
+  formats/records/shard.cpp
+  formats/records/shard_index.cpp
+  formats/records/sidecar.cpp
+  formats/records/tar.cpp
+  formats/records/tfrecord.cpp
+  formats/arrays/windowing.cpp
+  formats/records/webdataset.cpp
+  formats/records/webdataset_index.cpp
+  formats/arrays/zarr_grid.cpp
   gpu/jpeg_packing.cpp
   gpu/packer.cpp
-  gpu/packet.cpp
-  gpu/shipment.cpp
+  gpu/sample_commands.cpp
+  gpu/batch_commands.cpp
   io/file.cpp
   io/file_window.cpp
   io/open_files.cpp
@@ -128,7 +128,7 @@ target_link_libraries(turboloader_core
   PRIVATE ${TURBOLOADER_OPTIONAL_LIBRARIES})
 target_precompile_headers(turboloader_core PRIVATE ${standard_headers})
 if(TARGET turboloader::webp)
-  target_sources(turboloader_core PRIVATE codecs/webp.cpp)
+  target_sources(turboloader_core PRIVATE codecs/image/webp.cpp)
 endif()
 
 if(SKBUILD)
@@ -145,7 +145,7 @@ if(SKBUILD)
     bindings/records.cpp
     bindings/remote.cpp
     bindings/transforms.cpp
-    bindings/values.cpp)
+    bindings/column_readers.cpp)
   target_link_libraries(_core PRIVATE turboloader_core)
   target_precompile_headers(_core PRIVATE <pybind11/numpy.h> <pybind11/pybind11.h>)
   target_compile_definitions(_core PRIVATE TURBOLOADER_VERSION="${SKBUILD_PROJECT_VERSION_FULL}")

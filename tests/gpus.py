@@ -10,8 +10,9 @@ import pytest
 import torch
 from helpers import assert_same
 
-from turboloader import Loader, _devices, _nesting
-from turboloader._cuda import compiler, gpu, pinned
+from turboloader import Loader
+from turboloader._gpu import compiler, gpu, pinned
+from turboloader._util import devices, nesting
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no NVIDIA GPU")
 
@@ -55,7 +56,7 @@ class EmulatedGpu:
 def emulate(library, monkeypatch):
     """From here on, device="cuda" gives tensors on the CPU."""
     emulated = EmulatedGpu(library)
-    monkeypatch.setattr(_devices, "check_cuda", lambda torch, device: None)
+    monkeypatch.setattr(devices, "check_cuda", lambda torch, device: None)
     monkeypatch.setattr(gpu, "gpu_of", lambda device: emulated)
     monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr(
@@ -74,7 +75,7 @@ def to_cpu(batches):
         assert value.device.type == device.type
         return value.cpu()
 
-    return _nesting.map_within(fetch, batches)
+    return nesting.map_within(fetch, batches)
 
 
 def check_like_cpu(dataset, batch_size=8, epochs=1, **arguments):

@@ -17,7 +17,7 @@ from torchvision.transforms.v2 import functional as F
 
 from turboloader import Arrays, Image, Loader, _core
 from turboloader import transforms as T
-from turboloader._seeds import derive
+from turboloader._util.seeds import derive
 from turboloader.transforms._learned import POLICIES
 
 

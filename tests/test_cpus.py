@@ -5,7 +5,7 @@ import os
 import pytest
 from helpers import run_python, write
 
-from turboloader._cpus import default_workers, usable_cpus
+from turboloader._util.cpus import default_workers, usable_cpus
 
 
 def pretend(root, monkeypatch, affinity, groups, files):

@@ -9,7 +9,7 @@ from helpers import write
 
 from turboloader import transforms as T
 from turboloader._cli import main
-from turboloader._cuda import compiler, gpu
+from turboloader._gpu import compiler, gpu
 
 LISTED = re.findall(r"X\(\w+, (\w+), (\w+),", (compiler.SOURCE / "gpu/operations.h").read_text())
 FILES = sorted(path.stem for path in compiler.KERNELS.glob("*.cu"))

@@ -14,12 +14,13 @@ from gpus import check_like_cpu, needs_gpu, to_cpu
 from helpers import TRAIN, assert_same, run_python, write, write_image
 from writers import write_tar
 
-from turboloader import Array, Arrays, DataError, Index, Loader, _devices
+from turboloader import Array, Arrays, DataError, Index, Loader
 from turboloader import transforms as T
 from turboloader._cli import main
 from turboloader._cli.bench import contenders
 from turboloader._cli.bench.job import Job
-from turboloader._cuda.gpu import gpu_of
+from turboloader._gpu.gpu import gpu_of
+from turboloader._util import devices
 
 Pair = collections.namedtuple("Pair", "x names")
 
@@ -201,7 +202,7 @@ def test_it_says_what_is_missing(folder, monkeypatch, capsys):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     with pytest.raises(ValueError, match=r"no 'cuda:2': torch finds 2 GPU"):
         Loader(folder, device=2)
-    monkeypatch.setattr(_devices, "_version", lambda package: (1, 1))
+    monkeypatch.setattr(devices, "_version", lambda package: (1, 1))
     with pytest.raises(ModuleNotFoundError, match=r"pip install 'cuda-core\[cu12\]==1\.2\.\*'"):
         Loader(folder, device="cuda")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from turboloader import Arrays, DataError, Image, ImageFiles, Loader, Mask
 from turboloader import transforms as T
-from turboloader._cuda import pinned
+from turboloader._gpu import pinned
 
 ANY_TYPE = [
     T.RandomResizedCrop((21, 30)),

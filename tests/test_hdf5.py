@@ -65,7 +65,7 @@ def test_any_layout_reads_natively_as_h5py_does(tmp_path_factory, data):
     workers = data.draw(st.sampled_from([0, 1, 3]))
     if None in options.get("maxshape", ())[1:] and file_options["libver"] == "latest":
         with pytest.MonkeyPatch.context() as patch:  # HDF5 may mislist such chunks.
-            patch.setattr(turboloader._ledger, "warn", lambda message: None)
+            patch.setattr("turboloader._loader.loader_stats.warn", lambda message: None)
             assert_equal(read_all(path, num_workers=workers), expected)
     else:
         assert_equal(read_all(path, num_workers=workers), expected)

@@ -10,7 +10,7 @@ import pytest
 from writers import example, flip_byte, read_all, write_tfrecord
 
 from turboloader import DataError, TFRecord, _core
-from turboloader._sources import indexing
+from turboloader._sources.records import indexing
 
 
 def numbered(path, numbers):

@@ -240,7 +240,7 @@ def paired(root, images, masks, *given):
         write(root / name, b"")
     source = ImageFiles(root / given[0], masks=root / given[1])
     places = [
-        [source._place(n, field).path for field in ("image", "mask")] for n in range(len(source))
+        [source._locate(n, field).path for field in ("image", "mask")] for n in range(len(source))
     ]
     return [tuple(path.removeprefix(f"{root}/") for path in pair) for pair in places]
 

@@ -11,7 +11,7 @@ from writers import write_hdf5
 from turboloader import Arrays, Loader, Mask
 from turboloader import transforms as T
 from turboloader._cli import expression, main
-from turboloader._preview import grid
+from turboloader._loader.preview import grid
 
 IMAGE = np.asarray(picture((224, 224)))
 

@@ -1,25 +1,21 @@
 """Dependencies point one way. Names in one layer know nothing of each other."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 
 PYTHON_LAYERS = """
-    _core _urls _checks _stats _generators _nesting _patches
-    _cpus _errors _shortage _tensors _cache_folder
-    _seeds _fields _devices _collate _remote
-    _files _levels _chunking _cuda
-    _pillow _order
-    transforms _frameworks
-    _sources _arguments
-    _parts
-    _part_planning
-    _assembly
-    _supply
-    _epochs _ledger _mixing_checks _preview
-    _pass _samplers
+    _core
+    _util
+    _io
+    _fields
+    _sources transforms _sampling
+    _batch
+    _native _workers
+    _gpu
     _loader
     __init__ integrations
     _cli
@@ -31,6 +27,7 @@ CPP_LAYERS = """
     io kernels
     cache codecs transforms
     formats gpu
+    fields
     engine
     bindings
 """
@@ -62,6 +59,18 @@ def test_the_package():
             if top == "turboloader":
                 edges.append((user, name if name in level else "__init__", path.name))
     assert upward(edges, level) == []
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    paths = {
+        ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "turboloader").rglob("*.py")
+    }
+    graph = {}
+    for module, path in paths.items():
+        used = (name if name in paths else name.rpartition(".")[0] for name in imports_of(path))
+        graph[module] = {name for name in used if name in paths} - {module, "turboloader"}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(paths)
 
 
 def test_the_core():

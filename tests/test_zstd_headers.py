@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turboloader._sources import bounded
+from turboloader._sources.arrays import bounded
 
 MAGIC = b"\x28\xb5\x2f\xfd"
 fuzz = settings(max_examples=int(os.environ.get("TURBOLOADER_FUZZ_EXAMPLES", "500")))

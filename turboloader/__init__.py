@@ -8,17 +8,17 @@ if _importlib_util.find_spec(f"{__name__}._core") is None:
     __path__ = _pkgutil.extend_path(__path__, __name__)
 
 from turboloader import _core, transforms
-from turboloader._errors import DataError
-from turboloader._fields import Array, Image, Index, Mask
-from turboloader._loader import Loader
-from turboloader._sources.arrays import Arrays, Raw
-from turboloader._sources.hdf5 import HDF5
-from turboloader._sources.images import ImageFiles, ImageFolder
+from turboloader._fields.declarations import Array, Image, Index, Mask
+from turboloader._loader.loader import Loader
+from turboloader._sources.arrays.hdf5.source import HDF5
+from turboloader._sources.arrays.source import Arrays, Raw
+from turboloader._sources.arrays.zarr.source import Zarr
+from turboloader._sources.combine.windows import Windows
+from turboloader._sources.images.source import ImageFiles, ImageFolder
 from turboloader._sources.opening import open
-from turboloader._sources.tfrecord import TFRecord
-from turboloader._sources.webdataset import WebDataset
-from turboloader._sources.windows import Windows
-from turboloader._sources.zarr import Zarr
+from turboloader._sources.records.tfrecord import TFRecord
+from turboloader._sources.records.webdataset import WebDataset
+from turboloader._util.errors import DataError
 
 __all__ = [
     "HDF5",

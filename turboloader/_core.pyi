@@ -17,7 +17,7 @@ class BadSample(ValueError): ...
 
 def take_errno() -> int: ...
 def try_allocation(size: int) -> None: ...
-def is_passing_fault(code: int) -> bool: ...
+def is_transient_error(code: int) -> bool: ...
 def file_version(path: bytes) -> tuple[int, int]: ...
 def file_fingerprint(path: bytes) -> int: ...
 def openmp_cpus() -> list[int]: ...
@@ -200,15 +200,15 @@ class Pipeline:
     def random_steps(self) -> int: ...
     def apply(self, image: NDArray[Any], has_alpha: bool, key: int) -> NDArray[Any]: ...
 
-class Values:
+class ColumnReader:
     def __len__(self) -> int: ...
 
-class FileList(Values):
+class FileList(ColumnReader):
     def __init__(self, base: bytes, prefix: bytes, names: bytes) -> None: ...
     def path(self, index: int) -> bytes: ...
     def select(self, indices: NDArray[np.int64]) -> FileList: ...
 
-class FilePaths(Values):
+class FilePaths(ColumnReader):
     def __init__(self, files: FileList) -> None: ...
 
 class Selection:
@@ -217,24 +217,24 @@ class Selection:
     @overload
     def __init__(self, first: int, count: int) -> None: ...
 
-class Selected(Values):
-    def __init__(self, values: Values, selection: Selection) -> None: ...
+class Selected(ColumnReader):
+    def __init__(self, values: ColumnReader, selection: Selection) -> None: ...
 
-class Chained(Values):
-    def __init__(self, parts: Sequence[Values]) -> None: ...
+class Chained(ColumnReader):
+    def __init__(self, parts: Sequence[ColumnReader]) -> None: ...
 
-class Converted(Values):
+class Converted(ColumnReader):
     def __init__(
-        self, values: Values, dtype: str | None, big_endian: bool, shape: Sequence[int] | None
+        self, values: ColumnReader, dtype: str | None, big_endian: bool, shape: Sequence[int] | None
     ) -> None: ...
 
-class CodePoints(Values):
-    def __init__(self, values: Values, big_endian: bool) -> None: ...
+class CodePoints(ColumnReader):
+    def __init__(self, values: ColumnReader, big_endian: bool) -> None: ...
 
-class Indices(Values):
+class Indices(ColumnReader):
     def __init__(self, size: int) -> None: ...
 
-class ForeignValues(Values):
+class FallbackReader(ColumnReader):
     def __init__(self, size: int, read: Callable[[int], bytes | NDArray[Any]]) -> None: ...
 
 class FileRef:
@@ -277,7 +277,7 @@ class Grid: ...
 class MemoryGrid(Grid):
     def __init__(self, layout: GridLayout, array: NDArray[Any]) -> None: ...
 
-class ForeignGrid(Grid):
+class FallbackGrid(Grid):
     def __init__(self, layout: GridLayout, decode: Callable[[list[int]], NDArray[Any]]) -> None: ...
 
 class TableGrid(Grid):
@@ -298,7 +298,7 @@ class ZarrGrid(Grid):
         sharding: Sharding | None,
     ) -> None: ...
 
-class Tiling(Values):
+class Windowing(ColumnReader):
     def __init__(
         self,
         grids: Sequence[Grid],
@@ -310,10 +310,10 @@ class Tiling(Values):
         reuse: bool,
     ) -> None: ...
 
-class HeapValues(Values):
+class HeapReader(ColumnReader):
     def __init__(
         self,
-        references: Values,
+        references: ColumnReader,
         file: FileRef,
         base: int,
         address_bytes: int,
@@ -362,13 +362,13 @@ class FeatureForm(enum.Enum):
 def parse_feature(message: bytes, kind: FeatureKind, is_sequence: bool) -> Any: ...
 def read_features(summary: bytes) -> tuple[int, list[tuple[bytes, bool, int, int, int, int]]]: ...
 
-class SerializedTensors(Values):
-    def __init__(self, values: Values) -> None: ...
+class SerializedTensors(ColumnReader):
+    def __init__(self, values: ColumnReader) -> None: ...
 
-class Payloads(Values):
+class Payloads(ColumnReader):
     def __init__(self, records: Records, check_crc: bool) -> None: ...
 
-class FeatureValues(Values):
+class FeatureReader(ColumnReader):
     def __init__(
         self,
         records: Records,
@@ -401,7 +401,7 @@ class MemberSummary:
 class MemberRequest:
     def __init__(self, suffix: bytes, form: MemberForm, gzipped: bool) -> None: ...
 
-class MemberValues(Values):
+class MemberReader(ColumnReader):
     def __init__(
         self, records: Records, choices: Sequence[MemberRequest], links: NDArray[np.uint64]
     ) -> None: ...
@@ -424,14 +424,14 @@ class Field:
 key_row_bytes: int
 max_replacements: int
 
-class Catalog:
+class CacheIndex:
     def __init__(self, folder: bytes) -> None: ...
 
-class NoteStore:
+class DiskCache:
     has_room: bool
     kept: int
     def __init__(
-        self, catalog: Catalog, max_bytes: int, since_ns: int, of_copies: bool = False
+        self, catalog: CacheIndex, max_bytes: int, since_ns: int, of_copies: bool = False
     ) -> None: ...
 
 class CacheBudget:
@@ -441,14 +441,14 @@ class SampleCache:
     def __init__(self, budget: CacheBudget, samples: int) -> None: ...
 
 class PlainField(Field):
-    def __init__(self, values: Values, cache: SampleCache | None = None) -> None: ...
+    def __init__(self, values: ColumnReader, cache: SampleCache | None = None) -> None: ...
 
 class NextViewField(Field): ...
 
 class ArrayImageField(Field):
     def __init__(
         self,
-        values: Values,
+        values: ColumnReader,
         layout: Layout,
         mode: ColorMode,
         pipelines: Sequence[Pipeline],
@@ -459,13 +459,13 @@ class ArrayImageField(Field):
 class ImageField(Field):
     def __init__(
         self,
-        values: Values,
+        values: ColumnReader,
         pipelines: Sequence[Pipeline],
         mode: ColorMode,
         max_bytes: int,
         fallback: Callable[[bytes], NDArray[Any] | str],
         cache: SampleCache | None,
-        notes: NoteStore | None = None,
+        notes: DiskCache | None = None,
         has_alpha: bool = False,
         exif: bool = False,
         draft: bool = False,
@@ -500,7 +500,7 @@ class ForeignPool(BufferPool):
         self, max_idle: int, allocate: Callable[[int], NDArray[np.uint8]], least_bytes: int
     ) -> None: ...
 
-class Column:
+class Output:
     def __init__(
         self,
         field: Field,
@@ -522,11 +522,11 @@ class Call:
     def fail(self, why: bytes, code: int) -> None: ...
 
 def set_stores(
-    find: Callable[[str], tuple[Callable[[list[Call]], None], NoteStore | None, int, int]],
+    find: Callable[[str], tuple[Callable[[list[Call]], None], DiskCache | None, int, int]],
 ) -> None: ...
 
 class ReadAhead:
-    def __init__(self, columns: Sequence[Column], reading: ReadOptions, max_bytes: int) -> None: ...
+    def __init__(self, columns: Sequence[Output], reading: ReadOptions, max_bytes: int) -> None: ...
     def submit(self, batch: int, indices: NDArray[np.int64]) -> None: ...
     def release_before(self, batch: int) -> None: ...
     def stop(self) -> None: ...
@@ -553,7 +553,7 @@ class BatchResult:
 class Engine:
     def __init__(
         self,
-        columns: Sequence[Column],
+        columns: Sequence[Output],
         dataset_size: int,
         key: int,
         on_error: OnError,

@@ -22,13 +22,13 @@ struct StopWithoutGil {
 };
 using EngineHolder = std::unique_ptr<Engine, StopWithoutGil>;
 
-ColumnSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
+OutputSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
                        std::shared_ptr<BufferPool> pool, py::object callback, const py::object& pad,
                        bool is_aligned, bool is_on_gpu) {
-  ColumnSpec spec{std::move(field), stream,     std::move(pool), nullptr,
+  OutputSpec spec{std::move(field), stream,     std::move(pool), nullptr,
                   std::nullopt,     is_aligned, nullptr};
   if (is_on_gpu) {
-    spec.slabs = std::make_shared<gpu::Slabs>();
+    spec.slabs = std::make_shared<gpu::StagingBuffers>();
     spec.slabs->acquire = [pool = spec.pool](size_t bytes) { return pool->acquire(bytes, true); };
   }
   if (!pad.is_none()) {
@@ -44,7 +44,7 @@ ColumnSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
   return spec;
 }
 
-py::object column_to_python(const ColumnValues& values) {
+py::object column_to_python(const OutputValues& values) {
   if (const auto* stacked = std::get_if<Array>(&values)) return to_numpy(*stacked);
   if (const auto* job = std::get_if<gpu::Job>(&values)) return py::cast(*job);
   py::list cells;
@@ -99,7 +99,7 @@ void bind_result(py::module_& module) {
            })
       .def("take_columns", [](BatchResult& result) {
         py::list columns;
-        for (const ColumnValues& values : std::exchange(result.columns, {})) {
+        for (const OutputValues& values : std::exchange(result.columns, {})) {
           columns.append(column_to_python(values));
         }
         return columns;
@@ -125,18 +125,18 @@ void bind_engine(py::module_& module) {
   py::classh<BufferPool>(module, "BufferPool")
       .def(py::init([](size_t max_idle) { return std::make_shared<BufferPool>(max_idle); }),
            "max_idle"_a);
-  py::class_<ColumnSpec>(module, "Column")
+  py::class_<OutputSpec>(module, "Output")
       .def(py::init(&make_column), "field"_a, "stream"_a, "pool"_a, "callback"_a, "pad"_a,
            "is_aligned"_a = false, "is_on_gpu"_a = false);
 
   py::class_<Engine, EngineHolder>(module, "Engine")
-      .def(py::init([](std::vector<ColumnSpec> columns, uint64_t dataset_size, uint64_t key,
-                       OnError on_error, ReadOptions reading, size_t workers, size_t depth) {
-             Recipe recipe{std::move(columns), dataset_size, {key}, on_error, std::move(reading)};
-             return EngineHolder(new Engine(std::move(recipe), workers, depth));
-           }),
-           "columns"_a, "dataset_size"_a, "key"_a, "on_error"_a, "reading"_a, "workers"_a,
-           "depth"_a)
+      .def(
+          py::init([](std::vector<OutputSpec> columns, uint64_t dataset_size, uint64_t key,
+                      OnError on_error, ReadOptions reading, size_t workers, size_t depth) {
+            BatchPlan recipe{std::move(columns), dataset_size, {key}, on_error, std::move(reading)};
+            return EngineHolder(new Engine(std::move(recipe), workers, depth));
+          }),
+          "columns"_a, "dataset_size"_a, "key"_a, "on_error"_a, "reading"_a, "workers"_a, "depth"_a)
       .def(
           "submit",
           [](Engine& engine, const IndexArray& indices, const IndexArray& positions) {

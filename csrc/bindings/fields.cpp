@@ -6,8 +6,8 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "cache/note_store.h"
-#include "engine/image_field.h"
+#include "cache/disk_cache.h"
+#include "fields/image_field.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -76,17 +76,18 @@ void bind_fields(py::module_& module) {
            "max_bytes"_a, "cache_bytes"_a, "read_ahead"_a);
 
   module.attr("key_row_bytes") = sizeof(KeyRow);
-  py::classh<Catalog>(module, "Catalog").def(py::init<std::string>(), "folder"_a);
-  py::classh<NoteStore>(module, "NoteStore")
-      .def(py::init([](std::shared_ptr<Catalog> catalog, uint64_t max_bytes, int64_t since_ns,
+  py::classh<CacheIndex>(module, "CacheIndex").def(py::init<std::string>(), "folder"_a);
+  py::classh<DiskCache>(module, "DiskCache")
+      .def(py::init([](std::shared_ptr<CacheIndex> catalog, uint64_t max_bytes, int64_t since_ns,
                        bool of_copies) {
-             return std::make_shared<NoteStore>(
-                 std::move(catalog), max_bytes, Catalog::Time(std::chrono::nanoseconds(since_ns)),
-                 of_copies ? NoteStore::Content::kCopies : NoteStore::Content::kNotes);
+             return std::make_shared<DiskCache>(
+                 std::move(catalog), max_bytes,
+                 CacheIndex::Time(std::chrono::nanoseconds(since_ns)),
+                 of_copies ? DiskCache::Content::kCopies : DiskCache::Content::kNotes);
            }),
            "catalog"_a, "max_bytes"_a, "since_ns"_a, "of_copies"_a = false)
-      .def_property_readonly("has_room", &NoteStore::has_room)
-      .def_property_readonly("kept", &NoteStore::kept);
+      .def_property_readonly("has_room", &DiskCache::has_room)
+      .def_property_readonly("kept", &DiskCache::kept);
   py::classh<CacheBudget>(module, "CacheBudget").def(py::init<uint64_t>(), "bytes"_a);
   py::classh<SampleCache>(module, "SampleCache")
       .def(py::init<std::shared_ptr<CacheBudget>, uint64_t>(), "budget"_a, "samples"_a);
@@ -94,16 +95,16 @@ void bind_fields(py::module_& module) {
   using Cache = std::shared_ptr<SampleCache>;
   py::classh<Field>(module, "Field").def("load", load, "index"_a, "options"_a);
   py::classh<PlainField, Field>(module, "PlainField")
-      .def(py::init<ValuesPtr, Cache>(), "values"_a, "cache"_a = nullptr);
+      .def(py::init<ColumnReaderPtr, Cache>(), "values"_a, "cache"_a = nullptr);
   py::classh<NextViewField, Field>(module, "NextViewField").def(py::init());
   py::classh<ArrayImageField, Field>(module, "ArrayImageField")
-      .def(py::init<ValuesPtr, Layout, ColorMode, Pipelines, Cache, bool>(), "values"_a, "layout"_a,
-           "mode"_a, "pipelines"_a, "cache"_a, "is_transposed"_a);
+      .def(py::init<ColumnReaderPtr, Layout, ColorMode, Pipelines, Cache, bool>(), "values"_a,
+           "layout"_a, "mode"_a, "pipelines"_a, "cache"_a, "is_transposed"_a);
   py::classh<ImageField, Field>(module, "ImageField")
-      .def(py::init([](ValuesPtr values, Pipelines pipelines, ColorMode mode, uint64_t max_bytes,
-                       py::object fallback, Cache cache, std::shared_ptr<NoteStore> notes,
-                       bool has_alpha, bool exif, bool draft, bool may_stay_coded,
-                       std::optional<double> max_pixels, bool as_pillow) {
+      .def(py::init([](ColumnReaderPtr values, Pipelines pipelines, ColorMode mode,
+                       uint64_t max_bytes, py::object fallback, Cache cache,
+                       std::shared_ptr<DiskCache> notes, bool has_alpha, bool exif, bool draft,
+                       bool may_stay_coded, std::optional<double> max_pixels, bool as_pillow) {
              const auto in_python = [decode = hold(std::move(fallback)), has_alpha,
                                      mode](Bytes bytes) {
                return decode_in_python(decode, bytes, has_alpha, mode == ColorMode::kClasses);

@@ -2,7 +2,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "engine/tail_field.h"
+#include "fields/tail_field.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -33,7 +33,7 @@ py::tuple form_of(const ArraySpec& spec) {
 }
 
 // Of its slab, the bytes of its scratch memory, and its launches.
-py::tuple describe(const gpu::Wave& wave) {
+py::tuple describe(const gpu::Upload& wave) {
   py::list launches;
   for (const auto& [kernel, blocks, list] : wave.launches) {
     launches.append(py::make_tuple(kernel->file, kernel->name, blocks, kernel->threads, list));
@@ -74,7 +74,7 @@ void bind_gpu(py::module_& module) {
                              })
       .def_property_readonly("waves", [](const gpu::Job& job) {
         py::list waves;
-        for (const gpu::Wave& wave : job.waves) waves.append(describe(wave));
+        for (const gpu::Upload& wave : job.waves) waves.append(describe(wave));
         return waves;
       });
 }

@@ -2,9 +2,9 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "formats/hdf5_heap.h"
-#include "formats/tiling.h"
-#include "formats/zarr_grid.h"
+#include "formats/arrays/hdf5_heap.h"
+#include "formats/arrays/windowing.h"
+#include "formats/arrays/zarr_grid.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -54,8 +54,9 @@ void bind_descriptions(py::module_& module) {
 }
 
 // `decode(position)` gives the whole chunk.
-ForeignGrid foreign_grid(GridLayout layout, py::object decode) {
-  return {std::move(layout), [decode = hold(std::move(decode))](const Shape& position, Room out) {
+FallbackGrid foreign_grid(GridLayout layout, py::object decode) {
+  return {std::move(layout),
+          [decode = hold(std::move(decode))](const Shape& position, MutableBytes out) {
             const WithGil gil;
             const py::object chunk = call(decode, py::make_tuple(position));
             const Bytes bytes = view_of_value(chunk).bytes();
@@ -72,7 +73,7 @@ void bind_stores(py::module_& module) {
                                hold(array));
            }),
            "layout"_a, "array"_a);
-  py::classh<ForeignGrid, Grid>(module, "ForeignGrid")
+  py::classh<FallbackGrid, Grid>(module, "FallbackGrid")
       .def(py::init(&foreign_grid), "layout"_a, "decode"_a);
   py::classh<TableGrid, Grid>(module, "TableGrid")
       .def(py::init(
@@ -97,20 +98,20 @@ void bind_stores(py::module_& module) {
 void bind_grids(py::module_& module) {
   bind_descriptions(module);
   bind_stores(module);
-  py::classh<Tiling, Values>(module, "Tiling")
+  py::classh<Windowing, ColumnReader>(module, "Windowing")
       .def(py::init([](std::vector<std::shared_ptr<const Grid>> grids, Shape window, Shape stride,
                        Shape counts, uint64_t first_row, bool single_rows, bool reuse) {
-             return Tiling(std::move(grids),
-                           {std::move(window), std::move(stride), std::move(counts), first_row,
-                            single_rows, reuse ? Reuse::kYes : Reuse::kNo});
+             return Windowing(std::move(grids),
+                              {std::move(window), std::move(stride), std::move(counts), first_row,
+                               single_rows, reuse ? Reuse::kYes : Reuse::kNo});
            }),
            "grids"_a, "window"_a, "stride"_a, "counts"_a, "first_row"_a, "single_rows"_a,
            "reuse"_a);
-  py::classh<HeapValues, Values>(module, "HeapValues")
-      .def(py::init([](ValuesPtr references, FileRef file, uint64_t base, size_t address_bytes,
-                       size_t length_bytes, const std::string& dtype, bool big_endian,
-                       bool is_text) {
-             return HeapValues(
+  py::classh<HeapReader, ColumnReader>(module, "HeapReader")
+      .def(py::init([](ColumnReaderPtr references, FileRef file, uint64_t base,
+                       size_t address_bytes, size_t length_bytes, const std::string& dtype,
+                       bool big_endian, bool is_text) {
+             return HeapReader(
                  std::move(references), std::move(file),
                  {base, address_bytes, length_bytes, dtype_named(dtype), big_endian, is_text});
            }),

@@ -23,7 +23,7 @@
 #include <thread>
 #include <utility>
 
-#include "engine/column.h"
+#include "engine/output.h"
 #include "engine/platform.h"
 
 namespace turboloader::bindings {

@@ -3,8 +3,8 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "formats/features.h"
-#include "formats/webdataset.h"
+#include "formats/records/features.h"
+#include "formats/records/webdataset.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -121,14 +121,14 @@ void bind_tfrecord(py::module_& module) {
         return py::make_tuple(all.unreadable, features);
       },
       "summary"_a);
-  py::classh<SerializedTensors, Values>(module, "SerializedTensors")
-      .def(py::init<ValuesPtr>(), "values"_a);
-  py::classh<Payloads, Values>(module, "Payloads")
+  py::classh<SerializedTensors, ColumnReader>(module, "SerializedTensors")
+      .def(py::init<ColumnReaderPtr>(), "values"_a);
+  py::classh<Payloads, ColumnReader>(module, "Payloads")
       .def(py::init<RecordsPtr, bool>(), "records"_a, "check_crc"_a);
-  py::classh<FeatureValues, Values>(module, "FeatureValues")
+  py::classh<FeatureReader, ColumnReader>(module, "FeatureReader")
       .def(py::init([](RecordsPtr records, bool check_crc, std::string name, bool is_sequence,
                        FeatureKind kind, FeatureForm form, bool may_be_absent) {
-             return FeatureValues(std::move(records), check_crc,
+             return FeatureReader(std::move(records), check_crc,
                                   {std::move(name), is_sequence, kind, form, may_be_absent});
            }),
            "records"_a, "check_crc"_a, "name"_a, "is_sequence"_a, "kind"_a, "form"_a,
@@ -170,12 +170,12 @@ void bind_webdataset(py::module_& module) {
       });
   py::class_<MemberRequest>(module, "MemberRequest")
       .def(py::init<std::string, MemberForm, bool>(), "suffix"_a, "form"_a, "gzipped"_a);
-  py::classh<MemberValues, Values>(module, "MemberValues")
+  py::classh<MemberReader, ColumnReader>(module, "MemberReader")
       .def(py::init(
                [](RecordsPtr records, std::vector<MemberRequest> choices, const IndexArray& rows) {
                  std::vector<MemberLink> links(rows.size() / 4);
                  copy_bytes(rows.data(), links.size() * sizeof(MemberLink), links.data());
-                 return MemberValues(std::move(records), std::move(choices), std::move(links));
+                 return MemberReader(std::move(records), std::move(choices), std::move(links));
                }),
            "records"_a, "choices"_a, "links"_a);
 }

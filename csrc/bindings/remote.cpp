@@ -2,7 +2,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "cache/note_store.h"
+#include "cache/disk_cache.h"
 #include "engine/read_ahead.h"
 
 namespace turboloader::bindings {
@@ -12,7 +12,7 @@ using namespace py::literals;
 using remote::Call;
 using Version = std::optional<std::pair<uint64_t, int64_t>>;
 
-// `find(name)` gives a function that starts a list of calls, a NoteStore or None, a time and a
+// `find(name)` gives a function that starts a list of calls, a DiskCache or None, a time and a
 // realm.
 void set_stores(py::object find) {
   const auto find_store = [function = hold(std::move(find))](const std::string& name) {
@@ -22,7 +22,7 @@ void set_stores(py::object find) {
       const WithGil own_gil;
       call(begin, py::make_tuple(std::move(calls)));
     };
-    return remote::Store{start, found[1].cast<std::shared_ptr<NoteStore>>(),
+    return remote::Store{start, found[1].cast<std::shared_ptr<DiskCache>>(),
                          found[2].cast<int64_t>(), found[3].cast<uint64_t>()};
   };
   remote::set_host({find_store, check_signals});
@@ -67,11 +67,11 @@ void bind_remote(py::module_& module) {
   module.def("set_stores", set_stores, "find"_a);
   bind_call(module);
   py::class_<ReadAhead>(module, "ReadAhead")
-      .def(py::init([](const std::vector<ColumnSpec>& columns, ReadOptions reading,
+      .def(py::init([](const std::vector<OutputSpec>& columns, ReadOptions reading,
                        uint64_t max_bytes) {
              std::vector<std::shared_ptr<const Field>> fields;
              fields.reserve(columns.size());
-             for (const ColumnSpec& column : columns) fields.push_back(column.field);
+             for (const OutputSpec& column : columns) fields.push_back(column.field);
              return std::make_unique<ReadAhead>(std::move(fields), std::move(reading), max_bytes);
            }),
            "columns"_a, "reading"_a, "max_bytes"_a)

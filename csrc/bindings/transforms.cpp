@@ -3,7 +3,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "engine/image_field.h"
+#include "fields/image_field.h"
 
 namespace turboloader::bindings {
 namespace {

@@ -23,12 +23,12 @@ void check_size(Size size, std::optional<Size>& expected) {
 
 }  // namespace
 
-Batch::Batch(const Recipe& recipe, Request request, size_t run_length)
+Batch::Batch(const BatchPlan& recipe, BatchIndices request, size_t run_length)
     : recipe_(recipe),
       request_(std::move(request)),
       rows_(request_.indices.size()),
       run_length_(std::max(run_length, (rows_.size() + kMaxRuns - 1) / kMaxRuns)) {
-  for (const ColumnSpec& spec : recipe.columns) columns_.emplace_back(spec, rows_.size());
+  for (const OutputSpec& spec : recipe.columns) columns_.emplace_back(spec, rows_.size());
 }
 
 Key Batch::sample_key(size_t row, uint64_t index) const {
@@ -75,7 +75,7 @@ void Batch::prefetch(size_t begin, size_t end, Workspace& workspace) const {
   workspace.record.owner = nullptr;
   workspace.small_reads.clear();
   for (size_t row = begin; row < end; ++row) {
-    for (const ColumnSpec& column : recipe_.columns)
+    for (const OutputSpec& column : recipe_.columns)
       column.field->prefetch(indices[row], workspace);
   }
   workspace.small_reads.fetch(workspace.files, workspace);
@@ -148,7 +148,7 @@ void Batch::finish() {
     result_.indices.push_back(*index);
     result_.keys.push_back(sample_key(row, *index).value);
   }
-  for (Column& column : columns_)
+  for (Output& column : columns_)
     result_.columns.push_back(column.finish(kept, recipe_.reading.max_stored_bytes()));
 }
 

@@ -9,15 +9,15 @@
 #include <string>
 #include <vector>
 
-#include "engine/column.h"
+#include "engine/output.h"
 
 namespace turboloader {
 
 enum class OnError : uint8_t { kRaise, kSkip, kReplace };
 
 // What every batch of a pass is made of.
-struct Recipe {
-  std::vector<ColumnSpec> columns;
+struct BatchPlan {
+  std::vector<OutputSpec> columns;
   uint64_t dataset_size = 0;
   Key key;  // Of the pass. A sample's key adds its position and index.
   OnError on_error = OnError::kRaise;
@@ -25,7 +25,7 @@ struct Recipe {
 };
 
 // Which samples one batch holds, and where each stands in the epoch.
-struct Request {
+struct BatchIndices {
   std::vector<uint64_t> indices;
   std::vector<uint64_t> positions;
 };
@@ -39,7 +39,7 @@ struct Fault {
 struct BatchResult {
   std::vector<uint64_t> indices;  // Without the skipped samples, and with the replacements.
   std::vector<uint64_t> keys;
-  std::vector<ColumnValues> columns;
+  std::vector<OutputValues> columns;
   std::vector<Fault> faults;  // Skipped or replaced.
   Costs costs;
 
@@ -61,7 +61,7 @@ class Batch {
   static constexpr uint64_t kMaxReplacements = 1000;  // That are tried for one sample.
 
   // `request` is not empty, and `recipe` outlives the batch. `run_length` may be raised.
-  Batch(const Recipe& recipe, Request request, size_t run_length);
+  Batch(const BatchPlan& recipe, BatchIndices request, size_t run_length);
 
   size_t runs() const { return (rows_.size() + run_length_ - 1) / run_length_; }
 
@@ -87,10 +87,10 @@ class Batch {
                                  const std::atomic<bool>& cancelled);
   void finish();
 
-  const Recipe& recipe_;
-  const Request request_;
+  const BatchPlan& recipe_;
+  const BatchIndices request_;
   std::vector<Row> rows_;
-  std::deque<Column> columns_;
+  std::deque<Output> columns_;
   size_t run_length_;
   std::atomic<size_t> next_run_{0};
   std::atomic<size_t> first_failure_{SIZE_MAX};  // Rows past it need no loading.

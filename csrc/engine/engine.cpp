@@ -16,7 +16,7 @@ namespace turboloader {
 // All that workers touch. They own it together with the Engine, so that they can outlive it.
 class Engine::Shared : public std::enable_shared_from_this<Shared> {
  public:
-  Shared(Recipe recipe, size_t depth)
+  Shared(BatchPlan recipe, size_t depth)
       : recipe_(std::move(recipe)), depth_(depth), tickets_(depth * Batch::kMaxRuns) {}
 
   void start(size_t workers) {
@@ -35,7 +35,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     if (stopped_) throw std::bad_alloc();
   }
 
-  void submit(Request request) {
+  void submit(BatchIndices request) {
     const auto out_of_range = [&](uint64_t index) { return index >= recipe_.dataset_size; };
     if (request.indices.empty() || request.indices.size() != request.positions.size() ||
         std::any_of(request.indices.begin(), request.indices.end(), out_of_range)) {
@@ -97,7 +97,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   static constexpr std::chrono::milliseconds kGrace{500};
 
   struct Job {
-    Job(const Recipe& recipe, Request request, size_t run_length)
+    Job(const BatchPlan& recipe, BatchIndices request, size_t run_length)
         : batch(recipe, std::move(request), run_length) {}
 
     Batch batch;
@@ -143,7 +143,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     progress_.notify_all();
   }
 
-  const Recipe recipe_;
+  const BatchPlan recipe_;
   const size_t depth_;
   size_t run_length_ = 1;
   std::deque<Job> jobs_;  // Oldest first. Workers reach them only through tickets.
@@ -159,7 +159,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   size_t running_ = 0;
 };
 
-Engine::Engine(Recipe recipe, size_t workers, size_t depth)
+Engine::Engine(BatchPlan recipe, size_t workers, size_t depth)
     : shared_(std::make_shared<Shared>(std::move(recipe), depth)),
       process_(platform::process_id()) {
   try {
@@ -172,7 +172,7 @@ Engine::Engine(Recipe recipe, size_t workers, size_t depth)
 
 Engine::~Engine() { stop(); }
 
-void Engine::submit(Request request) { shared_->submit(std::move(request)); }
+void Engine::submit(BatchIndices request) { shared_->submit(std::move(request)); }
 
 std::optional<BatchResult> Engine::next(std::chrono::duration<double> patience) {
   return shared_->next(patience);

@@ -21,12 +21,12 @@ namespace turboloader {
 class Engine {
  public:
   // With no workers, `next` does the work on its caller's thread.
-  Engine(Recipe recipe, size_t workers, size_t depth);
+  Engine(BatchPlan recipe, size_t workers, size_t depth);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  void submit(Request request);
+  void submit(BatchIndices request);
 
   // Nothing if the batch is not ready within `patience`, or the engine has stopped.
   std::optional<BatchResult> next(std::chrono::duration<double> patience);

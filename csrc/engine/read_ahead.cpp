@@ -77,7 +77,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   // As many of the samples as there is room for.
-  void run(std::vector<uint64_t>& indices, Reading& reading) const {
+  void run(std::vector<uint64_t>& indices, ReadContext& reading) const {
     remote::Link& link = reading.files.link();
     auto next = indices.begin();
     do {
@@ -95,7 +95,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
 
   void work() try {
     if (!platform::try_claim_thread_data()) return;
-    Reading reading(reading_);
+    ReadContext reading(reading_);
     remote::Link& link = reading.files.link();
     link.start_holding();
     std::unique_lock lock(mutex_);

@@ -10,7 +10,7 @@
 #include <memory>
 #include <vector>
 
-#include "engine/field.h"
+#include "fields/field.h"
 
 namespace turboloader {
 

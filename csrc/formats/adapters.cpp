@@ -23,7 +23,7 @@ Shape reshape(const Shape& stored, const std::vector<int64_t>& wanted) {
 
 }  // namespace
 
-ArrayView Redirected::view(uint64_t index, Reading& reading) const {
+ArrayView Redirected::view(uint64_t index, ReadContext& reading) const {
   const auto [values, at] = target(index);
   return values.view(at, reading);
 }
@@ -33,48 +33,48 @@ std::optional<ArraySpec> Redirected::spec_ahead(uint64_t index) const {
   return values.spec_ahead(at);
 }
 
-void Redirected::read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const {
+void Redirected::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const {
   const auto [values, at] = target(index);
   values.read(at, part, out, reading);
 }
 
-void Redirected::scout(uint64_t index, Reading& reading) const {
+void Redirected::scout(uint64_t index, ReadContext& reading) const {
   const auto [values, at] = target(index);
   values.scout(at, reading);
 }
 
-void Redirected::prefetch(uint64_t index, Reading& reading) const {
+void Redirected::prefetch(uint64_t index, ReadContext& reading) const {
   const auto [values, at] = target(index);
   values.prefetch(at, reading);
 }
 
-Chained::Chained(std::vector<ValuesPtr> parts) : parts_(std::move(parts)) {
-  for (const ValuesPtr& part : parts_) partition_.add(part->size());
+Chained::Chained(std::vector<ColumnReaderPtr> parts) : parts_(std::move(parts)) {
+  for (const ColumnReaderPtr& part : parts_) partition_.add(part->size());
 }
 
-std::pair<const Values&, uint64_t> Chained::target(uint64_t index) const {
+std::pair<const ColumnReader&, uint64_t> Chained::target(uint64_t index) const {
   const Partition::Place place = partition_.find(index);
   return {*parts_.at(place.part), place.offset};
 }
 
-Selected::Selected(ValuesPtr values, std::shared_ptr<const Selection> selection)
+Selected::Selected(ColumnReaderPtr values, std::shared_ptr<const Selection> selection)
     : values_(std::move(values)), selection_(std::move(selection)) {}
 
-std::pair<const Values&, uint64_t> Selected::target(uint64_t index) const {
+std::pair<const ColumnReader&, uint64_t> Selected::target(uint64_t index) const {
   const std::vector<uint64_t>& table = selection_->table;
   const uint64_t at = table.empty() ? selection_->first + index : table.at(index);
   if (at >= values_->size()) throw std::out_of_range("a subset's index is out of range");
   return {*values_, at};
 }
 
-ArrayView Converted::view(uint64_t index, Reading& reading) const {
+ArrayView Converted::view(uint64_t index, ReadContext& reading) const {
   ArrayView value = values_->view(index, reading);
   if (conversion_.dtype) value = retype(std::move(value), *conversion_.dtype, reading);
   if (conversion_.shape) value.spec.shape = reshape(value.spec.shape, *conversion_.shape);
   return value;
 }
 
-ArrayView Converted::retype(ArrayView value, DType dtype, Reading& reading) const {
+ArrayView Converted::retype(ArrayView value, DType dtype, ReadContext& reading) const {
   const Bytes stored = value.bytes();
   if (value.spec.dtype != DType::kBytes) {
     const DType from = std::exchange(value.spec.dtype, dtype);
@@ -105,7 +105,7 @@ std::optional<ArraySpec> Converted::spec_ahead(uint64_t index) const {
   return spec;
 }
 
-void Converted::read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const {
+void Converted::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const {
   ArraySpec spec = values_->spec_ahead(index).value();  // NOLINT: the caller has seen to it
   if (part != nullptr) spec.shape = part->shape;
   const size_t bytes = checked_size("value", spec.bytes(), reading.max_stored_bytes());
@@ -115,7 +115,7 @@ void Converted::read(uint64_t index, const Box* part, uint8_t* out, Reading& rea
        out);
 }
 
-ArrayView CodePoints::view(uint64_t index, Reading& reading) const {
+ArrayView CodePoints::view(uint64_t index, ReadContext& reading) const {
   ArrayView value = values_->view(index, reading);
   const Bytes bytes = value.bytes();
   for (size_t at = 0; at < bytes.size(); at += 4) {
@@ -126,7 +126,7 @@ ArrayView CodePoints::view(uint64_t index, Reading& reading) const {
   return value;
 }
 
-ArrayView Indices::view(uint64_t index, Reading& reading) const {
+ArrayView Indices::view(uint64_t index, ReadContext& reading) const {
   reading.marks.set(kFallback);
   uint8_t* out = reading.value.reserve(sizeof(index));
   std::memcpy(out, &index, sizeof(index));

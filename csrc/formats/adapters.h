@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "formats/values.h"
+#include "formats/column_reader.h"
 
 namespace turboloader {
 
@@ -28,29 +28,29 @@ class Partition {
 };
 
 // Each sample is some sample of other values.
-class Redirected : public Values {
+class Redirected : public ColumnReader {
  public:
-  ArrayView view(uint64_t index, Reading& reading) const final;
+  ArrayView view(uint64_t index, ReadContext& reading) const final;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const final;
-  void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const final;
-  void scout(uint64_t index, Reading& reading) const final;
-  void prefetch(uint64_t index, Reading& reading) const final;
+  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const final;
+  void scout(uint64_t index, ReadContext& reading) const final;
+  void prefetch(uint64_t index, ReadContext& reading) const final;
 
  private:
-  virtual std::pair<const Values&, uint64_t> target(uint64_t index) const = 0;
+  virtual std::pair<const ColumnReader&, uint64_t> target(uint64_t index) const = 0;
 };
 
 // End to end.
 class Chained : public Redirected {
  public:
-  explicit Chained(std::vector<ValuesPtr> parts);
+  explicit Chained(std::vector<ColumnReaderPtr> parts);
 
   uint64_t size() const override { return partition_.total(); }
 
  private:
-  std::pair<const Values&, uint64_t> target(uint64_t index) const override;
+  std::pair<const ColumnReader&, uint64_t> target(uint64_t index) const override;
 
-  std::vector<ValuesPtr> parts_;
+  std::vector<ColumnReaderPtr> parts_;
   Partition partition_;
 };
 
@@ -63,14 +63,14 @@ struct Selection {
 
 class Selected : public Redirected {
  public:
-  Selected(ValuesPtr values, std::shared_ptr<const Selection> selection);
+  Selected(ColumnReaderPtr values, std::shared_ptr<const Selection> selection);
 
   uint64_t size() const override { return selection_->count; }
 
  private:
-  std::pair<const Values&, uint64_t> target(uint64_t index) const override;
+  std::pair<const ColumnReader&, uint64_t> target(uint64_t index) const override;
 
-  ValuesPtr values_;
+  ColumnReaderPtr values_;
   std::shared_ptr<const Selection> selection_;
 };
 
@@ -81,49 +81,53 @@ struct Conversion {
   std::optional<std::vector<int64_t>> shape;  // One extent may be -1.
 };
 
-class Converted : public Values {
+class Converted : public ColumnReader {
  public:
-  Converted(ValuesPtr values, Conversion conversion)
+  Converted(ColumnReaderPtr values, Conversion conversion)
       : values_(std::move(values)), conversion_(std::move(conversion)) {}
 
   uint64_t size() const override { return values_->size(); }
-  ArrayView view(uint64_t index, Reading& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& reading) const override;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const override;
-  void read(uint64_t index, const Box* part, uint8_t* out, Reading& reading) const override;
-  void scout(uint64_t index, Reading& reading) const override { values_->scout(index, reading); }
-  void prefetch(uint64_t index, Reading& reading) const override {
+  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const override;
+  void scout(uint64_t index, ReadContext& reading) const override {
+    values_->scout(index, reading);
+  }
+  void prefetch(uint64_t index, ReadContext& reading) const override {
     values_->prefetch(index, reading);
   }
 
  private:
-  ArrayView retype(ArrayView value, DType dtype, Reading& reading) const;
+  ArrayView retype(ArrayView value, DType dtype, ReadContext& reading) const;
 
-  ValuesPtr values_;
+  ColumnReaderPtr values_;
   Conversion conversion_;
 };
 
 // The bytes of NumPy's strings, which Python would fail on if any were no Unicode.
-class CodePoints : public Values {
+class CodePoints : public ColumnReader {
  public:
-  CodePoints(ValuesPtr values, bool big_endian)
+  CodePoints(ColumnReaderPtr values, bool big_endian)
       : values_(std::move(values)), big_endian_(big_endian) {}
 
   uint64_t size() const override { return values_->size(); }
-  ArrayView view(uint64_t index, Reading& reading) const override;
-  void scout(uint64_t index, Reading& reading) const override { values_->scout(index, reading); }
+  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  void scout(uint64_t index, ReadContext& reading) const override {
+    values_->scout(index, reading);
+  }
 
  private:
-  ValuesPtr values_;
+  ColumnReaderPtr values_;
   bool big_endian_;
 };
 
 // Each sample's own index, for values that only Python can make.
-class Indices : public Values {
+class Indices : public ColumnReader {
  public:
   explicit Indices(uint64_t size) : size_(size) {}
 
   uint64_t size() const override { return size_; }
-  ArrayView view(uint64_t index, Reading& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& reading) const override;
 
  private:
   uint64_t size_;

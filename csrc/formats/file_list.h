@@ -3,20 +3,20 @@
 #include <string>
 #include <vector>
 
-#include "formats/values.h"
+#include "formats/column_reader.h"
 
 namespace turboloader {
 
 // One file for each sample. A file costs its name and nine bytes.
-class FileList : public Values {
+class FileList : public ColumnReader {
  public:
   // A file's path is `prefix` and then its name. `names` holds them all, each ended by a NUL.
   // Relative paths start from `base`, so that a later chdir does not matter.
   FileList(std::string base, std::string prefix, std::string names);
 
   uint64_t size() const override { return starts_.size(); }
-  ArrayView view(uint64_t index, Reading& reading) const override;
-  void scout(uint64_t index, Reading& reading) const override {
+  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  void scout(uint64_t index, ReadContext& reading) const override {
     reading.files.want(full_path(index));
   }
 
@@ -38,12 +38,12 @@ class FileList : public Values {
 };
 
 // The paths themselves.
-class FilePaths : public Values {
+class FilePaths : public ColumnReader {
  public:
   explicit FilePaths(std::shared_ptr<const FileList> files) : files_(std::move(files)) {}
 
   uint64_t size() const override { return files_->size(); }
-  ArrayView view(uint64_t index, Reading& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& reading) const override;
 
  private:
   std::shared_ptr<const FileList> files_;

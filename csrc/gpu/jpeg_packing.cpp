@@ -22,7 +22,8 @@ Rect window_around(const Rect& region, const jpeg::CodedImage& image) {
 }
 
 // Adds each row's run of the scan to the source, and gives where the pieces begin in that.
-std::vector<Piece> add_pieces(const jpeg::CodedImage& image, const Rect& window, Packet& packet) {
+std::vector<Piece> add_pieces(const jpeg::CodedImage& image, const Rect& window,
+                              SampleCommands& packet) {
   const jpeg::EntryIndex& index = image.index;
   const int right = window.left + window.width;
   std::vector<Piece> pieces;
@@ -41,7 +42,7 @@ std::vector<Piece> add_pieces(const jpeg::CodedImage& image, const Rect& window,
   return pieces;
 }
 
-List<HuffmanCodes> add_tables(const jpeg::CodedImage& image, Packet& packet) {
+List<HuffmanCodes> add_tables(const jpeg::CodedImage& image, SampleCommands& packet) {
   static_assert(sizeof(HuffmanCodes) == sizeof(jpeg::CodedImage::Table));
   return {packet.add_list(image.tables.data(), image.tables.size()).offset};
 }
@@ -54,7 +55,7 @@ bool interpolates(const ComposePixels::Component& own) {
 }  // namespace
 
 void pack_jpeg(const jpeg::CodedImage& image, const Rect& region, const View& pixels,
-               Packet& packet) {
+               SampleCommands& packet) {
   const Rect window = window_around(region, image);
   const std::vector<Piece> pieces = add_pieces(image, window, packet);
   const auto count = static_cast<int>(image.components.size());

@@ -1,13 +1,13 @@
 #pragma once
 
-#include "codecs/jpeg_coded.h"
-#include "gpu/packet.h"
+#include "codecs/image/jpeg_coded.h"
+#include "gpu/sample_commands.h"
 
 namespace turboloader::gpu {
 
 // Begins a packet with the parts of the scan that `region` needs, and with the operations that make
 // the image `pixels` of them.
 void pack_jpeg(const jpeg::CodedImage& image, const Rect& region, const View& pixels,
-               Packet& packet);
+               SampleCommands& packet);
 
 }  // namespace turboloader::gpu

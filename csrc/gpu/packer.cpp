@@ -79,8 +79,8 @@ Plan split_off_resampling(Plan& plan, const ImageInfo& input) {
 
 }  // namespace
 
-const Packet& Packer::pack(const Runner& runner, const jpeg::CodedImage& image,
-                           const Rect& region) {
+const SampleCommands& Packer::pack(const Runner& runner, const jpeg::CodedImage& image,
+                                   const Rect& region) {
   begin(runner.plan());
   image_ = {region.size(), runner.plan().passes.front().output.channels};
   view_ = packed(image_);
@@ -89,7 +89,7 @@ const Packet& Packer::pack(const Runner& runner, const jpeg::CodedImage& image,
   return finish(runner.plan(), runner.across(), runner.down());
 }
 
-const Packet& Packer::pack(Runner& runner, const ImageView& pixels) {
+const SampleCommands& Packer::pack(Runner& runner, const ImageView& pixels) {
   constexpr size_t kManyBytes = size_t{1} << 20;
   begin(runner.plan());
   ImageView source = pixels;
@@ -126,7 +126,7 @@ void Packer::take_pixels(const ImageView& pixels) {
   }
 }
 
-const Packet& Packer::finish(const Plan& plan, const Taps& x, const Taps& y) {
+const SampleCommands& Packer::finish(const Plan& plan, const Taps& x, const Taps& y) {
   add_pass(plan.passes.front(), x, y);
   for (auto pass = plan.passes.begin() + 1; pass != plan.passes.end(); ++pass) {
     x_.build(*pass, pass->x);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "codecs/jpeg_coded.h"
-#include "gpu/packet.h"
+#include "codecs/image/jpeg_coded.h"
+#include "gpu/sample_commands.h"
 #include "transforms/runner.h"
 
 namespace turboloader::gpu {
@@ -16,18 +16,19 @@ class Packer {
   static constexpr int64_t kMaxJpegPixels = int64_t{32} << 20;
 
   // `region` is the part of the image that the runner asked for.
-  const Packet& pack(const Runner& runner, const jpeg::CodedImage& image, const Rect& region);
+  const SampleCommands& pack(const Runner& runner, const jpeg::CodedImage& image,
+                             const Rect& region);
 
   // The pixels of that part. If they are many, and the first pass makes far fewer of them, the
   // runner does that much: it is quicker than copying them all, and keeps slabs small.
-  const Packet& pack(Runner& runner, const ImageView& pixels);
+  const SampleCommands& pack(Runner& runner, const ImageView& pixels);
 
   bool shrank_on_cpu() const { return shrank_on_cpu_; }
 
  private:
   void begin(const Plan& plan);
   void take_pixels(const ImageView& pixels);
-  const Packet& finish(const Plan& plan, const Taps& x, const Taps& y);
+  const SampleCommands& finish(const Plan& plan, const Taps& x, const Taps& y);
 
   View packed(const ImageInfo& image) const;
   void crop(const Rect& rect);
@@ -50,7 +51,7 @@ class Packer {
   template <class Op, class... T>
   void make(const ImageInfo& result, Op op, List<T> Op::*... lists);
 
-  Packet packet_;
+  SampleCommands packet_;
   Layout layout_ = Layout::kPlanar;  // Of the result, and so of every image that is made.
   ImageInfo image_;
   View view_{};              // Of the latest image,

@@ -50,7 +50,7 @@ class DiskCopies {
     return {object_.with(version.size).with(version.tag).with(offset).value, size};
   }
 
-  Memo& disk_;
+  ContentCache& disk_;
   Key object_;
 };
 

@@ -19,7 +19,7 @@ namespace {
 static_assert(sizeof(off_t) == 8, "build with -D_FILE_OFFSET_BITS=64");
 
 [[noreturn]] void fail(int code, const std::string& action, const std::string& path) {
-  if (is_passing_fault(code)) {
+  if (is_transient_error(code)) {
     throw std::system_error(code, std::generic_category(), "cannot " + action + " " + path);
   }
   throw DataError("cannot " + action + " the file: " + std::generic_category().message(code));
@@ -50,7 +50,7 @@ FileVersion version_in(const struct stat& status) {
 
 }  // namespace
 
-bool is_passing_fault(int code) {
+bool is_transient_error(int code) {
   constexpr std::array kPassing{EMFILE,   ENFILE,     ENOMEM,      ENOBUFS,      ESTALE,
                                 ENOTCONN, ETIMEDOUT,  EHOSTDOWN,   EHOSTUNREACH, ECONNABORTED,
                                 ENETDOWN, ECONNRESET, ENETUNREACH, EAGAIN};

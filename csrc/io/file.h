@@ -27,7 +27,7 @@ class Descriptor {
 };
 
 // Whether an errno blames the process or the way to the storage. No sample is skipped for that.
-bool is_passing_fault(int code);
+bool is_transient_error(int code);
 
 // Whether a local path, or a folder on the way to it, is a symbolic link to nothing.
 bool has_broken_link(std::string path);

@@ -14,7 +14,7 @@
 #include <string>
 #include <vector>
 
-#include "base/memo.h"
+#include "base/content_cache.h"
 #include "io/file_version.h"
 #include "io/remote_path.h"
 
@@ -77,7 +77,7 @@ struct Call {
 
 struct Store {
   std::function<void(std::vector<Call>)> start;  // Does not wait. Each call must be finished.
-  std::shared_ptr<Memo> disk;                    // May be null.
+  std::shared_ptr<ContentCache> disk;            // May be null.
   int64_t opened = 0;  // What was seen of an object before this time must be checked again.
   uint64_t realm = 0;  // Of the settings, such as an endpoint, that decide what a URL stands for.
 };

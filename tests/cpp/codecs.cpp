@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "codecs/jpeg_survey.h"
-#include "codecs/orientation.h"
+#include "codecs/image/jpeg_index_builder.h"
+#include "codecs/image/orientation.h"
 #include "jpegs.h"
 
 namespace turboloader {

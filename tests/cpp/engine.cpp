@@ -31,8 +31,8 @@ class Numbers : public Field {
   std::function<void(uint64_t)> before_;
 };
 
-Recipe recipe_of(std::function<void(uint64_t)> before, OnError on_error = OnError::kRaise) {
-  const ColumnSpec column{std::make_shared<Numbers>(std::move(before)), 0,
+BatchPlan recipe_of(std::function<void(uint64_t)> before, OnError on_error = OnError::kRaise) {
+  const OutputSpec column{std::make_shared<Numbers>(std::move(before)), 0,
                           std::make_shared<BufferPool>(4), nullptr, std::nullopt};
   return {{column}, 100000, Key{1}, on_error, {}};
 }
@@ -43,7 +43,7 @@ void thirds_bad(uint64_t index) {
   if (index % 3 == 2) throw DataError("bad " + std::to_string(index));
 }
 
-Request run_of(uint64_t first, size_t count) {
+BatchIndices run_of(uint64_t first, size_t count) {
   Indices indices(count);
   std::iota(indices.begin(), indices.end(), first);
   return {indices, indices};
@@ -55,7 +55,7 @@ BatchResult wait_for(Engine& engine) {
   return std::move(*result);
 }
 
-BatchResult one_batch(Recipe recipe, size_t workers, size_t count) {
+BatchResult one_batch(BatchPlan recipe, size_t workers, size_t count) {
   Engine engine(std::move(recipe), workers, 1);
   engine.submit(run_of(0, count));
   return wait_for(engine);
@@ -206,7 +206,7 @@ TEST_CASE("a failure that is not the data's is never skipped") {
 
 TEST_CASE("an engine may be dropped at any point, and then holds nothing") {
   for (int round = 0; round < 100; ++round) {
-    Recipe recipe = recipe_of(all_good);
+    BatchPlan recipe = recipe_of(all_good);
     const std::weak_ptr<const Field> field = recipe.columns[0].field;
     {
       Engine engine(std::move(recipe), 3, 2);
@@ -221,7 +221,7 @@ TEST_CASE("an engine may be dropped at any point, and then holds nothing") {
 TEST_CASE("stopping neither waits for a stuck worker nor leaves the consumer waiting") {
   const auto entered = std::make_shared<std::promise<void>>();
   std::promise<void> release;
-  Recipe recipe = recipe_of([entered, released = release.get_future().share()](uint64_t) {
+  BatchPlan recipe = recipe_of([entered, released = release.get_future().share()](uint64_t) {
     entered->set_value();
     released.wait();
   });

@@ -3,8 +3,8 @@
 #include <doctest.h>
 
 #include "engine/platform.h"
-#include "engine/views.h"
-#include "gpu/shipment.h"
+#include "fields/views.h"
+#include "gpu/batch_commands.h"
 #include "jpegs.h"
 // NOLINTBEGIN(bugprone-suspicious-include)
 // clang-format off
@@ -30,13 +30,13 @@ namespace {
   return nullptr;
 }
 
-Pixels run(const gpu::Packet& packet) {
-  gpu::Slabs slabs{platform::allocate};
-  gpu::Shipment shipment(1, slabs);
+Pixels run(const gpu::SampleCommands& packet) {
+  gpu::StagingBuffers slabs{platform::allocate};
+  gpu::BatchCommands shipment(1, slabs);
   shipment.add(0, packet);
   const gpu::Job job = shipment.finish({0});
   Pixels batch(job.spec.bytes());
-  for (const gpu::Wave& wave : job.waves) {
+  for (const gpu::Upload& wave : job.waves) {
     Pixels slab(wave.slab.get(), wave.slab.get() + wave.bytes);
     Pixels scratch(wave.scratch_bytes);
     for (const auto& [kernel, blocks, list] : wave.launches) {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "codecs/image_reader.h"
-#include "codecs/libjpeg.h"
+#include "codecs/image/image_reader.h"
+#include "codecs/image/libjpeg.h"
 #include "dice.h"
 
 namespace turboloader {
@@ -102,7 +102,7 @@ inline Pixels reference(Bytes file, Size size, int reduction = 1) {
 inline Bytes bytes_of(const Pixels& file) { return as_bytes(file.data(), file.size()); }
 
 // For one file.
-struct OneNote : Memo {
+struct OneNote : ContentCache {
   std::optional<std::string> note;
   int found = 0;
 
@@ -116,7 +116,7 @@ struct OneNote : Memo {
 
 // Nothing if the image is refused.
 inline std::optional<Pixels> decode(Bytes file, Size size, const Wanted& wanted,
-                                    std::shared_ptr<Memo> memo = nullptr) {
+                                    std::shared_ptr<ContentCache> memo = nullptr) {
   ImageOptions options;
   options.draft = true;
   options.memo = std::move(memo);

@@ -4,7 +4,7 @@
 
 #include <string>
 
-#include "codecs/chain.h"
+#include "codecs/bytes/chain.h"
 #include "codecs/example.h"
 #include "codecs/npy.h"
 #include "codecs/text.h"

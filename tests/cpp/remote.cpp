@@ -5,8 +5,8 @@
 #include "dice.h"
 #include "engine/engine.h"
 #include "engine/read_ahead.h"
-#include "formats/file_grid.h"
-#include "formats/tiling.h"
+#include "formats/arrays/file_grid.h"
+#include "formats/arrays/windowing.h"
 
 namespace turboloader {
 namespace {
@@ -55,15 +55,15 @@ TEST_CASE("scouts and workers fetch each row once between them, whatever room th
   const FileRef file("test+00000000://object", FileVersion{content.size(), 1}, 1);
   const auto grid = std::make_shared<TableGrid>(layout, Chain(), file,
                                                 TableGrid::Table{{0, 0, content.size(), 0}});
-  Cut cut;
+  WindowGrid cut;
   cut.window = cut.stride = {1};
   cut.counts = {kRows};
   cut.single_rows = true;
   const auto field = std::make_shared<PlainField>(
-      std::make_shared<Tiling>(std::vector<std::shared_ptr<const Grid>>{grid}, cut));
+      std::make_shared<Windowing>(std::vector<std::shared_ptr<const Grid>>{grid}, cut));
 
   for (const uint64_t room : {uint64_t{1} << 30, 100 * kRowBytes, uint64_t{1}}) {
-    Recipe recipe;
+    BatchPlan recipe;
     recipe.columns.push_back({field, 0, std::make_shared<BufferPool>(2), nullptr, std::nullopt});
     recipe.dataset_size = kRows;
     ReadAhead scouts({field}, recipe.reading, room);

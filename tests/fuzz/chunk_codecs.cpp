@@ -1,6 +1,6 @@
 // Any bytes as a stored chunk, for lzf and each other codec whose code or framing is ours. Three
 // bytes come first: the size of an item, and that of the chunk.
-#include "codecs/chain.h"
+#include "codecs/bytes/chain.h"
 #include "fuzzing.h"
 
 namespace turboloader {

@@ -9,7 +9,7 @@
 #include <iterator>
 #include <string>
 
-#include "formats/shard.h"
+#include "formats/records/shard.h"
 #include "kernels/crc32c.h"
 
 namespace turboloader {
@@ -90,9 +90,9 @@ inline std::string as_file(Bytes content, const char* name = "input") {
   return write_file(folder.path() / name, content);
 }
 
-inline std::unique_ptr<Reading> new_reading() {
+inline std::unique_ptr<ReadContext> new_reading() {
   constexpr uint64_t kMaxBytes = uint64_t{4} << 20;
-  return std::make_unique<Reading>(
+  return std::make_unique<ReadContext>(
       ReadOptions{kMaxBytes, std::make_shared<ChunkCache>(kMaxBytes, 0)});
 }
 
@@ -103,7 +103,8 @@ inline uint32_t checksum_of(const ArrayView& value) {
 }
 
 // A checksum of each of the first and last samples. A bad one has none.
-inline std::vector<std::optional<uint32_t>> read_all(const Values& values, Reading& reading) {
+inline std::vector<std::optional<uint32_t>> read_all(const ColumnReader& values,
+                                                     ReadContext& reading) {
   constexpr uint64_t kEnough = 24;
   std::vector<std::optional<uint32_t>> sums;
   for (uint64_t index = 0; index < values.size(); ++index) {

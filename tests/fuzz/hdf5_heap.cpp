@@ -1,5 +1,5 @@
 // Any bytes as HDF5's values of variable length: a byte of options, four references, and the heap.
-#include "formats/hdf5_heap.h"
+#include "formats/arrays/hdf5_heap.h"
 
 #include "fuzzing.h"
 
@@ -8,12 +8,12 @@ namespace {
 
 constexpr size_t kReferences = 4;
 
-class References : public Values {
+class References : public ColumnReader {
  public:
   explicit References(Bytes all) : all_(all) {}
 
   uint64_t size() const override { return kReferences; }
-  ArrayView view(uint64_t index, Reading& /*reading*/) const override {
+  ArrayView view(uint64_t index, ReadContext& /*reading*/) const override {
     const size_t each = all_.size() / kReferences;
     return ArrayView::of(all_.substr(index * each, each));
   }
@@ -35,7 +35,7 @@ void fuzz(Bytes input) {
                           has(5)};
   const size_t size = kReferences * (8 + layout.address_bytes);
   if (input.size() < size) return;
-  const HeapValues values(std::make_shared<References>(input.substr(0, size)),
+  const HeapReader values(std::make_shared<References>(input.substr(0, size)),
                           FileRef(as_file(input.substr(size))), layout);
   read_all(values, *new_reading());
 }

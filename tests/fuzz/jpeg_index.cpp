@@ -1,7 +1,7 @@
 // Any changes to a stored index. Past the store's checksums they must be safe to decode with, and
 // in its files they must never change a pixel.
 #include "../cpp/jpegs.h"
-#include "cache/note_store.h"
+#include "cache/disk_cache.h"
 #include "fuzzing.h"
 
 namespace turboloader {
@@ -33,7 +33,7 @@ void through_files(const Example& example, const Rect& region, Bytes suffix, Byt
   const Folder folder;
   const auto check = [&] {
     const auto store =
-        std::make_shared<NoteStore>(std::make_shared<Catalog>(folder.path()), 1 << 20);
+        std::make_shared<DiskCache>(std::make_shared<CacheIndex>(folder.path()), 1 << 20);
     const auto found = decode(bytes_of(example.file), kSize, {region}, store);
     require(found == crop(example.whole, kSize, region));
   };

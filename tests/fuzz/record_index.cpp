@@ -1,7 +1,7 @@
 // Any changes to the cached index of a file of records. They must never change a sample; and with
 // the checksum mended, they must still be safe to read with.
-#include "formats/tfrecord.h"
-#include "formats/webdataset.h"
+#include "formats/records/tfrecord.h"
+#include "formats/records/webdataset.h"
 #include "fuzzing.h"
 
 namespace turboloader {
@@ -22,7 +22,7 @@ Sums read_shard(const std::string& path, const fs::path& cache) {
   if (path.find(".tar") != std::string::npos) {
     const Indexed indexed(path, kWebDataset, cache);
     const MemberSummary summary(indexed.summary);
-    return read_all(MemberValues(indexed.records, {{"txt"}}), *new_reading());
+    return read_all(MemberReader(indexed.records, {{"txt"}}), *new_reading());
   }
   const Indexed indexed(path, kTfRecord, cache);
   const ExampleSummary summary(indexed.summary);

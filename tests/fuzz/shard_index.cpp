@@ -1,7 +1,7 @@
 // Any bytes as the index of a shard that someone else wrote: that in a Zarr shard, and a .tfindex.
-#include "formats/sidecar.h"
-#include "formats/tiling.h"
-#include "formats/zarr_grid.h"
+#include "formats/arrays/windowing.h"
+#include "formats/arrays/zarr_grid.h"
+#include "formats/records/sidecar.h"
 #include "fuzzing.h"
 
 namespace turboloader {
@@ -17,7 +17,7 @@ void as_zarr_shard(Bytes input) {
   const ZarrKeys keys{path.substr(0, path.size() - 3), ".", 2, path};
   const GridLayout layout{DType::kUint8, false, {4, 6}, {2, 3}, 0, {3, 1}, 6, "\x07", {}, 1};
   const auto grid = std::make_shared<ZarrGrid>(layout, chain, keys, sharding);
-  read_all(Tiling({grid}, {{1}, {1}, {4}, 0, true}), *new_reading());
+  read_all(Windowing({grid}, {{1}, {1}, {4}, 0, true}), *new_reading());
 }
 
 void as_sidecar(Bytes input) {

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <numeric>
 
-#include "formats/webdataset.h"
+#include "formats/records/webdataset.h"
 #include "fuzzing.h"
 
 namespace turboloader {
@@ -24,10 +24,10 @@ void read_members(const Indexed& indexed) {
   const MemberSummary summary(indexed.summary);
   require(summary.list_of_record.size() == indexed.records->size());
   const auto reading = new_reading();
-  const auto keys = read_all(MemberValues(indexed.records, {}), *reading);
+  const auto keys = read_all(MemberReader(indexed.records, {}), *reading);
   require(std::count(keys.begin(), keys.end(), std::nullopt) == 0);
   for (const std::string& list : summary.lists) {
-    read_all(MemberValues(indexed.records, {{list.substr(0, list.find('/'))}}, summary.links),
+    read_all(MemberReader(indexed.records, {{list.substr(0, list.find('/'))}}, summary.links),
              *reading);
   }
 }

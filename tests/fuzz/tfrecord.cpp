@@ -1,5 +1,5 @@
 // Any bytes as a TFRecord file, plain or compressed: as they are, and with their checksums mended.
-#include "formats/features.h"
+#include "formats/records/features.h"
 #include "fuzzing.h"
 
 namespace turboloader {
@@ -31,7 +31,7 @@ void read_features(const Indexed& indexed, bool check_crc) {
       const bool is_one = form == FeatureForm::kSingle && !is_sequence;
       if (kind == FeatureKind::kBytes && !is_one && form != FeatureForm::kMessage) continue;
       const FeatureRequest request{name, is_sequence, kind, form, !is_one};
-      read_all(FeatureValues(indexed.records, check_crc, request), *reading);
+      read_all(FeatureReader(indexed.records, check_crc, request), *reading);
     }
   }
 }

@@ -10,7 +10,7 @@ from served import COUNT, X, Y, write_sidecar
 from servers import WEED, HttpServer, seaweedfs
 from writers import example, framed, write_hdf5, write_hdf5_blobs, write_tar
 
-from turboloader._remote import replies
+from turboloader._io.remote import replies
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ from served import X, epoch, reader
 import turboloader
 from turboloader import DataError, ImageFiles, Loader, Raw
 from turboloader._cli import main
-from turboloader._remote import replies
-from turboloader._supply import ahead
+from turboloader._io.remote import replies
+from turboloader._native import read_ahead
 
 
 def test_what_is_absent_or_forbidden_is_named(store, server):
@@ -92,7 +92,7 @@ def test_a_server_that_ignores_ranges_serves_small_objects_and_is_named_for_larg
 def test_an_object_that_is_replaced_during_an_epoch_is_an_error(
     root, server, tmp_path, monkeypatch, name, length
 ):
-    monkeypatch.setattr(ahead, "_SAMPLES", 1)
+    monkeypatch.setattr(read_ahead, "_SAMPLES", 1)
     server.root = shutil.copytree(root / "bucket", tmp_path / "own", ignore=lambda *_: ["many"])
     source = turboloader.open(f"{server.url}/{name}")
     batches = iter(
@@ -182,6 +182,6 @@ def test_forbidden_attributes_are_not_taken_for_absent_ones(server):
 
 def test_an_object_that_is_too_large_to_come_whole_is_a_bad_sample(server, monkeypatch):
     source = ImageFiles([f"{server.url}/photos/a/0.jpg"])
-    monkeypatch.setattr("turboloader._remote.drivers._WHOLE_BYTES", 100)
+    monkeypatch.setattr("turboloader._io.remote.drivers._WHOLE_BYTES", 100)
     with pytest.raises(DataError, match=r"0\.jpg.*too large"):
         source[0]

@@ -10,7 +10,7 @@ from served import COUNT, KINDS, X, Y, epoch
 
 import turboloader
 from turboloader import Array, Arrays, ImageFiles, Loader
-from turboloader._supply import ahead
+from turboloader._native import read_ahead
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_neighbours_are_merged_and_memory_is_bounded(server, monkeypatch):
     assert loader.stats()["requests"] == len(server.requests) < COUNT / 4
     assert loader.stats()["bytes_fetched"] == server.bytes_sent
 
-    monkeypatch.setattr(ahead, "_MAX_BYTES", 10 * X[0].nbytes)
+    monkeypatch.setattr(read_ahead, "_MAX_BYTES", 10 * X[0].nbytes)
     server.forget()
     batches = iter(Loader(source, 2, True, prefetch_factor=1))
     next(batches)
@@ -48,7 +48,7 @@ def test_neighbours_are_merged_and_memory_is_bounded(server, monkeypatch):
 
 
 def test_whole_objects_of_unknown_size_keep_to_the_memory_bound(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(ahead, "_MAX_BYTES", 2**24)
+    monkeypatch.setattr(read_ahead, "_MAX_BYTES", 2**24)
     server.root = tmp_path
     write(tmp_path / "a.jpg", bytes(2**21))
     source = ImageFiles([f"{server.url}/a.jpg?n={n}" for n in range(200)], fields=Array("image"))
@@ -66,7 +66,7 @@ def test_whole_objects_of_unknown_size_keep_to_the_memory_bound(server, tmp_path
 def test_only_slow_storage_starts_the_local_read_ahead(root, monkeypatch, warm, cold):
     def pretend(slowness, new_blocks):
         monkeypatch.setattr(turboloader._core.BatchResult, "read_slowness", slowness)
-        monkeypatch.setattr(ahead, "_blocks_read", itertools.count(step=new_blocks).__next__)
+        monkeypatch.setattr(read_ahead, "_blocks_read", itertools.count(step=new_blocks).__next__)
 
     submitted, real = [], turboloader._core.ReadAhead
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from turboloader import __version__
 from turboloader._cli import cache, check, index, info, inspect, preview
 from turboloader._cli.bench import command as bench_command
-from turboloader._errors import printable
+from turboloader._util.errors import printable
 
 _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
     "inspect": (inspect.configure, "show what a data set holds, and a line that loads it"),

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
-from turboloader import _cache_folder, _core
-from turboloader._errors import printable
+from turboloader import _core
+from turboloader._util import cache_folder
+from turboloader._util.errors import printable
 
 _NAME = "[0-9a-f]" * 16
 # The folder may be one that holds other things too, so nothing else is touched. Older releases'
@@ -18,7 +19,7 @@ _KINDS = {
     "JPEG index": (f"jpeg-v*/{_NAME}.notes", f"jpeg-v*/{_NAME}.keys"),
     "record indexes": (f"indexes/{_NAME}", f"indexes/{_NAME}.draft"),
     "remote copies": (f"remote-v*/{_NAME}.notes", f"remote-v*/{_NAME}.keys"),
-    "GPU kernels": (f"{_cache_folder.KERNEL_FOLDER}/{_NAME}",),
+    "GPU kernels": (f"{cache_folder.KERNEL_FOLDER}/{_NAME}",),
 }
 
 
@@ -36,15 +37,15 @@ def _files(folder: Path, kind: str) -> Iterator[tuple[Path, int]]:
 
 
 def jpeg_index_size() -> str:
-    folder = Path(os.fsdecode(_cache_folder.cache_folder()))
+    folder = Path(os.fsdecode(cache_folder.cache_folder()))
     files = dict(_files(folder, "JPEG index"))
     entries = sum(size // _core.key_row_bytes for x, size in files.items() if x.suffix == ".keys")
-    limit = _cache_folder.jpeg_index_limit()
+    limit = cache_folder.jpeg_index_limit()
     return f"{entries:,} entries, {decimal(sum(files.values()))} of at most {decimal(limit)}"
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    if not (name := os.fsdecode(_cache_folder.cache_folder())):
+    if not (name := os.fsdecode(cache_folder.cache_folder())):
         raise ValueError("there is no cache folder; name one in TURBOLOADER_CACHE_DIR")
     folder = Path(name)
     if arguments.clear or arguments.action == "clear":
@@ -53,7 +54,7 @@ def _run(arguments: argparse.Namespace) -> None:
             path.unlink(missing_ok=True)
         print(f"removed {decimal(sum(files.values()))} from {printable(name)}")
         return
-    state = "" if _cache_folder.jpeg_index_is_on() else " (off)"
+    state = "" if cache_folder.jpeg_index_is_on() else " (off)"
     print(f"{'folder':16}{printable(name)}")
     print(f"{'JPEG index':16}{jpeg_index_size()}{state}")
     for kind in ("record indexes", "remote copies", "GPU kernels"):

@@ -9,8 +9,8 @@ from turboloader import DataError
 from turboloader._cli import options
 from turboloader._cli.coverage import Coverage, Job
 from turboloader._cli.sweep import Bar, Sweep
-from turboloader._errors import listed
-from turboloader._sources.source import MAX_SAMPLE_BYTES
+from turboloader._sources.base import MAX_SAMPLE_BYTES
+from turboloader._util.errors import listed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 import turboloader
 from turboloader import DataError
-from turboloader._cli.survey import Column, Survey, survey
-from turboloader._errors import bad_file, listed, warn
-from turboloader._sources.mounting import Mounts
+from turboloader._cli.survey import FieldSummary, Survey, survey
+from turboloader._io.mounts import Mounts
+from turboloader._sources.base import Source
 from turboloader._sources.opening import files_of
-from turboloader._sources.source import Source
+from turboloader._util.errors import bad_file, listed, warn
 
 
 class Job(NamedTuple):
     source: Source
-    columns: list[Column]
+    columns: list[FieldSummary]
     expected: NDArray[np.bool_] | None = None  # The samples that have the field, if not all do.
 
 
@@ -70,7 +70,7 @@ class Coverage:
                 self.jobs += _of_lengths([file], survey([file], [name], self.groups))
 
 
-def _opened(path: Any, columns: list[Column], **options: Any) -> Job:
+def _opened(path: Any, columns: list[FieldSummary], **options: Any) -> Job:
     return Job(turboloader.open(path, [column.field for column in columns], **options), columns)
 
 

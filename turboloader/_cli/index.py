@@ -4,12 +4,12 @@ import argparse
 import os
 import sys
 
-from turboloader import _cache_folder
 from turboloader._cli import options
 from turboloader._cli.cache import jpeg_index_size
 from turboloader._cli.survey import survey
 from turboloader._cli.sweep import Bar, Sweep
-from turboloader._errors import printable
+from turboloader._util import cache_folder
+from turboloader._util.errors import printable
 
 _LISTED_ERRORS = 10
 
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    if not (_cache_folder.jpeg_index_is_on() and _cache_folder.cache_folder()):
+    if not (cache_folder.jpeg_index_is_on() and cache_folder.cache_folder()):
         raise ValueError("the index is off: see TURBOLOADER_JPEG_INDEX and TURBOLOADER_CACHE_DIR")
     # This indexes files of records.
     found = survey(options.path_of(arguments), arguments.fields, arguments.groups)
@@ -32,7 +32,7 @@ def _run(arguments: argparse.Namespace) -> None:
     sweep, bar = Sweep(found.source, images), Bar("indexing", total)
     with bar.shown():
         errors = list(sweep.faults(bar))
-    notes = sweep.supply.notes
+    notes = sweep.executor.notes
     print(
         f"{total:,} samples: {notes.kept if notes else 0:,} images indexed now, "
         f"{sweep.indexed_before:,} samples before, {len(errors):,} bad"
@@ -42,6 +42,6 @@ def _run(arguments: argparse.Namespace) -> None:
         print(f"bad: {error}", file=sys.stderr)
     if notes is not None and not notes.has_room:
         raise OSError(
-            f"not all could be indexed: {printable(os.fsdecode(_cache_folder.cache_folder()))} is "
+            f"not all could be indexed: {printable(os.fsdecode(cache_folder.cache_folder()))} is "
             "full or read-only, or TURBOLOADER_JPEG_INDEX_BYTES is too low"
         )

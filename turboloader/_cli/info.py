@@ -6,9 +6,9 @@ import platform
 import sys
 
 from turboloader import _core
-from turboloader._cache_folder import cache_folder
-from turboloader._cpus import usable_cpus
-from turboloader._errors import printable
+from turboloader._util.cache_folder import cache_folder
+from turboloader._util.cpus import usable_cpus
+from turboloader._util.errors import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

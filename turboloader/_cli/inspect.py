@@ -12,9 +12,9 @@ from rich.text import Text
 
 from turboloader._cli import options
 from turboloader._cli.suggestion import loader_code, suggest
-from turboloader._cli.survey import Column
-from turboloader._errors import listed, printable
-from turboloader._urls import without_secrets
+from turboloader._cli.survey import FieldSummary
+from turboloader._util.errors import listed, printable
+from turboloader._util.urls import without_secrets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_run)
 
 
-def _facts(column: Column) -> dict[str, Any]:
+def _facts(column: FieldSummary) -> dict[str, Any]:
     feed = column.feed
     return {
         "name": column.name,

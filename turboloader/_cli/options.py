@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from turboloader._errors import printable
+from turboloader._util.errors import printable
 
 
 def add_data_set(parser: argparse.ArgumentParser) -> None:

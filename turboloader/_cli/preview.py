@@ -8,10 +8,10 @@ from typing import Any
 from turboloader import ImageFiles, Loader
 from turboloader._cli import expression, options
 from turboloader._cli.survey import survey
-from turboloader._errors import printable
-from turboloader._fields import Field, Image, Mask, name_of
-from turboloader._sources.pixel_feeds import infer_layout
-from turboloader._sources.source import Source
+from turboloader._fields.declarations import Field, Image, Mask, name_of
+from turboloader._fields.pixel_columns import infer_layout
+from turboloader._sources.base import Source
+from turboloader._util.errors import printable
 
 _USUAL = "RandomResizedCrop(224) | RandomHorizontalFlip()"
 

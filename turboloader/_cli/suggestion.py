@@ -6,9 +6,9 @@ import re
 from typing import Any, NamedTuple
 
 from turboloader import HDF5, Array, Arrays, Image, Loader, TFRecord, WebDataset, Zarr, transforms
-from turboloader._cli.survey import Column, Survey, survey
-from turboloader._errors import listed
+from turboloader._cli.survey import FieldSummary, Survey, survey
 from turboloader._sources.splits import splits_in
+from turboloader._util.errors import listed
 
 _MASK = re.compile(r"(^|[-_/])(masks?|msk|segmentations?)$", re.IGNORECASE)
 _TRIAL_BYTES = 2**26
@@ -63,7 +63,7 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"[0-9]+", "*", name)
 
 
-def _largest(columns: list[Column]) -> Column:
+def _largest(columns: list[FieldSummary]) -> FieldSummary:
     return max(columns, key=lambda column: column.bytes * column.samples)
 
 
@@ -129,7 +129,7 @@ def _encoded_arrays(found: Survey) -> str | None:
                 "images, and sample='whole' if the file is one sample"
             )
         is_bytes = isinstance(found.source, TFRecord) and feed.kind == "bytes"
-        if is_bytes and (tensors := found.source._feed(Array(name, shape=-1))).is_guess:
+        if is_bytes and (tensors := found.source._column(Array(name, shape=-1))).is_guess:
             return f"{name!r} holds serialized tensors; use Array({name!r}, '{tensors.dtype}')"
     return None
 

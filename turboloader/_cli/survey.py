@@ -9,20 +9,21 @@ from typing import Any
 import numpy as np
 
 import turboloader
-from turboloader import _core, _pillow
-from turboloader._errors import bad_file, listed, warn
-from turboloader._fields import Array, Field, Image
-from turboloader._sources.feed import Feed
-from turboloader._sources.source import Source
-from turboloader._sources.tables import UnitsDiffer, UnpairedFields
-from turboloader._sources.tfrecord import NoExamples
+from turboloader import _core
+from turboloader._fields import pillow
+from turboloader._fields.column import Column
+from turboloader._fields.declarations import Array, Field, Image
+from turboloader._sources.arrays.tables import UnitsDiffer, UnpairedFields
+from turboloader._sources.base import Source
+from turboloader._sources.records.tfrecord import NoExamples
+from turboloader._util.errors import bad_file, listed, warn
 
 
 @dataclasses.dataclass
-class Column:
+class FieldSummary:
     name: str
     samples: int
-    feed: Feed
+    feed: Column
     is_image: bool  # Encoded.
 
     @property
@@ -44,11 +45,13 @@ class Column:
 class Survey:
     source: Source  # With the fields of `chosen`.
     options: dict[str, Any]  # That it took to open it.
-    chosen: list[Column]  # They can be loaded together. Images come first.
-    groups: list[list[Column]]  # All the columns. Those of a group have rows of the same samples.
+    chosen: list[FieldSummary]  # They can be loaded together. Images come first.
+    groups: list[
+        list[FieldSummary]
+    ]  # All the columns. Those of a group have rows of the same samples.
 
     @property
-    def columns(self) -> list[Column]:
+    def columns(self) -> list[FieldSummary]:
         return [column for group in self.groups for column in group]
 
     @property
@@ -57,7 +60,7 @@ class Survey:
         return "chunks" if chunking is not None and chunking.is_wasteful else True
 
 
-def _holds_images(source: Source, name: str, feed: Feed) -> bool:
+def _holds_images(source: Source, name: str, feed: Column) -> bool:
     if source._holds_images(name):
         return True
     is_bytes = feed.dtype == np.uint8 and len(feed.shape or ()) == 1
@@ -68,15 +71,16 @@ def _holds_images(source: Source, name: str, feed: Feed) -> bool:
     for index in sorted({*range(min(size, 8)), *(n * (size - 1) // 16 for n in range(17))}):
         with contextlib.suppress(_core.BadSample):
             value = _core.PlainField(feed.values).load(index, source._read_options())
-            if _pillow.is_image(io.BytesIO(value)):
+            if pillow.is_image(io.BytesIO(value)):
                 return True
     return False
 
 
-def _columns(source: Source) -> list[Column]:
-    feeds = {name: source._feed(name) for name in source._fields.names}
+def _columns(source: Source) -> list[FieldSummary]:
+    feeds = {name: source._column(name) for name in source._fields.names}
     return [
-        Column(n, len(source), feed, _holds_images(source, n, feed)) for n, feed in feeds.items()
+        FieldSummary(n, len(source), feed, _holds_images(source, n, feed))
+        for n, feed in feeds.items()
     ]
 
 
@@ -116,7 +120,9 @@ def survey(path: Any, fields: list[str] | None, groups: str | None) -> Survey:
     return Survey(source, options, chosen, [columns for _, columns in found])
 
 
-def _complete_columns(source: turboloader.WebDataset, columns: list[Column]) -> list[Column]:
+def _complete_columns(
+    source: turboloader.WebDataset, columns: list[FieldSummary]
+) -> list[FieldSummary]:
     """Those that every sample has, with images in several formats as alternatives."""
     members = [column for column in columns if column.name != "__key__"]
     for column in members:
@@ -132,7 +138,7 @@ def _complete_columns(source: turboloader.WebDataset, columns: list[Column]) -> 
     return usual or columns[:1]
 
 
-def _refuse_halves(source: turboloader.WebDataset, members: list[Column]) -> None:
+def _refuse_halves(source: turboloader.WebDataset, members: list[FieldSummary]) -> None:
     """Images and labels in separate folders have different keys, so each is half a sample."""
     common = [column for column in members if column.samples >= max(len(source) / 4, 2)]
     images = [column.name for column in common if column.is_image]
@@ -140,7 +146,7 @@ def _refuse_halves(source: turboloader.WebDataset, members: list[Column]) -> Non
     for other in (x.name for x in common if not x.is_image and x.name != first):
         if not source._having([first, other]).any():
             raise bad_file(
-                source._place(0).path,
+                source._locate(0).path,
                 f"no sample is whole: none has both {listed([first, other])}. A sample's members "
                 "must have the same name up to the first dot, and lie in the same folder and shard",
             )

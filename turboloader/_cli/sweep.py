@@ -9,10 +9,10 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.text import Text
 
 from turboloader import DataError, Loader, transforms
-from turboloader._cli.survey import Column
-from turboloader._order.schedule import Request
-from turboloader._sources.source import MAX_SAMPLE_BYTES, Source
-from turboloader._supply.native import NativeSupply
+from turboloader._cli.survey import FieldSummary
+from turboloader._native.executor import NativeExecutor
+from turboloader._sampling.schedule import BatchIndices
+from turboloader._sources.base import MAX_SAMPLE_BYTES, Source
 
 _BATCH_BYTES = 2**24
 
@@ -51,7 +51,10 @@ class Sweep:
     """It never puts batches together, so samples need not be alike."""
 
     def __init__(
-        self, source: Source, columns: Sequence[Column], max_sample_bytes: int = MAX_SAMPLE_BYTES
+        self,
+        source: Source,
+        columns: Sequence[FieldSummary],
+        max_sample_bytes: int = MAX_SAMPLE_BYTES,
     ) -> None:
         images = [column.name for column in columns if column.is_image]
         sample_bytes = sum(2**16 if column.is_image else column.bytes for column in columns)
@@ -68,23 +71,23 @@ class Sweep:
             distributed=False,
             max_sample_bytes=max_sample_bytes,
         )
-        supply = self._loader._data.supply()
-        assert isinstance(supply, NativeSupply)
-        self.supply = supply
+        executor = self._loader._data.executor()
+        assert isinstance(executor, NativeExecutor)
+        self.executor = executor
         self.indexed_before = 0
 
     def faults(self, bar: Bar) -> Iterator[DataError]:
         """All of them, in order. A loader lists only its first thousand."""
         _, schedule = self._loader._epochs.claim_schedule(checks_indices=True)
-        workers = self.supply.start(schedule)
+        workers = self.executor.start(schedule)
         try:
-            while isinstance(request := schedule[schedule.spent], Request):
+            while isinstance(request := schedule[schedule.spent], BatchIndices):
                 result = workers.wait(lambda: None)
                 result.raise_if_failed()
                 schedule.spent += 1
                 schedule.forget_spent()
                 self.indexed_before += result.costs.counts["indexed_samples"]
-                yield from map(self.supply.assembly.error, result.faults)
+                yield from map(self.executor.assembly.error, result.faults)
                 bar.advance(len(request.indices))
         finally:
             workers.stop()

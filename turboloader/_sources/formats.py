@@ -9,10 +9,12 @@ import zipfile
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
-from turboloader import _core, _files, _pillow
+from turboloader import _core
+from turboloader._fields import pillow
+from turboloader._io import filesystem
+from turboloader._io.paths import is_hidden_file, locations
 from turboloader._sources import splits
-from turboloader._sources.paths import is_litter_file, locations
-from turboloader._urls import plain
+from turboloader._util.urls import plain
 
 Format: TypeAlias = Literal["images", "arrays", "HDF5", "Zarr", "TFRecord", "WebDataset"]
 
@@ -33,27 +35,29 @@ _BY_SUFFIX: dict[str, Format] = {
 
 
 def is_zarr_store(path: str) -> bool:
-    if _files.isdir(path):
-        return _files.is_zarr_folder(path)
+    if filesystem.isdir(path):
+        return filesystem.is_zarr_folder(path)
     with (
         contextlib.suppress(zipfile.BadZipFile),
-        _files.open(path) as file,
+        filesystem.open(path) as file,
         zipfile.ZipFile(file) as archive,
     ):
-        return any(name.rpartition("/")[2] in _files.ZARR_METADATA for name in archive.namelist())
+        return any(
+            name.rpartition("/")[2] in filesystem.ZARR_METADATA for name in archive.namelist()
+        )
     return False
 
 
 def _is_hdf5_file(path: str) -> bool:
     """The signature follows any user block, whose size is a power of two."""
-    with _files.open(path) as file:
+    with filesystem.open(path) as file:
         size = file.seek(0, os.SEEK_END)
         offsets = [0, *(2**n for n in range(9, size.bit_length()))]
         return any(file.seek(at) >= 0 and file.read(8) == _HDF5_SIGNATURE for at in offsets)
 
 
 def _is_named_as_image(path: str) -> bool:
-    return _pillow.is_image_suffix(os.path.splitext(path)[1].lower())
+    return pillow.is_image_suffix(os.path.splitext(path)[1].lower())
 
 
 def by_suffix(path: str) -> Format | None:
@@ -61,11 +65,11 @@ def by_suffix(path: str) -> Format | None:
 
 
 def by_content(path: str) -> Format | None:
-    if _files.isdir(path):
+    if filesystem.isdir(path):
         return "Zarr" if is_zarr_store(path) else None
-    if not (_files.isfile(path) and (_files.is_remote(path) or os.access(path, os.R_OK))):
-        return "images" if _files.isfile(path) and _is_named_as_image(path) else None
-    with _files.open(path) as file:
+    if not (filesystem.isfile(path) and (filesystem.is_remote(path) or os.access(path, os.R_OK))):
+        return "images" if filesystem.isfile(path) and _is_named_as_image(path) else None
+    with filesystem.open(path) as file:
         front = file.read(16)
     if front.startswith(_NPY_SIGNATURE):
         return "arrays"
@@ -76,12 +80,12 @@ def by_content(path: str) -> Format | None:
         return "HDF5"
     if front.startswith(b"PK") and is_zarr_store(path):
         return "Zarr"
-    return "images" if _is_named_as_image(path) or _pillow.is_image(path) else None
+    return "images" if _is_named_as_image(path) or pillow.is_image(path) else None
 
 
 def is_plain_folder(path: str) -> bool:
     """Whether it is a folder that holds a dataset's files, and is no Zarr store itself."""
-    return _files.isdir(path) and not _files.is_zarr_folder(path)
+    return filesystem.isdir(path) and not filesystem.is_zarr_folder(path)
 
 
 def _marks(path: str) -> list[str]:
@@ -92,12 +96,12 @@ def _marks(path: str) -> list[str]:
 
 def shards_in(root: str) -> dict[Format, list[str]]:
     """A file in no known format goes with those that are named like it: it may be damaged."""
-    names = [name for name in sorted(_files.listdir(root)) if not is_litter_file(name)]
+    names = [name for name in sorted(filesystem.listdir(root)) if not is_hidden_file(name)]
     found: dict[str, Format | None] = {}
     by_name: dict[str, Format | None] = {}
     for path in (os.path.join(root, name) for name in names):
         name = _marks(path)[-1]
-        alike = by_name.get(name) if _files.is_remote(path) else None  # Each look is slow.
+        alike = by_name.get(name) if filesystem.is_remote(path) else None  # Each look is slow.
         found[path] = by_name[name] = alike or by_content(path)
     by_mark = {mark: kind for path, kind in found.items() if kind for mark in _marks(path)}
     shards: dict[Format, list[str]] = {}
@@ -114,11 +118,11 @@ def _are_fields_of_one_store(paths: list[str]) -> bool:
     """Some writers put arrays such as x/ and y/ into a folder, and no group's metadata."""
 
     def is_bare_array(path: str) -> bool:
-        if by_suffix(path) or not _files.isdir(path):
+        if by_suffix(path) or not filesystem.isdir(path):
             return False
-        metadata = _files.read_metadata(os.path.join(path, "zarr.json"), 2**26)
+        metadata = filesystem.read_metadata(os.path.join(path, "zarr.json"), 2**26)
         if metadata is None:
-            return _files.isfile(os.path.join(path, ".zarray"))
+            return filesystem.isfile(os.path.join(path, ".zarray"))
         return bool(json.loads(metadata).get("node_type") == "array")
 
     return len({_marks(path)[-1] for path in paths}) > 1 and all(map(is_bare_array, paths))

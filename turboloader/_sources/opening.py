@@ -7,26 +7,26 @@ import pathlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from turboloader import _files
-from turboloader._errors import printable, warn
-from turboloader._fields import FieldsArgument
+from turboloader._fields.declarations import FieldsArgument
+from turboloader._io import filesystem
+from turboloader._io.mounts import Mounts
+from turboloader._io.paths import expand, is_path
 from turboloader._sources import formats, splits, unknown_formats
-from turboloader._sources.arrays import Arrays
+from turboloader._sources.arrays.hdf5.source import HDF5, is_hdf5_object
+from turboloader._sources.arrays.source import Arrays
+from turboloader._sources.arrays.zarr.source import Zarr, is_zarr_object
+from turboloader._sources.base import Source
 from turboloader._sources.formats import Format
-from turboloader._sources.hdf5 import HDF5, is_hdf5_object
-from turboloader._sources.images import ImageFiles, ImageFolder
-from turboloader._sources.mounting import Mounts
-from turboloader._sources.paths import expand, is_path
-from turboloader._sources.source import Source
-from turboloader._sources.tfrecord import TFRecord
-from turboloader._sources.webdataset import WebDataset
-from turboloader._sources.zarr import Zarr, is_zarr_object
-from turboloader._urls import plain
+from turboloader._sources.images.source import ImageFiles, ImageFolder
+from turboloader._sources.records.tfrecord import TFRecord
+from turboloader._sources.records.webdataset import WebDataset
+from turboloader._util.errors import printable, warn
+from turboloader._util.urls import plain
 
 
 def _open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
     return Arrays(
-        data=[x if _files.is_remote(x) else pathlib.Path(x) for x in paths], fields=fields
+        data=[x if filesystem.is_remote(x) else pathlib.Path(x) for x in paths], fields=fields
     )
 
 
@@ -77,7 +77,7 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
         raise TypeError("labels= goes with a list of files; a folder's labels are its classes")
     # A remote Zarr store would be listed chunk by chunk in the search for images.
     may_hold_images = not (
-        _files.is_remote(root) and any(x.endswith(".zarr") for x in _files.listdir(root))
+        filesystem.is_remote(root) and any(x.endswith(".zarr") for x in filesystem.listdir(root))
     )
     find_shards = functools.cache(lambda: formats.shards_in(root))
     try:
@@ -106,10 +106,10 @@ def _outweigh(found: dict[Format, list[str]], images: ImageFolder) -> bool:
     """Whether a few loose images are only strays among shards."""
     shards = [path for paths in found.values() for path in paths]
     image_bytes = sum(
-        _files.getsize(os.fsdecode(images._files.path(index))) for index in range(len(images))
+        filesystem.getsize(os.fsdecode(images._files.path(index))) for index in range(len(images))
     )
     return len(shards) >= len(images) and (
-        any(map(_files.isdir, shards)) or sum(map(_files.getsize, shards)) > image_bytes
+        any(map(filesystem.isdir, shards)) or sum(map(filesystem.getsize, shards)) > image_bytes
     )
 
 

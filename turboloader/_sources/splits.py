@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Sequence
 
-from turboloader._errors import listed, printable
+from turboloader._util.errors import listed, printable
 
 _SPLITS = {
     **dict.fromkeys(["train", "training"], "train"),

@@ -5,9 +5,10 @@ import os
 import re
 from collections.abc import Iterator
 
-from turboloader import _core, _files
-from turboloader._errors import bad_file
-from turboloader._sources.paths import is_litter_file, is_litter_folder
+from turboloader import _core
+from turboloader._io import filesystem
+from turboloader._io.paths import is_hidden_file, is_hidden_folder
+from turboloader._util.errors import bad_file
 
 # What to do about it, by a pattern for the file's first bytes.
 _CONVERTIBLE = {
@@ -44,7 +45,7 @@ _LOOKS_IN_A_FOLDER = 8
 
 
 def _describe(path: str) -> str | None:
-    with _files.open(path) as file:
+    with filesystem.open(path) as file:
         front = file.read(512)
     suffix = os.path.splitext(path.lower().removesuffix(".gz"))[1]
     names = [name for name, start, _ in _NOT_READ if start and re.match(start, front, re.DOTALL)]
@@ -58,12 +59,12 @@ def _describe(path: str) -> str | None:
 
 def refusal(path: str) -> Exception:
     """The error for a path that `open` cannot open."""
-    if not _files.exists(path):
-        return _files.not_found(path)
+    if not filesystem.exists(path):
+        return filesystem.not_found(path)
     found = "one of several folders"
-    if not _files.isdir(path):
+    if not filesystem.isdir(path):
         found = "in no known format; for bare numbers, use Arrays(x=Raw(path, dtype))"
-    if _files.isfile(path):
+    if filesystem.isfile(path):
         found = _describe(path) or found
         try:
             _core.record_format(os.fsencode(path))
@@ -74,17 +75,17 @@ def refusal(path: str) -> Exception:
 
 
 def _some_files(folder: str, depth: int) -> Iterator[str]:
-    entries = sorted(_files.scandir(folder), key=lambda entry: entry.name)
-    files = (x.path for x in entries if not (x.is_dir() or is_litter_file(x.name)))
-    yield from itertools.islice(filter(_files.isfile, files), _LOOKS_IN_A_FOLDER)
-    inner = [x.path for x in entries if x.is_dir() and not is_litter_folder(x.name)]
+    entries = sorted(filesystem.scandir(folder), key=lambda entry: entry.name)
+    files = (x.path for x in entries if not (x.is_dir() or is_hidden_file(x.name)))
+    yield from itertools.islice(filter(filesystem.isfile, files), _LOOKS_IN_A_FOLDER)
+    inner = [x.path for x in entries if x.is_dir() and not is_hidden_folder(x.name)]
     if inner and depth:
         yield from _some_files(inner[0], depth - 1)
 
 
 def hint_for_folder(root: str) -> str:
     """Names the format of the largest of a few files in a folder, if that is known."""
-    for path in sorted(_some_files(root, depth=2), key=_files.getsize, reverse=True)[:1]:
+    for path in sorted(_some_files(root, depth=2), key=filesystem.getsize, reverse=True)[:1]:
         if found := _describe(path):
             return f" ({os.path.basename(path)} is {found})"
     return ""

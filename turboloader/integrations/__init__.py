@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from turboloader._errors import require
+from turboloader._util.errors import require
 
 if TYPE_CHECKING:
     from turboloader.integrations._transformers import Trainer

@@ -9,8 +9,8 @@ from accelerate.data_loader import BatchSamplerShard, DataLoaderStateMixin
 from accelerate.state import GradientState
 from transformers.trainer_callback import ExportableState
 
-from turboloader._loader import Loader
-from turboloader._supply.recognise import NotNative, recognise
+from turboloader._loader.loader import Loader
+from turboloader._loader.recognise import NotNative, recognise
 
 
 class LoaderState(transformers.TrainerCallback, ExportableState):

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from turboloader import _checks, _core
+from turboloader import _core
+from turboloader._util import checks
 
 _MAX_PIXELS = 2**24  # Along one side.
 
@@ -51,7 +52,7 @@ def plain_fill(fill: Any) -> Any:
         return plain(fill)
     by_name = {str(getattr(key, "__name__", key)).lower(): plain(x) for key, x in fill.items()}
     for name in by_name:
-        _checks.one_of("each key of fill", name, ["image", "mask", "others", "tensor"])
+        checks.one_of("each key of fill", name, ["image", "mask", "others", "tensor"])
     others = by_name.get("others")
     return Fills(by_name.get("image", by_name.get("tensor", others)), by_name.get("mask", others))
 
@@ -66,7 +67,7 @@ def as_tuple(name: str, value: Any, lengths: tuple[int, ...]) -> tuple[Any, ...]
 def length(name: str, value: Any) -> int:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return _checks.integer(name, value, 1, _MAX_PIXELS)
+    return checks.integer(name, value, 1, _MAX_PIXELS)
 
 
 def sides(size: Any, name: str = "size") -> list[int]:
@@ -81,7 +82,7 @@ def size(value: Any) -> _core.Size:
 
 def margins(padding: Any) -> _core.Margins:
     values = as_tuple("padding", padding, (1, 2, 4))
-    checked = [_checks.integer("padding", value, -_MAX_PIXELS, _MAX_PIXELS) for value in values]
+    checked = [checks.integer("padding", value, -_MAX_PIXELS, _MAX_PIXELS) for value in values]
     return _core.Margins(*(checked * 4)[:4])
 
 
@@ -137,7 +138,7 @@ def _mask_fill(fill: Any) -> list[float]:
 
 
 def border(fill: Any, padding_mode: str = "constant") -> _core.Border:
-    mode = _core.PadMode[_checks.one_of("padding_mode", padding_mode, _core.PadMode.__members__)]
+    mode = _core.PadMode[checks.one_of("padding_mode", padding_mode, _core.PadMode.__members__)]
     fill = fill if mode is _core.PadMode.constant else None
     own = fill.image if isinstance(fill, Fills) else fill
     colour = _core.PerChannel([0] if own is None else numbers("fill", own))
@@ -161,7 +162,7 @@ def interpolation(value: Any) -> _core.Interpolation:
     name = getattr(value, "value", value)
     if isinstance(name, int):
         name = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}.get(name, value)
-    _checks.one_of("interpolation", name, [mode.value for mode in InterpolationMode])
+    checks.one_of("interpolation", name, [mode.value for mode in InterpolationMode])
     return _core.Interpolation[name.removesuffix("-exact")]  # Pillow has only the exact kind.
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from turboloader._fields.image_spec import ImageSpec
 from turboloader.transforms import _arguments as parse
-from turboloader.transforms._form import Form
 
 
 class Transform:
@@ -25,7 +25,7 @@ class Transform:
         Without a seed, random steps draw one as `Loader` does; or, when called from a callable in
         another pipeline, take it from the sample in hand.
         """
-        from turboloader.transforms import _alone
+        from turboloader.transforms._run import single
 
         if not any(step._takes_batches for step in self._leaves()):
             if getattr(seed, "ndim", 0):
@@ -33,10 +33,10 @@ class Transform:
                     "a transform takes one image, and a seed; for a tv_tensors.Mask, call it again "
                     "with the same seed"
                 )
-            return _alone.run_on_image(self, image, seed)
+            return single.run_on_image(self, image, seed)
         if getattr(seed, "ndim", 0):  # torchvision's spelling: mix(images, labels).
             image, seed = (image, seed), None
-        return _alone.run_on_batch(self, image, seed)
+        return single.run_on_batch(self, image, seed)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_programs"}
@@ -47,7 +47,7 @@ class Transform:
         """The steps and callables in it, however deep."""
         return [self]
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         """What it makes of such images. Raises if it cannot take them."""
         return form
 
@@ -75,7 +75,7 @@ class Step(Transform):
         is_used = getattr(self, "padding_mode", "constant") == "constant"
         return getattr(self, "fill", None) if is_used else None
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         if form.is_mask:
             fits = parse.mask_fill_fits(self._fill(), form.dtype)
             return form if fits else dataclasses.replace(form, is_widened=True)
@@ -125,7 +125,7 @@ class Lambda(Transform):
             )
         object.__setattr__(self, "lambd", lambd)
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         unknown = dataclasses.replace(form, channels=None, dtype=None, mode=None)
         return form if form.is_mask else unknown
 
@@ -152,12 +152,12 @@ class Compose(Transform):
                 steps.append(Lambda(each))
         object.__setattr__(self, "transforms", tuple(steps))
         check_one_kind(self)
-        self._follow(Form())
+        self._follow(ImageSpec())
 
     def _leaves(self) -> Iterable[Transform]:
         return [leaf for step in self.transforms for leaf in step._leaves()]
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         for step in self.transforms:
             form = step._follow(form)
         return form

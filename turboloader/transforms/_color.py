@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from turboloader import _checks, _core
+from turboloader import _core
+from turboloader._fields.image_spec import ImageSpec
+from turboloader._util import checks
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
-from turboloader.transforms._form import Form
 
 _Spread: TypeAlias = float | Sequence[float] | None
 
@@ -26,7 +27,7 @@ def sometimes(native: Any, p: float) -> _core.Choice:
 
 @dataclass(frozen=True, repr=False)
 class ColorStep(Step):
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         if form.is_mask:
             return super()._follow(form)
         name = type(self).__name__
@@ -72,10 +73,10 @@ class Grayscale(ColorStep):
     num_output_channels: int = 1
 
     def _native(self) -> _core.Grayscale:
-        count = _checks.integer("num_output_channels", self.num_output_channels)
-        return _core.Grayscale(_checks.one_of("num_output_channels", count, (1, 3)))
+        count = checks.integer("num_output_channels", self.num_output_channels)
+        return _core.Grayscale(checks.one_of("num_output_channels", count, (1, 3)))
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         form = super()._follow(form)
         return (
             form if form.is_mask else dataclasses.replace(form, channels=self.num_output_channels)
@@ -122,7 +123,7 @@ class RandomPosterize(ColorStep):
     p: float = 0.5
 
     def _native(self) -> _core.Choice:
-        return sometimes(adjust("posterize", _checks.integer("bits", self.bits, 0, 8)), self.p)
+        return sometimes(adjust("posterize", checks.integer("bits", self.bits, 0, 8)), self.p)
 
 
 @dataclass(frozen=True, repr=False)

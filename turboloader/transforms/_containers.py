@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, cast
 
 from turboloader import _core
+from turboloader._fields.image_spec import ImageSpec
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Compose, Step, Transform, check_one_kind, natives
-from turboloader.transforms._form import Form
 
 
 def _pipelines(kind: str, transforms: Any) -> tuple[Compose, ...]:
@@ -19,7 +19,7 @@ def _pipelines(kind: str, transforms: Any) -> tuple[Compose, ...]:
     return pipelines
 
 
-def _in_common(forms: Sequence[Form]) -> Form:
+def _in_common(forms: Sequence[ImageSpec]) -> ImageSpec:
     names = ("channels", "dtype", "mode", "conversion")
     unknown: Any = {name: None for name in names if len({getattr(x, name) for x in forms}) > 1}
     return dataclasses.replace(forms[0], is_widened=any(x.is_widened for x in forms), **unknown)
@@ -53,7 +53,7 @@ class Branching(Step):
     def _leaves(self) -> Iterable[Transform]:
         return [leaf for each in self._branches() for leaf in each._leaves()]
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         forms = [branch._follow(form) for branch in self._branches()]
         if len({each.conversion for each in forms}) > 1:
             raise ValueError(
@@ -121,12 +121,12 @@ class Views(Step):
         object.__setattr__(self, "views", _pipelines("Views", map(as_ours, listed)))
         if any(leaf._takes_batches for leaf in self._leaves()):
             raise ValueError("Views takes transforms of one image, and not MixUp or CutMix")
-        self._follow(Form())
+        self._follow(ImageSpec())
 
     def _leaves(self) -> Iterable[Transform]:
         return [self, *(leaf for view in self.views for leaf in view._leaves())]
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         if form.has_views:
             raise ValueError("a pipeline can hold Views only once; list all the views in one")
         form = dataclasses.replace(form, has_views=True)

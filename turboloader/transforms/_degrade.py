@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from turboloader import _core
+from turboloader._fields.image_spec import ImageSpec
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
 from turboloader.transforms._color import sometimes
-from turboloader.transforms._form import Form
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +44,7 @@ class GaussianNoise(Step):
         sigma = parse.number("sigma", self.sigma, 0, math.inf)
         return _core.GaussianNoise(mean, sigma, bool(self.clip))
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         if not (form.is_mask or form.is_float or form.dtype in (None, "uint8")):
             raise ValueError(
                 f"GaussianNoise needs uint8 or floats, not {form.dtype}; put ToTensor() before it"

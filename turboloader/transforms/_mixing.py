@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from turboloader import _checks, _core, _nesting, _tensors
+from turboloader import _core
+from turboloader._util import checks, nesting, tensors
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
 
@@ -15,12 +16,12 @@ _BLOCK_BYTES = 2**17  # Two blocks and a product stay in the L2 cache.
 
 
 def _copy(values: Any) -> Any:
-    return values.clone() if _tensors.is_tensor(values) else values.copy("K")
+    return values.clone() if tensors.is_tensor(values) else values.copy("K")
 
 
 def _is_float(values: Any) -> bool:
     return bool(
-        values.is_floating_point() if _tensors.is_tensor(values) else values.dtype.kind == "f"
+        values.is_floating_point() if tensors.is_tensor(values) else values.dtype.kind == "f"
     )
 
 
@@ -30,7 +31,7 @@ def _with_previous(rows: Any, change: Callable[[Any, Any], None]) -> None:
     NumPy does the work where it can, since torch's threads would crowd out the loader's.
     """
     step = len(rows)
-    if _tensors.is_tensor(rows) and rows.is_cpu and not rows.requires_grad:
+    if tensors.is_tensor(rows) and rows.is_cpu and not rows.requires_grad:
         rows = rows if "bfloat16" in str(rows.dtype) else rows.numpy()
     if isinstance(rows, np.ndarray):
         step = max(_BLOCK_BYTES // max(rows[0].nbytes, 1), 1)
@@ -63,7 +64,7 @@ class Mix(Step):
         if parse.number("alpha", self.alpha) < 1e-30:
             raise ValueError(f"alpha must be positive, not {self.alpha!r}")
         if self.num_classes is not None:
-            _checks.integer("num_classes", self.num_classes, 1)
+            checks.integer("num_classes", self.num_classes, 1)
         if not (callable(self.labels_getter) or self.labels_getter == "default"):
             raise ValueError(
                 f"labels_getter must be 'default' or a callable, not {self.labels_getter!r}"
@@ -88,7 +89,7 @@ class Mix(Step):
         _blend(labels, self._mix_images(values[first], _core.Draws(key)))
         if isinstance(batch, Mapping):
             return dict(zip(batch, values, strict=True))
-        return _nesting.same_sequence(batch, values)
+        return nesting.same_sequence(batch, values)
 
     def _find_labels(self, batch: Any, values: list[Any]) -> int:
         if not isinstance(batch, tuple | list | Mapping) or len(values) < 2:
@@ -111,7 +112,7 @@ class Mix(Step):
             raise ValueError(
                 f"{name} needs labels of shape (N,) or (N, classes), but found {found}"
             )
-        is_tensor = _tensors.is_tensor(labels)
+        is_tensor = tensors.is_tensor(labels)
         if labels.ndim == 2:
             if classes not in (None, labels.shape[1]):
                 raise ValueError(f"num_classes is {classes}, but labels have {labels.shape[1]}")
@@ -120,7 +121,7 @@ class Mix(Step):
             return labels.float() if is_tensor else labels.astype(np.float32)
         if classes is None:
             raise ValueError(f"{name} needs num_classes, since the labels are class numbers")
-        numbers = _tensors.to_numpy(on_host.get(id(labels), labels)) if is_tensor else labels
+        numbers = tensors.to_numpy(on_host.get(id(labels), labels)) if is_tensor else labels
         if (wrong := ~np.isin(numbers, np.arange(classes))).any():
             raise ValueError(
                 f"with num_classes={classes}, labels go from 0 to {classes - 1}, but one is "
@@ -133,7 +134,7 @@ class Mix(Step):
             return zeros.scatter_(1, labels.long()[:, None], 1)
         soft = np.zeros((len(numbers), classes), np.float32)
         soft[np.arange(len(numbers)), numbers.astype(np.intp)] = 1
-        return _tensors.to_torch(soft) if is_tensor else soft
+        return tensors.to_torch(soft) if is_tensor else soft
 
 
 @dataclass(frozen=True, repr=False)

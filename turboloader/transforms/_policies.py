@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from turboloader import _checks, _core
+from turboloader import _core
+from turboloader._util import checks
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._color import ColorStep, adjust, sometimes
 from turboloader.transforms._learned import POLICIES
@@ -63,7 +64,7 @@ def _one_of(natives: Iterable[Any]) -> _core.Choice:
 
 class _Operations:
     def __init__(self, strongest: _Strongest, bins: int, interpolation: Any, fill: Any) -> None:
-        self.bins = _checks.integer("num_magnitude_bins", bins, 2, 1000)
+        self.bins = checks.integer("num_magnitude_bins", bins, 2, 1000)
         self._strongest = strongest
         self._interpolation = parse.warp_interpolation(interpolation)
         self._border = parse.border(fill)
@@ -115,9 +116,9 @@ class RandAugment(ColorStep):
 
     def _native(self) -> _core.Choice:
         operations = _Operations(_USUAL, self.num_magnitude_bins, self.interpolation, self.fill)
-        level = _checks.integer("magnitude", self.magnitude, 0, operations.bins - 1)
+        level = checks.integer("magnitude", self.magnitude, 0, operations.bins - 1)
         one = _one_of(operations.at(name, level) for name in _OPERATIONS)
-        return _in_turn([one] * _checks.integer("num_ops", self.num_ops, 0, 1000))
+        return _in_turn([one] * checks.integer("num_ops", self.num_ops, 0, 1000))
 
 
 @dataclass(frozen=True, repr=False)
@@ -145,7 +146,7 @@ class AutoAugment(ColorStep):
     fill: parse.Fill = None
 
     def _native(self) -> _core.Choice:
-        name = _checks.one_of("policy", getattr(self.policy, "value", self.policy), POLICIES)
+        name = checks.one_of("policy", getattr(self.policy, "value", self.policy), POLICIES)
         operations = _Operations(_USUAL, 10, self.interpolation, self.fill)
         return _one_of(
             _in_turn([sometimes(operations.at(op, level), p) for op, p, level in pair])

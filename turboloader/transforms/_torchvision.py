@@ -15,19 +15,11 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from turboloader import _tensors
-from turboloader.transforms import (
-    _callables,
-    _color,
-    _degrade,
-    _geometry,
-    _mixing,
-    _policies,
-    _values,
-    _warps,
-)
+from turboloader._util import tensors
+from turboloader.transforms import _color, _degrade, _geometry, _mixing, _policies, _values, _warps
 from turboloader.transforms._base import Compose, Lambda, Step
 from turboloader.transforms._containers import RandomApply, RandomChoice
+from turboloader.transforms._run import callables
 from turboloader.transforms._torchvision_classes import (
     exact_name,
     is_torchvision,
@@ -140,7 +132,7 @@ def _conversion(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | N
     dtype, steps = step.dtype, list[Step]()
     if isinstance(dtype, dict):
         if (for_masks := _for_type(dtype, None)) is not None:
-            steps.append(_values.CastMask(_tensors.numeric_dtype(for_masks).name))
+            steps.append(_values.CastMask(tensors.numeric_dtype(for_masks).name))
         dtype = _for_type(dtype, kind)
     if dtype is None or (Kind.BYTES in kind and str(dtype) == "torch.uint8"):
         return steps, kind
@@ -257,13 +249,13 @@ class Unchanged:
         self._kind = kind
 
     def __call__(self, image: Any) -> Any:
-        from turboloader._generators import seeded
+        from turboloader._util.generators import seeded
 
         if Kind.PIL in self._kind and image.shape[2] <= 4:
             given = PIL.Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
         else:
-            given = _tensors.to_torch(np.moveaxis(image, 2, 0))
-        call = _callables.current_call.get()
+            given = tensors.to_torch(np.moveaxis(image, 2, 0))
+        call = callables.current_call.get()
         assert call is not None
         with seeded(call.key):
             return self._transform(given)

@@ -3,8 +3,8 @@
 import sys
 from typing import Any
 
-from turboloader import _patches
-from turboloader.transforms import _callables
+from turboloader._util import patches
+from turboloader.transforms._run import callables
 
 _V2 = "torchvision.transforms.v2"
 _PACKAGES = ("torch", "torchvision")
@@ -13,7 +13,7 @@ _FUNCTIONALS = ("torchvision.transforms.functional", "torchvision.transforms.v2.
 
 def is_torchvision(thing: Any) -> bool:
     """Or a module that holds any of it."""
-    return _callables.torchvision_part(thing) is not None
+    return callables.torchvision_part(thing) is not None
 
 
 def _is_patched(step: object) -> bool:
@@ -25,8 +25,8 @@ def _is_patched(step: object) -> bool:
         return True
     calls = (getattr(kind, name) for name in ("__call__", "forward") if hasattr(kind, name))
     owners = [each for each in kind.__mro__ if each.__module__.startswith("torchvision.")]
-    return not all(_patches.is_from(each, *_PACKAGES) for each in calls) or any(
-        _patches.has_foreign_function(owner, *_PACKAGES) for owner in owners
+    return not all(patches.is_from(each, *_PACKAGES) for each in calls) or any(
+        patches.has_foreign_function(owner, *_PACKAGES) for owner in owners
     )
 
 
@@ -34,7 +34,7 @@ def patched_functional() -> str | None:
     """Names a module of the functions that torchvision's steps call, if it has been patched."""
     loaded = (name for name in _FUNCTIONALS if name in sys.modules)
     return next(
-        (x for x in loaded if _patches.has_foreign_function(sys.modules[x], *_PACKAGES)), None
+        (x for x in loaded if patches.has_foreign_function(sys.modules[x], *_PACKAGES)), None
     )
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from turboloader import _checks, _core
+from turboloader import _core
+from turboloader._fields.image_spec import ImageSpec
+from turboloader._util import checks
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
-from turboloader.transforms._form import Form
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,14 +29,12 @@ class ToTensor(Step):
 
     def __post_init__(self) -> None:
         name = getattr(self.dtype, "__name__", None) or str(self.dtype).removeprefix("torch.")
-        object.__setattr__(
-            self, "dtype", _checks.one_of("dtype", name, _core.FloatType.__members__)
-        )
+        object.__setattr__(self, "dtype", checks.one_of("dtype", name, _core.FloatType.__members__))
 
     def _native(self) -> _core.ToTensor:
         return _core.ToTensor()
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         return (
             form if form.is_mask else dataclasses.replace(form, dtype=self.dtype, conversion=self)
         )
@@ -63,7 +62,7 @@ class Normalize(Step):
     def _per_channel(self) -> dict[str, Any]:
         return {"mean": self.mean, "std": self.std}
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         if form.is_mask:
             return form
         form = (form.conversion or ToTensor())._follow(super()._follow(form))
@@ -79,5 +78,5 @@ class CastMask(Step):
     def _native(self) -> None:
         np.dtype(self.name)
 
-    def _follow(self, form: Form) -> Form:
+    def _follow(self, form: ImageSpec) -> ImageSpec:
         return dataclasses.replace(form, mask_cast=self.name)

@@ -30,8 +30,8 @@ from turboloader._cli.bench.job import RECIPES, Job, default_images
 from turboloader._cli.bench.photos import write_photos
 from turboloader._cli.bench.race import Race
 from turboloader._cli.options import add_selection
-from turboloader._cpus import usable_cpus
-from turboloader._devices import choose_device
+from turboloader._util.cpus import usable_cpus
+from turboloader._util.devices import choose_device
 
 
 def _at_least(least: int) -> Callable[[str], int]:

@@ -10,9 +10,9 @@ import numpy as np
 
 import turboloader
 from turboloader._cli.survey import survey
-from turboloader._fields import Field, Image, name_of
-from turboloader._sources.records import RecordSource
-from turboloader._sources.source import Source
+from turboloader._fields.declarations import Field, Image, name_of
+from turboloader._sources.base import Source
+from turboloader._sources.records.base import RecordSource
 
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
@@ -76,7 +76,7 @@ class Job:
             device=device,
         )
         part = job._part_of(source)
-        places = (part._place(part._stored_index(index)) for index in range(count))
+        places = (part._locate(part._stored_index(index)) for index in range(count))
         return dataclasses.replace(job, paths=list(dict.fromkeys(place.path for place in places)))
 
     @property

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from turboloader._errors import printable
+from turboloader._util.errors import printable
 
 FIRST = "first_epoch_samples_per_second"
 LATER = "later_epochs_samples_per_second"

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/bytes.h"
+
+namespace turboloader {
+
+// Tells contents apart. It is no defence against forgery, so what it finds must still be checked.
+struct Fingerprint {
+  uint64_t hash = 0;
+  uint64_t length = 0;
+};
+
+// A place where a decoder may leave a note on some bytes, for whoever decodes them next. Any note
+// may be lost, but none comes back changed. For all threads at once.
+class ContentCache {
+ public:
+  virtual ~ContentCache() = default;
+
+  // With all that it takes to keep them, notes are at most 3% of what they are about.
+  static size_t longest_note(size_t length) {
+    constexpr size_t kOverhead = 64;
+    const size_t share = length / 35;
+    return share > kOverhead ? share - kOverhead : 0;
+  }
+
+  virtual std::optional<std::string> find(const Fingerprint& subject) = 0;
+  // Whether `find` is likely to succeed. It may cost less.
+  virtual bool holds(const Fingerprint& subject) { return find(subject).has_value(); }
+  virtual bool has_room() const = 0;
+  virtual void keep(const Fingerprint& subject, Bytes note) = 0;
+};
+
+}  // namespace turboloader

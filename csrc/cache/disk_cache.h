@@ -1,0 +1,48 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <utility>
+
+#include "base/content_cache.h"
+#include "cache/cache_index.h"
+
+namespace turboloader {
+
+// One pass's use of the notes in the cache folder; see "segments" in catalog.h. It holds no file
+// open. Once it cannot write, or has no room, it stops trying until the next pass.
+class DiskCache : public ContentCache {
+ public:
+  // Short notes on their subjects, or copies of them.
+  enum class Content : uint8_t { kNotes, kCopies };
+
+  // It makes no room by removing what has been used `since` then.
+  DiskCache(std::shared_ptr<CacheIndex> catalog, uint64_t max_bytes,
+            CacheIndex::Time since = std::chrono::system_clock::now(),
+            Content content = Content::kNotes)
+      : catalog_(std::move(catalog)), max_bytes_(max_bytes), since_(since), content_(content) {}
+
+  std::optional<std::string> find(const Fingerprint& subject) override;
+  bool holds(const Fingerprint& subject) override;
+  bool has_room() const override { return has_room_; }
+  void keep(const Fingerprint& subject, Bytes note) override;
+
+  uint64_t kept() const { return kept_; }
+
+ private:
+  enum class Outcome : uint8_t { kDone, kNeedsSegment, kFailed };
+
+  size_t longest(const Fingerprint& subject) const;
+  uint64_t segment_bytes() const;
+  Outcome append(uint64_t segment, uint64_t key, Bytes record) const;
+
+  std::shared_ptr<CacheIndex> catalog_;
+  uint64_t max_bytes_;
+  CacheIndex::Time since_;
+  Content content_;
+  CacheIndex::Time began_ = std::chrono::system_clock::now();
+  std::atomic<bool> has_room_{true};
+  std::atomic<uint64_t> kept_{0};
+};
+
+}  // namespace turboloader

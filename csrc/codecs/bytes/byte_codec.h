@@ -1,0 +1,35 @@
+// Compressors, filters and checksums: the steps between a chunk's stored bytes and its values.
+#pragma once
+
+#include <string>
+
+#include "base/bytes.h"
+#include "base/error.h"
+
+namespace turboloader {
+
+// Where a step may write.
+struct MutableBytes {
+  uint8_t* data;
+  size_t size;
+
+  Bytes first(size_t count) const { return as_bytes(data, count); }
+};
+
+struct ByteCodec {
+  const char* name;
+  // The result is in `room`, or is a part of `in`. Throws DataError, also if `room` is too small.
+  // Whatever a library must prepare is kept by the thread.
+  Bytes (*decode)(Bytes in, MutableBytes room, size_t item_bytes);
+  std::string (*version)();  // Of the library behind it. Null for our own code.
+};
+
+[[noreturn]] inline void corrupt(const char* codec, const std::string& detail = "") {
+  throw DataError(std::string("its ") + codec + " data is corrupt" +
+                  (detail.empty() ? "" : " (" + detail + ")"));
+}
+
+extern const ByteCodec kZlibCodec, kGzipCodec, kZstdCodec, kLz4Codec, kHdf5Lz4Codec, kBloscCodec;
+extern const ByteCodec kLzfCodec, kShuffleCodec, kFletcher32Codec, kCrc32cCodec;
+
+}  // namespace turboloader

@@ -1,0 +1,86 @@
+// What an image format implements. To add one, give it a row in image_reader.cpp.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/bytes.h"
+#include "base/content_cache.h"
+#include "base/error.h"
+#include "base/image.h"
+#include "codecs/image/jpeg_coded.h"
+
+namespace turboloader {
+
+// The colour modes that we make natively, by their number of channels; and kClasses, which is a
+// mask's one channel as it is stored: palette indices, or grey levels of 8 or 16 bits.
+enum class ColorMode : uint8_t { kOther = 0, kGrey = 1, kRgb = 3, kRgba = 4, kClasses = 5 };
+
+constexpr bool is_color(ColorMode mode) {
+  return mode != ColorMode::kOther && mode != ColorMode::kClasses;
+}
+
+// A native decoder gives up: the file is damaged or uses a rare feature. Pillow then has the last
+// word, so that an image is bad exactly when Pillow refuses it. A plain DataError is final.
+class Undecodable : public DataError {
+ public:
+  using DataError::DataError;
+};
+
+// What a decoder is asked for.
+struct Wanted {
+  Rect region;                  // Of the image as it is decoded,
+  int reduction = 1;            // which is this many times smaller along each side, rounded up.
+  bool may_stay_coded = false;  // The GPU is to decode it, if it can.
+};
+
+// What one thread lends to its decoders.
+struct DecoderTools {
+  Scratch pixels;
+  Scratch stream;
+  Scratch coefficients;
+  ContentCache* memo = nullptr;
+  bool used_memo = false;  // For the last image.
+};
+
+// Decodes one image. Its constructor reads the header.
+class ImageDecoder {
+ public:
+  virtual ~ImageDecoder() = default;
+
+  virtual Size size() const = 0;
+
+  // The type of its class numbers. If this returns, `decode` gives those for kClasses.
+  virtual DType class_type() const { throw Undecodable("only Pillow reads it as a mask"); }
+
+  // Whether it is 16-bit grey, of which `decode` keeps the high byte, while Pillow clips it.
+  virtual bool is_16_bit_grey() const { return false; }
+
+  // The EXIF orientation; anything but 2 to 8 means upright.
+  virtual int orientation() const = 0;
+
+  // It can reduce an image by this, and by each lower power of two.
+  virtual int max_reduction() const { return 1; }
+
+  // In place of `decode`, which may still follow if this gives nothing.
+  virtual std::optional<jpeg::CodedImage> leave_coded(DecoderTools& /*tools*/) {
+    return std::nullopt;
+  }
+
+  // Gives the region as uint8 with 1, 3 or 4 channels, in `tools` or in the decoder's own memory.
+  // `mode` is a hint. Whether the image is accepted must not depend on the region.
+  virtual ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) = 0;
+};
+
+struct ImageCodec {
+  const char* name;
+  std::string (*version)();
+  bool (*recognises)(Bytes bytes);
+  std::unique_ptr<ImageDecoder> (*open)(Bytes bytes);
+};
+
+extern const ImageCodec kJpegCodec;
+extern const ImageCodec kPngCodec;
+extern const ImageCodec kWebpCodec;
+
+}  // namespace turboloader

@@ -1,0 +1,221 @@
+#include "codecs/image/jpeg_scan.h"
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+#include <utility>
+
+namespace turboloader::jpeg {
+namespace {
+
+constexpr size_t kPadding = 320;  // For one block, and the reader's running ahead.
+constexpr size_t kLanes = 2;      // More would spill out of the registers, and measure no better.
+
+int first_countdown(const ScanLayout& layout, int64_t mcu) {
+  const int interval = layout.restart_interval;
+  return interval == 0 ? INT_MAX : interval - static_cast<int>(mcu % interval);
+}
+
+size_t next_byte(size_t position) { return round_up<size_t>(position, 8); }
+
+// A run of MCUs that is being read from an entry point.
+struct Lane {
+  BlockReader<Keep::kInOrder> block;
+  const int16_t* end;
+  const ScanLayout::Part* part;
+  DcValues dc;
+  int until_restart;
+};
+
+// Moves on from the block that `block` has read. False at the run's end, or at damage.
+[[gnu::always_inline]] inline bool begin_next(Lane& lane, BlockReader<Keep::kInOrder>& block,
+                                              const ScanData& data, const ScanLayout& layout) {
+  if (block.is_damaged()) return false;
+  const size_t position = block.reader.position(data.data);
+  if (position > data.bits) block.n = block.kDamaged;
+  block.coefficients += 64;
+  if (block.is_damaged() || block.coefficients == lane.end) return false;
+  if (++lane.part == layout.blocks.data() + layout.blocks.size()) {
+    lane.part = layout.blocks.data();
+    if (--lane.until_restart == 0) {
+      block.reader = BitReader(data.data, next_byte(position));
+      lane.dc = {};
+      lane.until_restart = layout.restart_interval;
+    }
+  }
+  block.ac = lane.part->ac;
+  return block.begin(*lane.part->dc, lane.dc[lane.part->component]);
+}
+
+// Steps the lanes in turn until one stops, and then goes on without that one. False at damage.
+template <size_t... kLane>
+[[gnu::always_inline]] inline bool take_turns(Lane* lanes, const ScanData& data,
+                                              const ScanLayout& layout,
+                                              std::index_sequence<kLane...>) {
+  constexpr size_t kCount = sizeof...(kLane);
+  std::array<BlockReader<Keep::kInOrder>, kCount> blocks{lanes[kLane].block...};  // In registers.
+  size_t stopped = 0;
+  while (((blocks[kLane].step() || begin_next(lanes[kLane], blocks[kLane], data, layout) ||
+           (stopped = kLane, false)) &&
+          ...)) {
+  }
+  ((lanes[kLane].block = blocks[kLane]), ...);
+  if (lanes[stopped].block.is_damaged()) return false;
+  lanes[stopped] = lanes[kCount - 1];
+  return true;
+}
+
+template <size_t kCount>
+[[gnu::always_inline]] inline bool read_lanes(Lane* lanes, size_t count, const ScanData& data,
+                                              const ScanLayout& layout) {
+  if (count >= kCount && !take_turns(lanes, data, layout, std::make_index_sequence<kCount>())) {
+    return false;
+  }
+  if constexpr (kCount > 1) return read_lanes<kCount - 1>(lanes, count, data, layout);
+  return true;
+}
+
+}  // namespace
+
+std::optional<ScanData> ScanData::read(Bytes rest, Scratch& buffer) {
+  constexpr uint8_t kFirstRestart = 0xd0;
+  constexpr uint8_t kEndOfImage = 0xd9;
+  if (rest.size() > SIZE_MAX / 16) return std::nullopt;  // Its bits could not be counted.
+  uint8_t* const start = buffer.reserve(rest.size() + kPadding);
+  ScanData scan{start, 0, {}};
+  uint8_t* out = start;
+  for (Unstuff* const unstuff = active_kernels().unstuff;;) {
+    const auto [read, written] = unstuff(data_of(rest), rest.size(), out);
+    if (rest.size() - read < 2) break;
+    const uint8_t code = data_of(rest)[read + 1];
+    rest.remove_prefix(read + 2);
+    out += written;
+    scan.bits = (out - start) * 8;
+    if (code == kFirstRestart + scan.restarts.size() % 8) {
+      scan.restarts.push_back(scan.bits);
+    } else if (code == kEndOfImage) {
+      std::memset(out, 0, kPadding);
+      return scan;
+    } else {
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
+ScanWalker::ScanWalker(const ScanData& data, const ScanLayout& layout, const Rect& window,
+                       std::optional<EntryIndex> index)
+    : data_(data),
+      layout_(layout),
+      window_(window),
+      index_(std::move(index)),
+      reader_(data.data, 0),
+      until_restart_(first_countdown(layout, 0)) {}
+
+void ScanWalker::restart() {
+  const size_t position = next_byte(reader_.position(data_.data));
+  failed_ = restarts_ >= data_.restarts.size() || data_.restarts[restarts_] != position;
+  ++restarts_;
+  reader_ = BitReader(data_.data, position);
+  dc_ = {};
+  until_restart_ = layout_.restart_interval;
+}
+
+template <Keep kKeep>
+void ScanWalker::read_next(Block* const* blocks) {
+  if (until_restart_ == 0) restart();
+  --until_restart_;
+  if (index_ && column_ == next_entry_) {
+    next_entry_ += index_->spacing();
+    if (!index_->add({reader_.position(data_.data), dc_})) index_.reset();
+  }
+  if (++column_ == layout_.mcus.width) {
+    column_ = next_entry_ = 0;
+    ++row_;
+  }
+
+  // Data must not be read across a marker, where libjpeg would make up zeros.
+  const size_t limit = restarts_ < data_.restarts.size() ? data_.restarts[restarts_] : data_.bits;
+  BlockReader<kKeep> block{reader_};
+  for (const ScanLayout::Part& part : layout_.blocks) {
+    block.ac = part.ac;
+    if constexpr (kKeep != Keep::kNothing) block.coefficients = **blocks++;
+    if (block.begin(*part.dc, dc_[part.component])) {
+      while (block.step()) {
+      }
+    }
+    if (block.is_damaged() || block.reader.position(data_.data) > limit) {
+      failed_ = true;
+      return;
+    }
+  }
+  reader_ = block.reader;
+}
+
+void ScanWalker::skip_to(int column, int row) {
+  while (!failed_ && (row_ < row || column_ < column)) read_next<Keep::kNothing>(nullptr);
+}
+
+void ScanWalker::read(Block* const* blocks) {
+  const bool is_past = row_ >= window_.top && column_ >= window_.left + window_.width;
+  skip_to(window_.left, std::max(row_ + (is_past ? 1 : 0), window_.top));
+  if (!failed_) read_next<Keep::kInPlace>(blocks);
+}
+
+std::optional<EntryIndex> ScanWalker::finish() && {
+  if (index_) skip_to(0, layout_.mcus.height);
+  const bool is_exact =
+      next_byte(reader_.position(data_.data)) == data_.bits && restarts_ == data_.restarts.size();
+  return is_exact && !failed_ ? std::move(index_) : std::nullopt;
+}
+
+IndexedScan::IndexedScan(const ScanData& data, const ScanLayout& layout, const Rect& window,
+                         EntryIndex index, Scratch& buffer)
+    : data_(data),
+      layout_(layout),
+      window_(window),
+      index_(std::move(index)),
+      lead_blocks_(window.left % index_.spacing() * layout.blocks.size()),
+      row_blocks_(lead_blocks_ + window.width * layout.blocks.size()),
+      rows_(buffer.reserve<Block>(kLanes * row_blocks_)) {
+  std::memset(rows_, 0, kLanes * row_blocks_ * sizeof(Block));
+}
+
+void IndexedScan::read_rows() {
+  const size_t count = std::min<size_t>(kLanes, window_.height);
+  row_end_ = rows_;
+  rows_end_ = rows_ + count * row_blocks_;
+  failed_ = count == 0;
+
+  std::array<Lane, kLanes> lanes{};
+  const ScanLayout::Part& first = layout_.blocks.front();
+  const int column = window_.left - window_.left % index_.spacing();
+  for (size_t i = 0; i < count; ++i, ++window_.top, --window_.height) {
+    const EntryPoint point = index_.at(column, window_.top);
+    int16_t* const row = rows_[i * row_blocks_];
+    Lane& lane = lanes[i];
+    lane = {{BitReader(data_.data, point.position), first.ac, row},
+            row + 64 * row_blocks_,
+            &first,
+            point.dc,
+            first_countdown(layout_, int64_t{window_.top} * layout_.mcus.width + column)};
+    failed_ |= !lane.block.begin(*first.dc, lane.dc[first.component]);
+  }
+  failed_ = failed_ || !read_lanes<kLanes>(lanes.data(), count, data_, layout_);
+}
+
+void IndexedScan::read(Block* const* blocks) {
+  if (!failed_ && next_ == rows_end_) {
+    read_rows();
+    next_ = row_end_;
+  }
+  if (failed_) return;
+  if (next_ == row_end_) {
+    std::memset(next_, 0, lead_blocks_ * sizeof(Block));
+    next_ += lead_blocks_;
+    row_end_ += row_blocks_;
+  }
+  for (size_t i = 0; i < layout_.blocks.size(); ++i) unzigzag_(*next_++, *blocks[i]);
+}
+
+}  // namespace turboloader::jpeg

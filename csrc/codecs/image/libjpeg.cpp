@@ -1,0 +1,114 @@
+#include "codecs/image/libjpeg.h"
+
+#include <jerror.h>
+
+#include <algorithm>
+
+// libjpeg calls its entropy decoder through a table of functions, which its public header leaves
+// opaque. This is how that table begins, in every release up to the newest that we have tested.
+struct jpeg_entropy_decoder {
+  void (*start_pass)(j_decompress_ptr);
+  boolean (*decode_mcu)(j_decompress_ptr, JBLOCKROW*);
+};
+
+namespace turboloader::jpeg {
+
+Decompressor::Decompressor(Bytes bytes) {
+  handle_.info.err = jpeg_std_error(&errors_);
+  handle_.info.client_data = this;
+  errors_.emit_message = [](j_common_ptr, int) {};  // A warning is no fault.
+  errors_.error_exit = [](j_common_ptr info) {
+    std::longjmp(static_cast<Decompressor*>(info->client_data)->landing_, 1);
+  };
+  // Out of input, this source suspends, as Pillow's does. libjpeg's own would invent an end marker,
+  // and fill the rest of the image with grey.
+  source_.next_input_byte = data_of(bytes);
+  source_.bytes_in_buffer = bytes.size();
+  source_.init_source = source_.term_source = [](j_decompress_ptr) {};
+  source_.fill_input_buffer = [](j_decompress_ptr) -> boolean { return FALSE; };
+  source_.resync_to_restart = jpeg_resync_to_restart;
+  source_.skip_input_data = [](j_decompress_ptr info, long count) {
+    const size_t skipped = std::min<size_t>(std::max(count, 0L), info->src->bytes_in_buffer);
+    info->src->next_input_byte += skipped;
+    info->src->bytes_in_buffer -= skipped;
+  };
+  call([this](j_decompress_ptr info) {
+    jpeg_create_decompress(info);
+    info->src = &source_;
+    return jpeg_read_header(info, TRUE) != JPEG_SUSPENDED;
+  });
+}
+
+void Decompressor::throw_error() {
+  if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
+  std::array<char, JMSG_LENGTH_MAX> message{};
+  errors_.format_message(reinterpret_cast<j_common_ptr>(&handle_.info), message.data());
+  throw Undecodable(message.data());
+}
+
+std::optional<ScanData> Decompressor::read_scan(Scratch& buffer) {
+  constexpr size_t kWorthTheTables = 2048;
+  constexpr bool kTestedRelease = LIBJPEG_TURBO_VERSION_NUMBER < 3'003'000;
+  const jpeg_decompress_struct& info = handle_.info;
+  const bool is_sequential = info.Ss == 0 && info.Se == 63 && info.Ah == 0 && info.Al == 0;
+  const bool is_ours = kTestedRelease && is_sequential && info.arith_code == FALSE &&
+                       !has_many_scans() && unread().size() >= kWorthTheTables;
+  return is_ours ? ScanData::read(unread(), buffer) : std::nullopt;
+}
+
+Size Decompressor::mcu_size() const {
+  const jpeg_decompress_struct& info = handle_.info;
+  if (info.comps_in_scan == 1) return {DCTSIZE, DCTSIZE};
+  return {DCTSIZE * info.max_h_samp_factor, DCTSIZE * info.max_v_samp_factor};
+}
+
+Size Decompressor::mcus() const {
+  return {divide_up<int>(handle_.info.image_width, mcu_size().width),
+          divide_up<int>(handle_.info.image_height, mcu_size().height)};
+}
+
+// These are the fields that reading the header derives from the size. The rest follow at the start.
+void Decompressor::pretend_size(Size size) {
+  jpeg_decompress_struct& info = handle_.info;
+  info.image_width = size.width;
+  info.image_height = size.height;
+  info.total_iMCU_rows = divide_up(size.height, DCTSIZE * info.max_v_samp_factor);
+  for (int c = 0; c < info.num_components; ++c) {
+    jpeg_component_info& own = info.comp_info[c];
+    own.downsampled_width = divide_up(size.width * own.h_samp_factor, info.max_h_samp_factor);
+    own.downsampled_height = divide_up(size.height * own.v_samp_factor, info.max_v_samp_factor);
+    own.width_in_blocks = divide_up<JDIMENSION>(own.downsampled_width, DCTSIZE);
+    own.height_in_blocks = divide_up<JDIMENSION>(own.downsampled_height, DCTSIZE);
+  }
+}
+
+ScanLayout Decompressor::scan_layout(Size mcus) const {
+  const jpeg_decompress_struct& info = handle_.info;
+  ScanLayout layout{{}, {}, mcus, static_cast<int>(info.restart_interval)};
+  std::array<const HuffmanTable*, size_t{2} * NUM_HUFF_TBLS> built{};
+  const auto table = [&](int number, bool is_ac) {
+    const HuffmanTable*& found = built[2 * number + (is_ac ? 1 : 0)];
+    const JHUFF_TBL* given = (is_ac ? info.ac_huff_tbl_ptrs : info.dc_huff_tbl_ptrs)[number];
+    if (found == nullptr) {
+      found = &layout.tables.emplace_back(HuffmanSpec{given->bits, given->huffval}, is_ac);
+    }
+    return found;
+  };
+  for (int block = 0; block < info.blocks_in_MCU; ++block) {
+    const int number = info.MCU_membership[block];
+    const jpeg_component_info& component = *info.cur_comp_info[number];
+    layout.blocks.push_back(
+        {table(component.dc_tbl_no, false), table(component.ac_tbl_no, true), number});
+  }
+  return layout;
+}
+
+void Decompressor::take_mcus_from(McuSource& source) {
+  mcu_source_ = &source;
+  handle_.info.entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
+    static_cast<Decompressor*>(info->client_data)->mcu_source_->read(blocks);
+    return TRUE;
+  };
+}
+
+}  // namespace turboloader::jpeg

@@ -1,0 +1,82 @@
+// libjpeg-turbo behind a C++ face.
+#pragma once
+
+#include <array>
+#include <cstdio>
+// jpeglib.h needs <cstdio> first.
+#include <jpeglib.h>
+
+#include "codecs/image/image_codec.h"
+#include "codecs/image/jpeg_scan.h"
+#include "codecs/image/long_jump.h"
+
+#ifndef LIBJPEG_TURBO_VERSION_NUMBER
+#error "turboloader needs libjpeg-turbo; this jpeglib.h belongs to another libjpeg"
+#endif
+
+namespace turboloader::jpeg {
+
+// A decompressor over bytes in memory, with its header read. It is made anew for each image: a used
+// one would lend its tables to an image that lacks its own, and results would depend on the order.
+class Decompressor {
+ public:
+  explicit Decompressor(Bytes bytes);
+
+  jpeg_decompress_struct* operator->() { return &handle_.info; }
+  const jpeg_decompress_struct* operator->() const { return &handle_.info; }
+  const jpeg_decompress_struct& operator*() const { return handle_.info; }
+
+  Bytes unread() const { return as_bytes(source_.next_input_byte, source_.bytes_in_buffer); }
+
+  // Makes libjpeg calls, which return false if the input ran out. See long_jump.h.
+  template <class Calls>
+  void call(const Calls& calls) {
+    bool complete = false;
+    if (!attempt(landing_, [&] { complete = calls(&handle_.info); })) throw_error();
+    if (!complete) throw Undecodable("it is truncated: its data ends before the image does");
+  }
+
+  bool has_many_scans() { return jpeg_has_multiple_scans(&handle_.info) != FALSE; }
+
+  // The scan, if it is the only one, sequential and Huffman-coded, and long enough to be worth our
+  // tables; and if in this build we can read it for libjpeg.
+  std::optional<ScanData> read_scan(Scratch& buffer);
+
+  Size size() const {
+    return {static_cast<int>(handle_.info.image_width),
+            static_cast<int>(handle_.info.image_height)};
+  }
+
+  // In pixels, and how many there are.
+  Size mcu_size() const;
+  Size mcus() const;
+
+  // Before starting: has libjpeg take the image for one of this size, which is at most its own.
+  void pretend_size(Size size);
+
+  // After starting, when libjpeg has checked the tables and supplied any that the file leaves out.
+  ScanLayout scan_layout(Size mcus) const;
+
+  // Puts `source` in the place of libjpeg's entropy decoder, before any row is read.
+  void take_mcus_from(McuSource& source);
+
+ private:
+  struct Handle {
+    Handle() = default;
+    Handle(const Handle&) = delete;
+    Handle& operator=(const Handle&) = delete;
+    ~Handle() { jpeg_destroy_decompress(&info); }
+
+    jpeg_decompress_struct info{};
+  };
+
+  [[noreturn]] void throw_error();
+
+  jpeg_error_mgr errors_{};
+  jpeg_source_mgr source_{};
+  std::jmp_buf landing_{};
+  McuSource* mcu_source_ = nullptr;
+  Handle handle_;
+};
+
+}  // namespace turboloader::jpeg

@@ -1,0 +1,125 @@
+#include "engine/output.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/strided_copy.h"
+#include "codecs/numbers.h"
+
+namespace turboloader {
+
+Output::Output(const OutputSpec& spec, size_t rows) : spec_(spec), cells_(rows) {
+  if (spec.slabs) shipment_.emplace(rows, *spec.slabs);
+}
+
+void Output::load(size_t row, uint64_t index, Key sample_key, Workspace& workspace) {
+  const Key key = sample_key.with(spec_.stream);
+  if (shipment_) {
+    shipment_->add(row, spec_.field->pack(index, key, workspace));
+    workspace.charge(kTransform);
+  } else if (spec_.callback) {
+    has_cells_ = true;
+    cells_[row] = spec_.callback(spec_.field->load_alone(index, key, workspace), key);
+    workspace.charge(kCallback);
+  } else {
+    spec_.field->load(index, key, workspace,
+                      [this, row](const ArraySpec& spec) { return place(row, spec); });
+  }
+}
+
+uint8_t* Output::place(size_t row, const ArraySpec& spec) {
+  constexpr uint64_t kLarge = uint64_t{8} << 20;
+  const uint64_t bytes = spec.bytes();
+  const bool stacks = spec_.pool && spec.dtype != DType::kBytes;
+  if (stacks && !has_block_ && bytes <= PTRDIFF_MAX / cells_.size()) {
+    const std::scoped_lock lock(mutex_);
+    if (!has_block_) {
+      const auto total = static_cast<size_t>(bytes * cells_.size());
+      const bool may_grow = total < kLarge || waiting_rows_++ >= cells_.size() / 2;
+      block_ = {spec, spec_.pool->acquire(total, may_grow)};
+      has_block_ = block_.data != nullptr;
+    }
+  }
+  if (has_block_ && spec == block_.spec) {
+    if (has_cells_) cells_[row].reset();
+    return block_.data.get() + row * bytes;
+  }
+  const Array apart = Array::allocate(spec);
+  has_cells_ = true;
+  cells_[row] = apart;
+  return apart.data.get();
+}
+
+void Output::move_into_block(size_t row) {
+  std::optional<Cell>& cell = cells_[row];
+  const Array* apart = cell ? std::get_if<Array>(&*cell) : nullptr;
+  if (apart == nullptr || !block_.data || !(apart->spec == block_.spec)) return;
+  const auto bytes = static_cast<size_t>(block_.spec.bytes());
+  std::memcpy(block_.data.get() + row * bytes, apart->data.get(), bytes);
+  cell.reset();
+}
+
+OutputValues Output::finish(const std::vector<size_t>& rows, uint64_t max_bytes) {
+  if (shipment_) return shipment_->finish(rows);
+  if (has_cells_) {
+    for (const size_t row : rows) move_into_block(row);
+  }
+  const auto bytes = static_cast<size_t>(block_.spec.bytes());
+  const auto is_apart = [&](size_t row) { return has_cells_ && cells_[row]; };
+  if (!rows.empty() && std::none_of(rows.begin(), rows.end(), is_apart)) {
+    uint8_t* data = block_.data.get();
+    for (size_t i = 0; i < rows.size(); ++i) {
+      if (rows[i] != i) std::memcpy(data + i * bytes, data + rows[i] * bytes, bytes);
+    }
+    block_.spec.shape.insert(block_.spec.shape.begin(), rows.size());
+    return std::move(block_);
+  }
+
+  std::vector<Cell> cells;
+  for (const size_t row : rows) {
+    if (std::optional<Cell>& cell = cells_[row]) {
+      cells.push_back(std::move(*cell));
+    } else {
+      cells.emplace_back(Array{block_.spec, {block_.data, block_.data.get() + row * bytes}});
+    }
+  }
+  if (spec_.pad && spec_.pool && !cells.empty()) {
+    if (std::optional<Array> batch = padded(cells, *spec_.pad, max_bytes)) return std::move(*batch);
+  }
+  return cells;
+}
+
+// Nothing if the samples differ in more than their extents.
+std::optional<Array> Output::padded(const std::vector<Cell>& cells, const Array& pad,
+                                    uint64_t max_bytes) const {
+  const auto* first = std::get_if<Array>(cells.data());
+  if (first == nullptr || first->spec.dtype == DType::kBytes) return std::nullopt;
+  ArraySpec longest = first->spec;
+  Shape& shape = longest.shape;
+  for (const Cell& cell : cells) {
+    const ArraySpec& spec = std::get<Array>(cell).spec;
+    if (spec.dtype != longest.dtype || spec.shape.size() != shape.size()) return std::nullopt;
+    std::transform(shape.begin(), shape.end(), spec.shape.begin(), shape.begin(),
+                   [](uint64_t a, uint64_t b) { return std::max(a, b); });
+  }
+  const size_t item = size_of(longest.dtype);
+  const Shape strides = c_strides(shape, item);
+  const uint64_t row_bytes = checked_size("padded sample", longest.bytes(), max_bytes);
+  shape.insert(shape.begin(), cells.size());
+  if (longest.bytes() > PTRDIFF_MAX) throw std::bad_alloc();
+
+  Array batch{longest, spec_.pool->acquire(static_cast<size_t>(longest.bytes()), true)};
+  std::array<uint8_t, 16> filler{};
+  cast(pad.spec.dtype, pad.data.get(), 1, longest.dtype, filler.data());
+  uint8_t* out = batch.data.get();
+  copy_array({product(shape)}, item, filler.data(), {0}, out, {item});
+  for (const Cell& cell : cells) {
+    const auto& [spec, data] = std::get<Array>(cell);
+    copy_array(spec.shape, item, data.get(), c_strides(spec.shape, item), out, strides);
+    out += row_bytes;
+  }
+  return batch;
+}
+
+}  // namespace turboloader

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "engine/buffer_pool.h"
+#include "fields/field.h"
+#include "gpu/batch_commands.h"
+
+namespace turboloader {
+
+// A value that belongs to the host language.
+using Object = std::shared_ptr<void>;
+
+// One sample's value.
+using Cell = std::variant<Array, Object>;
+
+// A field's values for a batch: one array with the samples along its first axis, or else each
+// apart; or what the GPU needs to make that array.
+using OutputValues = std::variant<Array, std::vector<Cell>, gpu::Job>;
+
+struct OutputSpec {
+  std::shared_ptr<const Field> field;
+  uint64_t stream = 0;               // Columns with the same stream share their random draws.
+  std::shared_ptr<BufferPool> pool;  // Without one, the samples are left apart.
+  // Runs on the worker, after the field: the part of a pipeline that is not native.
+  std::function<Object(Array, Key)> callback;
+  std::optional<Array> pad;  // A number that fills short samples up to the batch's longest.
+  bool is_aligned = false;   // It holds images or masks, of one size with the other such columns'.
+  std::shared_ptr<gpu::StagingBuffers> slabs = nullptr;  // If the GPU is to make it.
+};
+
+// Gathers one field of one batch, from many threads.
+//
+// The first sample to arrive sets the shape of the batch's array, and all that agree with it are
+// written straight into their rows. So no shape need be known ahead, and nothing is collated.
+//
+// Workers start a batch just before the user takes the previous one and lets go of the one before.
+// Growing the pool for that instant would cost a whole batch of memory for good. So while no buffer
+// is idle, up to half the rows of a large batch wait in memory of their own, and are copied in at
+// the end.
+class Output {
+ public:
+  Output(const OutputSpec& spec, size_t rows);
+
+  // Different rows may be loaded at the same time; a row may be loaded again.
+  void load(size_t row, uint64_t index, Key sample_key, Workspace& workspace);
+
+  // After all loads: keeps the given rows, in ascending order, and closes the gaps.
+  OutputValues finish(const std::vector<size_t>& rows, uint64_t max_bytes);
+
+ private:
+  uint8_t* place(size_t row, const ArraySpec& spec);
+  void move_into_block(size_t row);
+  std::optional<Array> padded(const std::vector<Cell>& cells, const Array& pad,
+                              uint64_t max_bytes) const;
+
+  const OutputSpec& spec_;
+  std::mutex mutex_;
+  Array block_;  // The spec is one row's. It is fixed, and needs no lock, once `has_block_`.
+  std::atomic<bool> has_block_{false};
+  std::atomic<bool> has_cells_{false};  // Until then `cells_`, which is cold, needs no look.
+  size_t waiting_rows_ = 0;
+  std::vector<std::optional<Cell>> cells_;      // Empty for a row that is in the block.
+  std::optional<gpu::BatchCommands> shipment_;  // In place of all that, for the GPU.
+};
+
+}  // namespace turboloader

@@ -1,0 +1,56 @@
+#include "fields/field.h"
+
+#include "engine/platform.h"
+
+namespace turboloader {
+
+Array Array::allocate(const ArraySpec& spec) {
+  if (spec.bytes() > PTRDIFF_MAX) throw std::bad_alloc();
+  return {spec, platform::allocate(static_cast<size_t>(spec.bytes()))};
+}
+
+Array Field::load_alone(uint64_t index, Key key, Workspace& workspace) const {
+  Array array;
+  load(index, key, workspace, [&](const ArraySpec& spec) {
+    array = Array::allocate(spec);
+    return array.data.get();
+  });
+  return array;
+}
+
+void PlainField::load(uint64_t index, Key /*key*/, Workspace& workspace,
+                      const Allocate& allocate) const {
+  if (!cache_) {
+    read(index, workspace, allocate);
+    return;
+  }
+  const SampleCache::Entry* held = cache_->find(index);
+  workspace.note_cache(held != nullptr);
+  if (held == nullptr) {
+    std::unique_ptr<SampleCache::Entry> entry;
+    read(index, workspace, [&](const ArraySpec& spec) {
+      entry = cache_->reserve(spec.bytes());
+      if (entry) entry->spec = spec;
+      return entry ? entry->data.get() : allocate(spec);
+    });
+    if (!entry) return;
+    workspace.files.confirm();
+    held = cache_->add(index, std::move(entry));
+  }
+  copy_bytes(held->data.get(), static_cast<size_t>(held->spec.bytes()), allocate(held->spec));
+  workspace.charge(kDecode);
+}
+
+void PlainField::read(uint64_t index, Workspace& workspace, const Allocate& allocate) const {
+  if (const std::optional<ArraySpec> spec = values_->spec_ahead(index)) {
+    checked_size("sample", spec->bytes(), workspace.max_bytes);
+    values_->read(index, nullptr, allocate(*spec), workspace);
+  } else {
+    const ArrayView value = values_->view(index, workspace);
+    const size_t bytes = checked_size("sample", value.spec.bytes(), workspace.max_bytes);
+    copy_bytes(value.data, bytes, allocate(value.spec));
+  }
+  workspace.charge(kDecode);
+}
+
+}  // namespace turboloader

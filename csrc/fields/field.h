@@ -1,0 +1,81 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "base/random.h"
+#include "codecs/image/image_reader.h"
+#include "fields/sample_cache.h"
+#include "fields/views.h"
+#include "formats/column_reader.h"
+
+namespace turboloader {
+
+// Contiguous values, with a share in their memory.
+struct Array {
+  ArraySpec spec;
+  std::shared_ptr<uint8_t> data;
+
+  static Array allocate(const ArraySpec& spec);
+};
+
+// What one thread keeps from sample to sample.
+struct Workspace : ReadContext {
+  using ReadContext::ReadContext;
+
+  ImageReader images;
+  Scratch planes;
+  Scratch pixels;
+  Views views;
+  Views tail;         // For the steps after a callable, while later views wait their turn.
+  Size decoded_size;  // Of the last image or mask.
+};
+
+// One named part of every sample, and how to make it. Immutable, and shared by all threads.
+class Field {
+ public:
+  // Gives the place for a result, once its form is known: usually its row in the batch.
+  using Allocate = std::function<uint8_t*(const ArraySpec&)>;
+
+  virtual ~Field() = default;
+
+  // Calls `allocate` once and fills what it gives. Throws DataError for a bad sample.
+  virtual void load(uint64_t index, Key key, Workspace& workspace,
+                    const Allocate& allocate) const = 0;
+
+  // As `load`, but leaves the work to the GPU. Only fields of images and masks can.
+  virtual const gpu::SampleCommands& pack(uint64_t /*index*/, Key /*key*/,
+                                          Workspace& /*workspace*/) const {
+    throw std::logic_error("this field has no work for the GPU");
+  }
+
+  virtual void scout(uint64_t /*index*/, ReadContext& /*reading*/) const {}
+  virtual void prefetch(uint64_t /*index*/, Workspace& /*workspace*/) const {}
+
+  // `load`, into memory of its own.
+  Array load_alone(uint64_t index, Key key, Workspace& workspace) const;
+};
+
+// Values as they are.
+class PlainField : public Field {
+ public:
+  explicit PlainField(ColumnReaderPtr values, std::shared_ptr<SampleCache> cache = nullptr)
+      : values_(std::move(values)), cache_(std::move(cache)) {}
+
+  void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
+  void scout(uint64_t index, ReadContext& reading) const override {
+    if (!cache_ || cache_->find(index) == nullptr) values_->scout(index, reading);
+  }
+  void prefetch(uint64_t index, Workspace& workspace) const override {
+    if (!cache_ || cache_->find(index) == nullptr) values_->prefetch(index, workspace);
+  }
+
+ private:
+  void read(uint64_t index, Workspace& workspace, const Allocate& allocate) const;
+
+  ColumnReaderPtr values_;
+  std::shared_ptr<SampleCache> cache_;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,205 @@
+#include "fields/image_field.h"
+
+#include <algorithm>
+#include <climits>
+#include <numeric>
+
+#include "base/strided_copy.h"
+#include "codecs/image/color.h"
+
+namespace turboloader {
+namespace {
+
+Shape shape_of(int height, int width, int channels) {
+  return {static_cast<uint64_t>(height), static_cast<uint64_t>(width),
+          static_cast<uint64_t>(channels)};
+}
+
+void make_view(Workspace& workspace, const Field::Allocate& allocate) {
+  workspace.charge(kDecode);
+  workspace.views.make_next(allocate);
+  workspace.charge(kTransform);
+}
+
+const gpu::SampleCommands& pack_view(Workspace& workspace) {
+  workspace.charge(kDecode);
+  return workspace.views.pack_next(workspace);
+}
+
+}  // namespace
+
+const gpu::SampleCommands& NextViewField::pack(uint64_t /*index*/, Key /*key*/,
+                                               Workspace& workspace) const {
+  return pack_view(workspace);
+}
+
+void NextViewField::load(uint64_t /*index*/, Key /*key*/, Workspace& workspace,
+                         const Allocate& allocate) const {
+  make_view(workspace, allocate);
+}
+
+PixelField::PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache, bool may_stay_coded)
+    : pipelines_(std::move(pipelines)), cache_(std::move(cache)), may_stay_coded_(may_stay_coded) {
+  if (!cache_) return;
+  const Pipeline& first = pipelines_.at(0);  // All views begin alike.
+  const auto count = static_cast<ptrdiff_t>(first.leading_fixed_steps());
+  fixed_ = {{{first.steps.begin(), first.steps.begin() + count},
+             DType::kFloat32,
+             Layout::kInterleaved,
+             0,
+             first.masks}};
+  rest_ = pipelines_;
+  for (Pipeline& each : rest_) each.steps.erase(each.steps.begin(), each.steps.begin() + count);
+}
+
+Wanted PixelField::plan_views(const ImageInfo& image, Key key, Workspace& workspace,
+                              int max_reduction) const {
+  Wanted wanted =
+      workspace.views.plan(pipelines_, image, key, workspace.max_stored_bytes(), max_reduction);
+  wanted.may_stay_coded = may_stay_coded_ && int64_t{wanted.region.width} * wanted.region.height <=
+                                                 gpu::Packer::kMaxJpegPixels;
+  return wanted;
+}
+
+void PixelField::read_for_views(uint64_t index, Key key, Workspace& workspace) const {
+  workspace.views.take(read(index, workspace, [&](const ImageInfo& image, int max_reduction) {
+    return plan_views(image, key, workspace, max_reduction);
+  }));
+}
+
+// If it gives null, the views are ready as they are without a cache. So they are if the whole image
+// cannot be had: the sample is bad only if the part that its crop needs is.
+const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
+                                                    Workspace& workspace) const {
+  Views& views = workspace.views;
+  const uint64_t max_bytes = workspace.max_stored_bytes();
+  std::unique_ptr<SampleCache::Entry> entry;
+  try {
+    views.take(read(index, workspace, [&](const ImageInfo& image, int /*max_reduction*/) {
+      pipelines_.front().plan(image, key, max_bytes);  // It may refuse the image.
+      const Plan fixed = fixed_.front().plan(image, key, max_bytes);
+      entry = nullptr;
+      entry = cache_->reserve(fixed.output().bytes());
+      if (!entry) return plan_views(image, key, workspace, 1);
+      entry->image =
+          fixed.mask_type ? ImageInfo{fixed.output().size, 1, *fixed.mask_type} : fixed.output();
+      entry->decoded_size = image.size;
+      return views.plan(fixed_, image, key, max_bytes);
+    }));
+  } catch (const DataError&) {
+    read_for_views(index, key, workspace);
+    return nullptr;
+  }
+  if (!entry) return nullptr;
+  workspace.files.confirm();
+  workspace.charge(kDecode);
+  views.make_next([&](const ArraySpec& /*spec*/) { return entry->data.get(); });
+  workspace.charge(kTransform);
+  return cache_->add(index, std::move(entry));
+}
+
+void PixelField::prepare_views(uint64_t index, Key key, Workspace& workspace) const {
+  const SampleCache::Entry* held = cache_ ? cache_->find(index) : nullptr;
+  workspace.note_cache(held != nullptr);
+  if (!cache_) {
+    read_for_views(index, key, workspace);
+  } else if (held == nullptr) {
+    held = read_and_keep(index, key, workspace);
+  }
+  if (held != nullptr) {
+    const Wanted wanted =
+        workspace.views.plan(rest_, held->image, key, workspace.max_stored_bytes());
+    workspace.views.take(ImageView::packed(held->image, held->data.get()).crop(wanted.region));
+    workspace.decoded_size = held->decoded_size;
+  } else {
+    workspace.decoded_size = workspace.views.image_size();
+  }
+}
+
+void PixelField::load(uint64_t index, Key key, Workspace& workspace,
+                      const Allocate& allocate) const {
+  prepare_views(index, key, workspace);
+  make_view(workspace, allocate);
+}
+
+const gpu::SampleCommands& PixelField::pack(uint64_t index, Key key, Workspace& workspace) const {
+  prepare_views(index, key, workspace);
+  return pack_view(workspace);
+}
+
+Picture ImageField::read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const {
+  const Picture picture =
+      workspace.images.read(values_->view(index, workspace).bytes(), options_, choose);
+  if (workspace.images.used_fallback()) workspace.marks.set(kFallback);
+  if (workspace.images.used_memo()) workspace.marks.set(kIndexed);
+  return picture;
+}
+
+// Reorders the height, width and channel of something to go with a stored array's axes.
+Shape ArrayImageField::as_stored(Shape hwc, size_t rank) const {
+  if (is_transposed_) std::swap(hwc[0], hwc[1]);
+  hwc.resize(rank);
+  if (rank == 3 && layout_ == Layout::kPlanar) std::rotate(hwc.begin(), hwc.end() - 1, hwc.end());
+  return hwc;
+}
+
+ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
+  Shape hwc = spec.shape;
+  if (hwc.size() == 3 && layout_ == Layout::kPlanar)
+    std::rotate(hwc.begin(), hwc.begin() + 1, hwc.end());
+  if (hwc.size() == 2) hwc.push_back(1);
+  const auto is_unfit = [](uint64_t extent) { return extent == 0 || extent > INT_MAX / 8; };
+  const bool is_mask = mode_ == ColorMode::kClasses;
+  const bool has_type = is_mask ? spec.dtype < DType::kComplex64 : is_pixel_type(spec.dtype);
+  if (hwc.size() != 3 || std::any_of(hwc.begin(), hwc.end(), is_unfit) || !has_type ||
+      (is_mask && hwc[2] != 1)) {
+    throw DataError(std::string("expected ") + (is_mask ? "a mask" : "an image") + ", found " +
+                    info_of(spec.dtype).name + " of shape " + to_string(spec.shape));
+  }
+  if (is_transposed_) std::swap(hwc[0], hwc[1]);
+  if (is_color(mode_) && (spec.dtype != DType::kUint8 || hwc[2] == 2 || hwc[2] > 4)) {
+    throw DataError("a mode needs uint8 and 1, 3 or 4 channels, but the shape is " +
+                    to_string(spec.shape));
+  }
+  return {
+      {static_cast<int>(hwc[1]), static_cast<int>(hwc[0])}, static_cast<int>(hwc[2]), spec.dtype};
+}
+
+Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
+                              const ChooseRegion& choose) const {
+  std::optional<ArraySpec> ahead = values_->spec_ahead(index);
+  ArrayView stored =
+      ahead ? ArrayView{std::move(*ahead), nullptr} : values_->view(index, workspace);
+  ImageInfo info = stored_info(stored.spec);
+  ImageInfo converted = info;
+  if (is_color(mode_)) converted.channels = static_cast<int>(mode_);
+  converted.has_alpha = mode_ == ColorMode::kRgba;
+  const Rect rect = choose(converted, 1).region;
+
+  const size_t rank = stored.spec.shape.size();
+  const size_t item = size_of(info.dtype);
+  const Shape hwc = shape_of(rect.height, rect.width, info.channels);
+  const Box box{as_stored(shape_of(rect.top, rect.left, 0), rank), as_stored(hwc, rank)};
+  const size_t bytes = checked_size("image", product(hwc, item), workspace.max_bytes);
+  uint8_t* pixels = workspace.pixels.reserve(bytes);
+  const auto interleave = [&](const uint8_t* from, const Shape& strides) {
+    copy_array(box.shape, item, from, strides, pixels, as_stored(c_strides(hwc, item), rank));
+  };
+  if (!ahead) {
+    const Shape strides = c_strides(stored.spec.shape, item);
+    const uint64_t corner =
+        std::inner_product(strides.begin(), strides.end(), box.start.begin(), uint64_t{0});
+    interleave(stored.data + corner, strides);
+  } else if (!is_transposed_ && (info.channels == 1 || layout_ == Layout::kInterleaved)) {
+    values_->read(index, &box, pixels, workspace);
+  } else {
+    uint8_t* planes = workspace.planes.reserve(bytes);
+    values_->read(index, &box, planes, workspace);
+    interleave(planes, c_strides(box.shape, item));
+  }
+  info.size = rect.size();
+  const ImageView region = ImageView::packed(info, pixels);
+  return is_color(mode_) ? convert_color(region, mode_, workspace.planes) : region;
+}
+
+}  // namespace turboloader

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "fields/field.h"
+#include "transforms/pipeline.h"
+
+namespace turboloader {
+
+using Pipelines = std::vector<Pipeline>;
+
+// Images or masks: plan from the size, get the pixels that the plan needs, and transform.
+// It makes the view of its first pipeline. A NextViewField follows it for each other.
+class PixelField : public Field {
+ public:
+  // `cache` may be null. It holds images as they are after the fixed steps that come first.
+  // `may_stay_coded` says that every view will be packed, so that none needs pixels.
+  PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache, bool may_stay_coded = false);
+
+  void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const final;
+  const gpu::SampleCommands& pack(uint64_t index, Key key, Workspace& workspace) const final;
+  void scout(uint64_t index, ReadContext& reading) const final {
+    if (!cache_ || cache_->find(index) == nullptr) values().scout(index, reading);
+  }
+  void prefetch(uint64_t index, Workspace& workspace) const final {
+    if (!cache_ || cache_->find(index) == nullptr) values().prefetch(index, workspace);
+  }
+
+ private:
+  virtual const ColumnReader& values() const = 0;
+  virtual Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const = 0;
+
+  void prepare_views(uint64_t index, Key key, Workspace& workspace) const;
+  Wanted plan_views(const ImageInfo& image, Key key, Workspace& workspace, int max_reduction) const;
+  const SampleCache::Entry* read_and_keep(uint64_t index, Key key, Workspace& workspace) const;
+  void read_for_views(uint64_t index, Key key, Workspace& workspace) const;
+
+  Pipelines pipelines_;
+  std::shared_ptr<SampleCache> cache_;
+  Pipelines fixed_;  // One, with the steps whose result is cached.
+  Pipelines rest_;
+  bool may_stay_coded_;
+};
+
+// Encoded images.
+class ImageField : public PixelField {
+ public:
+  ImageField(ColumnReaderPtr values, ImageOptions options, Pipelines pipelines,
+             std::shared_ptr<SampleCache> cache = nullptr, bool may_stay_coded = false)
+      : PixelField(std::move(pipelines), options.draft ? nullptr : std::move(cache),
+                   may_stay_coded),
+        values_(std::move(values)),
+        options_(std::move(options)) {}
+
+ private:
+  Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
+  const ColumnReader& values() const override { return *values_; }
+
+  ColumnReaderPtr values_;
+  ImageOptions options_;
+};
+
+// Images that are stored as arrays. An array of two axes is H,W whatever the layout.
+class ArrayImageField : public PixelField {
+ public:
+  // A colour mode converts the colours of uint8 images, and kClasses takes masks. In an array that
+  // is transposed, the columns come before the rows.
+  ArrayImageField(ColumnReaderPtr values, Layout layout, ColorMode mode, Pipelines pipelines,
+                  std::shared_ptr<SampleCache> cache, bool is_transposed)
+      : PixelField(std::move(pipelines), std::move(cache)),
+        values_(std::move(values)),
+        layout_(layout),
+        mode_(mode),
+        is_transposed_(is_transposed) {}
+
+ private:
+  Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
+  const ColumnReader& values() const override { return *values_; }
+  ImageInfo stored_info(const ArraySpec& spec) const;
+  Shape as_stored(Shape hwc, size_t rank) const;
+
+  ColumnReaderPtr values_;
+  Layout layout_;
+  ColorMode mode_;
+  bool is_transposed_;
+};
+
+// Another view of the image that the column before it decoded.
+class NextViewField : public Field {
+ public:
+  void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
+  const gpu::SampleCommands& pack(uint64_t index, Key key, Workspace& workspace) const override;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "fields/field.h"
+
+namespace turboloader {
+
+// A pipeline with callables in it, of which the GPU does the native steps after the last one.
+class TailField : public Field {
+ public:
+  using Between = std::function<ForeignImage(Array, Key)>;
+
+  TailField(std::shared_ptr<const Field> head, Between between, Pipeline tail)
+      : head_(std::move(head)), between_(std::move(between)), tail_{std::move(tail)} {}
+
+  void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
+  const gpu::SampleCommands& pack(uint64_t index, Key key, Workspace& workspace) const override;
+  void scout(uint64_t index, ReadContext& reading) const override { head_->scout(index, reading); }
+
+ private:
+  Views& plan_tail(uint64_t index, Key key, Workspace& workspace) const;
+
+  std::shared_ptr<const Field> head_;
+  Between between_;
+  std::vector<Pipeline> tail_;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,69 @@
+// Grids whose chunks we read from files and decode ourselves.
+#pragma once
+
+#include <vector>
+
+#include "formats/arrays/grid.h"
+
+namespace turboloader {
+
+class FileGrid : public Grid {
+ public:
+  FileGrid(GridLayout layout, Chain chain) : Grid(std::move(layout)), chain_(std::move(chain)) {}
+
+ protected:
+  struct Extent {
+    const File* file;
+    uint64_t offset;
+    uint64_t size;
+    uint32_t skipped_codecs = 0;
+  };
+
+  // Nothing for a chunk that was never written. A file that is opened for it alone goes in `own`.
+  virtual std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
+                                     ReadContext& reading) const = 0;
+  // Of a chunk that is a file of its own.
+  virtual std::optional<std::string> path_of_chunk(uint64_t /*number*/) const {
+    return std::nullopt;
+  }
+  // For messages.
+  virtual std::string describe(uint64_t number) const = 0;
+
+ private:
+  bool read_piece(const Piece& piece, ReadContext& reading) const override;
+  void scout_piece(const Piece& piece, ReadContext& reading) const override;
+  void want_values(const Extent& extent, const Piece& piece, ReadContext& reading) const;
+  Access access_for(const Piece& piece) const;
+  bool decode(uint64_t number, const std::function<uint8_t*()>& room,
+              ReadContext& reading) const override;
+
+  Chain chain_;
+};
+
+// All chunks in one file, where a table says: HDF5, and with one chunk .npy and raw files.
+class TableGrid : public FileGrid {
+ public:
+  struct Entry {
+    uint64_t number;
+    uint64_t offset;
+    uint64_t size;
+    uint64_t skipped_codecs;
+  };
+  using Table = std::vector<Entry>;  // Sorted by number.
+
+  TableGrid(GridLayout layout, Chain chain, FileRef file, Table table)
+      : FileGrid(std::move(layout), std::move(chain)),
+        file_(std::move(file)),
+        table_(std::move(table)) {}
+
+ private:
+  const Entry* entry(uint64_t number) const;
+  std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
+                             ReadContext& reading) const override;
+  std::string describe(uint64_t number) const override;
+
+  FileRef file_;
+  Table table_;
+};
+
+}  // namespace turboloader

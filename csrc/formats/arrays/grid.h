@@ -1,0 +1,119 @@
+// An array that is stored as a grid of equal chunks. A contiguous array is a grid of one.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/strided_copy.h"
+#include "codecs/numbers.h"
+#include "formats/read_context.h"
+
+namespace turboloader {
+
+struct GridLayout {
+  DType dtype = DType::kUint8;
+  bool big_endian = false;
+  Shape shape;
+  Shape chunk_shape;
+  // Where the items are in a decoded chunk. This covers transposed chunks, and members of records.
+  uint64_t first_item = 0;
+  Shape strides;
+  uint64_t chunk_bytes = 0;
+  std::string fill;  // One stored item, for the chunks that were never written.
+  std::optional<Unpacking> unpacking;
+  uint64_t id = 0;  // Grids with the same id have the same decoded chunks.
+};
+
+// Whether other reads are going to want the same chunks.
+enum class Reuse : uint8_t { kNo, kYes };
+
+class Grid {
+ public:
+  // Throws std::invalid_argument if the items do not lie within a chunk.
+  explicit Grid(GridLayout layout);
+  virtual ~Grid() = default;
+
+  const Shape& shape() const { return layout_.shape; }
+  DType dtype() const { return layout_.unpacking ? layout_.unpacking->dtype : layout_.dtype; }
+
+  // Reads only the chunks that the box touches. `start` and `extent` have an item for each axis.
+  void read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+            ReadContext& reading) const;
+
+  // Asks for the bytes that reading the box will take.
+  void scout(const uint64_t* start, const uint64_t* extent, ReadContext& reading) const;
+
+  // Asks the CPU for the front of a row, if that is in memory.
+  void prefetch(uint64_t row, const ReadContext& reading) const;
+
+ protected:
+  // The share of one chunk in a read.
+  struct Piece {
+    uint64_t number;  // In C order.
+    uint64_t offset;  // In the decoded chunk.
+    StridedCopy& copy;
+    uint8_t* out;
+    Reuse reuse;
+    const uint64_t* sides;
+  };
+
+  // False if the chunk was never written.
+  virtual bool read_piece(const Piece& piece, ReadContext& reading) const;
+  // Likewise. `room` gives memory for the whole chunk.
+  virtual bool decode(uint64_t number, const std::function<uint8_t*()>& room,
+                      ReadContext& reading) const = 0;
+
+  virtual void scout_piece(const Piece& /*piece*/, ReadContext& /*reading*/) const {}
+
+  // Null unless it can be had at no cost.
+  virtual const uint8_t* at_hand(uint64_t number, const ReadContext& reading) const;
+
+  const GridLayout& layout() const { return layout_; }
+  Shape position_of(uint64_t number) const;
+
+ private:
+  template <class Use>
+  void each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+                  const Use& use) const;
+  void check_pieces(const uint64_t* extent) const;
+  void fill(const Piece& piece, const uint64_t* extent) const;
+  bool read_through_cache(const Piece& piece, ReadContext& reading) const;
+
+  GridLayout layout_;
+  Shape counts_;  // Of chunks, along each axis.
+  uint64_t count_;
+};
+
+class MemoryGrid : public Grid {
+ public:
+  MemoryGrid(GridLayout layout, const uint8_t* data, std::shared_ptr<void> owner)
+      : Grid(std::move(layout)), data_(data), owner_(std::move(owner)) {}
+
+ private:
+  bool read_piece(const Piece& piece, ReadContext& reading) const override;
+  bool decode(uint64_t number, const std::function<uint8_t*()>& room,
+              ReadContext& reading) const override;
+  const uint8_t* at_hand(uint64_t number, const ReadContext& reading) const override;
+
+  const uint8_t* data_;
+  std::shared_ptr<void> owner_;
+};
+
+// The fall-back: the format's own library decodes the chunks.
+class FallbackGrid : public Grid {
+ public:
+  using Decode = std::function<void(const Shape& position, MutableBytes out)>;
+
+  FallbackGrid(GridLayout layout, Decode decode)
+      : Grid(std::move(layout)), decode_(std::move(decode)) {}
+
+ private:
+  bool read_piece(const Piece& piece, ReadContext& reading) const override;
+  bool decode(uint64_t number, const std::function<uint8_t*()>& room,
+              ReadContext& reading) const override;
+
+  Decode decode_;
+};
+
+}  // namespace turboloader

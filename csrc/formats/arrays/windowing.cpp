@@ -1,0 +1,96 @@
+#include "formats/arrays/windowing.h"
+
+#include <algorithm>
+
+namespace turboloader {
+
+Windowing::Windowing(std::vector<std::shared_ptr<const Grid>> grids, WindowGrid cut)
+    : grids_(std::move(grids)), cut_(std::move(cut)) {
+  const auto require = [](bool holds) {
+    if (!holds) throw std::invalid_argument("the windows do not fit the arrays");
+  };
+  spec_ = {grids_.at(0)->dtype(), grids_[0]->shape()};
+  Shape& shape = spec_.shape;
+  const size_t axes = cut_.window.size();
+  require(axes <= shape.size() && cut_.stride.size() == axes && cut_.counts.size() == axes &&
+          (axes > 0 || (grids_.size() == 1 && !cut_.single_rows)));
+  if (axes == 0) return;
+
+  for (const auto& grid : grids_) {
+    const Shape& own = grid->shape();
+    require(grid->dtype() == spec_.dtype && own.size() == shape.size() &&
+            std::equal(own.begin() + 1, own.end(), shape.begin() + 1));
+    rows_.add(own[0]);
+  }
+  shape[0] = rows_.total() - std::min(cut_.first_row, rows_.total());
+  for (size_t axis = 0; axis < axes; ++axis) {
+    require(size() == 0 ||
+            (cut_.counts[axis] - 1) * cut_.stride[axis] + cut_.window[axis] <= shape[axis]);
+    shape[axis] = cut_.window[axis];
+  }
+  if (cut_.single_rows) shape.erase(shape.begin());
+}
+
+ArrayView Windowing::view(uint64_t index, ReadContext& reading) const {
+  uint8_t* out = reading.value.reserve(checked_size("sample", spec_.bytes(), reading.max_bytes));
+  read(index, nullptr, out, reading);
+  return {spec_, out};
+}
+
+template <class Use>
+void Windowing::each_box(uint64_t index, const Box* part, const Use& use) const {
+  const size_t hidden = cut_.single_rows ? 1 : 0;
+  const size_t rank = spec_.shape.size() + hidden;
+  std::array<uint64_t, kMaxRank> start;   // NOLINT: only `rank` items are used
+  std::array<uint64_t, kMaxRank> extent;  // NOLINT
+  for (size_t axis = rank; axis-- > 0;) {
+    const bool is_cropped = part != nullptr && axis >= hidden;
+    start[axis] = is_cropped ? part->start[axis - hidden] : 0;
+    extent[axis] = axis < hidden ? 1 : (is_cropped ? part->shape : spec_.shape)[axis - hidden];
+    if (axis == 0 && !cut_.window.empty()) {
+      start[0] += cut_.first_row + index * cut_.stride[0];
+    } else if (axis < cut_.window.size()) {
+      start[axis] += index % cut_.counts[axis] * cut_.stride[axis];
+      index /= cut_.counts[axis];
+    }
+  }
+  if (grids_.size() == 1) {
+    use(*grids_[0], start.data(), extent.data(), 0);
+    return;
+  }
+
+  const uint64_t row_bytes = product({&extent[1], extent.data() + rank}, size_of(spec_.dtype));
+  uint64_t done = 0;
+  for (uint64_t row = start[0], end = row + extent[0]; row < end; row += extent[0]) {
+    const Partition::Place place = rows_.find(row);
+    const Grid& grid = *grids_.at(place.part);
+    start[0] = place.offset;
+    extent[0] = std::min(end - row, grid.shape()[0] - place.offset);
+    at_place([&] { return "in file " + std::to_string(place.part + 1) + " of the source"; },
+             [&] { use(grid, start.data(), extent.data(), done); });
+    done += extent[0] * row_bytes;
+  }
+}
+
+void Windowing::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const {
+  each_box(index, part,
+           [&](const Grid& grid, const uint64_t* start, const uint64_t* extent, uint64_t done) {
+             grid.read(start, extent, cut_.reuse, out + done, reading);
+           });
+}
+
+// A crop is drawn later. Of a large sample it may be little, so then the workers are left to read.
+void Windowing::scout(uint64_t index, ReadContext& reading) const {
+  constexpr uint64_t kLargeBytes = uint64_t{64} << 20;
+  if (spec_.bytes() > kLargeBytes) return;
+  each_box(index, nullptr,
+           [&](const Grid& grid, const uint64_t* start, const uint64_t* extent, uint64_t) {
+             grid.scout(start, extent, reading);
+           });
+}
+
+void Windowing::prefetch(uint64_t index, ReadContext& reading) const {
+  if (cut_.single_rows && grids_.size() == 1) grids_[0]->prefetch(cut_.first_row + index, reading);
+}
+
+}  // namespace turboloader

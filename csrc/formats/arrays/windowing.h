@@ -1,0 +1,43 @@
+#pragma once
+
+#include "formats/adapters.h"
+#include "formats/arrays/grid.h"
+
+namespace turboloader {
+
+// How an array is cut into samples: into windows over its leading axes, numbered in C order. With
+// no axes, the whole array is the one sample.
+struct WindowGrid {
+  Shape window;
+  Shape stride;
+  Shape counts;              // Of windows.
+  uint64_t first_row = 0;    // Where they begin on the first axis.
+  bool single_rows = false;  // The window's first extent is 1, and the samples lack that axis.
+  Reuse reuse = Reuse::kYes;
+};
+
+// The samples of grids that are stacked along their first axis, and otherwise alike.
+class Windowing : public ColumnReader {
+ public:
+  // Throws std::invalid_argument if the cut does not fit.
+  Windowing(std::vector<std::shared_ptr<const Grid>> grids, WindowGrid cut);
+
+  uint64_t size() const override { return product(cut_.counts); }
+  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const override { return spec_; }
+  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const override;
+  void scout(uint64_t index, ReadContext& reading) const override;
+  void prefetch(uint64_t index, ReadContext& reading) const override;
+
+ private:
+  // Calls `use(grid, start, extent, bytes before)` for each grid that the sample lies in.
+  template <class Use>
+  void each_box(uint64_t index, const Box* part, const Use& use) const;
+
+  std::vector<std::shared_ptr<const Grid>> grids_;
+  Partition rows_;
+  WindowGrid cut_;
+  ArraySpec spec_;
+};
+
+}  // namespace turboloader

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stdexcept>
+
+#include "base/array.h"
+#include "formats/read_context.h"
+
+namespace turboloader {
+
+// One field of every sample in a source. Immutable, and shared by all threads. Reading throws
+// DataError for a bad sample.
+//
+// There are two kinds. A value in a record shows its form only once it is read. That of a value in
+// a chunk grid is known ahead, so it can be read straight into a batch, or in part.
+class ColumnReader {
+ public:
+  virtual ~ColumnReader() = default;
+
+  virtual uint64_t size() const = 0;
+
+  // Valid until the next use of `reading`.
+  virtual ArrayView view(uint64_t index, ReadContext& reading) const = 0;
+
+  virtual std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const { return std::nullopt; }
+
+  // Only where there is a spec ahead. `part` is null for the whole value.
+  virtual void read(uint64_t /*index*/, const Box* /*part*/, uint8_t* /*out*/,
+                    ReadContext& /*reading*/) const {
+    throw std::logic_error("these values can only be viewed");
+  }
+
+  // Asks for the sample's bytes, long before they are read; see engine/read_ahead.h.
+  virtual void scout(uint64_t /*index*/, ReadContext& /*reading*/) const {}
+
+  // A hint that this sample is soon to be read. Waiting for a small one, from memory or from the
+  // system, costs more than all else, and several can be waited for at once. It never fails.
+  virtual void prefetch(uint64_t /*index*/, ReadContext& /*reading*/) const {}
+};
+
+using ColumnReaderPtr = std::shared_ptr<const ColumnReader>;
+
+}  // namespace turboloader

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "gpu/sample_commands.h"
+
+namespace turboloader::gpu {
+
+struct Launch {
+  const Kernel* kernel;
+  uint32_t blocks;
+  uint32_t list;  // An offset in the slab.
+};
+
+// See "the way through the GPU" in operations.h.
+struct Upload {
+  std::shared_ptr<uint8_t> slab;
+  size_t bytes = 0;  // That are in use.
+  size_t scratch_bytes = 0;
+  std::vector<Launch> launches;
+};
+
+// All that the GPU needs to make one field of one batch.
+struct Job {
+  ArraySpec spec;  // With the samples along its first axis.
+  std::vector<Upload> waves;
+
+  // If it is set, there is nothing to make: this row's shape is not the first's.
+  std::optional<std::pair<size_t, ArraySpec>> misfit;
+};
+
+// Where one field's slabs come from, batch after batch.
+struct StagingBuffers {
+  std::function<std::shared_ptr<uint8_t>(size_t bytes)> acquire;
+  // Of the latest batch. To begin with, it is more than a crop of most photos takes.
+  std::atomic<size_t> sample_bytes{size_t{100} << 10};
+};
+
+// Gathers the packets of one field of one batch into waves, from many threads.
+class BatchCommands {
+ public:
+  // A wave exceeds these only if one sample does. They bound the GPU's memory.
+  static constexpr size_t kMaxSlabBytes = size_t{64} << 20;
+  static constexpr size_t kMaxScratchBytes = size_t{256} << 20;
+
+  // It takes its first slab at once. Later, all workers would wait while one asked Python for it.
+  BatchCommands(size_t rows, StagingBuffers& slabs);
+
+  // Different rows may be added at the same time; a row may be added again.
+  void add(size_t row, const SampleCommands& packet);
+
+  // After all that: keeps the given rows, in ascending order.
+  Job finish(const std::vector<size_t>& rows);
+
+ private:
+  struct Sample {
+    size_t wave = 0;
+    size_t offset = 0;  // In the slab.
+    size_t source = 0;
+    std::array<size_t, 2> scratch_bytes{};
+    size_t in_scratch = 0;
+    size_t in_batch = 0;
+    std::vector<SampleCommands::Step> steps;
+    size_t launched = 0;
+    ArraySpec spec;
+
+    Place place_of(uint32_t image) const;
+  };
+
+  void begin_wave(size_t least_bytes);
+  uint8_t* reserve(const SampleCommands& packet, Sample& sample);
+  static void schedule_in_turns(const std::vector<Sample*>& samples, Upload& wave);
+  static void schedule(std::vector<Sample*> samples, Upload& wave);
+
+  std::vector<Sample> samples_;
+  StagingBuffers& slabs_;
+  std::mutex mutex_;  // Guards what follows.
+  std::vector<Upload> waves_;
+  size_t room_ = 0;  // In the last slab, beyond what its launches will take.
+  size_t added_ = 0;
+  size_t bytes_ = 0;  // That those took.
+};
+
+}  // namespace turboloader::gpu

@@ -1,0 +1,50 @@
+#include "cache/disk_cache.h"
+
+#include <doctest.h>
+
+#include <array>
+#include <filesystem>
+#include <thread>
+
+namespace turboloader {
+
+TEST_CASE("threads and catalogs share one store, within its limit, and get only their own notes") {
+  std::string folder = std::filesystem::temp_directory_path() / "notes-XXXXXX";
+  REQUIRE(::mkdtemp(folder.data()) != nullptr);
+  constexpr uint64_t kLimit = 400'000;
+  const auto note_of = [](uint64_t n) { return std::string(100 + n % 50, static_cast<char>(n)); };
+  const std::array catalogs{std::make_shared<CacheIndex>(folder),
+                            std::make_shared<CacheIndex>(folder)};
+
+  // How many of these notes a pass finds. It keeps the rest.
+  const auto pass = [&](uint64_t first, uint64_t count) {
+    std::atomic<uint64_t> found{0};
+    std::atomic<uint64_t> wrong{0};
+    std::array<DiskCache, 2> stores{DiskCache(catalogs[0], kLimit), DiskCache(catalogs[1], kLimit)};
+    std::array<std::thread, 4> threads;
+    for (size_t t = 0; t < threads.size(); ++t) {
+      threads[t] = std::thread([&, t] {
+        for (uint64_t i = t; i < count; i += threads.size()) {
+          const uint64_t n = first + i * 7919 % count;
+          const auto note = stores[t % 2].find({n, 20'000});
+          found += note ? 1 : 0;
+          wrong += note && note != note_of(n) ? 1 : 0;
+          if (!note) stores[t % 2].keep({n, 20'000}, note_of(n));
+        }
+      });
+    }
+    for (std::thread& thread : threads) thread.join();
+    CHECK(wrong == 0);
+    uint64_t bytes = 0;
+    for (const auto& file : std::filesystem::directory_iterator(folder)) bytes += file.file_size();
+    CHECK(bytes < kLimit * 1.02);
+    return found.load();
+  };
+  CHECK(pass(0, 2000) == 0);
+  CHECK(pass(0, 2000) == 2000);
+  CHECK(pass(10'000, 2000) == 0);
+  CHECK(pass(10'000, 2000) > 1800);  // They have pushed out the older ones.
+  std::filesystem::remove_all(folder);
+}
+
+}  // namespace turboloader

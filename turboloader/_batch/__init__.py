@@ -1,0 +1,1 @@
+"""What all executors share."""

@@ -1,0 +1,105 @@
+"""A loader's arguments that say how batches are made, checked."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from turboloader import _core
+from turboloader._fields.declarations import FieldsArgument
+from turboloader._util import checks, devices
+from turboloader._util.errors import warn
+from turboloader.transforms._base import Transform
+
+Function: TypeAlias = Callable[..., Any]
+TransformArgument: TypeAlias = Function | Mapping[str, Function | None] | None
+
+
+@dataclasses.dataclass
+class LoaderOptions:
+    batch_size: int | None
+    is_batched: bool
+    drop_last: bool
+    shuffle: Any
+    has_sampler: bool
+    fields: FieldsArgument | None
+    transform: TransformArgument
+    sample_transform: Function | None
+    collate_fn: Function | None
+    output: str
+    pin_memory: bool
+    device: Any  # A torch.device; or None, for the CPU.
+    on_error: str
+    cache_bytes: int
+    max_sample_bytes: int
+    num_workers: int | None
+    timeout: float
+    prefetch_factor: int | None
+    worker_init_fn: Function | None
+    multiprocessing_context: Any
+    persistent_workers: bool
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.timeout, int | float) and self.timeout >= 0):
+            raise ValueError(f"timeout must be 0 or more seconds, not {self.timeout!r}")
+        checks.one_of("on_error", self.on_error, _core.OnError.__members__)
+        self.cache_bytes = checks.byte_count("cache_bytes", self.cache_bytes)
+        self.max_sample_bytes = checks.integer("max_sample_bytes", self.max_sample_bytes, 1)
+        if self.num_workers is not None:
+            self.num_workers = checks.integer("num_workers", self.num_workers, 0, 4096)
+        if self.prefetch_factor is not None:
+            self.prefetch_factor = checks.integer("prefetch_factor", self.prefetch_factor, 1, 4096)
+        for name in ("sample_transform", "collate_fn", "worker_init_fn"):
+            checks.callable_or_none(name, getattr(self, name))
+        if isinstance(self.transform, Mapping):
+            self.transform = dict(self.transform)
+        else:
+            checks.callable_or_none("transform", self.transform)
+        given = self.transform.values() if isinstance(self.transform, dict) else [self.transform]
+        for step in (x for x in given if isinstance(x, Transform)):
+            if mix := next((leaf for leaf in step._leaves() if leaf._takes_batches), None):
+                raise ValueError(f"{mix!r} mixes whole batches; give it as batch_transform=")
+        self.pin_memory = self.pin_memory and _can_pin(self.output)
+
+    @property
+    def pins(self) -> bool:
+        return self.pin_memory or devices.is_cuda(self.device)
+
+    def check_no_processes_needed(self) -> None:
+        """As torch does, for a loader without workers."""
+        for name in ("prefetch_factor", "persistent_workers", "multiprocessing_context"):
+            if getattr(self, name):
+                raise ValueError(f"{name} needs worker processes; pass num_workers=1 or more")
+
+
+def checked_batch_size(
+    batch_size: Any, shuffle: object, sampler: object, batch_sampler: object, drop_last: bool
+) -> int | None:
+    """None if there is a `batch_sampler`, as in torch."""
+    checks.one_of("shuffle", shuffle, [False, True, "chunks", None])
+    for name, given in (("sampler", sampler), ("batch_sampler", batch_sampler)):
+        if given is not None and not isinstance(given, Iterable):
+            raise TypeError(f"{name} must be iterable, not {given!r}")
+    if sampler is not None and shuffle:
+        raise ValueError("a sampler decides the order, so it cannot go with shuffle")
+    if batch_sampler is not None and (
+        batch_size != 1 or shuffle or sampler is not None or drop_last
+    ):
+        raise ValueError("batch_sampler cannot go with batch_size, shuffle, sampler or drop_last")
+    if batch_size is None and drop_last:
+        raise ValueError("drop_last needs a batch_size")
+    if batch_size is None or batch_sampler is not None:
+        return None
+    try:
+        return checks.integer("batch_size", batch_size, 1)
+    except TypeError as error:  # torch's is a ValueError.
+        raise ValueError(*error.args) from None
+
+
+def _can_pin(output: str) -> bool:
+    if output == "torch":
+        import torch
+
+        if torch.cuda.is_available():
+            return True
+    warn("pin_memory=True needs a GPU and output='torch', so batches will not be pinned")
+    return False

@@ -1,0 +1,1 @@
+"""Takes batches to a device, and compiles and launches the kernels."""

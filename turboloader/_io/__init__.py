@@ -1,0 +1,1 @@
+"""Paths, and access to local and remote files."""

@@ -1,0 +1,1 @@
+"""`Loader`, its iterator, and the choice of an executor."""

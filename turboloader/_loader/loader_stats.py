@@ -1,0 +1,78 @@
+"""What a loader has delivered, what that cost, and what went wrong."""
+
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+from turboloader._batch.executor import BatchStats
+from turboloader._util.errors import DataError, warn
+
+_MAX_LISTED = 1000
+_WARNINGS_PER_PASS = 5
+
+
+class LoaderStats:
+    def __init__(self, on_error: str) -> None:
+        self.errors: list[DataError] = []
+        self._inside = 0.0
+        self._verb = "skipped" if on_error == "skip" else "replaced"
+        self._stages = dict.fromkeys(["read", "decode", "transform", "python"], 0.0)
+        self._totals: dict[str, Any] = {
+            "samples": 0,
+            "errors": 0,
+            "fallback_samples": 0,
+            "indexed_samples": 0,
+            "cached_samples": 0,
+            "gpu_decoded_samples": 0,
+            "cpu_resized_samples": 0,
+            "bytes_read": 0,
+            "bytes_uploaded": 0,
+            "bytes_fetched": 0,
+            "requests": 0,
+            "loop_seconds": 0.0,
+            "wait_seconds": 0.0,
+            "stage_seconds": self._stages,
+        }
+
+    def snapshot(self) -> dict[str, Any]:
+        totals = copy.deepcopy(self._totals)
+        return {**totals, "finish_seconds": max(self._inside - totals["wait_seconds"], 0.0)}
+
+    def add_wait(self, seconds: float) -> None:
+        self._totals["wait_seconds"] += seconds
+
+    def add_times(self, loop: float, inside: float) -> None:
+        """Of the loop since the batch before, and of the call that gave this one."""
+        self._totals["loop_seconds"] += loop
+        self._inside += inside
+
+    def add_batch(self, account: BatchStats) -> None:
+        first = account.counts["fallback_samples"] and not self._totals["fallback_samples"]
+        self._totals["samples"] += account.samples
+        for name, count in account.counts.items():
+            self._totals[name] += count
+        for stage, seconds in account.seconds.items():
+            self._stages[stage] += seconds
+        if first:
+            warn(
+                "some samples have no native decoder and fall back to Pillow, h5py or zarr, which "
+                "is right but slower; stats()['fallback_samples'] counts them"
+            )
+
+    def add_faults(self, account: BatchStats, numbers_in_pass: Iterator[int]) -> None:
+        for error in account.tolerated:
+            self._add_tolerated(error, next(numbers_in_pass))
+        if account.fatal is not None:
+            self._add_error(account.fatal)
+
+    def _add_error(self, error: DataError) -> None:
+        self._totals["errors"] += 1
+        if len(self.errors) < _MAX_LISTED:
+            self.errors.append(error)
+
+    def _add_tolerated(self, error: DataError, number_in_pass: int) -> None:
+        self._add_error(error)
+        if number_in_pass < _WARNINGS_PER_PASS:
+            warn(f"{self._verb} {error}")
+        elif number_in_pass == _WARNINGS_PER_PASS:
+            warn(f"{self._verb} {error}. Further faults of this epoch go only to loader.errors")

@@ -1,0 +1,108 @@
+"""Shows what a loader gives."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from turboloader._loader.data import Data
+from turboloader._loader.preview import grid
+from turboloader._loader.preview.reading import Scale, read_sample
+from turboloader._native.executor import NativeExecutor
+from turboloader._native.outputs import ImageOutput, flat
+from turboloader._util import checks, tensors
+
+
+def preview(
+    make_loader: Callable[..., Any],
+    data: Data,
+    mixing: Any,
+    path: str | os.PathLike[str] | None,
+    count: int,
+) -> PIL.Image.Image:
+    count = checks.integer("count", count, 1, 1024)
+    if path is not None and not os.path.splitext(path)[1]:
+        raise ValueError(f"{os.fspath(path)!r} needs a suffix that names the format, such as .png")
+    with _twin(make_loader, data, mixing, count) as twin:
+        samples = list(itertools.islice(_samples(twin, mixing), count))
+        scales = _scales(twin._data)
+    if not samples:
+        raise ValueError("the data set is empty, so there is nothing to show")
+    classes = _classes(data.dataset)
+    picture = grid.draw([read_sample(_leaves(sample), scales, classes) for sample in samples])
+    if path is not None:
+        picture.save(path)
+    return picture
+
+
+def _twin(make_loader: Callable[..., Any], data: Data, mixing: Any, count: int) -> Any:
+    """It makes the same samples, from all over the data set, and stacks them only if it must."""
+    given = data.arguments
+    is_whole = mixing is not None or not given.is_batched
+    return make_loader(
+        data.dataset,
+        (given.batch_size if is_whole and given.batch_size else count)
+        if given.is_batched
+        else None,
+        shuffle=not data.is_stream,
+        num_workers=0,
+        collate_fn=given.collate_fn if is_whole else list,
+        fields=given.fields,
+        transform=given.transform,
+        sample_transform=given.sample_transform,
+        batch_transform=mixing,
+        distributed=False,
+        output=given.output,
+        on_error=given.on_error,
+        max_sample_bytes=given.max_sample_bytes,
+    )
+
+
+def _samples(twin: Any, mixing: Any) -> Iterator[Any]:
+    for batch in twin:
+        if twin.batch_size is None:
+            yield batch
+        elif mixing is None:
+            yield from batch
+        else:
+            yield from zip(*(x for x in _leaves(batch) if np.ndim(x) > 0), strict=False)
+
+
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    if isinstance(value, tuple | list):
+        return [leaf for item in value for leaf in _leaves(item)]
+    return [tensors.to_numpy(value) if tensors.is_tensor(value) else value]
+
+
+def _scales(data: Data) -> list[Scale]:
+    """How each image of a sample was normalised; or one answer for all."""
+    executor = data.maker()
+    if isinstance(executor, NativeExecutor):
+        parts = [x for x in flat(executor.assembly.by_field) if isinstance(x, ImageOutput)]
+        return [part.form.normalizations for part in parts if not part.form.is_mask]
+    return [(*_normalizations(data.dataset), *_normalizations(data.arguments.transform))]
+
+
+def _normalizations(holder: Any) -> Iterator[Any]:
+    """Ours or torchvision's, in a transform or a data set."""
+    if type(holder).__name__ == "Normalize":
+        yield holder
+    elif isinstance(holder, Mapping | tuple | list):
+        for each in holder.values() if isinstance(holder, Mapping) else holder:
+            yield from _normalizations(each)
+    elif holder is not None:
+        names = ("transform", "transforms", "dataset")
+        found = (getattr(holder, name, None) for name in names)
+        inner = next((x for x in found if x is not None and not hasattr(x, "__self__")), None)
+        yield from _normalizations(inner)
+
+
+def _classes(dataset: Any) -> list[str]:
+    while not hasattr(dataset, "classes") and hasattr(dataset, "dataset"):
+        dataset = dataset.dataset
+    return list(map(str, getattr(dataset, "classes", [])))

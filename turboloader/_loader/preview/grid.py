@@ -1,0 +1,63 @@
+"""Draws samples in a grid."""
+
+import colorsys
+import math
+
+import numpy as np
+import PIL.Image
+import PIL.ImageDraw
+import PIL.ImageFont
+
+from turboloader._loader.preview.reading import Panel, Shown
+
+_SIDE = 224
+_GAP = 8
+_CAPTION_HEIGHT = 18
+_PAPER, _INK = (245, 245, 245), (20, 20, 20)
+
+
+def _class_colour(number: float) -> tuple[float, ...]:
+    """Neighbouring numbers lie far apart on the wheel. 255 and negative ones mean "ignore"."""
+    if number == 255 or not number >= 0:
+        return 1, 1, 1
+    return colorsys.hsv_to_rgb(number * 0.381966 % 1, 0.9, 1)
+
+
+def _picture(panel: Panel, zoom: float) -> PIL.Image.Image:
+    pixels = panel.pixels
+    if panel.mask is not None:
+        numbers, places = np.unique(panel.mask, return_inverse=True)
+        colours = 255 * np.array([_class_colour(float(number)) for number in numbers])
+        tinted = (pixels + colours[places.reshape(panel.mask.shape)]) / 2
+        pixels = np.where(panel.mask[..., None] != 0, tinted, pixels).astype(np.uint8)
+    picture = PIL.Image.fromarray(np.ascontiguousarray(pixels))
+    size = (max(round(picture.width * zoom), 1), max(round(picture.height * zoom), 1))
+    how = PIL.Image.Resampling
+    return picture.resize(size, how.NEAREST if zoom > 1 else how.BILINEAR)
+
+
+def _row(shown: Shown) -> list[PIL.Image.Image]:
+    """A sample's views keep their sizes relative to each other."""
+    zoom = _SIDE / max(max(panel.pixels.shape[:2]) for panel in shown.panels)
+    return [_picture(panel, zoom) for panel in shown.panels]
+
+
+def draw(samples: list[Shown]) -> PIL.Image.Image:
+    rows = list(map(_row, samples))
+    width = max(sum(picture.width + 2 for picture in row) - 2 for row in rows) + _GAP
+    height = max(picture.height for row in rows for picture in row) + _CAPTION_HEIGHT + _GAP
+    columns = min(math.ceil(math.sqrt(len(samples) * min(height / width, 1))), len(samples))
+    size = (columns * width + _GAP, math.ceil(len(samples) / columns) * height + _GAP)
+    sheet = PIL.Image.new("RGB", size, _PAPER)
+    pen, font = PIL.ImageDraw.Draw(sheet), PIL.ImageFont.load_default()
+
+    for number, (shown, row) in enumerate(zip(samples, rows, strict=True)):
+        left, top = _GAP + number % columns * width, _GAP + number // columns * height
+        caption = shown.caption.encode("latin-1", "replace").decode("latin-1")  # All the font has.
+        while len(caption) > 3 and pen.textlength(caption, font) > width - _GAP:
+            caption = f"{caption[:-4]}..."
+        pen.text((left, top + 2), caption, _INK, font)
+        for picture in row:
+            sheet.paste(picture, (left, top + _CAPTION_HEIGHT))
+            left += picture.width + 2
+    return sheet

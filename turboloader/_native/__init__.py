@@ -1,0 +1,1 @@
+"""The executor that makes batches on the core's threads."""

@@ -1,1 +1,0 @@
-"""Which samples come in which batch, and where a pass stands. Nothing here reads data."""

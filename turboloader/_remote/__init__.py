@@ -1,1 +1,0 @@
-"""Objects on other machines. Only these modules load network libraries."""

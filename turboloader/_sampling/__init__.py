@@ -1,0 +1,1 @@
+"""Which samples come in which batch, and where a loop stands. Nothing here reads data."""

@@ -1,0 +1,115 @@
+"""One rank's share of an epoch, in our own order. Pure arithmetic, with no table of samples.
+
+An epoch is one sequence of positions, and rank r of W takes r, r + W, and so on. So once each rank
+has had `count`, what is left is everything from W * count on, and any number of ranks can share
+that in the same way. Each such (W, count) is a *stage*. The ranks may also cut the positions of one
+step into a block for each, so that their batches laid end to end are in the epoch's order.
+
+With shuffle="chunks", neighbours in the line of chunks must go to the same rank. So there the line
+is cut into a run for each rank, and a rank's positions walk along its run. What is left after a
+stage is the rest of each run; those are laid end to end, and cut anew.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _core
+from turboloader._fields.chunking import Chunking, ChunkShuffle
+from turboloader._sampling.ranks import Rank
+
+
+class Stage(NamedTuple):
+    world_size: int
+    each: int  # The positions that each rank has had.
+
+
+def shard_size(samples: int, rank: Rank, tail: str) -> int:
+    each, rest = divmod(samples, rank.world_size)
+    return each + {"pad": rest > 0, "drop": 0, "exact": rank.number < rest}[tail]
+
+
+def _run_starts(samples: int, world_size: int) -> NDArray[np.int64]:
+    """And then the end. A run is as long as its rank's exact share."""
+    ranks = np.arange(world_size + 1, dtype=np.int64)
+    return ranks * (samples // world_size) + np.minimum(ranks, samples % world_size)
+
+
+class RankShard:
+    """`shuffle` is whether to, or else the chunks to shuffle."""
+
+    def __init__(
+        self,
+        size: int,
+        shuffle: bool | Chunking,
+        key: int,
+        earlier: Sequence[Stage],
+        rank: Rank,
+        tail: str,
+    ) -> None:
+        self._size = size
+        self._earlier = earlier
+        self._rank = rank
+        self._tail = tail
+        self._left = max(size - sum(stage.world_size * stage.each for stage in earlier), 0)
+        self.length = shard_size(self._left, rank, tail)
+        self._chunks = ChunkShuffle(shuffle, key) if isinstance(shuffle, Chunking) else None
+        self._permutation = _core.Permutation(size, key) if shuffle is True else None
+
+    def take(self, start: int, stop: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The indices of this stretch of the share, and their positions in the epoch."""
+        steps = np.arange(start, stop, dtype=np.int64) * self._rank.world_size + self._rank.number
+        done = self._size - self._left
+        if steps[-1] < self._left:
+            return self._indices(steps), done + steps
+        # Only a rank's last can be padding. It repeats a sample from the front.
+        parts = (steps[:-1], steps[-1:] % self._left)
+        return np.concatenate([self._indices(part) for part in parts if len(part)]), done + steps
+
+    def take_block(self, start: int, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Gives this rank's block of all the positions that the ranks would `take` from `start`."""
+        number, world_size = self._rank
+        end = self._left if self._tail == "exact" else self.length * world_size
+        first = start * world_size
+        last = min(first + size * world_size, end)
+        if self._chunks is not None and (last <= self._left or self._tail == "exact"):
+            # Chunks stay with their ranks, but for the step whose padding must come last.
+            return self.take(start, min(start + size, self.length))
+        begin, stop = first + _run_starts(last - first, world_size)[number : number + 2]
+        steps = np.arange(begin, stop, dtype=np.int64)
+        parts = np.split(steps % self._left, 1 if self._chunks is None else len(steps))
+        indices = np.concatenate([self._indices(part) for part in parts])
+        return indices, self._size - self._left + steps
+
+    def unpadded_size(self, start: int, stop: int) -> int:
+        """How many of all ranks' positions in this stretch are no padding, or 0 if none is."""
+        world_size = self._rank.world_size
+        is_padded = self._tail == "pad" and stop * world_size > self._left
+        return self._left - start * world_size if is_padded else 0
+
+    def _indices(self, steps: NDArray[np.int64]) -> NDArray[np.int64]:
+        """`steps` are positions among those left, which ascend, and are one rank's."""
+        if self._chunks is None:
+            positions = self._size - self._left + steps
+            return positions if self._permutation is None else self._permutation.take(positions)
+
+        world_size, left = self._rank.world_size, self._left
+        starts = _run_starts(left, world_size)
+        places = starts[steps[0] % world_size] + steps // world_size
+        for world_size, each in reversed(self._earlier):  # Back to the line as it first was.
+            runs = np.searchsorted(_run_starts(left, world_size), places, "right") - 1
+            places = places + (runs + 1) * each
+            left += world_size * each
+            starts = _run_starts(left, world_size)
+
+        first, last = np.searchsorted(starts, places[[0, -1]], "right") - 1
+        parts = np.split(places, np.searchsorted(places, starts[first + 1 : last + 1]))
+        return np.concatenate(
+            [
+                self._chunks.take(range(starts[run], starts[run + 1]), part)
+                for run, part in enumerate(parts, first)
+                if len(part)
+            ]
+        )

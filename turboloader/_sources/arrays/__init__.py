@@ -1,0 +1,1 @@
+"""Datasets whose samples are cut from arrays."""

@@ -1,0 +1,123 @@
+"""The fall-back for arrays: h5py or zarr reads what the core cannot.
+
+One read at a time: both libraries serialise anyway, and HDF5 can crash if an array is open twice
+and the first is closed.
+"""
+
+import dataclasses
+import functools
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from turboloader import _core
+from turboloader._io import filesystem
+from turboloader._util import resource_errors
+from turboloader._util.errors import FileChangedError, file_changed
+from turboloader._util.urls import is_network_error
+
+_lock = threading.RLock()
+_readers: set[int] = set()  # The threads that hold the lock or wait for it.
+
+
+@functools.lru_cache(maxsize=8)
+def _opened(opener: "Reopen") -> Any:
+    with resource_errors.guarded():  # That of `read` would raise only after the array is cached.
+        return opener.function(*opener.arguments)
+
+
+def close_files() -> None:
+    """So that the user can write to them again. It leaves them to a thread that is reading."""
+    if _opened.cache_info().currsize and not _readers:
+        with _lock:
+            _opened.cache_clear()
+
+
+def _after_fork() -> None:
+    _lock.release()
+    _readers.clear()
+    close_files()
+
+
+@functools.cache
+def _guard_forks(*libraries: bool) -> None:
+    """No read may be under way at a fork, and the latest handler to be registered runs first.
+
+    So ours is registered again after those of each library, whose locks a read may yet need.
+    """
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Reopen:
+    """Opens an array by its path, in whichever process asks. Only a few stay open."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    files: tuple[filesystem.Snapshot, ...] = ()  # Those that must not change.
+
+    def __call__(self) -> Any:
+        return _opened(self)
+
+    def confirm(self) -> None:
+        """Of very many files, each call looks at only some."""
+        stride = len(self.files) // 256 + 1
+        for snapshot in self.files[time.monotonic_ns() % stride :: stride]:
+            snapshot.check()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Held:
+    """An array that has no path to open it by."""
+
+    array: Any
+    files = ()
+
+    def __call__(self) -> Any:
+        return self.array
+
+    def confirm(self) -> None:
+        pass
+
+
+Opener = Reopen | Held
+
+
+def _check_extent(values: Any, name: str, shape: tuple[int, ...], where: tuple[slice, ...]) -> None:
+    """Libraries cut a slice short without a word."""
+    parts = where + (slice(None),) * (len(shape) - len(where))
+    for found, extent, part in zip(getattr(values, "shape", ()), shape, parts, strict=False):
+        if found < len(range(extent)[part]):
+            raise file_changed(name, f"the array is now smaller than {shape}")
+
+
+def read(opener: Opener, name: str, shape: tuple[int, ...], where: tuple[slice, ...]) -> Any:
+    _guard_forks("h5py" in sys.modules, "concurrent.futures.thread" in sys.modules)
+    try:
+        _readers.add(threading.get_ident())
+        with _lock:
+            try:
+                with resource_errors.guarded():
+                    values = opener()[where]
+                    _check_extent(values, name, shape, where)
+                    return values
+            finally:
+                opener.confirm()
+    except (ImportError, FileChangedError):
+        raise
+    except Exception as error:  # Libraries fail on damaged data in many ways.
+        if is_network_error(error):
+            raise
+        subscript = ", ".join(f"{each.start}:{each.stop}" for each in where)
+        what = f"cannot read {name}[{subscript}]"
+        if isinstance(error, OSError) and resource_errors.is_transient(error):
+            raise OSError(error.errno, f"{what}: {error.strerror}") from None
+        kind = MemoryError if isinstance(error, MemoryError) else _core.BadSample
+        raise kind(f"{what}: {error}") from None
+    finally:
+        _readers.discard(threading.get_ident())

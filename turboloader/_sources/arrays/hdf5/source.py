@@ -1,0 +1,130 @@
+"""HDF5 files. h5py reads their metadata, and the core their data."""
+
+import contextlib
+import errno
+import os
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from turboloader._fields.declarations import FieldsArgument
+from turboloader._io import filesystem
+from turboloader._io.mounts import Mounts
+from turboloader._io.paths import FilePath, is_path
+from turboloader._sources import formats
+from turboloader._sources.arrays.hdf5 import datasets
+from turboloader._sources.arrays.hierarchy import HierarchySource, Node
+from turboloader._sources.arrays.stored import StoredArray, Unreadable
+from turboloader._util import resource_errors
+from turboloader._util.errors import bad_file, require
+
+# NetCDF gives this to a variable whose own name is taken by a dimension.
+_NETCDF_PREFIX = "_nc4_non_coord_"
+
+
+def is_hdf5_object(value: object) -> bool:
+    h5py = sys.modules.get("h5py")
+    return h5py is not None and isinstance(value, h5py.Group | h5py.Dataset)
+
+
+def _location_of(item: Any) -> FilePath:
+    path = item.file.filename
+    return FilePath(path, os.path.realpath(path), filesystem.absolute(path), item.name or "")
+
+
+class _Node(Node):
+    def __init__(self, item: Any) -> None:
+        self._item = item
+        self.is_group = not hasattr(item, "dtype")
+        self.identity = hash(item.id)  # Of its file and address. The id would hold it open.
+
+    @property
+    def name(self) -> str:
+        return str(self._item.name or "data").rpartition("/")[2]
+
+    def children(self) -> list[str]:
+        names = dict.fromkeys(os.fsdecode(x).removeprefix(_NETCDF_PREFIX) for x in self._item)
+        return [name for name in names if name not in ("#refs#", "#subsystem#")]  # MATLAB's own.
+
+    def child(self, name: str) -> Node | None:
+        keys = (each.encode(errors="surrogateescape") for each in (_NETCDF_PREFIX + name, name))
+        if (key := next(filter(self._item.id.links.exists, keys), None)) is None:
+            return None
+        try:
+            with resource_errors.unmasked():
+                item = self._item[key]
+        except (KeyError, OSError, RuntimeError) as error:
+            if resource_errors.is_transient(error):
+                raise
+            raise Unreadable(f"is a broken link, or damaged ({error.args[-1]})") from None
+        return _Node(item) if is_hdf5_object(item) else None
+
+    def describe(self) -> StoredArray:
+        return datasets.describe(self._item)
+
+
+class HDF5(HierarchySource):
+    """The arrays in HDF5 files, which NetCDF-4 and MATLAB 7.3 files are too.
+
+    Args:
+        paths: A file, folder, glob, brace range or list; or open h5py files, groups or data sets.
+        groups: A pattern such as "data/demo_*". Each group that matches is taken as a file.
+        sample: "row": the rows along the first axis, files end to end. "whole": each file.
+        fields: Paths of arrays. A member of a compound type is "array/member".
+        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
+    """
+
+    __module__ = "turboloader"
+    _format = "HDF5"
+
+    def __init__(
+        self,
+        paths: Any,
+        groups: str | Sequence[str] | None = None,
+        sample: Literal["row", "whole"] = "row",
+        *,
+        fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
+    ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._files_were_listed = is_path(paths)
+        paths = self._mounts.paths([paths] if is_hdf5_object(paths) else paths)
+        roots = formats.locate(paths, "HDF5", is_hdf5_object)
+        super().__init__(roots, groups, sample, fields)
+        # For when an open object has been closed.
+        self._locations = [_location_of(x) if is_hdf5_object(x) else x for x in roots]
+
+    def _check_unchanged(self) -> None:
+        self._roots = [
+            root if is_hdf5_object(root) and root.id.valid else location
+            for root, location in zip(self._roots, self._locations, strict=True)
+        ]
+        for root in filter(is_hdf5_object, self._roots):
+            root.file.flush()
+        super()._check_unchanged()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_roots": self._locations}
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _open_root(root: Any) -> Iterator[tuple[str, Node]]:
+        h5py = require("h5py", "reading HDF5")
+        if not isinstance(root, FilePath):
+            if not root.id.valid:
+                raise ValueError("the h5py file is closed; pass its path instead")
+            root.file.flush()
+            yield root.file.filename, _Node(root)
+            return
+        try:
+            # HDF5 looks for linked files beside this path, so a symbolic link must stay in it.
+            with datasets.open_file(h5py, root.absolute) as file:
+                if file.mode != "r":  # This process is writing it.
+                    file.flush()
+                yield root.given, _Node(file[root.inner or "/"])
+        except (OSError, RuntimeError) as error:
+            code = getattr(error, "errno", None)
+            if code in (errno.ENOENT, errno.EACCES) or resource_errors.is_transient(error):
+                raise
+            raise bad_file(root.given, f"cannot read it as HDF5: {error}") from None

@@ -1,0 +1,267 @@
+"""Finds arrays in a tree of groups, as HDF5 and Zarr both have."""
+
+import abc
+import contextlib
+import fnmatch
+import glob
+import itertools
+from collections.abc import Generator, Hashable, Iterator, Sequence
+from typing import Any
+
+from turboloader import _core
+from turboloader._fields.declarations import FieldsArgument
+from turboloader._io import filesystem
+from turboloader._io.paths import natural_key
+from turboloader._sources.arrays import fallback, objects
+from turboloader._sources.arrays.base import GridSource
+from turboloader._sources.arrays.columns import column_of
+from turboloader._sources.arrays.stored import InLibrary, StoredArray, Unfit, Unreadable
+from turboloader._sources.arrays.tables import Table
+from turboloader._sources.arrays.windowing import Windowing
+from turboloader._sources.base import MAX_SAMPLE_BYTES, SampleLocation
+from turboloader._util.errors import (
+    DataError,
+    bad_file,
+    file_changed,
+    listed,
+    no_such_field,
+    printable,
+    warn,
+)
+
+
+class Node(abc.ABC):
+    """A group or an array."""
+
+    is_group: bool
+    identity: Hashable
+
+    @property
+    @abc.abstractmethod
+    def name(self) -> str:
+        """For an array that is opened by itself."""
+
+    @abc.abstractmethod
+    def children(self) -> list[str]: ...
+
+    @abc.abstractmethod
+    def child(self, name: str) -> "Node | None":
+        """Raises Unfit for one that is there but cannot be opened."""
+
+    @abc.abstractmethod
+    def describe(self) -> StoredArray:
+        """Raises Unfit."""
+
+    def vet_group(self) -> None:  # noqa: B027
+        """Raises Unreadable if it only looks like one."""
+
+
+def _steps(path: str) -> list[str]:
+    return [step for step in path.split("/") if step not in ("", ".")]
+
+
+def _match_groups(node: Node, steps: list[str], path: str) -> Iterator[tuple[str, Node]]:
+    if not steps:
+        yield path, node
+        return
+    names = node.children() if glob.has_magic(steps[0]) else steps[:1]
+    matches = [steps[0]] if steps[0] in names else fnmatch.filter(names, steps[0])
+    for name in sorted(matches, key=natural_key):
+        if (child := node.child(name)) is not None and child.is_group:
+            yield from _match_groups(child, steps[1:], f"{path}/{name}")
+
+
+def _check_fit(array: StoredArray, sample: str) -> StoredArray:
+    if array.shape == () and sample == "row":
+        raise Unfit("is a scalar, which has no rows")
+    if "ref" in (array.value_type.metadata or {}):
+        raise Unfit("holds references")
+    return array
+
+
+def _find(node: Node, steps: list[str]) -> StoredArray | None:
+    while steps and node.is_group:
+        if (child := node.child(steps[0])) is None:
+            return None
+        node, steps = child, steps[1:]
+    array = None if node.is_group else node.describe()
+    for step in steps:
+        array = None if array is None else array.member_named(step)
+    return array
+
+
+def _descents(node: Node, arrays: dict[str, StoredArray]) -> dict[str, bool]:
+    """Says whether each dimension's coordinates descend. They are the array that has its name."""
+    paths = {(*_steps(name)[:-1], x) for name in arrays for x in arrays[name].dimensions if x}
+    options, found = _core.ReadOptions(MAX_SAMPLE_BYTES, cache_bytes=0, read_ahead=0), {}
+    for path in sorted(paths) if node.is_group else []:
+        with contextlib.suppress(Unfit, _core.BadSample):  # Then it is not known.
+            array = _find(node, list(path)) or _find(node, [path[-1]])
+            if array is None or isinstance(array.storage, InLibrary) or len(array.shape) != 1:
+                continue
+            if array.result_type.kind in "iuf" and array.shape[0] > 1:
+                values = _core.PlainField(column_of(Windowing.rows(array.shape), [array]).values)
+                first, second = (values.load(row, options) for row in range(2))
+                found[path[-1]] = bool(second < first)
+    return found
+
+
+def _leaves(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
+    if not (members := array.members()):
+        yield name, array
+    for member, part in members.items():
+        yield from _leaves(f"{name}/{member}", part)
+
+
+def _survey(
+    place: SampleLocation, root: Node, sample: str
+) -> tuple[dict[str, StoredArray], dict[str, Unfit]]:
+    """The arrays that can give samples, and why each of the others cannot."""
+    arrays: dict[str, StoredArray] = {}
+    unfit: dict[str, Unfit] = {}
+    seen: set[Hashable] = set()
+    described: dict[Hashable, StoredArray] = {}
+    visits = itertools.count(1)
+
+    @contextlib.contextmanager
+    def noting(name: str) -> Iterator[None]:
+        try:
+            yield
+        except Unfit as why:
+            unfit[name] = why.with_traceback(None)
+
+    def visit(node: Node, path: str, above: set[Hashable]) -> None:
+        # Links may give a node many paths: with two at each level, more than can ever be listed.
+        seen.add(node.identity)
+        if next(visits) > 1000 + 20 * len(seen):
+            raise bad_file(place.path, "its links give it too many paths; name arrays with fields=")
+        if not node.is_group:
+            if node.identity not in described:
+                described[node.identity] = node.describe()
+            for name, leaf in _leaves(path, described[node.identity]):
+                with noting(name):
+                    arrays[name] = _check_fit(leaf, sample)
+        elif node.identity not in above:
+            node.vet_group()
+            for name in sorted(node.children(), key=natural_key):
+                with noting(below := f"{path}/{name}".lstrip("/")):
+                    if (child := node.child(name)) is not None:
+                        visit(child, below, above | {node.identity})
+
+    with noting(root.name):
+        visit(root, "" if root.is_group else root.name, set())
+    return arrays, unfit
+
+
+def _local_snapshots(tables: Sequence[Table]) -> list[filesystem.Snapshot]:
+    """Each request for a remote file checks its version, so those need no other check."""
+    found = (x for table in tables for array in table.arrays.values() for x in array.snapshots)
+    return [each for each in dict.fromkeys(found) if not filesystem.is_remote(each.path)]
+
+
+def _stamps(tables: Sequence[Table]) -> list[object]:
+    paths = [x for table in tables for array in table.arrays.values() if (x := array.described_by)]
+    paths += [snapshot.path for snapshot in _local_snapshots(tables)]
+    filesystem.look_at_once(paths, afresh=True)
+    return [filesystem.isfile(path) and filesystem.version_of(path) for path in paths]
+
+
+class HierarchySource(GridSource):
+    def __init__(
+        self,
+        roots: Sequence[Any],
+        groups: str | Sequence[str] | None,
+        sample: str,
+        fields: FieldsArgument | None,
+    ) -> None:
+        self._roots = roots
+        self._groups = [groups] if isinstance(groups, str) else groups
+        super().__init__(fields, sample)
+
+    @staticmethod
+    @abc.abstractmethod
+    def _open_root(root: Any) -> contextlib.AbstractContextManager[tuple[str, Node]]:
+        """Gives its path too."""
+
+    def _tops(self) -> Generator[tuple[SampleLocation, Node], None, None]:
+        """Each file or group. Its node is good until the next is asked for."""
+        for root in self._roots:
+            with self._open_root(root) as (path, node):
+                if self._groups is None:
+                    yield SampleLocation(path), node
+                for pattern in self._groups or []:
+                    try:
+                        found = (
+                            list(_match_groups(node, _steps(pattern), "")) if node.is_group else []
+                        )
+                    except Unfit as why:
+                        raise bad_file(path, f"a group that matches {pattern!r} {why}") from None
+                    if not found:
+                        top = listed(node.children()) if node.is_group else "one array"
+                        raise ValueError(f"no group matches {pattern!r} in {path}, which has {top}")
+                    yield from ((SampleLocation(path, group), each) for group, each in found)
+
+    def _read_tables(self, names: list[str] | None) -> list[Table]:
+        tables: list[Table] = []
+        with contextlib.closing(self._tops()) as tops:
+            for place, node in tops:
+                if names is None:
+                    arrays = self._all_arrays(place, node)
+                    names = list(arrays)
+                else:
+                    arrays = {name: self._array(place, node, name, not tables) for name in names}
+                has_several = len(self._roots) > 1 or self._groups is not None
+                tables.append(Table(place, arrays, _descents(node, arrays) if has_several else {}))
+        if not tables:
+            raise ValueError("groups is empty; name at least one, or pass None")
+        fallback.close_files()
+        self._stamps = _stamps(tables)
+        return tables
+
+    def _check_unchanged(self) -> None:
+        objects.forget_rows()
+        self._check_layouts()
+
+    def _check_layouts(self) -> None:
+        """Describes the arrays again if any of their files has a new version, and compares."""
+        if _stamps(self._tables) == self._stamps:
+            return
+        for snapshot in _local_snapshots(self._tables):
+            snapshot.check()
+        try:
+            tables = self._twin()._read_tables(list(self._tables[0].arrays))
+        except (OSError, ValueError):
+            tables = []
+        for before, now in itertools.zip_longest(self._tables, tables[: len(self._tables)]):
+            for name, array in before.arrays.items():
+                if now is None or now.arrays[name].layout() != array.layout():
+                    raise file_changed(before.place.path, f"{name!r} is stored differently", name)
+        self._stamps = _stamps(self._tables)
+
+    def _all_arrays(self, place: SampleLocation, node: Node) -> dict[str, StoredArray]:
+        arrays, unfit = _survey(place, node, self._sample)
+        notes = listed([f"{name} {why}" for name, why in unfit.items()], 5)
+        if not arrays:
+            message = f"{place} has no array that can give samples. {notes}"
+            raise DataError(printable(message).strip(), place.path)
+        for name, why in unfit.items():
+            if isinstance(why, Unreadable):
+                advice = f"To do without it, name others with fields=: {listed(arrays)}"
+                raise bad_file(
+                    place.path, f"{name!r} cannot give samples: it {why}. {advice}", name
+                )
+        if unfit:
+            warn(f"some arrays in {place} cannot give samples and are left out: {notes}")
+        return arrays
+
+    def _array(self, place: SampleLocation, node: Node, name: str, is_first: bool) -> StoredArray:
+        steps = _steps(name)
+        # An array that is opened by itself goes by the name of the first such.
+        if not node.is_group and (not is_first or steps[:1] == [node.name]):
+            steps = steps[1:]
+        try:
+            if (array := _find(node, steps)) is not None:
+                return _check_fit(array, self._sample)
+        except Unfit as why:
+            raise bad_file(place.path, f"{name!r} cannot give samples: it {why}", name) from None
+        raise no_such_field(name, _survey(place, node, self._sample)[0], f" in {place}")

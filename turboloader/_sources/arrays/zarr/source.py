@@ -1,0 +1,256 @@
+"""Zarr stores. Their metadata is JSON, which we read ourselves; zarr is the fall-back."""
+
+import contextlib
+import functools
+import json
+import os
+import re
+import time
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from turboloader._fields.declarations import FieldsArgument
+from turboloader._io import filesystem
+from turboloader._io.mounts import Mounts
+from turboloader._io.paths import FilePath, is_path
+from turboloader._sources import formats
+from turboloader._sources.arrays import fallback
+from turboloader._sources.arrays.hierarchy import HierarchySource, Node
+from turboloader._sources.arrays.stored import StoredArray, Unreadable
+from turboloader._sources.arrays.zarr import array_metadata
+from turboloader._sources.base import MAX_SAMPLE_BYTES
+from turboloader._util.errors import bad_file
+
+_MAX_METADATA_BYTES = 2**26
+_CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
+
+
+def is_zarr_object(value: object) -> bool:
+    kind = type(value)
+    return kind.__module__.partition(".")[0] == "zarr" and kind.__name__ in ("Array", "Group")
+
+
+class _Folder:
+    def __init__(self, location: FilePath) -> None:
+        self.location = location
+
+    def read(self, key: str) -> bytes | None:
+        return filesystem.read_metadata(
+            os.path.join(self.location.real, key), _MAX_METADATA_BYTES + 1
+        )
+
+    def is_folder(self, key: str) -> bool:
+        return filesystem.isdir(os.path.join(self.location.real, key))
+
+    def names(self, key: str) -> list[str]:
+        return filesystem.listdir(os.path.join(self.location.real, key))
+
+
+class _RemoteFolder(_Folder):
+    """A web server may list nothing. Then consolidated metadata tells the names."""
+
+    def names(self, key: str) -> list[str]:
+        with contextlib.suppress(PermissionError):
+            if names := super().names(key):
+                return names
+        if (text := self.read(".zmetadata")) is not None:
+            paths = [name.rpartition("/")[0] for name in json.loads(text)["metadata"]]
+        elif found := json.loads(self.read("zarr.json") or "{}").get("consolidated_metadata"):
+            paths = list(found["metadata"])
+        else:
+            raise ValueError(
+                f"the server does not list {self.location.given}, which has no consolidated "
+                "metadata either; name its arrays with fields=[...]"
+            )
+        return [
+            *{
+                name
+                for path in paths
+                if path.rpartition("/")[0] == key and (name := path.rpartition("/")[2])
+            }
+        ]
+
+
+class _Zip(_Folder):
+    def __init__(self, location: FilePath, archive: zipfile.ZipFile) -> None:
+        super().__init__(location)
+        self._archive = archive
+        self._folders: dict[str, set[str]] = {}
+        for entry in archive.infolist():
+            name = entry.filename
+            if entry.file_size > max(MAX_SAMPLE_BYTES, 2 * entry.compress_size):
+                cause = (
+                    f"{name} is too large, at {entry.file_size} bytes; unpack it if that is real"
+                )
+                raise bad_file(location.given, cause)
+            steps = name.split("/")
+            for depth in range(len(steps) if steps[-1] in filesystem.ZARR_METADATA else 0):
+                self._folders.setdefault("/".join(steps[:depth]), set()).add(steps[depth])
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            with self._archive.open(key) as file:
+                return file.read(_MAX_METADATA_BYTES + 1)
+        except KeyError:
+            return None
+
+    def is_folder(self, key: str) -> bool:
+        return key in self._folders
+
+    def names(self, key: str) -> list[str]:
+        return list(self._folders.get(key, ()))
+
+
+class _StoredNode(Node):
+    """A folder without metadata counts as a group."""
+
+    def __init__(self, store: _Folder, key: str) -> None:
+        self._store = store
+        self._key = key
+        self._folder = os.path.join(store.location.real, key)
+        self._metadata = self._json("zarr.json") or self._json(".zarray") or {}
+        self.is_group = not self._metadata or self._metadata.get("node_type") == "group"
+
+    @functools.cached_property
+    def identity(self) -> str:  # type: ignore[override]
+        return filesystem.realpath(self._folder)
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self._folder.rstrip("/")).partition(".")[0] or "data"
+
+    def _below(self, name: str) -> str:
+        return f"{self._key}/{name}".lstrip("/")
+
+    def _json(self, name: str) -> dict[str, Any] | None:
+        if (text := self._store.read(self._below(name))) is None:
+            return None
+        if len(text) > _MAX_METADATA_BYTES:
+            cause = f"{self._below(name)} is absurd: it is over 64 MiB long"
+            raise bad_file(self._store.location.given, cause)
+        try:
+            return dict(json.loads(text))
+        except (ValueError, TypeError, RecursionError) as error:
+            cause = f"{self._below(name)} is no JSON object: {error}"
+            raise bad_file(self._store.location.given, cause) from None
+
+    def children(self) -> list[str]:
+        names = self._store.names(self._key)
+        return [name for name in names if self._store.is_folder(self._below(name))]
+
+    def child(self, name: str) -> Node | None:
+        key = self._below(name)
+        return _StoredNode(self._store, key) if self._store.is_folder(key) else None
+
+    def vet_group(self) -> None:
+        if self._metadata or self._json(".zgroup"):
+            return
+        chunks = filter(_CHUNK_NAME.fullmatch, self._store.names(self._key))
+        if not all(self._store.is_folder(self._below(name)) for name in chunks):
+            raise Unreadable("has chunks, but no metadata")
+
+    def describe(self) -> StoredArray:
+        metadata = self._metadata
+        if "attributes" not in metadata:
+            metadata = {**metadata, "attributes": self._json(".zattrs") or {}}
+        is_zip = isinstance(self._store, _Zip)
+        reopen = array_metadata.opener(self._store.location.real, self._key, metadata, is_zip)
+        return array_metadata.describe(metadata, self._folder, reopen, is_local=not is_zip)
+
+
+class _ObjectNode(Node):
+    """In a store that only zarr can read, such as one in memory."""
+
+    def __init__(self, item: Any) -> None:
+        self._item = item
+        self.is_group = type(item).__name__ == "Group"
+        self.identity = item.path
+
+    @property
+    def name(self) -> str:
+        return str(self._item.path).rpartition("/")[2] or "data"
+
+    def children(self) -> list[str]:
+        return list(self._item.keys())
+
+    def child(self, name: str) -> Node | None:
+        return _ObjectNode(self._item[name]) if name in self._item else None
+
+    def describe(self) -> StoredArray:
+        array = self._item
+        if hasattr(array, "metadata"):
+            from zarr.core.buffer import default_buffer_prototype
+
+            stored = array.metadata.to_buffer_dict(default_buffer_prototype())
+            text = (stored.get("zarr.json") or stored[".zarray"]).to_bytes()
+        else:
+            text = array.store[f"{array.path}/.zarray".lstrip("/")]
+        metadata = {**json.loads(text), "attributes": dict(array.attrs)}
+        identity = f"{self.name} at {id(array):#x}"
+        return array_metadata.describe(metadata, identity, fallback.Held(array), is_local=False)
+
+
+def _location_of(item: Any) -> Any:
+    """An open object in a local folder is read as that folder is."""
+    store = item.store
+    attribute = {"LocalStore": "root", "DirectoryStore": "path", "NestedDirectoryStore": "path"}
+    if (name := attribute.get(type(store).__name__)) and getattr(
+        item, "chunk_store", store
+    ) is store:
+        return FilePath.of(os.path.join(getattr(store, name), item.path).rstrip("/"))
+    return item
+
+
+class Zarr(HierarchySource):
+    """The arrays in Zarr stores, of version 2 or 3.
+
+    Args:
+        paths: A store, a folder of stores, a glob, brace range or list; or open zarr objects.
+        groups: A pattern such as "data/demo_*". Each group that matches is taken as a store.
+        sample: "row": the rows along the first axis, stores end to end. "whole": each store.
+        fields: Paths of arrays. An array that is opened by itself has its folder's name.
+        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
+    """
+
+    __module__ = "turboloader"
+    _format = "Zarr"
+
+    def __init__(
+        self,
+        paths: Any,
+        groups: str | Sequence[str] | None = None,
+        sample: Literal["row", "whole"] = "row",
+        *,
+        fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
+    ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._files_were_listed = is_path(paths)
+        paths = self._mounts.paths([paths] if is_zarr_object(paths) else paths)
+        found = formats.locate(paths, "Zarr", is_zarr_object)
+        roots = [_location_of(x) if is_zarr_object(x) else x for x in found]
+        super().__init__(roots, groups, sample, fields)
+
+    def _watch(self) -> None:
+        """Chunks do not tell their type or shape. With many arrays, this takes 1% of the time."""
+        if not self._is_remote() and (start := time.monotonic()) >= self._built.get("due", 0):
+            self._check_layouts()
+            if len(self._stamps) > 16:
+                self._built["due"] = start + 100 * (time.monotonic() - start)
+
+    @staticmethod
+    @contextlib.contextmanager
+    def _open_root(root: Any) -> Iterator[tuple[str, Node]]:
+        if not isinstance(root, FilePath):
+            yield f"<{type(root.store).__name__}>/{root.path}", _ObjectNode(root)
+        elif filesystem.isdir(root.real):
+            kind = _RemoteFolder if filesystem.is_remote(root.real) else _Folder
+            yield root.given, _StoredNode(kind(root), "")
+        else:
+            try:
+                with filesystem.open(root.real) as file, zipfile.ZipFile(file) as archive:
+                    yield root.given, _StoredNode(_Zip(root, archive), "")
+            except zipfile.BadZipFile as error:
+                raise bad_file(root.given, f"expected a folder or a zip store: {error}") from None

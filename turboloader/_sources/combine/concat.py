@@ -1,0 +1,128 @@
+"""Sources end to end, which is what torch's ConcatDataset makes of them."""
+
+import bisect
+import dataclasses
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from turboloader import _core
+from turboloader._fields import chunking
+from turboloader._fields.column import Column
+from turboloader._fields.declarations import Array, Field, Fields, Image, Mask, as_array, name_of
+from turboloader._sources.base import SampleLocation, Source
+
+
+class Unlike(Exception):
+    """The parts cannot be read as one."""
+
+
+def _form(field: Field) -> object:
+    """All but its name, and how it is converted, which its own part sees to."""
+    if isinstance(field, Image | Mask):
+        return dataclasses.replace(field, name="")
+    return field.pad if isinstance(field, Array) else None if isinstance(field, str) else field
+
+
+def _comparable(function: Any) -> object:
+    is_partial = isinstance(function, functools.partial)
+    return (function.func, function.args, function.keywords) if is_partial else function
+
+
+class Concat(Source):
+    """The parts' fields are matched by place, and go by the names that they have in the first."""
+
+    _format = "several"
+
+    def __init__(self, parts: Sequence[Source]) -> None:
+        self._parts = parts
+        self._starts = [0, *itertools.accumulate(map(len, parts))]
+        super().__init__(None)
+
+    def _is_remote(self) -> bool:
+        return any(part._is_remote() for part in self._parts)
+
+    def _open(self, fields: Fields | None) -> Fields:
+        forms = [
+            (part._fields.keys, part._fields.bare, [*map(_form, part._fields.items)])
+            for part in self._parts
+        ]
+        if any(form != forms[0] for form in forms):
+            raise Unlike("its parts have different fields")
+        first = self._parts[0]._fields
+        for field in first.items:
+            if name_of(field) is not None:
+                self._column(field)  # type: ignore[arg-type]
+        return first
+
+    def _check_unchanged(self) -> None:
+        for part in self._parts:
+            part._check_unchanged()
+
+    def _watch(self) -> None:
+        for part in self._parts:
+            part._watch()
+
+    def _count(self) -> int:
+        return self._starts[-1]
+
+    def _locate(self, index: int, field: str | None = None) -> SampleLocation:
+        number = bisect.bisect_right(self._starts, index) - 1
+        part = self._parts[number]
+        if field is not None:
+            names = [name_of(each) for each in self._fields.items]
+            field = name_of(part._fields.items[names.index(field)])
+        return part._locate(part._stored_index(index - self._starts[number]), field)
+
+    def _whole_column(self, field: Array) -> Column:
+        return self._stored_column(field)  # Each part has converted its own.
+
+    def _stored_column(self, field: Array) -> Column:
+        column = [as_array(each) for each in self._parts[0]._fields.items].index(field)
+        fields: list[Any] = [part._fields.items[column] for part in self._parts]
+        feeds = [part._column(each) for part, each in zip(self._parts, fields, strict=True)]
+        first = feeds[0]
+        values = _core.Chained([feed.values for feed in feeds])
+        if isinstance(fields[0], Image | Mask) and all(feed.may_be_encoded for feed in feeds):
+            if len({feed.has_float_pixels for feed in feeds}) > 1:
+                raise Unlike(f"its parts hold {field.name!r} in different ways")
+            return Column(values, "bytes", has_float_pixels=first.has_float_pixels)
+        natures = [
+            (x.kind, x.dtype, len(x.shape or ()), x.is_transposed, _comparable(x.finish))
+            for x in feeds
+        ]
+        if any(nature != natures[0] for nature in natures) or any(feed.make for feed in feeds):
+            raise Unlike(f"its parts hold {field.name!r} in different ways")
+        shapes = zip(*(feed.shape or () for feed in feeds), strict=True)
+        shape = tuple(axis[0] if len(set(axis)) == 1 else None for axis in shapes)
+        return dataclasses.replace(
+            first,
+            values=values,
+            shape=None if first.shape is None else shape,
+            is_guess=any(feed.is_guess for feed in feeds),
+        )
+
+    def _stored_chunking(self) -> chunking.Chunking | None:
+        """A part without chunks is cut as if it had those of the largest part that has."""
+        chunkings = [part._chunking() for part in self._parts]
+        if not (chunked := [each for each in chunkings if each is not None]):
+            return None
+        model = max(chunked, key=lambda each: int(each.edges[-1]))
+        length = max(int(model.edges[-1]) // (len(model.edges) - 1), 1)
+        is_reordered = any(each.samples is not None for each in chunked)
+        edges, samples = [np.array([self._count()])], []
+        for part, own, start in zip(self._parts, chunkings, self._starts, strict=False):
+            step = max(length, len(part) // chunking.MAX_CHUNKS)
+            edges.append(start + (np.arange(0, len(part), step) if own is None else own.edges))
+            if is_reordered:
+                in_order = own is None or own.samples is None
+                samples.append(start + (np.arange(len(part)) if in_order else own.samples))  # type: ignore[union-attr,operator]
+        return dataclasses.replace(
+            model,
+            edges=np.unique(np.concatenate(edges)),
+            held_bytes=max(each.held_bytes for each in chunked),
+            samples=np.concatenate(samples) if is_reordered else None,
+        )

@@ -1,0 +1,165 @@
+"""Runs of tokens or time steps, and patches of large arrays."""
+
+import bisect
+import itertools
+from collections.abc import Sequence
+from typing import Literal
+
+from turboloader._fields.declarations import Array, Fields, FieldsArgument, as_array, name_of
+from turboloader._io.paths import natural_key
+from turboloader._sources.arrays.base import GridSource
+from turboloader._sources.arrays.stored import is_string_type
+from turboloader._sources.arrays.tables import Table
+from turboloader._sources.arrays.windowing import Segment, Windowing
+from turboloader._sources.base import SampleLocation, Source
+from turboloader._util import checks
+from turboloader._util.errors import bad_file
+
+
+class Windows(GridSource):
+    """Windows over the leading axes of a source's arrays. What is left over is dropped.
+
+    Args:
+        source: `HDF5`, `Zarr` or `Arrays`, or a contiguous subset of one.
+        shape: The extents of a window, from the first axis on. Further axes come whole.
+        stride: From one window to the next. None: the shape, so that they do not overlap.
+        across: Let a window run on from one file into the next. The files of a folder or a
+            glob are then in natural order, so that month_2 comes before month_10.
+        short: For a file that is smaller than a window: "raise" a DataError, or "drop" it.
+        fields: None: the source's.
+    """
+
+    __module__ = "turboloader"
+
+    def __init__(
+        self,
+        source: Source,
+        shape: int | Sequence[int],
+        stride: int | Sequence[int] | None = None,
+        across: bool = False,
+        *,
+        short: Literal["raise", "drop"] = "raise",
+        fields: FieldsArgument | None = None,
+    ) -> None:
+        if not isinstance(source, GridSource) or isinstance(source, Windows):
+            raise TypeError(f"Windows takes an HDF5, Zarr or Arrays source, not {source!r}")
+        if not isinstance(source._selection, range | None):
+            raise ValueError("Windows needs a contiguous subset, such as subset(range(a, b))")
+        self._mounts = source._mounts
+        self._source = source
+        self._format = source._format
+        self._window = checks.extents("shape", shape, least=1)
+        self._stride = self._window if stride is None else checks.extents("stride", stride, least=1)
+        if not isinstance(stride, Sequence | None) and len(self._stride) == 1:
+            self._stride *= len(self._window)
+        if not 0 < len(self._window) == len(self._stride):
+            raise ValueError(f"shape {self._window} needs axes, and a stride for each: {stride}")
+        self._across = bool(across)
+        self._drops = checks.one_of("short", short, ["raise", "drop"]) == "drop"
+        super().__init__(fields)
+
+    def _read_tables(self, names: list[str] | None) -> Sequence[Table]:
+        source, tables = self._source, list(self._source._tables)
+        paths = [table.place.path for table in tables]
+        if not (self._across and source._files_were_listed and paths == sorted(paths)):
+            return tables
+        if source._selection is not None and paths != sorted(paths, key=natural_key):
+            raise ValueError(
+                "across=True joins these files in natural order, but the subset counts their rows "
+                "in the order of their names, with 10 before 2; open them as a list, in order"
+            )
+        return sorted(tables, key=lambda table: natural_key(table.place.path))
+
+    def _open(self, fields: Fields | None) -> Fields:
+        if fields is not None and fields.names:
+            wanted = (as_array(field) for field in fields.items if name_of(field) is not None)
+            whole = [Array(field.name, field.dtype, unpack=field.unpack) for field in wanted]
+            self._source = self._source._with_fields(whole)
+        fields = fields or self._source._fields
+        self._tables = self._read_tables(None)
+        names = self._source._fields.names or list(self._tables[0].arrays)
+        shapes = [self._leading_shape(table, names) for table in self._tables]
+        self._row_starts = [0, *itertools.accumulate(shape[0] for shape in shapes)]
+        rows = self._source._selection
+        assert isinstance(rows, range | None)
+        if rows is None:
+            rows = range(self._row_starts[-1])
+        elif self._source._sample == "whole":
+            rows = range(self._row_starts[rows.start], self._row_starts[rows.stop])
+
+        if self._across:
+            self._check_stackable(names)
+            segments = [self._segment(range(len(shapes)), rows, shapes[0])]
+        else:
+            segments = [
+                self._segment(range(n, n + 1), rows, shape) for n, shape in enumerate(shapes)
+            ]
+        self._cut = Windowing(segments, self._window, self._stride)
+        if not self._count():
+            longest = max(shapes)
+            raise ValueError(f"no window of {self._window} fits: the longest array has {longest}")
+        for field in filter(name_of, fields.items) if self._across else []:
+            self._arrays_of(as_array(field))
+        if not self._drops:
+            self._refuse_short_files(segments, shapes, rows)
+        return fields
+
+    def _refuse_short_files(
+        self, segments: list[Segment], shapes: list[tuple[int, ...]], rows: range
+    ) -> None:
+        """A subset may take any part of a file, so one that it cuts into is not judged."""
+        for number in range(0 if self._across else len(segments)):
+            start, stop = self._row_starts[number : number + 2]
+            if rows.start <= start < stop <= rows.stop and 0 in segments[number].counts:
+                place = self._tables[number].place
+                raise bad_file(
+                    place.path,
+                    f"{place.within or 'it'} has the shape {shapes[number]}, which is too short "
+                    f"for a window of {self._window}; pass short='drop' to leave such files out",
+                )
+
+    def _check_unchanged(self) -> None:
+        self._source._check_unchanged()
+
+    def _watch(self) -> None:
+        self._source._watch()
+
+    def _leading_shape(self, table: Table, names: list[str]) -> tuple[int, ...]:
+        rank = len(self._window)
+        shapes = {name: table.arrays[name].shape for name in names}
+        for name in names:
+            if table.arrays[name].holds_objects:
+                raise ValueError(f"{name!r} has values of variable length, so it has no windows")
+        leading = {shape[:rank] for shape in shapes.values()}
+        if len(leading) > 1 or len(min(leading)) < rank:
+            raise ValueError(
+                f"windows of {self._window} need fields that agree in their first {rank} axes, "
+                f"but in {table.place} the shapes are {shapes}"
+            )
+        return leading.pop()
+
+    def _check_stackable(self, names: list[str]) -> None:
+        for name in names:
+            rest = {array.shape[1:] + array.inner_shape for array in self._arrays(name)}
+            if len(rest) > 1:
+                raise ValueError(f"across=True needs rows of one shape, but {name!r} has {rest}")
+            types = {x.value_type.str for x in self._arrays(name) if is_string_type(x.value_type)}
+            if len(types) > 1:
+                raise ValueError(f"across=True needs strings of one width, but {name!r} is {types}")
+
+    def _segment(self, files: range, rows: range, shape: tuple[int, ...]) -> Segment:
+        origin, end = self._row_starts[files.start], self._row_starts[files.stop]
+        first = min(max(rows.start, origin), end)
+        axes = zip(
+            (min(rows.stop, end) - first, *shape[1:]), self._window, self._stride, strict=True
+        )
+        counts = tuple(max(0, (extent - window) // stride + 1) for extent, window, stride in axes)
+        return Segment(files, first - origin, counts)
+
+    def _locate(self, index: int, field: str | None = None) -> SampleLocation:
+        segment, (row, *rest) = self._cut.find(index)
+        row += self._row_starts[segment.files.start]
+        number = bisect.bisect_right(self._row_starts, row) - 1
+        path, group = self._source._locate_in(self._tables[number], field)
+        corner = ", ".join(map(str, [row - self._row_starts[number], *rest]))
+        return SampleLocation(path, ", ".join(filter(None, [group, f"window at [{corner}]"])))

@@ -1,0 +1,1 @@
+"""Datasets with one image in each file."""

@@ -1,0 +1,146 @@
+"""Finds the images and classes in a folder, in torchvision's order."""
+
+import errno
+import functools
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from turboloader._fields import pillow
+from turboloader._io import filesystem
+from turboloader._io.paths import is_hidden_file, is_hidden_folder
+from turboloader._sources import splits
+from turboloader._util.errors import listed, warn
+from turboloader._util.urls import plain
+
+# These hold maps of numbers, such as depth. They are samples only where there are no other images.
+_MAP_SUFFIXES = (".pfm", ".fits")
+
+
+class Found(NamedTuple):
+    names: bytes  # Paths below the root, each ended by a NUL.
+    classes: list[str]
+    counts: list[int]  # Of each class's images.
+
+
+def _is_folder(entry: Any) -> bool:
+    try:
+        return bool(entry.is_dir())
+    except OSError:  # A link that leads in a circle.
+        return False
+
+
+class _Scanner:
+    """Keeps no Python object for each file beyond the folder in hand."""
+
+    def __init__(self, root: str, takes_maps: bool) -> None:
+        self._root = root
+        self._takes_maps = takes_maps
+        self.saw_maps = False
+        filesystem.list_at_once(root)
+
+    @functools.cached_property
+    def _rare_suffixes(self) -> set[str]:
+        return pillow.suffixes()
+
+    def is_image(self, entry: Any) -> bool:
+        name = entry.name.lower()
+        if is_hidden_file(name):
+            return False
+        if name.endswith(pillow.COMMON_SUFFIXES):
+            return True
+        if name.endswith(_MAP_SUFFIXES):
+            self.saw_maps = True
+            return self._takes_maps
+        if suffix := os.path.splitext(name)[1]:
+            return suffix in self._rare_suffixes
+        return not name.startswith(".") and pillow.is_image(entry.path)
+
+    def read(self, folder: str) -> tuple[bytes, list[str]]:
+        """The images directly in a folder, as NUL-ended paths below the root; and its folders."""
+        images, folders = [], []
+        for entry in filesystem.scandir(os.path.join(self._root, folder)):
+            if _is_folder(entry):
+                folders.append(entry.name)
+            elif self.is_image(entry):
+                images.append(entry.name)
+        if not images:
+            return b"", sorted(folders)
+        images.sort()
+        prefix = os.path.join(folder, "")
+        names = f"\0{prefix}".join(images)
+        del images
+        return os.fsencode(f"{prefix}{names}\0"), sorted(folders)
+
+    def identity(self, folder: str) -> object:
+        if filesystem.is_remote(self._root):
+            return folder
+        status = os.stat(os.path.join(self._root, folder))
+        return status.st_dev, status.st_ino
+
+    def walk(self, folder: str, above: set[object]) -> Iterator[tuple[str, bytes]]:
+        """Follows links, but not one that leads back into a folder `above`."""
+        identity = self.identity(folder)
+        if identity in above:
+            return
+        names, folders = self.read(folder)
+        yield folder, names
+        for name in folders:
+            if not is_hidden_folder(name):
+                yield from self.walk(os.path.join(folder, name), above | {identity})
+
+
+def images_under(root: str, takes_maps: bool = False) -> list[str]:
+    """At any depth, whatever the folders mean."""
+    scanner = _Scanner(root, takes_maps)
+    names = b"".join(names for _, names in sorted(scanner.walk("", set())))
+    if not names and scanner.saw_maps:
+        return images_under(root, takes_maps=True)
+    if not names:
+        raise FileNotFoundError(errno.ENOENT, "Expected images, found none in", plain(root))
+    return [os.path.join(root, name) for name in os.fsdecode(names).split("\0")[:-1]]
+
+
+def scan_folder(root: str, takes_maps: bool = False) -> Found:
+    if filesystem.isfile(root):
+        raise ValueError(
+            f"expected a folder, but {plain(root)!r} is a file; use ImageFiles for files"
+        )
+    scanner = _Scanner(root, takes_maps)
+    loose, folders = scanner.read("")
+    classes = [name for name in folders if not is_hidden_folder(name)]
+    splits.refuse_split_classes(root, [name for name in classes if not name.endswith(".zarr")])
+    above = {scanner.identity("")}
+    by_class = [b"".join(n for _, n in sorted(scanner.walk(name, above))) for name in classes]
+    counts = [names.count(0) for names in by_class]
+
+    if not any(counts):
+        if not loose and scanner.saw_maps:
+            return scan_folder(root, takes_maps=True)
+        if not loose:
+            raise FileNotFoundError(
+                errno.ENOENT,
+                "Expected images or class folders of images, found none in",
+                plain(root),
+            )
+        return Found(loose, [], [])
+
+    if loose.count(0) > sum(counts):
+        raise ValueError(
+            f"{plain(root)} holds {loose.count(0)} images of its own, and only {sum(counts)} in "
+            f"folders such as {classes[0]!r}; pass a glob, such as '*.jpg' in that folder, for the "
+            "former, or move them away to load the folders as classes"
+        )
+    if loose:
+        warn(
+            f"{loose.count(0)} image(s) directly in {root} belong to no class and are left out; "
+            "move them into a class folder, or load them with ImageFiles"
+        )
+    if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
+        warn(f"class folders without images keep their numbers, in {root}: {listed(empty, 5)}")
+    if shifting := [name for name in folders if is_hidden_folder(name) and name < classes[-1]]:
+        warn(
+            f"class numbers differ from torchvision's, which would count {listed(shifting, 5)} in "
+            f"{root} as a class; mind this with weights that were trained through torchvision"
+        )
+    return Found(b"".join(by_class), classes, counts)

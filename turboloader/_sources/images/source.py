@@ -1,0 +1,238 @@
+"""Sources with one image in each file."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _core
+from turboloader._fields.column import Column
+from turboloader._fields.declarations import Array, Field, Fields, FieldsArgument, Mask, name_of
+from turboloader._io import filesystem
+from turboloader._io.mounts import Mounts
+from turboloader._io.paths import Path, Paths, base_for, expand, is_path
+from turboloader._sources.arrays.source import column_of_rows
+from turboloader._sources.base import SampleLocation, Source
+from turboloader._sources.images.pairing import files_in, pair_masks
+from turboloader._sources.images.scan import scan_folder
+from turboloader._util import tensors
+from turboloader._util.errors import no_such_field
+from turboloader._util.urls import plain
+
+S = TypeVar("S", bound="_ImageSource")
+
+_HINTS = {
+    "label": "; labels come from class folders, or from labels=",
+    "mask": "; masks come from ImageFiles(paths, masks=...)",
+}
+
+
+@dataclasses.dataclass
+class _Targets:
+    """Holds the labels that the user can reach and change, for a source and its other fields."""
+
+    values: Any = None
+
+    def keep(self, given: Any, labels: NDArray[Any]) -> None:
+        """Keeps the given object itself if it is indexed by position, as pandas objects are not."""
+        is_positional = isinstance(given, list | np.ndarray) or tensors.is_tensor(given)
+        self.values = given if is_positional else labels.copy()
+
+
+class _ImageSource(Source):
+    _format = "images"
+    _caches_values = False
+
+    def __init__(
+        self,
+        files: _core.FileList,
+        labels: NDArray[Any] | None,
+        fields: FieldsArgument | None,
+        masks: _core.FileList | None = None,
+    ) -> None:
+        self._files = files
+        self._labels = labels
+        self._masks = masks
+        self._targets = _Targets()
+        super().__init__(fields)
+
+    @property
+    def targets(self) -> Any:
+        """Each sample's label, or an empty list. It may be changed in place, or set."""
+        if self._labels is None:
+            return []
+        if self._targets.values is None:
+            is_classes = self._labels.dtype == np.int64 and self._labels.ndim == 1
+            self._targets.values = self._labels.tolist() if is_classes else self._labels.copy()
+        return self._targets.values
+
+    @targets.setter
+    def targets(self, given: Any) -> None:
+        if self._labels is None:
+            raise AttributeError(
+                "these images have no labels to set; use ImageFiles(paths, labels)"
+            )
+        self._targets.keep(given, _own_labels(given, self._count()))
+        self._update()
+
+    def _update(self) -> object:
+        if (values := self._targets.values) is not None:
+            labels = _own_labels(values, self._count())
+            if _content(labels) != _content(self._labels):
+                self._labels, self._built = labels, {}
+        return _content(self._labels)
+
+    def _load(self, field: Field, index: int) -> Any:
+        values, labels = self._targets.values, self._labels
+        if name_of(field) == "label" and values is not None and labels is not None:
+            now, before = np.asarray(values[index]), labels[index]
+            if not np.array_equal(now, before, equal_nan=True):
+                self._update()
+        return super()._load(field, index)
+
+    def _open(self, fields: Fields | None) -> Fields:
+        held = {"image": self._files, "label": self._labels, "mask": self._masks}
+        names = [name for name, values in held.items() if values is not None]
+        if fields is None:
+            fields = Fields.parse(names if len(names) > 1 else "image")
+        names.append("path")
+        for name in fields.names:
+            if name not in names:
+                hint = _HINTS.get(name, "")
+                raise ValueError(f"{no_such_field(name, names)}{hint}")
+        return fields
+
+    def _count(self) -> int:
+        return len(self._files)
+
+    def _locate(self, index: int, field: str | None = None) -> SampleLocation:
+        return SampleLocation(plain(os.fsdecode(self._files_of(field).path(index))))
+
+    def _files_of(self, field: str | None) -> _core.FileList:
+        return self._masks if field == "mask" and self._masks is not None else self._files
+
+    def _meaning(self, name: str) -> Field:
+        return Mask(name) if name == "mask" else super()._meaning(name)
+
+    def _holds_images(self, name: str) -> bool:
+        return name == "image"
+
+    def _stored_column(self, field: Array) -> Column:
+        if field.name == "label" and self._labels is not None:
+            return column_of_rows(self._labels)
+        if field.name == "path":
+            return Column(_core.FilePaths(self._files), "text", finish=os.fsdecode)
+        return Column(self._files_of(field.name), "bytes")
+
+    def _select(self: S, indices: range | NDArray[np.int64]) -> S:
+        self._update()
+        twin = self._twin()
+        twin._targets = _Targets()
+        twin._files = self._files.select(np.asarray(indices, np.int64))
+        twin._masks = (
+            None if self._masks is None else self._masks.select(np.asarray(indices, np.int64))
+        )
+        twin._labels = None if self._labels is None else self._labels[indices]
+        return twin
+
+
+class ImageFolder(_ImageSource):
+    """The images under `root`. Its folders are the classes, numbered as torchvision does.
+
+    A folder without class folders gives images without labels. The fields are "image", "label"
+    and "path".
+    """
+
+    __module__ = "turboloader"
+
+    def __init__(
+        self,
+        root: Path,
+        *,
+        fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
+    ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        root = self._mounts.path(os.path.expanduser(os.fsdecode(root)))
+        self.root = plain(root)
+        found = scan_folder(root)
+        self.classes: list[str] = found.classes
+        self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
+        prefix = os.fsencode(os.path.join(root, ""))
+        files = _core.FileList(base_for([root]), prefix, found.names)
+        labels = np.repeat(np.arange(len(self.classes), dtype=np.int64), found.counts)
+        super().__init__(files, labels if self.classes else None, fields)
+
+    def __repr__(self) -> str:
+        return f"<ImageFolder {self.root!r}: {len(self)} images, {len(self.classes)} classes>"
+
+
+class ImageFiles(_ImageSource):
+    """A list of image files, or those that a glob or brace range names.
+
+    `labels` is any numeric array with a row for each path, and keeps its type. pandas objects are
+    read by position. `masks` is a list with a file for each path; or a folder or a glob, in which
+    each image finds the file with its own name. With masks, `paths` may be a folder too.
+    The fields are "image", "label", "mask" and "path".
+    """
+
+    __module__ = "turboloader"
+
+    def __init__(
+        self,
+        paths: Paths,
+        labels: Any = None,
+        masks: Paths | None = None,
+        *,
+        fields: FieldsArgument | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
+    ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        by_name = is_path(masks)
+        paths, masks = map(self._mounts.paths, (paths, masks))
+        names = expand(paths) if masks is None else files_in(paths)
+        if filesystem.isdir(names[0]):
+            raise ValueError(
+                f"expected files, but {plain(names[0])!r} is a folder; use ImageFolder"
+            )
+        super().__init__(
+            _file_list(names),
+            None if labels is None else _own_labels(labels, len(names)),
+            fields,
+            None if masks is None else _file_list(pair_masks(names, masks, by_name)),
+        )
+        if self._labels is not None:
+            self._targets.keep(labels, self._labels)
+
+    def __repr__(self) -> str:
+        return f"<ImageFiles: {len(self)} images>"
+
+
+def _file_list(names: list[str]) -> _core.FileList:
+    blob = os.fsencode("\0".join([*names, ""]))
+    if blob.count(0) != len(names):
+        raise ValueError("a path holds a NUL character")
+    return _core.FileList(base_for(names), b"", blob)
+
+
+def _content(labels: NDArray[Any] | None) -> object:
+    return None if labels is None else (labels.dtype, labels.shape, labels.tobytes())
+
+
+def _own_labels(labels: Iterable[Any], count: int) -> NDArray[Any]:
+    array = np.asarray(labels)
+    if array.dtype == object:  # As from pandas, for nullable or mixed columns.
+        array = np.array(array.tolist())
+    if array.dtype.kind not in "biufc":
+        raise TypeError(
+            f"labels must be numbers, not {array.dtype}; number class names first, "
+            "for example with np.unique(names, return_inverse=True)"
+        )
+    if array.shape[:1] != (count,):
+        raise ValueError(f"expected a label for each of {count} paths, found shape {array.shape}")
+    return array.astype(array.dtype.newbyteorder("="), order="C")

@@ -1,0 +1,175 @@
+"""TFRecord files, read without TensorFlow or protobuf."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from turboloader import _core
+from turboloader._fields.column import Column
+from turboloader._fields.declarations import Array, Fields, FieldsArgument
+from turboloader._io.mounts import Mounts
+from turboloader._io.paths import Paths
+from turboloader._sources.records import tfds
+from turboloader._sources.records.base import (
+    RecordSource,
+    Shards,
+    column_of_arrays,
+    decoded,
+    encoded,
+)
+from turboloader._util.errors import DataError, bad_file, no_such_field, printable
+
+_RAW_NAME = "record"
+
+
+class NoExamples(DataError):
+    pass
+
+
+@dataclasses.dataclass
+class _Feature:
+    """What all the records that have it hold in it. A sequence's counts are of each step."""
+
+    name: str
+    is_sequence: bool
+    records: int = 0
+    least: int = 2**64
+    most: int = 0
+    kinds: dict[_core.FeatureKind, int] = dataclasses.field(default_factory=dict)  # A file of each.
+    kind_if_empty: _core.FeatureKind = _core.FeatureKind.float32
+
+    def add(self, file: int, records: int, kinds: int, least: int, most: int) -> None:
+        self.records += records
+        self.least, self.most = min(self.least, least), max(self.most, most)
+        for kind in _core.FeatureKind:
+            if kinds >> kind.value & 1:
+                self.kinds.setdefault(kind, file)
+            if kinds >> (4 + kind.value) & 1:
+                self.kind_if_empty = kind
+
+    @property
+    def kind(self) -> _core.FeatureKind:
+        return next(iter(self.kinds), self.kind_if_empty)
+
+
+class TFRecord(RecordSource):
+    """The Examples or SequenceExamples in TFRecord files: plain, GZIP or ZLIB.
+
+    Args:
+        paths: A file, folder, glob, brace range or list.
+        raw: Give each record as bytes, in the one field "record", whatever it holds.
+        fields: Names of features, and of feature lists.
+        check_crc: Check each record's checksum as it is read.
+        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
+    """
+
+    __module__ = "turboloader"
+    _format = "TFRecord"
+    _noun = "record"
+
+    def __init__(
+        self,
+        paths: Paths,
+        raw: bool = False,
+        *,
+        fields: FieldsArgument | None = None,
+        check_crc: bool = True,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
+    ) -> None:
+        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        paths = self._mounts.paths(paths)
+        self._raw = bool(raw)
+        self._check_crc = bool(check_crc)
+        self._unreadable = 0
+        found: dict[tuple[str, bool], _Feature] = {}
+
+        def add_summary(file: int, summary: bytes) -> None:
+            unreadable, features = _core.read_features(summary)
+            self._unreadable += unreadable
+            for name, is_sequence, *counts in features:
+                key = (decoded(name), is_sequence)
+                found.setdefault(key, _Feature(*key)).add(file, *counts)
+
+        self._shards = Shards(paths, "raw" if raw else "tfrecord", add_summary)
+        self._features = {
+            f"sequence/{name}" if is_sequence and (name, False) in found else name: feature
+            for (name, is_sequence), feature in sorted(
+                found.items(), key=lambda item: item[0][::-1]
+            )
+        }
+        if not (raw or self._features):
+            path = self._shards.files[0].given
+            raise NoExamples(
+                f"{printable(path)}: no record, from byte 0 on, is a sound Example with features; "
+                "if they are not corrupt, TFRecord(paths, raw=True) gives them as bytes",
+                path,
+            )
+        has_bytes = any(x.kind is _core.FeatureKind.bytes for x in self._features.values())
+        self._float_images = tfds.float_images(self._shards.files[0].absolute) if has_bytes else ()
+        super().__init__(fields)
+
+    def _open(self, fields: Fields | None) -> Fields:
+        names = [_RAW_NAME] if self._raw else list(self._features)
+        if fields is None:
+            fields = Fields.parse(_RAW_NAME) if self._raw else Fields.all_of(names)
+        for name in fields.names:
+            if name not in names:
+                raise no_such_field(name, names)
+            if not self._raw and len(kinds := self._features[name].kinds) > 1:
+                (a, first), (b, second) = [
+                    (k.name, self._shards.files[n]) for k, n in kinds.items()
+                ][:2]
+                cause = f"{name!r} is {b}, but in {first.given} it is {a}; it must be of one type"
+                raise bad_file(second.given, cause, name)
+        self._lenient = fields.by_default
+        return fields
+
+    def _stored_column(self, field: Array) -> Column:
+        records, codec = self._shards.records, self._shards.compression
+        if self._raw:
+            return Column(_core.Payloads(records, self._check_crc), "bytes", codec=codec)
+        feature = self._features[field.name]
+        kind, is_sequence = feature.kind, feature.is_sequence
+        everywhere = feature.records == self._shards.summarised - self._unreadable
+        width = feature.most if feature.least >= feature.most else None
+        is_bytes = kind is _core.FeatureKind.bytes
+        is_list = is_bytes or (is_sequence and width is None)
+        # An empty list is a list like the others, but an empty array has another shape.
+        may_be_absent = field.pad is not None or (self._lenient and is_list)
+
+        def values(form: _core.FeatureForm) -> _core.ColumnReader:
+            name = encoded(feature.name)
+            return _core.FeatureReader(
+                records, self._check_crc, name, is_sequence, kind, form, may_be_absent
+            )
+
+        if is_bytes and width == 1 and not is_sequence and (everywhere or not may_be_absent):
+            feed = self._bytes_feed(values(_core.FeatureForm.single), field)
+            return dataclasses.replace(feed, codec=codec)
+        if is_list:
+            finish: Any = functools.partial(_core.parse_feature, kind=kind, is_sequence=is_sequence)
+            return Column(values(_core.FeatureForm.message), "objects", finish=finish, codec=codec)
+        numbers = functools.partial(
+            Column,
+            kind="numbers",
+            dtype=np.dtype(kind.name),
+            codec=codec,
+            has_gaps=not everywhere or width is None,
+        )
+        if feature.most == 1 and not is_sequence and field.shape is field.pad is None:
+            return numbers(values(_core.FeatureForm.single), shape=())
+        steps = (None,) if is_sequence else ()
+        shape = (*steps, width if everywhere or not may_be_absent else None)
+        return numbers(values(_core.FeatureForm.array), shape=shape)
+
+    def _bytes_feed(self, values: _core.ColumnReader, field: Array) -> Column:
+        """Bytes that are wanted as numbers may be a serialized tensor, which has a header."""
+        if field.dtype is not None or field.shape is not None:
+            tensors = column_of_arrays(_core.SerializedTensors(values), range(self._count()))
+            if tensors is not None:
+                return tensors
+        return Column(values, "bytes", has_float_pixels=field.name in self._float_images)

@@ -1,0 +1,85 @@
+"""How we tell the user that something is wrong."""
+
+import difflib
+import importlib
+import itertools
+import os
+import sys
+import warnings
+from collections.abc import Collection
+from types import FrameType
+from typing import Any
+
+from turboloader._util.urls import plain
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class DataError(ValueError):
+    """A sample cannot be loaded. `path`, `index` and `field` say which; the message says why."""
+
+    __module__ = "turboloader"
+
+    def __init__(
+        self,
+        message: str,
+        path: str | None = None,
+        index: int | None = None,
+        field: str | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.path = plain(path) if isinstance(path, str) else path
+        self.index = index
+        self.field = field
+
+
+class FileChangedError(DataError):
+    """A file is no longer the one that the dataset was opened with. `on_error` never applies."""
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would choke on or obey: undecodable bytes and control codes."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain(text))
+
+
+def listed(names: Collection[str], most: int = 20) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return printable(", ".join(itertools.islice(names, most))) + more
+
+
+def bad_file(path: str, cause: object, field: str | None = None) -> DataError:
+    """For a fault that is met at open."""
+    return DataError(printable(f"{path}: {cause}"), path, None, field)
+
+
+def file_changed(path: str, how: str, field: str | None = None) -> FileChangedError:
+    cause = f"the file has changed since the dataset was opened ({how}); open the dataset again"
+    return FileChangedError(printable(f"{path}: {cause}"), path, None, field)
+
+
+def no_such_field(name: str, names: Collection[str], where: str = "") -> ValueError:
+    close = difflib.get_close_matches(name, names, 1)
+    guess = f" (did you mean {close[0]!r}?)" if close else ""
+    real = f"there are {listed(names, 50)}" if names else "there are none"
+    return ValueError(f"no field is named {name!r}{printable(where)}{guess}; {real}")
+
+
+def require(package: str, purpose: str) -> Any:
+    """Imports an optional package."""
+    try:
+        return importlib.import_module(package)
+    except ModuleNotFoundError as error:
+        if error.name != package:
+            raise
+        message = f"{purpose} needs the package {package}: pip install {package}"
+        raise ModuleNotFoundError(message, name=package) from None
+
+
+def warn(message: str) -> None:
+    """Warns at the line of the user's code that called us."""
+    level = 1
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(printable(message), stacklevel=level)

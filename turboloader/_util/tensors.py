@@ -1,0 +1,107 @@
+"""Between NumPy and torch, without copying, and without importing torch before it is needed."""
+
+import importlib.util
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader._util import checks
+from turboloader._util.nesting import map_leaves
+
+# How the core hands over a type that NumPy lacks. It never reaches the user.
+BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
+
+
+def choose_output(output: str | None) -> str:
+    checks.one_of("output", output, [None, "torch", "numpy"])
+    if output == "numpy":
+        return output
+    if sys.modules.get("torch") is not None or importlib.util.find_spec("torch") is not None:
+        return "torch"
+    if output == "torch":
+        raise ModuleNotFoundError("output='torch' needs the package torch", name="torch")
+    return "numpy"
+
+
+def is_numeric(dtype: np.dtype[Any]) -> bool:
+    """Whether the core has this type. It lacks long doubles."""
+    return dtype.kind in "biufc" and dtype.char not in "gG"
+
+
+def numeric_dtype(given: Any) -> np.dtype[Any]:
+    """From whatever NumPy takes for a type, or from one of torch's."""
+    name = str(given).removeprefix("torch.") if type(given).__module__ == "torch" else given
+    try:
+        if is_numeric(dtype := np.dtype(name)):
+            return dtype
+    except TypeError:
+        pass
+    raise TypeError(f"dtype must be a NumPy type of numbers, such as 'float32', not {given!r}")
+
+
+def is_tensor(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_exactly(value: object, name: str, module: str = "torch.utils.data") -> bool:
+    """Of that class of torch's, and not of a subclass, which may do anything."""
+    return type(value) is getattr(sys.modules.get(module), name, None)
+
+
+def to_numpy(tensor: Any) -> NDArray[Any]:
+    import torch
+
+    tensor = tensor.detach().cpu()
+    if tensor.dtype == torch.bfloat16:
+        return np.asarray(tensor.view(torch.int16).numpy().view(BFLOAT16))
+    return np.asarray(tensor.numpy())
+
+
+def to_float32(array: NDArray[Any]) -> NDArray[np.float32]:
+    if array.dtype == BFLOAT16:
+        return (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
+    return array.astype(np.float32)
+
+
+def to_torch(value: Any) -> Any:
+    """A tensor for a numeric array or NumPy scalar; anything else as it is."""
+    if not isinstance(value, np.ndarray | np.generic):
+        return value
+    import torch
+
+    array = np.asarray(value)
+    if array.dtype == BFLOAT16:
+        return to_torch(array.view(np.int16)).view(torch.bfloat16)
+    if not is_numeric(array.dtype):
+        return value
+    if not array.flags.writeable or any(stride < 0 for stride in array.strides):
+        array = array.copy()
+    return torch.from_numpy(array)
+
+
+def batch_to_output(batch: Any, output: str) -> Any:
+    """`to_output`, for what is most often an array from the core, which needs no checks."""
+    if output == "torch" and type(batch) is np.ndarray and batch.dtype.kind in "biuf":
+        import torch
+
+        return torch.from_numpy(batch)
+    return to_output(batch, output)
+
+
+def to_output(value: Any, output: str) -> Any:
+    return map_leaves(to_torch, value) if output == "torch" else value
+
+
+def from_torch(value: Any) -> Any:
+    return map_leaves(lambda leaf: leaf.numpy(force=True) if is_tensor(leaf) else leaf, value)
+
+
+def is_plain_on_cpu(value: Any) -> bool:
+    """Whether it is a tensor that is no more than its strided memory."""
+    import torch
+
+    is_dense = type(value) is torch.Tensor and value.layout == torch.strided
+    return is_dense and value.is_cpu and not (value.is_nested or value.is_quantized)

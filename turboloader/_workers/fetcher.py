@@ -1,0 +1,132 @@
+"""From the samples of a Python data set to its batches, as torch would make them."""
+
+import contextlib
+import copy
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch.utils.data
+
+from turboloader import _core
+from turboloader._batch.executor import BatchStats, Ticket
+from turboloader._batch.options import LoaderOptions
+from turboloader._util import generators, resource_errors
+from turboloader._util.errors import DataError, FileChangedError, printable
+from turboloader._util.seeds import derive
+from turboloader._workers.finisher import Finisher
+
+# These blame the dataset's code and not one sample's data, so `on_error` does not apply to them.
+_PROGRAMMING_ERRORS = (
+    AttributeError,
+    ImportError,
+    NameError,
+    NotImplementedError,
+    RecursionError,
+    TypeError,
+)
+
+
+def _takes_batches(dataset: Any) -> bool:
+    while type(dataset) is torch.utils.data.Subset:  # It claims to, whatever it is of.
+        dataset = dataset.dataset
+    return callable(getattr(dataset, "__getitems__", None))
+
+
+def _sample_keys(key: int, positions: Sequence[int], indices: Sequence[Any]) -> list[int]:
+    """Those of the core. An index that is no integer counts as 0."""
+    try:
+        return _core.sample_keys(key, positions, indices)
+    except TypeError:
+        return _core.sample_keys(key, positions, [0] * len(indices))
+
+
+class DatasetFetcher:
+    def __init__(self, dataset: Any, arguments: LoaderOptions) -> None:
+        self._dataset = dataset
+        self._on_error = arguments.on_error
+        self._finisher = Finisher(arguments)
+        # A batch that fails as a whole does not tell which of its samples is bad.
+        self._by_batch = (
+            _takes_batches(dataset) and arguments.is_batched and arguments.on_error == "raise"
+        )
+
+    def __call__(self, ticket: Ticket, account: BatchStats) -> Any:
+        start = time.perf_counter()
+        in_worker = torch.utils.data.get_worker_info() is not None  # There nothing else draws.
+        with contextlib.nullcontext() if in_worker else generators.preserved():
+            batch = self._make(ticket, account)
+        account.seconds["python"] = time.perf_counter() - start
+        return batch
+
+    def _make(self, ticket: Ticket, account: BatchStats) -> Any:
+        finisher = self._finisher
+        key, positions, indices = ticket
+        if self._on_error != "raise":
+            found = (
+                self._load(key, *each, account) for each in zip(positions, indices, strict=True)
+            )
+            samples = [sample for each in found for sample in each]
+            if not samples:
+                return None
+        elif self._by_batch:
+            generators.seed(derive(key, positions[0], "batch"))
+            samples = self._dataset.__getitems__(indices)
+            if finisher.transforms:
+                samples = list(map(finisher.transform, samples, _sample_keys(*ticket)))
+        else:
+            samples = self._load_all(ticket)
+        generators.seed(derive(key, positions[0], "collate"))
+        batch = finisher.collate(samples)
+        account.samples = len(indices if self._by_batch else samples)
+        return batch
+
+    def _load_all(self, ticket: Ticket) -> list[Any]:
+        dataset, transforms, samples = self._dataset, self._finisher.transforms, []
+        for index, key in zip(ticket.indices, _sample_keys(*ticket), strict=True):
+            generators.seed(key)
+            sample = dataset[index]
+            samples.append(self._finisher.transform(sample, key) if transforms else sample)
+        return samples
+
+    def _load(self, epoch_key: int, position: int, index: Any, account: BatchStats) -> list[Any]:
+        """One sample, another in its place, or none."""
+        fault = None
+        for candidate in self._candidates(epoch_key, position, index):
+            [key] = _sample_keys(epoch_key, [position], [candidate])
+            generators.seed(key)
+            try:
+                sample = self._dataset[candidate]
+            except Exception as error:  # A bad replacement is reported when its own turn comes.
+                is_misuse = isinstance(error, IndexError) and self._is_out_of_range(index)
+                if (
+                    is_misuse
+                    or isinstance(error, (*_PROGRAMMING_ERRORS, FileChangedError))
+                    or resource_errors.is_resource_error(error)
+                ):
+                    raise
+                cause = f"sample {index!r} of {type(self._dataset).__name__}: {error!r}"
+                fault = fault or DataError(printable(cause), index=index)
+            else:
+                account.tolerated += [fault] if fault else []
+                return [self._finisher.transform(sample, key)]
+        assert fault is not None
+        if self._on_error == "replace":
+            account.fatal = DataError(f"{fault}; and no good replacement was found", index=index)
+            raise copy.copy(account.fatal)
+        account.tolerated.append(fault)
+        return []
+
+    def _is_out_of_range(self, index: Any) -> bool:
+        is_sized = isinstance(index, int | np.integer) and hasattr(self._dataset, "__len__")
+        return is_sized and not -len(self._dataset) <= index < len(self._dataset)
+
+    def _candidates(self, epoch_key: int, position: int, index: Any) -> Iterator[Any]:
+        """The replacements are those that the core would try."""
+        yield index
+        if self._on_error == "replace":
+            [key], size = _sample_keys(epoch_key, [position], [index]), len(self._dataset)
+            order = _core.Permutation(size, derive(key, "replace"))
+            others = order.take(np.arange(min(size, _core.max_replacements))).tolist()
+            yield from (other for other in others if other != index)

@@ -1,0 +1,1 @@
+"""Runs the transforms that the modules above declare."""

@@ -1,0 +1,110 @@
+"""Hands an image to a user's callable, and makes sense of what comes back.
+
+On our side of a callable an image is a C,H,W NumPy array, perhaps a view of H,W,C memory.
+"""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import PIL.Image
+
+from turboloader._fields import levels
+from turboloader._util import nesting, tensors
+from turboloader._util.seeds import derive
+
+
+def is_image(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.ndim == 3
+
+
+def to_chw(value: Any) -> Any:
+    """Of a tensor, a PIL image, or an array that is H,W,C or H,W. Anything else stays as it is."""
+    if tensors.is_tensor(value):
+        return tensors.to_numpy(value)
+    if isinstance(value, PIL.Image.Image):
+        looked_up = {"P": "RGB", "1": "L"}.get(value.mode)
+        value = levels.to_array(value.convert(looked_up) if looked_up else value)
+    if isinstance(value, np.ndarray) and value.ndim in (2, 3):
+        return np.moveaxis(np.atleast_3d(value), 2, 0)
+    return value
+
+
+def _to_hwc(value: Any) -> Any:
+    return np.require(np.moveaxis(value, 0, 2), None, ["C", "W"]) if is_image(value) else value
+
+
+@dataclass
+class Call:
+    """A callable at work on one sample. It may itself call pipelines, as in `(p(x), p(x))`.
+
+    Those draw from the sample's key, so that the batch stays a function of the seed. And they give
+    C,H,W where the callable owes H,W,C, so their results are remembered, to be recognised.
+    """
+
+    key: int
+    results: list[Any] = field(default_factory=list)
+
+    def next_seed(self) -> int:
+        return derive(self.key, len(self.results))
+
+    def is_chw(self, value: Any) -> bool:
+        # By shape too, so that arithmetic on a result keeps its layout. Only a cube is ambiguous.
+        return is_image(value) and any(
+            value is result or (value.shape == result.shape and len(set(value.shape)) > 1)
+            for result in filter(is_image, self.results)
+        )
+
+
+current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
+
+
+@contextlib.contextmanager
+def calling(key: int) -> Iterator[Call]:
+    token = current_call.set(this := Call(key))
+    try:
+        yield this
+    finally:
+        current_call.reset(token)
+
+
+def call(function: Callable[[Any], Any], image: Any, key: int, output: str | None) -> Any:
+    """`output` is the type that the function gets after ToTensor, and None before it."""
+    given = tensors.to_output(image, output) if output else nesting.map_leaves(_to_hwc, image)
+    with calling(key) as this:
+        result = function(given)
+    if result is None:
+        raise TypeError(f"{function!r} returned None; it must return the image")
+
+    def take(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            # A matrix beside an image in a tuple is no image, though a matrix alone is.
+            beside = value is not result and value.ndim == 2
+            if output or beside or this.is_chw(value):
+                return value
+        return to_chw(value)
+
+    return nesting.map_leaves(take, result)
+
+
+def torchvision_part(thing: Any) -> Any:
+    """The transform of torchvision's that it is, or that it holds as a module; or else None."""
+    torch = sys.modules.get("torch")
+    is_module = torch is not None and isinstance(thing, torch.nn.Module)
+    for part in thing.modules() if is_module else [thing]:
+        if any(kind.__module__.startswith("torchvision.transforms") for kind in type(part).__mro__):
+            return part
+    return None
+
+
+def check_takes_numpy(function: Any) -> None:
+    """Given a NumPy array, torchvision's v2 steps return it untouched and say nothing."""
+    if (part := torchvision_part(function)) is not None:
+        raise TypeError(
+            f"torchvision's {type(part).__name__} cannot take the NumPy array that it would "
+            "get here; use turboloader.transforms, or put it after ToTensor() with torch output"
+        )
