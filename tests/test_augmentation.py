@@ -31,7 +31,7 @@ def jitter(name, amount):
 
 SLANT = {"degrees": twice(20), "scale": twice(1.25), "shear": (7, 7, -12, -12), "fill": 99}
 
-# With their random choices fixed, and the tolerance that docs/augmentation.md gives.
+# With their random choices fixed, and the tolerance that docs/guides/augmentation.md gives.
 FIXED = [
     *((*jitter(n, x), 0) for n in ("brightness", "contrast", "saturation") for x in (0, 0.3, 1.7)),
     *((*jitter("hue", turn), 1) for turn in (-0.5, -0.07, 0.001, 0.3)),

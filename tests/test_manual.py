@@ -33,7 +33,7 @@ from turboloader import transforms as T
 from turboloader._cli import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 CONTRIBUTING = ROOT / "CONTRIBUTING.md"
 JPEG = encode(picture((300, 260)), "JPEG")
 

@@ -40,7 +40,7 @@ def test_the_stub_declares_what_the_core_has():
 )
 def test_the_reference_lists_what_is_public(name):
     module = importlib.import_module(name)
-    sections = (ROOT / "docs/reference.md").read_text().split("\n## ")
+    sections = (ROOT / "docs/reference/index.md").read_text().split("\n## ")
     [section] = [each for each in sections if each.startswith(f"`{name}`\n")]
     rows = re.findall(r"^\| (`.*`) \| \[.*\]\((\w[\w-]*\.md)", section, re.MULTILINE)
     pages = {each: page for names, page in rows for each in re.findall(r"`(\w+)`", names)}
