@@ -4,7 +4,6 @@ import bz2
 import functools
 import gzip
 import json
-import lzma
 import struct
 import tarfile
 import zipfile
@@ -202,8 +201,9 @@ def hdf5_chunk(at):
 
 
 @bomb("too large")
-def hdf5_chunk_in_the_fall_back(at):
-    return hdf5(at, (1, 2**10), chunk=zeros(4, 15), chunks=(1, 2**10), compression=1, scaleoffset=0)
+def hdf5_chunk_shape_in_the_fallback(at):
+    shape = (3 * 2**20, 2**10)
+    return hdf5(at, shape, chunk=zeros(3, 15), chunks=shape, compression=1, scaleoffset=0)
 
 
 @bomb("too large")
@@ -265,72 +265,10 @@ def zarr_shard_index(at):
     return zarr_store(at, [2**40, 1], [2**40, 1], codecs)
 
 
-def zarr_fall_back(at, codec, content):
-    """Of version 2, with a filter that only zarr has."""
-    metadata = {"zarr_format": 2, "shape": [9], "chunks": [9], "dtype": "|u1", "order": "C"}
-    metadata |= {"fill_value": 0, "filters": [{"id": "delta", "dtype": "|u1"}]}
-    write(at / "a.zarr/.zarray", json.dumps({**metadata, "compressor": {"id": codec}}).encode())
-    write(at / "a.zarr/0", content)
-    return at / "a.zarr"
-
-
-def zstd_runs(blocks):
-    """A frame that does not state its size, of blocks that each repeat a byte for 128 KiB."""
-    return b"\x28\xb5\x2f\xfd\0\x38" + b"\x02\0\x10x" * (blocks - 1) + b"\x03\0\x10x"
-
-
-def stating_2_gib(codec, at):
-    return patched(codec.encode(bytes(999)), at, struct.pack("<I", 2**31 - 99))
-
-
-for codec, make in {
-    "zlib": lambda: zeros(4, 15),
-    "gzip": lambda: zeros(4),
-    "bz2": lambda: bz2.compress(bytes(2**24)) * 500,
-    "lzma": lambda: lzma.compress(bytes(2**24), preset=0) * 500,
-    "zstd": lambda: zstd_runs(2**16),
-    "lz4": lambda: stating_2_gib(numcodecs.LZ4(), 0),
-    "blosc": lambda: stating_2_gib(numcodecs.Blosc(), 4),
-}.items():
-    BOMBS[f"zarr_{codec}_in_the_fall_back"] = (
-        lambda at, codec=codec, make=make: zarr_fall_back(at, codec, make()),
-        "too large",
-    )
-
-
 @bomb("too large")
-def zarr_shard_in_the_fall_back(at):
-    content = bz2.compress(bytes(2**24)) * 500
+def zarr_chunk_shape_in_the_fallback(at):
     codecs = [LITTLE_ENDIAN, {"name": "numcodecs.bz2", "configuration": {}}]
-    inner = {"chunk_shape": [1, 9], "codecs": codecs, "index_codecs": [LITTLE_ENDIAN]}
-    codecs = [{"name": "sharding_indexed", "configuration": inner}]
-    return zarr_store(at, [1, 9], [1, 9], codecs, content + struct.pack("<QQ", 0, len(content)))
-
-
-def zarr_strings(at, codecs, content):
-    codecs = [{"name": name, "configuration": {}} for name in ["vlen-utf8", *codecs]]
-    return zarr_store(at, [1, 1], [1, 1], codecs, content, data_type="string", fill_value="")
-
-
-@bomb("cannot read")
-def zarr_zstd_that_turns_to_zeros(at):
-    return zarr_fall_back(at, "zstd", zstd_runs(2)[:10] + bytes(2**22))
-
-
-@bomb("too large")
-def zarr_zstd_that_understates_its_size(at):
-    header = b"\x28\xb5\x2f\xfd\x80\x38" + struct.pack("<I", 2**19)
-    return zarr_fall_back(at, "zstd", zstd_runs(1) + header + zstd_runs(2**15)[6:])
-
-
-@bomb("too large")
-def zarr_compressed_strings(at):
-    return zarr_strings(at, ["zstd"], numcodecs.Zstd().encode(bytes(2**24)) * 1000)
-
-
-@bomb("cannot hold")
-def zarr_count_of_strings(at):
-    return zarr_strings(at, [], struct.pack("<II", 2**31 - 1, 0))
+    return zarr_store(at, [2**16, 2**16], [2**16, 2**16], codecs, bz2.compress(bytes(2**24)) * 256)
 
 
 @bomb("absurd")

@@ -227,35 +227,45 @@ def test_a_string_that_is_no_unicode_is_a_bad_sample(tmp_path, dtype):
         assert read_all(tmp_path / "a.npy", on_error="skip") == ["ab", "é€", "\U0010ffff"]
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_one_of_many_shards_of_tiny_records_that_is_overwritten_gives_none_of_its_new_ones(
-    tmp_path,
-):
-    for shard in range(16):
-        os.utime(write_tfrecord(tmp_path / str(shard), [example(n=1)] * 2000), (1e9, 1e9))
-    loader = Loader(tmp_path, 64, True, fields="n", on_error="skip", output="numpy", seed=0)
-    batches = iter(loader)
-    found = [next(batches) for _ in range(100)]
-    write_tfrecord(tmp_path / "7", [example(n=2)] * 2000)
-    with pytest.raises(DataError, match="/7: the file has changed"):
-        found.extend(batches)
-    assert (set(np.concatenate(found)), list(loader.errors)) == ({1}, [])
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_file_that_is_overwritten_while_it_is_open_is_noticed_at_the_next_epoch(tmp_path, name):
+    WRITERS[name](tmp_path / "old", 1)
+    WRITERS[name](tmp_path / "new", 2)
+    os.utime(tmp_path / "old", (1e9, 1e9))
+    source = turboloader.open(tmp_path / "old")
+    source[0]
+    (tmp_path / "old").write_bytes((tmp_path / "new").read_bytes())
+    with pytest.raises(DataError, match="old: the file has changed"):
+        next(iter(Loader(source, on_error="skip")))
+
+
+@pytest.mark.parametrize("kind", ["npy", "raw", "map"])
+def test_cached_images_do_not_hide_that_an_array_file_has_changed(tmp_path, kind):
+    path = write(tmp_path / "a.npy", npy_bytes(np.ones((2, 8, 8, 3), "u1")))
+    os.utime(path, (1e9, 1e9))
+    arrays = {
+        "npy": path,
+        "raw": turboloader.Raw(path, ("u1", (8, 8, 3)), offset=128),
+        "map": np.load(path, mmap_mode="r"),
+    }
+    loader = Loader(Arrays(x=arrays[kind]), 2, fields=turboloader.Image("x"), cache_bytes=2**20)
+    assert [batch.unique().tolist() for batch in loader] == [[1]]
+    write(path, npy_bytes(np.zeros((2, 8, 8, 3), "u1")))
+    with pytest.raises(DataError, match=r"a\.npy: the file has changed"):
+        next(iter(loader))
+
+
+@pytest.mark.filterwarnings("ignore:.*fall ?back")
+def test_the_fallback_does_not_open_a_file_that_has_been_replaced(tmp_path):
+    options = {"scaleoffset": 0}
+    source = turboloader.open(write_hdf5(tmp_path / "old", options, x=[1, 2]))
+    os.replace(write_hdf5(tmp_path / "new", options, x=[3, 4]), tmp_path / "old")
+    with pytest.raises(DataError, match="old: the file has changed"):
+        source[0]
 
 
 @pytest.mark.filterwarnings("ignore:.*fall back")
-@pytest.mark.parametrize("compressor", ["zlib", "bz2"])
-def test_a_zarr_array_that_is_written_anew_in_mid_epoch_is_noticed(tmp_path, compressor):
-    options = {"chunks": (1,), "zarr_format": 2, "compressors": {"id": compressor}}
-    zarr.create_array(tmp_path / "a", data=np.ones(40, "i4"), **options)
-    batches = iter(Loader(tmp_path / "a", num_workers=0))
-    next(batches)
-    zarr.create_array(tmp_path / "a", data=np.ones(40, "f4"), overwrite=True, **options)
-    with pytest.raises(DataError, match="has changed"):
-        next(batches)
-
-
-@pytest.mark.filterwarnings("ignore:.*fall back")
-def test_a_virtual_data_set_that_loses_its_source_gives_no_fill_values(tmp_path):
+def test_a_virtual_dataset_that_loses_its_source_gives_no_fill_values(tmp_path):
     layout = h5py.VirtualLayout((4,), "i8")
     layout[:] = h5py.VirtualSource(write_hdf5(tmp_path / "part.h5", x=[1, 2, 3, 4]), "x", (4,))
     with h5py.File(tmp_path / "a.h5", "w") as file:

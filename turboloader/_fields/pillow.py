@@ -32,7 +32,6 @@ os.register_at_fork(
 
 
 def _formats() -> list[str]:
-    resource_errors.require_spare_memory()
     with _importing:
         PIL.Image.preinit()
         PIL.Image.init()

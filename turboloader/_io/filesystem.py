@@ -8,7 +8,7 @@ import functools
 import glob as local_glob
 import os
 import pathlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple, cast
 
 from turboloader import _core
@@ -140,6 +140,16 @@ class Snapshot(NamedTuple):
             raise file_changed(self.path, "it cannot be read any more") from error
         if now.fingerprint != self.fingerprint:
             raise file_changed(self.path, "its content differs")
+
+
+def check_snapshots(snapshots: Iterable[Snapshot]) -> None:
+    """Raises FileChangedError if one of the local files has changed.
+
+    Remote files are left out, since each request for one checks its version.
+    """
+    for snapshot in dict.fromkeys(snapshots):
+        if not is_remote(snapshot.path):
+            snapshot.check()
 
 
 def getsize(path: str) -> int:

@@ -67,7 +67,11 @@ class NativeExecutor(Executor):
         return self._engine(key, *self._prepare())
 
     def _prepare(self) -> tuple[list[_core.Output], _core.ReadOptions]:
-        self._recipe.source._check_unchanged()
+        try:
+            self._recipe.source._check_unchanged()
+        except DataError:  # The caches may hold samples that were read after the change.
+            self._caches.clear()
+            raise
         arguments, workers = self._arguments, self.num_workers
         access = arguments.shuffle or arguments.has_sampler  # A sampler may go anywhere.
         reading = _core.ReadOptions(
@@ -85,7 +89,6 @@ class NativeExecutor(Executor):
         return _core.Engine(columns, size, key, on_error, reading, self.num_workers, self._depth)
 
     def finish(self, makings: _core.BatchResult, account: BatchStats) -> Any:
-        self._recipe.source._watch()
         try:
             makings.raise_if_failed()
         except _core.BadSample as cause:  # Of no one sample.

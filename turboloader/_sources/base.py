@@ -165,9 +165,6 @@ class Source(abc.ABC):
         """Takes in what the user has changed, and returns a value that differs after a change."""
         return None
 
-    def _watch(self) -> None:  # noqa: B027
-        """Checks the files before each batch is delivered. It must be quick."""
-
     def _holds_images(self, name: str) -> bool:
         """Whether the bare name means `Image(name)`."""
         return False

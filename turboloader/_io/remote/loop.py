@@ -19,7 +19,7 @@ def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     """A parent's stays in the cache: a forked child must not close what they share."""
     loop = asyncio.new_event_loop()
     loop.call_soon(_core.unbind_thread)
-    with resource_errors.guarded():
+    with resource_errors.unmasked():
         threading.Thread(target=loop.run_forever, name="turboloader requests", daemon=True).start()
     return loop
 

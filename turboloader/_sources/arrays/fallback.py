@@ -9,7 +9,6 @@ import functools
 import os
 import sys
 import threading
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -25,7 +24,8 @@ _readers: set[int] = set()  # The threads that hold the lock or wait for it.
 
 @functools.lru_cache(maxsize=8)
 def _opened(opener: "Reopen") -> Any:
-    with resource_errors.guarded():  # That of `read` would raise only after the array is cached.
+    filesystem.check_snapshots(opener.files)
+    with resource_errors.unmasked():  # The one in `read` would raise after the array is cached.
         return opener.function(*opener.arguments)
 
 
@@ -64,12 +64,6 @@ class Reopen:
     def __call__(self) -> Any:
         return _opened(self)
 
-    def confirm(self) -> None:
-        """Of very many files, each call looks at only some."""
-        stride = len(self.files) // 256 + 1
-        for snapshot in self.files[time.monotonic_ns() % stride :: stride]:
-            snapshot.check()
-
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Held:
@@ -80,9 +74,6 @@ class Held:
 
     def __call__(self) -> Any:
         return self.array
-
-    def confirm(self) -> None:
-        pass
 
 
 Opener = Reopen | Held
@@ -100,14 +91,10 @@ def read(opener: Opener, name: str, shape: tuple[int, ...], where: tuple[slice, 
     _guard_forks("h5py" in sys.modules, "concurrent.futures.thread" in sys.modules)
     try:
         _readers.add(threading.get_ident())
-        with _lock:
-            try:
-                with resource_errors.guarded():
-                    values = opener()[where]
-                    _check_extent(values, name, shape, where)
-                    return values
-            finally:
-                opener.confirm()
+        with _lock, resource_errors.unmasked():
+            values = opener()[where]
+        _check_extent(values, name, shape, where)
+        return values
     except (ImportError, FileChangedError):
         raise
     except Exception as error:  # Libraries fail on damaged data in many ways.
@@ -117,7 +104,9 @@ def read(opener: Opener, name: str, shape: tuple[int, ...], where: tuple[slice, 
         what = f"cannot read {name}[{subscript}]"
         if isinstance(error, OSError) and resource_errors.is_transient(error):
             raise OSError(error.errno, f"{what}: {error.strerror}") from None
-        kind = MemoryError if isinstance(error, MemoryError) else _core.BadSample
-        raise kind(f"{what}: {error}") from None
+        if isinstance(error, MemoryError):
+            raise MemoryError(f"{what}: {error}") from None
+        filesystem.check_snapshots(opener.files)  # A file that has changed is no bad sample.
+        raise _core.BadSample(f"{what}: {error}") from None
     finally:
         _readers.discard(threading.get_ident())

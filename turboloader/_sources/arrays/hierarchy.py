@@ -16,7 +16,7 @@ from turboloader._sources.arrays import fallback, objects
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.columns import column_of
 from turboloader._sources.arrays.stored import InLibrary, StoredArray, Unfit, Unreadable
-from turboloader._sources.arrays.tables import Table
+from turboloader._sources.arrays.tables import Table, snapshots_of
 from turboloader._sources.arrays.windowing import Windowing
 from turboloader._sources.base import MAX_SAMPLE_BYTES, SampleLocation
 from turboloader._util.errors import (
@@ -153,15 +153,9 @@ def _survey(
     return arrays, unfit
 
 
-def _local_snapshots(tables: Sequence[Table]) -> list[filesystem.Snapshot]:
-    """Each request for a remote file checks its version, so those need no other check."""
-    found = (x for table in tables for array in table.arrays.values() for x in array.snapshots)
-    return [each for each in dict.fromkeys(found) if not filesystem.is_remote(each.path)]
-
-
 def _stamps(tables: Sequence[Table]) -> list[object]:
     paths = [x for table in tables for array in table.arrays.values() if (x := array.described_by)]
-    paths += [snapshot.path for snapshot in _local_snapshots(tables)]
+    paths += [each.path for each in snapshots_of(tables) if not filesystem.is_remote(each.path)]
     filesystem.look_at_once(paths, afresh=True)
     return [filesystem.isfile(path) and filesystem.version_of(path) for path in paths]
 
@@ -219,15 +213,11 @@ class HierarchySource(GridSource):
         return tables
 
     def _check_unchanged(self) -> None:
-        objects.forget_rows()
-        self._check_layouts()
-
-    def _check_layouts(self) -> None:
         """Describes the arrays again if any of their files has a new version, and compares."""
+        objects.forget_rows()
         if _stamps(self._tables) == self._stamps:
             return
-        for snapshot in _local_snapshots(self._tables):
-            snapshot.check()
+        filesystem.check_snapshots(snapshots_of(self._tables))
         try:
             tables = self._twin()._read_tables(list(self._tables[0].arrays))
         except (OSError, ValueError):

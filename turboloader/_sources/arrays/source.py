@@ -30,7 +30,7 @@ from turboloader._sources.arrays.stored import (
     span_bytes,
     variable_length,
 )
-from turboloader._sources.arrays.tables import Table
+from turboloader._sources.arrays.tables import Table, snapshots_of
 from turboloader._sources.arrays.windowing import Windowing
 from turboloader._sources.base import SampleLocation
 from turboloader._util import checks, tensors
@@ -249,6 +249,7 @@ class Arrays(GridSource):
         super().__init__(fields)
 
     def _check_unchanged(self) -> None:
+        filesystem.check_snapshots(snapshots_of(self._tables))
         for path, inode in self._inodes.items():
             if _inode_of(path) != inode:
                 raise file_changed(path, "it has been replaced or removed")

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from turboloader._fields.declarations import Array
+from turboloader._io.filesystem import Snapshot
 from turboloader._sources.arrays import cf
 from turboloader._sources.arrays.stored import StoredArray, is_string_type
 from turboloader._sources.base import SampleLocation
@@ -21,6 +22,12 @@ class Table(NamedTuple):
     place: SampleLocation
     arrays: Mapping[str, StoredArray]
     descends: Mapping[str, bool] = {}  # For each dimension with coordinates, whether they do.
+
+
+def snapshots_of(tables: Sequence[Table]) -> list[Snapshot]:
+    """Returns the snapshot of each file that the arrays are read from, once."""
+    found = (x for table in tables for array in table.arrays.values() for x in array.snapshots)
+    return list(dict.fromkeys(found))
 
 
 class UnpairedFields(DataError):

@@ -62,10 +62,6 @@ class Concat(Source):
         for part in self._parts:
             part._check_unchanged()
 
-    def _watch(self) -> None:
-        for part in self._parts:
-            part._watch()
-
     def _count(self) -> int:
         return self._starts[-1]
 

@@ -121,9 +121,6 @@ class Windows(GridSource):
     def _check_unchanged(self) -> None:
         self._source._check_unchanged()
 
-    def _watch(self) -> None:
-        self._source._watch()
-
     def _leading_shape(self, table: Table, names: list[str]) -> tuple[int, ...]:
         rank = len(self._window)
         shapes = {name: table.arrays[name].shape for name in names}

@@ -66,7 +66,7 @@ def index_shards(
         stack.callback(pool.shutdown, cancel_futures=True)
         stack.callback(progress.cancel)
         show, due = None, time.monotonic() + _QUIET_SECONDS
-        with resource_errors.guarded():
+        with resource_errors.unmasked():
             futures = [pool.submit(index, file) for file in files]
         for number, future in enumerate(futures):
             while True:

@@ -11,7 +11,7 @@ import numpy as np
 
 from turboloader._io import filesystem
 from turboloader._sources.arrays import cf, fallback
-from turboloader._sources.arrays.hdf5 import guard, matlab
+from turboloader._sources.arrays.hdf5 import matlab
 from turboloader._sources.arrays.hdf5.chunk_index import place_in_file
 from turboloader._sources.arrays.hdf5.filters import filters_of, load_plugins, native_codecs
 from turboloader._sources.arrays.stored import (
@@ -30,7 +30,6 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)  # The last is L
 
 
 def open_file(h5py: Any, path: str) -> Any:
-    resource_errors.require_spare_memory()
     if filesystem.is_remote(path):
         return h5py.File(filesystem.open(path), "r")
     try:
@@ -48,7 +47,7 @@ def open_file(h5py: Any, path: str) -> Any:
 def _require_sources(dataset: Any) -> None:
     """An unlimited virtual data set ends before a source that cannot be opened. h5py keeps that."""
     if dataset.is_virtual and None in dataset.maxshape:
-        resource_errors.require_spare_descriptor()
+        resource_errors.check_descriptors()
 
 
 def _reopen(path: str, name: str) -> Any:
@@ -58,10 +57,6 @@ def _reopen(path: str, name: str) -> Any:
     load_plugins(h5py, dataset)
     _require_sources(dataset)
     return dataset
-
-
-def _reopen_guarded(path: str, name: str) -> Any:
-    return guard.Guarded(_reopen(path, name))
 
 
 def describe(dataset: Any) -> StoredArray:
@@ -116,10 +111,6 @@ def describe(dataset: Any) -> StoredArray:
     )
     if has_path:
         array = _natively(h5py, dataset, array, path, snapshot) or array
-        if isinstance(array.storage, InLibrary | InHeap) and guard.is_needed(dataset):
-            guarded = dataclasses.replace(reopen, function=_reopen_guarded)
-            storage = dataclasses.replace(array.storage, open=guarded)
-            array = dataclasses.replace(array, storage=storage)
     if isinstance(array.storage, InLibrary) and (lacking := load_plugins(h5py, dataset)):
         raise Unreadable(
             f"needs the filter {lacking[0]}, which h5py lacks; try pip install hdf5plugin"

@@ -54,18 +54,16 @@ def opener(path: str, key: str, metadata: dict[str, Any], is_zip: bool) -> fallb
 
 def _reopen(path: str, key: str, version: int, essence: str) -> Any:
     zarr = require("zarr", "this Zarr array")
-    from turboloader._sources.arrays.zarr.guard import guarded
-
     is_zarr3 = int(zarr.__version__.partition(".")[0]) >= 3
     if filesystem.is_remote(path):
         store = remote_store(zarr, path, is_zarr3)
     else:
         store = path if os.path.isdir(path) else zarr.storage.ZipStore(path, mode="r")
     if is_zarr3:
-        return guarded(zarr.open_array(store, mode="r", path=key, zarr_format=version))
+        return zarr.open_array(store, mode="r", path=key, zarr_format=version)
     if version != 2:
         raise ValueError(f"Zarr version {version} needs zarr 3: pip install --upgrade zarr")
-    return guarded(zarr.open_array(store, mode="r", path=key))
+    return zarr.open_array(store, mode="r", path=key)
 
 
 def _named(entry: Any) -> _Codec:

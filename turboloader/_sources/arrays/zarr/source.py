@@ -5,7 +5,6 @@ import functools
 import json
 import os
 import re
-import time
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
@@ -232,13 +231,6 @@ class Zarr(HierarchySource):
         found = formats.locate(paths, "Zarr", is_zarr_object)
         roots = [_location_of(x) if is_zarr_object(x) else x for x in found]
         super().__init__(roots, groups, sample, fields)
-
-    def _watch(self) -> None:
-        """Chunks do not tell their type or shape. With many arrays, this takes 1% of the time."""
-        if not self._is_remote() and (start := time.monotonic()) >= self._built.get("due", 0):
-            self._check_layouts()
-            if len(self._stamps) > 16:
-                self._built["due"] = start + 100 * (time.monotonic() - start)
 
     @staticmethod
     @contextlib.contextmanager
