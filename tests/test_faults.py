@@ -80,7 +80,9 @@ def test_files_that_change_in_mid_epoch_are_noticed_by_the_next_epoch(name, fate
 
     # A file that is a whole image or chunk may be either one. Zarr takes a lost one for zeros.
     is_by_file = name == "image folder" or name.startswith("Zarr")
-    for batch in [] if fate == "overwritten" else found:  # Its open descriptor gives the new bytes.
+    # An open descriptor gives whatever the file now holds, and libhdf5 reads zeros past its end.
+    is_exposed = fate == "overwritten" or (fate == "truncated" and name.startswith("HDF5 fall"))
+    for batch in [] if is_exposed else found:
         right = form.is_right(batch)
         if is_by_file and fate == "replaced":
             right |= form.is_right(batch, OTHER)

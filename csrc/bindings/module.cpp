@@ -30,7 +30,7 @@ void bind_errors(py::module_& module) {
       py::set_error(py::type::handle_of(value), value);
     } catch (const FileChanged& error) {
       const py::object path = py::module_::import("os").attr("fsdecode")(py::bytes(error.path));
-      const py::object value = py::module_::import("turboloader._errors")
+      const py::object value = py::module_::import("turboloader._util.errors")
                                    .attr("file_changed")(path, readable(error.what()));
       py::set_error(py::type::handle_of(value), value);
     } catch (const std::system_error& error) {
