@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from cuda.bindings import nvrtc
-from cuda.core import CompiledPipeline, ProgramOptions
+from cuda.core import Program, ProgramOptions
 
 from turboloader import _core
 from turboloader._util import cache_folder
@@ -59,7 +59,7 @@ def compile_file(name: str, architecture: str) -> bytes:
     path = KERNELS / f"{name}.cu"
     folders = [str(SOURCE), str(KERNELS / "std")]
     options = ProgramOptions(name=path.name, arch=architecture, include_path=folders, **_OPTIONS)
-    program = CompiledPipeline(path.read_text(), "c++", options)
+    program = Program(path.read_text(), "c++", options)
     return bytes(program.compile("ptx" if is_ptx(architecture) else "cubin").code)
 
 
