@@ -110,7 +110,9 @@ void bind_result(py::module_& module) {
 
 void bind_engine(py::module_& module) {
   bind_result(module);
-  module.attr("max_replacements") = Batch::kMaxReplacements;
+  module.def(
+      "replacements", [](uint64_t size, uint64_t key) { return replacements(size, Key{key}); },
+      "dataset_size"_a, "sample_key"_a);
   module.def(
       "await_threads",
       [](double seconds) {

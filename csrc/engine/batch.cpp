@@ -1,6 +1,7 @@
 #include "engine/batch.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "base/error.h"
@@ -22,6 +23,14 @@ void check_size(Size size, std::optional<Size>& expected) {
 }
 
 }  // namespace
+
+std::vector<uint64_t> replacements(uint64_t dataset_size, Key sample_key) {
+  constexpr uint64_t kMaxReplacements = 1000;
+  std::vector<uint64_t> indices(std::min(dataset_size, kMaxReplacements));
+  std::iota(indices.begin(), indices.end(), uint64_t{0});
+  Permutation(dataset_size, sample_key.with("replace")).apply(indices.data(), indices.size());
+  return indices;
+}
 
 Batch::Batch(const BatchPlan& recipe, BatchIndices request, size_t run_length)
     : recipe_(recipe),
@@ -61,8 +70,8 @@ void Batch::fill(size_t row, Workspace& workspace, const std::atomic<bool>& canc
   if (!fault || recipe_.on_error != OnError::kReplace) return;
 
   // A bad candidate is passed over in silence: it is reported when its own turn comes.
-  const Permutation candidates(recipe_.dataset_size, sample_key(row, index).with("replace"));
-  const uint64_t tries = std::min(candidates.size(), kMaxReplacements);
+  const auto candidates = replacements(recipe_.dataset_size, sample_key(row, index));
+  const uint64_t tries = candidates.size();
   for (uint64_t i = 0; i < tries && !cancelled; ++i) {
     if (candidates[i] != index && !load(row, candidates[i], workspace)) return;
   }

@@ -54,11 +54,13 @@ struct BatchResult {
   }
 };
 
+// Returns the samples to try, in order, in place of the bad sample that has this key.
+std::vector<uint64_t> replacements(uint64_t dataset_size, Key sample_key);
+
 // A batch in the making. Its rows are cut into runs, which workers claim one at a time.
 class Batch {
  public:
   static constexpr size_t kMaxRuns = 256;
-  static constexpr uint64_t kMaxReplacements = 1000;  // That are tried for one sample.
 
   // `request` is not empty, and `recipe` outlives the batch. `run_length` may be raised.
   Batch(const BatchPlan& recipe, BatchIndices request, size_t run_length);

@@ -127,6 +127,4 @@ class DatasetFetcher:
         yield index
         if self._on_error == "replace":
             [key], size = _sample_keys(epoch_key, [position], [index]), len(self._dataset)
-            order = _core.Permutation(size, derive(key, "replace"))
-            others = order.take(np.arange(min(size, _core.max_replacements))).tolist()
-            yield from (other for other in others if other != index)
+            yield from (other for other in _core.replacements(size, key) if other != index)
