@@ -35,10 +35,10 @@ class EmulatedGpu:
         self._library = library
         self.launches = []
 
-    def aside(self):
+    def on_our_stream(self):
         return contextlib.nullcontext()
 
-    def mark(self):
+    def record_event(self):
         return types.SimpleNamespace(synchronize=lambda: None)
 
     def share(self, tensors, ready):

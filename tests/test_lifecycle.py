@@ -408,7 +408,7 @@ def test_a_forked_child_leaves_its_parents_worker_processes_alone():
 
         batches = iter(Loader(range(40), 2, num_workers=1))
         next(batches)
-        theirs = id(batches._workers._crew.parcels)
+        theirs = id(batches._workers._pool.iterator)
         if (child := os.fork()) == 0:
             rest = len(list(batches))
             gc.collect()

@@ -1,82 +1,92 @@
-"""What a pass needs of whatever makes its batches."""
+"""Defines the interface between a loader's iterator and whatever makes its batches."""
 
 import abc
 import collections
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from turboloader._fields.chunking import Chunking
-from turboloader._sampling.schedule import BatchIndices, Schedule
+from turboloader._sampling.schedule import BatchIndices, Progress, Schedule
 from turboloader._util.errors import DataError
+
+P = TypeVar("P", bound=Progress)
 
 
 @dataclasses.dataclass
 class BatchStats:
-    """Of one batch. It is filled in as the batch is made, and holds even if that fails."""
+    """The counts, times and errors of one batch. They are kept even if making the batch fails."""
 
-    samples: int = 0  # With none, there is no batch.
+    samples: int = 0  # If all samples were skipped, this is 0 and there is no batch.
     tolerated: list[DataError] = dataclasses.field(default_factory=list)
     fatal: DataError | None = None
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
-    is_pinned: bool = False  # Its tensors are copies that torch's pinning thread has made.
-    # What was copied to a GPU, by the copy's id. Reading that would wait for the training.
+    is_pinned: bool = False  # The tensors are copies that torch's pinning thread has made.
+    # This maps the id of a tensor on a GPU to its original, which can be read without waiting.
     on_host: dict[int, Any] = dataclasses.field(default_factory=dict)
 
 
-class Ticket(NamedTuple):
-    """A request as Python's workers get it, which is quick to pickle."""
+class BatchTask(NamedTuple):
+    """The indices of a batch as a worker process gets them, in a form that is quick to pickle."""
 
-    key: int  # Of the epoch.
+    key: int  # The epoch's random draws derive from it.
     positions: range
     indices: list[Any]
 
     @classmethod
-    def of(cls, schedule: Schedule, number: int) -> "Ticket | None":
-        if not isinstance(request := schedule[number], BatchIndices):
+    def of(cls, schedule: Schedule, number: int) -> "BatchTask | None":
+        if not isinstance(batch := schedule[number], BatchIndices):
             return None
-        indices, (first, *second) = request.indices, request.positions[:2].tolist()
+        indices, (first, *second) = batch.indices, batch.positions[:2].tolist()
         step = second[0] - first if second else 1
         positions = range(first, first + step * len(indices), step)
         return cls(schedule.key, positions, indices if type(indices) is list else indices.tolist())
 
 
 class Workers(abc.ABC):
-    """They make a schedule's batches in order, from the first that is not spent."""
+    """The running threads or processes of one iterator. Their results come in order."""
 
-    finishing_seconds = 0.0  # The part of the latest `wait` that was work, and not waiting.
+    finishing_seconds = 0.0  # This much of the latest `wait` was work, and not waiting.
 
     @abc.abstractmethod
     def wait(self, check_open: Callable[[], None]) -> Any:
-        """The makings of the next batch. If this raises, the batch is still to come."""
+        """Returns the result for the current batch, or None if the dataset turns out to be over.
+
+        If this raises, the batch is still to come. `check_open` raises once the loader is closed.
+        """
 
     def poll(self) -> Any:
-        """As `wait`, but None unless the batch is known to be ready."""
+        """Returns the result after the last one that was taken, but only if it is ready."""
         return None
 
     @abc.abstractmethod
     def stop(self) -> None: ...
 
 
-class Executor(abc.ABC):
-    is_native = False
-    checks_indices = False
+class Executor(abc.ABC, Generic[P]):
+    """Makes the batches of a loader, and keeps its pools and caches from epoch to epoch."""
+
     num_workers: int
+    default_workers = 0  # This is what num_workers=None means.
+    is_native = False
+    checks_indices = False  # A sampler's indices must be checked before they get here.
+    can_restart = True  # New workers can go on from any batch, and so can make a batch again.
 
     def chunking(self) -> Chunking | None:
         return None
 
     def split(self) -> dict[str, dict[str, list[str]]]:
-        """For each field of images, what the CPU does and what the GPU does."""
+        """Says, for each field of images, what the CPU does and what the GPU does."""
         return {}
 
     @abc.abstractmethod
-    def start(self, schedule: Schedule) -> Workers: ...
+    def start(self, progress: P) -> Workers:
+        """Starts workers, which begin with the current batch."""
 
     @abc.abstractmethod
-    def finish(self, makings: Any, account: BatchStats) -> Any:
-        """The batch, up to `batch_transform`. If this raises, the batch is spent."""
+    def finish(self, result: Any, stats: BatchStats) -> Any:
+        """Turns the workers' result into the batch that `batch_transform` gets, or raises."""
 
-    def close(self) -> None:  # noqa: B027
-        """Lets go of what is kept between passes."""
+    def close(self) -> None:
+        """Frees what is kept between epochs. The executor can still be used afterwards."""

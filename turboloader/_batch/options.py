@@ -1,4 +1,4 @@
-"""A loader's arguments that say how batches are made, checked."""
+"""Checks and holds those arguments of a loader that say how its batches are made."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 from turboloader import _core
 from turboloader._fields.declarations import FieldsArgument
+from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._util import checks, devices
 from turboloader._util.errors import warn
 from turboloader.transforms._base import Transform
@@ -17,26 +18,26 @@ TransformArgument: TypeAlias = Function | Mapping[str, Function | None] | None
 @dataclasses.dataclass
 class LoaderOptions:
     batch_size: int | None
-    is_batched: bool
-    drop_last: bool
-    shuffle: Any
-    has_sampler: bool
-    fields: FieldsArgument | None
-    transform: TransformArgument
-    sample_transform: Function | None
-    collate_fn: Function | None
-    output: str
-    pin_memory: bool
-    device: Any  # A torch.device; or None, for the CPU.
-    on_error: str
-    cache_bytes: int
-    max_sample_bytes: int
-    num_workers: int | None
-    timeout: float
-    prefetch_factor: int | None
-    worker_init_fn: Function | None
-    multiprocessing_context: Any
-    persistent_workers: bool
+    is_batched: bool = True
+    drop_last: bool = False
+    shuffle: Any = False
+    has_sampler: bool = False
+    fields: FieldsArgument | None = None
+    transform: TransformArgument = None
+    sample_transform: Function | None = None
+    collate_fn: Function | None = None
+    output: str = "numpy"
+    pin_memory: bool = False
+    device: Any = None  # It is a torch.device, or None for the CPU.
+    on_error: str = "raise"
+    cache_bytes: int = 0
+    max_sample_bytes: int = MAX_SAMPLE_BYTES
+    num_workers: int | None = None
+    timeout: float = 0
+    prefetch_factor: int | None = None
+    worker_init_fn: Function | None = None
+    multiprocessing_context: Any = None
+    persistent_workers: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.timeout, int | float) and self.timeout >= 0):
@@ -65,7 +66,7 @@ class LoaderOptions:
         return self.pin_memory or devices.is_cuda(self.device)
 
     def check_no_processes_needed(self) -> None:
-        """As torch does, for a loader without workers."""
+        """Refuses the options that make no sense without worker processes, as torch does."""
         for name in ("prefetch_factor", "persistent_workers", "multiprocessing_context"):
             if getattr(self, name):
                 raise ValueError(f"{name} needs worker processes; pass num_workers=1 or more")
@@ -74,7 +75,7 @@ class LoaderOptions:
 def checked_batch_size(
     batch_size: Any, shuffle: object, sampler: object, batch_sampler: object, drop_last: bool
 ) -> int | None:
-    """None if there is a `batch_sampler`, as in torch."""
+    """Checks the arguments that form batches. With a `batch_sampler` the size is None."""
     checks.one_of("shuffle", shuffle, [False, True, "chunks", None])
     for name, given in (("sampler", sampler), ("batch_sampler", batch_sampler)):
         if given is not None and not isinstance(given, Iterable):
@@ -91,7 +92,7 @@ def checked_batch_size(
         return None
     try:
         return checks.integer("batch_size", batch_size, 1)
-    except TypeError as error:  # torch's is a ValueError.
+    except TypeError as error:  # torch raises a ValueError here.
         raise ValueError(*error.args) from None
 
 

@@ -32,7 +32,7 @@ def _run(arguments: argparse.Namespace) -> None:
     sweep, bar = Sweep(found.source, images), Bar("indexing", total)
     with bar.shown():
         errors = list(sweep.faults(bar))
-    notes = sweep.executor.notes
+    notes = sweep.executor.jpeg_index
     print(
         f"{total:,} samples: {notes.kept if notes else 0:,} images indexed now, "
         f"{sweep.indexed_before:,} samples before, {len(errors):,} bad"

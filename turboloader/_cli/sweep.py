@@ -8,10 +8,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.text import Text
 
-from turboloader import DataError, Loader, transforms
+from turboloader import DataError, transforms
 from turboloader._cli.survey import FieldSummary
-from turboloader._native.executor import NativeExecutor
-from turboloader._sampling.schedule import BatchIndices
+from turboloader._loader.validation import Validation
 from turboloader._sources.base import MAX_SAMPLE_BYTES, Source
 
 _BATCH_BYTES = 2**24
@@ -59,35 +58,19 @@ class Sweep:
         images = [column.name for column in columns if column.is_image]
         sample_bytes = sum(2**16 if column.is_image else column.bytes for column in columns)
         # Whether an image is bad does not depend on the crop, and the least one indexes a JPEG.
-        self._loader = Loader(
+        self._validation = Validation(
             source,
             min(max(_BATCH_BYTES // max(sample_bytes, 1), 1), 1024),
-            collate_fn=list,
             fields=[column.field if column.is_image else column.name for column in columns],
             transform=dict.fromkeys(images, transforms.CenterCrop(1)) or None,
-            on_error="skip",
-            output="numpy",
-            seed=0,
-            distributed=False,
             max_sample_bytes=max_sample_bytes,
         )
-        executor = self._loader._data.executor()
-        assert isinstance(executor, NativeExecutor)
-        self.executor = executor
+        self.executor = self._validation.executor
         self.indexed_before = 0
 
     def faults(self, bar: Bar) -> Iterator[DataError]:
         """All of them, in order. A loader lists only its first thousand."""
-        _, schedule = self._loader._epochs.claim_schedule(checks_indices=True)
-        workers = self.executor.start(schedule)
-        try:
-            while isinstance(request := schedule[schedule.spent], BatchIndices):
-                result = workers.wait(lambda: None)
-                result.raise_if_failed()
-                schedule.spent += 1
-                schedule.forget_spent()
-                self.indexed_before += result.costs.counts["indexed_samples"]
-                yield from map(self.executor.assembly.error, result.faults)
-                bar.advance(len(request.indices))
-        finally:
-            workers.stop()
+        for batch in self._validation:
+            self.indexed_before += batch.indexed_samples
+            yield from batch.errors
+            bar.advance(batch.samples)

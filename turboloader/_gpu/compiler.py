@@ -1,4 +1,4 @@
-"""From the kernels' source to machine code, by NVRTC or from the cache folder."""
+"""Compiles the kernels with NVRTC, and keeps their machine code in the cache folder."""
 
 import contextlib
 import functools
@@ -27,7 +27,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 @functools.cache
 def _identity() -> bytes:
-    """Of all that the code depends on, but the architecture."""
+    """Hashes everything that the machine code depends on, except the architecture."""
     files = sorted(path for path in SOURCE.rglob("*") if path.is_file())
     facts = repr((_OPTIONS, nvrtc.nvrtcVersion())).encode()
     return hashlib.sha256(b"\0".join([facts, *map(Path.read_bytes, files)])).digest()
@@ -64,23 +64,23 @@ def compile_file(name: str, architecture: str) -> bytes:
 
 
 def machine_code(name: str, architecture: str) -> bytes:
-    """The driver trusts what it is given, so a stored file must pass its checksum."""
+    """Returns cached or new code. The driver trusts it, so cached code must pass a checksum."""
     if not (folder := os.fsdecode(cache_folder.cache_folder())):
         return compile_file(name, architecture)
-    subject = _identity() + f"{name} {architecture}".encode()
-    path = Path(folder, cache_folder.KERNEL_FOLDER, hashlib.sha256(subject).hexdigest()[:16])
+    cache_key = _identity() + f"{name} {architecture}".encode()
+    path = Path(folder, cache_folder.KERNEL_FOLDER, hashlib.sha256(cache_key).hexdigest()[:16])
 
-    def sealed(code: bytes) -> bytes:
-        return hashlib.sha256(subject + code).digest() + code
+    def with_checksum(code: bytes) -> bytes:
+        return hashlib.sha256(cache_key + code).digest() + code
 
     with contextlib.suppress(OSError):
         stored = path.read_bytes() if path.is_file() else b""
-        if stored == sealed(stored[_CHECKSUM_BYTES:]):
+        if stored == with_checksum(stored[_CHECKSUM_BYTES:]):
             return stored[_CHECKSUM_BYTES:]
     code = compile_file(name, architecture)
     with contextlib.suppress(OSError):  # A folder that cannot be written only costs time.
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as own:
-            (draft := Path(own, path.name)).write_bytes(sealed(code))
+            (draft := Path(own, path.name)).write_bytes(with_checksum(code))
             draft.replace(path)
     return code

@@ -1,4 +1,4 @@
-"""One GPU: our stream on it, and our kernels. torch owns the stream and all memory."""
+"""Holds our stream and our kernels on one GPU. torch owns the stream and all memory."""
 
 import concurrent.futures
 import contextlib
@@ -19,20 +19,20 @@ class Gpu:
         self._kernels: dict[str, Any] = {}
 
     @contextlib.contextmanager
-    def aside(self) -> Iterator[None]:
-        """Within this, torch's work goes to our stream."""
+    def on_our_stream(self) -> Iterator[None]:
+        """Sends torch's work to our stream within the block."""
         # The stream's context alone would also touch the current GPU, and start CUDA on it.
         with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
             yield
 
-    def mark(self) -> Any:
-        """An event on the current stream. Waiting for it takes no CPU."""
+    def record_event(self) -> Any:
+        """Records an event on the current stream. Waiting for it takes no CPU."""
         event: Any = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
         event.record(torch.cuda.current_stream(self.device))
         return event
 
     def share(self, tensors: Iterable[torch.Tensor], ready: Any) -> None:
-        """Makes tensors from our stream safe on the current one, to read and to let go of."""
+        """Makes tensors from our stream safe to read, and to free, on the current stream."""
         stream = torch.cuda.current_stream(self.device)
         stream.wait_event(ready)
         for tensor in tensors:
@@ -54,7 +54,7 @@ class Gpu:
     def launch(
         self, file: str, name: str, blocks: int, threads: int, *arguments: np.generic
     ) -> None:
-        """On our stream. The arguments have NumPy's types, since Python's would go as 64 bits."""
+        """Launches a kernel on our stream. Arguments need NumPy's types, which have a size."""
         core = self._core
         if name not in self._kernels:
             self._kernels[name] = self._files[file].get_kernel(name)
@@ -76,5 +76,5 @@ _by_index = functools.cache(Gpu)
 
 
 def gpu_of(device: torch.device) -> Gpu:
-    """Without an index, it is the current one."""
+    """Returns the GPU of a device, which is the current one if the device has no index."""
     return _by_index(torch.cuda.current_device() if device.index is None else device.index)

@@ -1,7 +1,7 @@
-"""Pinned memory for the core to fill.
+"""Gives the core pinned memory to fill.
 
 torch's allocator is the pool. It records an event with every copy out of a tensor of its own, and
-reuses the memory only when those are past. So that also guards the user's `non_blocking` copies,
+reuses the memory only when those have passed. That also guards the user's `non_blocking` copies,
 provided that the batch is a view of such a tensor, and not just of the same addresses.
 """
 
@@ -39,9 +39,9 @@ class PinnedMemory:
         return array
 
     def pin(self, value: Any) -> Any:
-        """A tensor's values in pinned memory. Only those that the core put there are not copied.
+        """Returns a tensor in pinned memory. It is a copy, unless the core has filled that memory.
 
-        A tensor that is pinned already may be a buffer that its owner is about to fill again.
+        Any other tensor that is pinned already may be a buffer that its owner is about to fill again.
         """
         if not tensors.is_plain_on_cpu(value):
             return value.pin_memory() if hasattr(value, "pin_memory") else value

@@ -1,13 +1,13 @@
-"""What `Loader.stats()` gives: a dict that, printed, says what limits the loading."""
+"""Builds the result of `Loader.stats()`, a dict that says what limits the loading when printed."""
 
 from typing import Any
 
-_LITTLE = 0.05  # Of the loop's time.
+_LITTLE = 0.05  # Loading that takes less than this share of the loop's time is no limit.
 _NAMES = {"read": "reading", "decode": "decoding", "transform": "transforming", "python": "Python"}
 
 
 def find_limit(totals: dict[str, Any]) -> str | None:
-    """The stage that takes most, unless the loop hardly waits."""
+    """Returns the stage that takes the most time, or None if the loop hardly waits."""
     stages, waited = totals["stage_seconds"], totals["wait_seconds"]
     if (
         not totals["samples"]

@@ -1,4 +1,4 @@
-"""Tells one data set from another, for saved states. So these names must never change."""
+"""Tells one dataset from another. Saved states hold the digest, so it must never change."""
 
 import bisect
 import hashlib
@@ -15,7 +15,7 @@ _NAMED_SAMPLES = 64
 
 
 def digest(dataset: Any, size: int | None) -> str:
-    """Of the names of some samples; or, without a size, of the class."""
+    """Hashes the names of some samples, or the name of the class if there is no size."""
     names = [type(dataset).__name__]
     if size:
         count = min(size, _NAMED_SAMPLES)
@@ -28,7 +28,7 @@ def _is_integer(index: Any) -> bool:
 
 
 def name_sample(dataset: Any, index: int) -> str:
-    """Without reading it, and alike wherever the data is moved."""
+    """Names a sample without reading it. The name stays the same if the data is moved."""
     if is_exactly(dataset, "Subset") and _is_integer(dataset.indices[index]):
         return name_sample(dataset.dataset, int(dataset.indices[index]))
     if is_exactly(dataset, "ConcatDataset"):

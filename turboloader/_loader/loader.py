@@ -1,5 +1,6 @@
-"""The loader: takes its arguments, and holds what outlives a pass."""
+"""Defines `Loader`, which checks its arguments and holds what outlives an epoch."""
 
+import copy
 import dataclasses
 import functools
 import os
@@ -12,12 +13,12 @@ import PIL.Image
 
 from turboloader._batch.options import LoaderOptions, TransformArgument, checked_batch_size
 from turboloader._fields.declarations import FieldsArgument
-from turboloader._loader import advice, mixing_checks
-from turboloader._loader.data import Data
-from turboloader._loader.iterator import IndexedIterator, IterableIterator, LoaderIterator, Owner
+from turboloader._loader import advice
+from turboloader._loader.iterator import LoaderIterator
 from turboloader._loader.loader_stats import LoaderStats
+from turboloader._loader.plan import LoaderPlan
 from turboloader._sampling import frameworks
-from turboloader._sampling.epochs import Epochs
+from turboloader._sampling.epochs import Batching, Epochs
 from turboloader._sampling.ranks import Sharding
 from turboloader._sampling.samplers import BatchSampler, Sampler
 from turboloader._sampling.seeding import Seeding
@@ -33,7 +34,7 @@ V = TypeVar("V")
 
 @dataclasses.dataclass
 class _Argument(Generic[V]):
-    """An argument as an attribute. As in torch, some may be set between passes."""
+    """Exposes an argument as an attribute. As in torch, some may be set between epochs."""
 
     is_fixed: bool = False
 
@@ -41,16 +42,16 @@ class _Argument(Generic[V]):
         self._name = name
 
     def __get__(self, loader: "Loader | None", owner: type | None = None) -> V:
-        return cast(V, self if loader is None else getattr(loader._data.arguments, self._name))
+        return cast(V, self if loader is None else getattr(loader._plan.options, self._name))
 
     def __set__(self, loader: "Loader", value: V) -> None:
         if self.is_fixed:
             raise AttributeError(f"{self._name} cannot be changed; build another Loader")
-        loader._data.change(**{self._name: value})
+        loader._plan.change(**{self._name: value})
 
 
 def _holds_source(dataset: Any) -> bool:
-    """A source gives images as H,W,C by itself, and as C,H,W through a `Loader`."""
+    """Looks for a source, which gives images as H,W,C by itself but as C,H,W in a `Loader`."""
     if tensors.is_exactly(dataset, "ConcatDataset"):
         return any(map(_holds_source, dataset.datasets))
     if tensors.is_exactly(dataset, "Subset"):
@@ -59,46 +60,62 @@ def _holds_source(dataset: Any) -> bool:
 
 
 class Loader:
-    """Iterates over a data set in batches, which native threads read, decode and transform.
+    """Iterates over a dataset in batches, which native threads read, decode and transform.
 
-    The arguments up to `drop_last`, and from `timeout` on, are those of torch's `DataLoader`.
+    It can stand in for torch's `DataLoader`, whose arguments are those up to `drop_last` and from
+    `timeout` on. Each `for` loop over it is a new epoch.
 
     Args:
-        dataset: A folder, file, glob, brace range or list of paths; a source; or a torch data set.
-        batch_size: Samples in a batch. None gives single samples.
-        shuffle: True: a new uniform order in every epoch. "chunks": the stored chunks in random
-            order, mixed in a window, for data whose compressed chunks hold many samples.
-        sampler: Indices to follow in place of our own order.
-        batch_sampler: Lists of indices to follow, one for each batch.
-        num_workers: Native threads. None: one for each usable CPU. 0: the calling thread.
-            For a data set that runs in Python: processes, and None is 0.
-        collate_fn: Makes the batch from the list of transformed samples.
-        pin_memory: Give batches in pinned memory, where there is a GPU.
-        drop_last: Leave out a last batch that is short.
-        fields: The form of a batch: one field, a list for a tuple, or a dict.
-        transform: A pipeline for all image and mask fields, or `{field: pipeline or callable}`.
-        sample_transform: `fn(sample, rng)` on NumPy values, after `transform`.
-        batch_transform: `fn(batch)`, last of all, such as `T.MixUp(num_classes=1000)`.
-        seed: Decides order and augmentation. None draws one at first use, from `generator` or
-            else from torch.
-        distributed: True: shard among the ranks of torch.distributed, or RANK and WORLD_SIZE.
-        rank, world_size: Shard explicitly.
-        tail: Where samples do not divide by ranks: "pad" repeats a few, "drop" leaves a few out,
-            and "exact" gives each once, so that ranks may differ by a batch.
+        dataset: A folder, file, glob, brace range or list of paths; a source; or a torch dataset.
+        batch_size: The number of samples in a batch. None gives single samples.
+        shuffle: True gives a new order in every epoch. "chunks" shuffles the stored chunks and
+            mixes neighbouring ones, which suits data whose compressed chunks hold many samples.
+        sampler: An iterable of indices, which replaces the loader's own order.
+        batch_sampler: An iterable of lists of indices, one for each batch.
+        num_workers: The number of native threads. None starts one for each usable CPU, and 0 uses
+            the calling thread. For a Python dataset it counts processes, and None means 0.
+        collate_fn: A function that makes the batch from the list of transformed samples.
+        pin_memory: If true, batches come in pinned memory where there is a GPU.
+        drop_last: If true, a last batch that is short is left out.
+        fields: What a batch holds: one field, a list of them for a tuple, or a dict.
+        transform: One pipeline for all images and masks, or `{field: pipeline or callable}`.
+        sample_transform: A function `fn(sample, rng)`, which gets NumPy values after `transform`.
+        batch_transform: A function `fn(batch)` that runs last, such as `T.MixUp(num_classes=10)`.
+        seed: It decides the order and the augmentation. None draws one at first use.
+        distributed: If true, the dataset is sharded among the ranks of torch.distributed, or by
+            the variables RANK and WORLD_SIZE.
+        rank: The rank to shard for, if it is not that of the process. It needs `world_size`.
+        world_size: The number of ranks that go with `rank`.
+        tail: If the samples do not divide among the ranks, "pad" repeats a few, "drop" leaves a
+            few out, and "exact" gives each once, so that ranks may differ by a batch.
         device: Where batches arrive. With "cuda", the GPU also decodes and transforms images.
-        output: "torch" or "numpy". None: torch where it is installed.
+        output: "torch" or "numpy". None means torch if that is installed.
         on_error: What to do about a bad sample: "raise", "skip" it, or "replace" it by another.
-        cache_bytes: Memory for decoded samples, held as before the first random step or callable.
-        max_sample_bytes: A sample or chunk that would decode to more is refused as bad.
-        timeout: Seconds to wait for a batch before raising RuntimeError. 0: no limit.
-        prefetch_factor: Batches to prepare ahead, in all: the workers share every batch.
-            For worker processes: for each, as in torch.
-        worker_init_fn, multiprocessing_context, persistent_workers: For worker processes.
-        pin_memory_device, in_order: Accepted, and without effect: order always holds.
+        cache_bytes: The memory for caching samples, as of the first random step or callable.
+        max_sample_bytes: A sample or chunk that would decode to more bytes is refused as bad.
+        timeout: The seconds to wait for a batch before raising RuntimeError. 0 sets no limit.
+        generator: The torch generator that the seed is drawn from, in place of the global one.
+        prefetch_factor: The number of batches to prepare ahead. Threads share every batch, so it
+            counts for all of them together. For processes it counts for each, as in torch.
+        worker_init_fn: A function that each worker process calls with its number as it starts.
+        multiprocessing_context: How worker processes are started, such as "spawn".
+        persistent_workers: If true, worker processes are kept from one epoch to the next.
+        pin_memory_device: It is accepted as in torch, and has no effect.
+        in_order: It is accepted as in torch, and has no effect: batches always come in order.
+
+    Example:
+        ```python
+        import numpy as np
+        from turboloader import Arrays, Loader
+
+        dataset = Arrays(x=np.zeros((100, 8), "float32"), y=np.arange(100))
+        for x, y in Loader(dataset, batch_size=32, shuffle=True, fields=["x", "y"]):
+            print(x.shape, y.shape)
+        ```
     """
 
     __module__ = "turboloader"
-    __class_getitem__: Any = classmethod(types.GenericAlias)  # As in DataLoader[Batch].
+    __class_getitem__: Any = classmethod(types.GenericAlias)  # It allows Loader[Batch].
 
     batch_size = _Argument[int | None](is_fixed=True)
     drop_last = _Argument[bool](is_fixed=True)
@@ -146,14 +163,14 @@ class Loader:
         pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
-        followed = sampler if batch_sampler is None else batch_sampler
+        user_sampler = sampler if batch_sampler is None else batch_sampler
         output_type = tensors.choose_output(output)
-        arguments = LoaderOptions(
+        options = LoaderOptions(
             batch_size=checked_batch_size(batch_size, shuffle, sampler, batch_sampler, drop_last),
             is_batched=batch_size is not None,
             drop_last=bool(drop_last),
             shuffle=shuffle,
-            has_sampler=followed is not None,
+            has_sampler=user_sampler is not None,
             fields=fields,
             transform=transform,
             sample_transform=sample_transform,
@@ -171,130 +188,123 @@ class Loader:
             multiprocessing_context=multiprocessing_context,
             persistent_workers=persistent_workers,
         )
-        self._batch_transform = batch_transforms.prepare(batch_transform)
+        batch_transform = batch_transforms.prepare(batch_transform)
         sharding = Sharding(distributed, rank, world_size, tail, bool(shuffle))
-        if followed is not None and (sharding.is_on or tail != "pad"):
+        if user_sampler is not None and (sharding.is_on or tail != "pad"):
             raise ValueError(
                 "a sampler decides what each rank gets, so it cannot go with distributed=True, "
                 "rank or tail; drop either"
             )
-        if arguments.output == "torch":
-            import torch  # noqa: F401  (so that the seed is torch's, whatever the import order)
-        self._data = data = Data(dataset, arguments)
-        if data.is_stream and sharding.is_on:
+        if options.output == "torch":
+            import torch  # noqa: F401  (The seed is then torch's, whatever the import order.)
+        self._plan = plan = LoaderPlan(dataset, options, batch_transform)
+        if plan.is_iterable and sharding.is_on:
             raise ValueError(
-                "an iterable data set has no indices to shard by; have it split itself among the "
+                "an iterable dataset has no indices to shard by; have it split itself among the "
                 "ranks, and leave out distributed"
             )
-        data.maker()  # This refuses now what could not be loaded.
-        mixing_checks.check(self._batch_transform, data)
-
-        size = None if batch_sampler is not None else arguments.batch_size or 1
+        size = None if batch_sampler is not None else options.batch_size or 1
         self._epochs = Epochs(
-            data,
+            plan,
+            Batching(shuffle, size or 1, options.drop_last),
             sharding,
-            None if followed is None else UserSampler(followed, size, arguments.drop_last),
-            Seeding(seed, generator, sharding, data.size() if sharding.is_on else None),
+            None if user_sampler is None else UserSampler(user_sampler, size, options.drop_last),
+            Seeding(seed, generator, sharding, plan.size() if sharding.is_on else None),
         )
         self._sampler: Any = Sampler(self._epochs) if sampler is None else sampler
         self._batches: Any = batch_sampler
         if size is not None:
-            self._batches = BatchSampler(self._sampler, size, arguments.drop_last)
+            self._batches = BatchSampler(self._sampler, size, options.drop_last)
         self._generator = generator
         self.pin_memory_device, self.in_order = pin_memory_device, in_order
-        self._ledger = LoaderStats(on_error)
-        self._passes: weakref.WeakSet[LoaderIterator] = weakref.WeakSet()
+        self._stats = LoaderStats(on_error)
+        self._iterators: weakref.WeakSet[LoaderIterator] = weakref.WeakSet()
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """`isinstance` reads this, which is the only sign that Accelerate prepares a loader."""
+        # `isinstance` reads this, which is the only sign that Accelerate is preparing a loader.
         if frameworks.is_preparing(frameworks.calling_module()):
             self._epochs.is_prepared = True
         return type(self)
 
     @property
     def dataset(self) -> Any:
-        """The given data set, or the source that a path was opened as."""
+        """The given dataset, or the source that a path was opened as."""
         frameworks.refuse_rebuilding(frameworks.calling_module(), self._does_more_than_torch())
-        return self._data.dataset
+        return self._plan.dataset
 
     @property
     def num_workers(self) -> int:
-        return self._data.maker().num_workers
+        """The number of threads or processes that make batches. It can be set between epochs."""
+        return self._plan.num_workers
 
     @num_workers.setter
     def num_workers(self, count: int | None) -> None:
-        self._data.change(num_workers=count)
+        self._plan.change(num_workers=count)
 
     @property
     def transform(self) -> TransformArgument:
-        """It can be set, as for progressive resizing. A pass under way keeps its own."""
-        return self._data.arguments.transform
+        """The transform. It can be set, as for progressive resizing, for the next epoch on."""
+        return self._plan.options.transform
 
     @transform.setter
     def transform(self, transform: TransformArgument) -> None:
-        if self.transform is None and transform is not None and self._data.has_own_transform():
-            raise ValueError(
-                "the data set has a transform of its own, which this one would follow and not "
-                "replace; set that one, as in dataset.transform = ..."
-            )
-        check = functools.partial(mixing_checks.check, self._batch_transform, self._data)
-        self._data.change_checked(check, transform=transform)
+        self._plan.change_transform(transform)
 
     @property
     def sampler(self) -> Any:
-        """The given sampler, or our own order, which has `set_epoch`."""
+        """The given sampler, or else the loader's own order, which has `set_epoch`."""
         return self._sampler
 
     @property
     def batch_sampler(self) -> Any:
-        return self._batches if self._data.arguments.is_batched else None
+        """The indices of each batch, or None if the loader gives single samples."""
+        return self._batches if self._plan.options.is_batched else None
 
     @property
     def generator(self) -> Any:
-        """Only the seed was taken from it."""
+        """The given generator. The loader draws only its seed from it."""
         return self._generator
 
     @property
     def seed(self) -> int:
-        """Without a given seed, reading this draws one, as the first batch would."""
+        """The seed. If none was given, reading this draws one, as the first batch would."""
         return self._epochs.seeding.seed
 
     @property
     def errors(self) -> list[DataError]:
-        """The first 1,000 bad samples met. `stats()` counts them all."""
-        return self._ledger.errors
+        """The errors of the first 1,000 bad samples. `stats()` counts them all."""
+        return self._stats.errors
 
     def __len__(self) -> int:
-        """This rank's batches in a whole epoch."""
-        return len(self._batches if self._data.stream is None else self._data.stream)
+        """Returns the number of batches that this rank gets in a whole epoch."""
+        iterable = self._epochs.iterable
+        return len(self._batches) if iterable is None else iterable.count_batches()
 
     def __iter__(self) -> Iterator[Any]:
-        """A new pass. It claims its epoch, and starts work, when its first batch is asked for."""
+        """Returns an iterator, which starts a new epoch when its first batch is asked for."""
         self._epochs.check_sharded(frameworks.calling_module())
-        stream = self._data.stream
-        owner = Owner(self._data, self._epochs, self._ledger, self._batch_transform, self.__len__)
-        new = IndexedIterator(owner) if stream is None else IterableIterator(owner, stream)
-        self._passes.add(new)
-        return new
+        iterator = LoaderIterator(self._plan, self._epochs, self._stats, self.__len__)
+        self._iterators.add(iterator)
+        return iterator
 
     def set_epoch(self, epoch: int) -> None:
-        """Picks the next pass's epoch. Without this, each pass takes the one after the last."""
+        """Chooses the epoch of the next loop. By default it is the one after the last loop's."""
         self._epochs.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """Says where the training loop stands, by the batches delivered. It is fit for JSON."""
+        """Returns the position after the last batch delivered, as a dict that JSON can hold."""
         return self._epochs.state_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Has the next pass go on from there, with any world size, batch size or workers."""
+        """Makes the next loop resume from a state, with any world size, batch size or workers."""
         self._epochs.load_state_dict(state_dict)
 
     def stats(self) -> dict[str, Any]:
-        """Counts and times of the batches delivered so far. Print it to see what limits them."""
-        data = self._data
-        stats = advice.Stats(native=data.maker().is_native, **self._ledger.snapshot())
-        stats["split"] = {} if data.is_stream else data.executor().split()
+        """Returns counts and times of the batches so far. Print it to see what limits them."""
+        summary = self._plan.summary
+        stats = advice.Stats(native=summary.is_native, **self._stats.snapshot())
+        stats["split"] = copy.deepcopy(summary.split)
         stats["limit"] = advice.find_limit(stats)
         stats["advice"] = advice.advise(
             stats, self.num_workers, default_workers(), devices.is_cuda(self.device)
@@ -304,34 +314,28 @@ class Loader:
     def preview(
         self, path: str | os.PathLike[str] | None = None, *, count: int = 16
     ) -> "PIL.Image.Image":
-        """A labelled grid of `count` augmented samples, which is also saved if there is a `path`.
+        """Draws a labelled grid of `count` augmented samples, and saves it if there is a `path`.
 
         Normalisation is undone and masks are overlaid. It leaves the epoch and `stats()` alone.
         """
         from turboloader._loader.preview import preview
 
-        return preview(
-            functools.partial(Loader, seed=self.seed, distributed=False),
-            self._data,
-            self._batch_transform,
-            path,
-            count,
-        )
+        return preview(functools.partial(Loader, seed=self.seed), self._plan, path, count)
 
     def close(self) -> None:
-        """Ends the passes under way and frees what is pooled. Delivered batches stay valid."""
-        for live in list(self._passes):
-            live.close()
-        self._data.close()
+        """Stops all running iterators and frees pooled memory. Delivered batches stay valid."""
+        for iterator in list(self._iterators):
+            iterator.close()
+        self._plan.close()
 
     def _does_more_than_torch(self) -> bool:
-        """Whether a `DataLoader` with the same dataset and attributes would give other batches."""
-        given = self._data.arguments
+        """Says whether a `DataLoader` with the same attributes would give other batches."""
+        given = self._plan.options
         extras = (given.fields, given.transform, given.sample_transform, given.device)
         return (
-            any(each is not None for each in (*extras, self._batch_transform))
+            any(each is not None for each in (*extras, self._plan.batch_transform))
             or (given.on_error, given.output) != ("raise", "torch")
-            or _holds_source(self._data.dataset)
+            or _holds_source(self._plan.dataset)
         )
 
     def __enter__(self) -> "Loader":
@@ -341,7 +345,7 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_passes"}
+        return {name: value for name, value in vars(self).items() if name != "_iterators"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _passes=weakref.WeakSet())
+        vars(self).update(state, _iterators=weakref.WeakSet())

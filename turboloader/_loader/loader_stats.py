@@ -1,4 +1,4 @@
-"""What a loader has delivered, what that cost, and what went wrong."""
+"""Adds up what a loader has delivered, what that cost, and which samples were bad."""
 
 import copy
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from turboloader._batch.executor import BatchStats
 from turboloader._util.errors import DataError, warn
 
 _MAX_LISTED = 1000
-_WARNINGS_PER_PASS = 5
+_WARNINGS_PER_EPOCH = 5
 
 
 class LoaderStats:
@@ -42,16 +42,16 @@ class LoaderStats:
         self._totals["wait_seconds"] += seconds
 
     def add_times(self, loop: float, inside: float) -> None:
-        """Of the loop since the batch before, and of the call that gave this one."""
+        """Adds the time since the last batch, and the part of it that was inside the loader."""
         self._totals["loop_seconds"] += loop
         self._inside += inside
 
-    def add_batch(self, account: BatchStats) -> None:
-        first = account.counts["fallback_samples"] and not self._totals["fallback_samples"]
-        self._totals["samples"] += account.samples
-        for name, count in account.counts.items():
+    def add_batch(self, batch: BatchStats) -> None:
+        first = batch.counts["fallback_samples"] and not self._totals["fallback_samples"]
+        self._totals["samples"] += batch.samples
+        for name, count in batch.counts.items():
             self._totals[name] += count
-        for stage, seconds in account.seconds.items():
+        for stage, seconds in batch.seconds.items():
             self._stages[stage] += seconds
         if first:
             warn(
@@ -59,20 +59,20 @@ class LoaderStats:
                 "is right but slower; stats()['fallback_samples'] counts them"
             )
 
-    def add_faults(self, account: BatchStats, numbers_in_pass: Iterator[int]) -> None:
-        for error in account.tolerated:
-            self._add_tolerated(error, next(numbers_in_pass))
-        if account.fatal is not None:
-            self._add_error(account.fatal)
+    def add_errors(self, batch: BatchStats, numbers_in_epoch: Iterator[int]) -> None:
+        for error in batch.tolerated:
+            self._add_tolerated(error, next(numbers_in_epoch))
+        if batch.fatal is not None:
+            self._add_error(batch.fatal)
 
     def _add_error(self, error: DataError) -> None:
         self._totals["errors"] += 1
         if len(self.errors) < _MAX_LISTED:
             self.errors.append(error)
 
-    def _add_tolerated(self, error: DataError, number_in_pass: int) -> None:
+    def _add_tolerated(self, error: DataError, number_in_epoch: int) -> None:
         self._add_error(error)
-        if number_in_pass < _WARNINGS_PER_PASS:
+        if number_in_epoch < _WARNINGS_PER_EPOCH:
             warn(f"{self._verb} {error}")
-        elif number_in_pass == _WARNINGS_PER_PASS:
+        elif number_in_epoch == _WARNINGS_PER_EPOCH:
             warn(f"{self._verb} {error}. Further faults of this epoch go only to loader.errors")

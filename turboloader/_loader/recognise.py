@@ -1,4 +1,4 @@
-"""Finds the native source in a torch data set, where that is sure to give the same samples."""
+"""Finds the native source in a torch dataset, where that is sure to give the same samples."""
 
 import copy
 import dataclasses
@@ -22,27 +22,29 @@ from turboloader.transforms._base import Compose, Transform
 
 
 class NotNative(Exception):
-    """With a message if it very nearly was, which the user would want to know."""
+    """The core cannot read a dataset. There is a message if a small change would let it."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Found:
+class NativeDataset:
+    """A source that gives the same samples as the user's dataset."""
+
     source: Source
-    # Which of torch's data sets it stands for, since their batches have other forms than ours.
+    # The source may stand for one of torch's datasets, whose batches have other forms than ours.
     stands_for: Literal["tensors", "image folder"] | None = None
-    transform: Compose | None = None  # The data set's own.
+    transform: Compose | None = None  # This is the dataset's own transform.
     gives_pil: bool = False
     tensor_datasets: tuple[Any, ...] = dataclasses.field(default=(), compare=False)
 
 
 def is_image_folder(dataset: object) -> bool:
-    """A subclass too."""
+    """Says whether this is torchvision's ImageFolder, or a subclass of it."""
     folder = sys.modules.get("torchvision.datasets.folder")
     return folder is not None and isinstance(dataset, folder.ImageFolder)
 
 
 def _check_methods(dataset: Any) -> None:
-    """Raises NotNative if a dataset that the core could read is to be read in its own way."""
+    """Raises NotNative if a dataset that the core could read has replaced a method for reading."""
     if isinstance(dataset, Source):
         package = "turboloader"
     elif is_image_folder(dataset):
@@ -55,7 +57,7 @@ def _check_methods(dataset: Any) -> None:
         raise NotNative(f"{type(dataset).__name__} has its own {method}")
 
 
-def recognise(dataset: Any, fields: FieldsArgument | None = None) -> Found:
+def recognise(dataset: Any, fields: FieldsArgument | None = None) -> NativeDataset:
     _check_methods(dataset)
     if is_exactly(dataset, "Subset"):
         whole = recognise(dataset.dataset, fields)
@@ -67,34 +69,36 @@ def recognise(dataset: Any, fields: FieldsArgument | None = None) -> Found:
         if not _has_true_sizes(dataset):
             raise NotNative("a part of the ConcatDataset has changed its length")
         return _concatenated([recognise(part, fields) for part in dataset.datasets])
-    found = _innermost(dataset)
+    native = _innermost(dataset)
     if fields is None:
-        return found
-    return dataclasses.replace(found, source=found.source._with_fields(fields))
+        return native
+    return dataclasses.replace(native, source=native.source._with_fields(fields))
 
 
-def _innermost(dataset: Any) -> Found:
+def _innermost(dataset: Any) -> NativeDataset:
     if isinstance(dataset, Source):
-        return Found(dataset)
+        return NativeDataset(dataset)
     if (
         is_exactly(dataset, "TensorDataset")
         and dataset.tensors
         and all(map(_is_plain, dataset.tensors))
     ):
         arrays = {str(number): tensor for number, tensor in enumerate(dataset.tensors)}
-        return Found(Arrays(**arrays, fields=list(arrays)), "tensors", tensor_datasets=(dataset,))
+        return NativeDataset(
+            Arrays(**arrays, fields=list(arrays)), "tensors", tensor_datasets=(dataset,)
+        )
     if is_image_folder(dataset):
         paths, labels, transform, gives_pil = _contents(dataset)
         source = ImageFiles(paths, np.array(labels, np.int64))
-        return Found(source, "image folder", transform, gives_pil)
+        return NativeDataset(source, "image folder", transform, gives_pil)
     raise NotNative
 
 
 def _is_plain(tensor: Any) -> bool:
     try:
         return is_exactly(tensor, "Tensor", "torch") and tensors.is_numeric(tensor.numpy().dtype)
-    except (TypeError, RuntimeError):  # On a GPU, sparse, with a gradient, or no type of NumPy's.
-        return False
+    except (TypeError, RuntimeError):
+        return False  # It is on a GPU, is sparse, has a gradient, or has a type that NumPy lacks.
 
 
 def _has_true_sizes(concatenation: Any) -> bool:
@@ -102,7 +106,7 @@ def _has_true_sizes(concatenation: Any) -> bool:
     return list(sizes) == list(concatenation.cumulative_sizes)
 
 
-def _concatenated(parts: list[Found]) -> Found:
+def _concatenated(parts: list[NativeDataset]) -> NativeDataset:
     first = parts[0]
     if any(dataclasses.replace(part, source=first.source) != first for part in parts):
         raise NotNative("the parts of the ConcatDataset differ in kind or in their transforms")

@@ -1,41 +1,46 @@
 """Reads the tensors of a TensorDataset, which a training loop may change at any time."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from turboloader import _core
 from turboloader._batch.executor import Workers
 from turboloader._batch.options import LoaderOptions
-from turboloader._loader.recognise import Found, NotNative, memory_of
+from turboloader._loader.recognise import NotNative, memory_of
 from turboloader._native.batch_plan import BatchOptions
-from turboloader._native.executor import NativeExecutor, next_result
-from turboloader._sampling.schedule import BatchIndices, Schedule
+from turboloader._native.executor import NativeExecutor, PinnedMemoryFactory, next_result
+from turboloader._sampling.schedule import Schedule
 
 
 class TensorExecutor(NativeExecutor):
     """Reads each batch only when it is asked for, as torch does without workers.
 
-    `recipe_now` looks at the dataset again, once other tensors have been put into it.
+    `batch_options_now` is called again whenever other tensors have been put into a dataset.
     """
 
     def __init__(
-        self, found: Found, recipe_now: Callable[[], BatchOptions], arguments: LoaderOptions
+        self,
+        datasets: Sequence[Any],
+        batch_options_now: Callable[[], BatchOptions],
+        options: LoaderOptions,
+        pinned: PinnedMemoryFactory | None,
     ) -> None:
-        super().__init__(recipe_now(), arguments)
-        if arguments.num_workers is None and arguments.transform is None:
-            self.num_workers = 0  # Waking threads would take longer than copying the rows.
-        self._datasets = found.tensor_datasets
-        self._recipe_now = recipe_now
+        super().__init__(batch_options_now(), options, pinned)
+        if options.transform is None:  # Waking threads would take longer than copying the rows.
+            self.default_workers, self.num_workers = 0, options.num_workers or 0
+        self._datasets = datasets
+        self._batch_options_now = batch_options_now
         self._memory = list(map(memory_of, self._datasets))
 
-    def start(self, schedule: Schedule) -> Workers:
-        return _OnDemand(self, schedule, self._arguments.timeout)
+    def start(self, progress: Schedule) -> Workers:
+        return _OnDemand(self, progress, self._options.timeout)
 
     def follow_tensors(self) -> bool:
-        """Turns to the tensors that the dataset holds now, and says whether they are others."""
+        """Switches to the tensors that the datasets hold now, and says whether they changed."""
         if (memory := list(map(memory_of, self._datasets))) == self._memory:
             return False
         try:
-            self._use(self._recipe_now())
+            self._use(self._batch_options_now())
         except NotNative:
             raise RuntimeError(
                 "a TensorDataset was given tensors that only Python can read, such as ones on a "
@@ -56,9 +61,7 @@ class _OnDemand(Workers):
         if self._executor.follow_tensors():
             self._engine.stop()
             self._engine = self._executor.engine(self._schedule.key)
-        request = self._schedule[self._schedule.spent]
-        assert isinstance(request, BatchIndices)
-        self._engine.submit(*request)
+        self._engine.submit(*self._schedule.current())
         return next_result(self._engine, self._timeout, check_open)
 
     def stop(self) -> None:

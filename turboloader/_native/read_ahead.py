@@ -1,4 +1,4 @@
-"""Decides whether and how far the bytes of coming batches are asked for."""
+"""Decides whether to read the bytes of later batches early, and how far ahead."""
 
 import math
 import resource
@@ -8,9 +8,9 @@ from turboloader._sampling.schedule import BatchIndices, Schedule
 
 _MAX_BYTES = 2**28
 _SAMPLES = 2048
-_SLOW_BATCHES = 3  # In a row.
+_SLOW_BATCHES = 3  # Storage counts as slow after this many slow batches in a row.
 _BEYOND_NOISE = 5
-_STRAY_BLOCKS = 2048  # Of 512 bytes. An import may read as many.
+_STRAY_BLOCKS = 2048  # An import may read this many blocks of 512 bytes.
 
 
 def _blocks_read() -> int:
@@ -38,42 +38,45 @@ class _SlowStorage:
 
 
 class ReadAhead:
-    """For local files it begins once reads turn out slow, since on warm ones it only costs."""
+    """Reads ahead in remote files, and in local ones once they turn out to be slow.
+
+    For files in the page cache it would only cost time.
+    """
 
     def __init__(
         self,
-        columns: list[_core.Output],
-        reading: _core.ReadOptions,
+        outputs: list[_core.Output],
+        read_options: _core.ReadOptions,
         schedule: Schedule,
         is_remote: bool,
         has_sampler: bool,
     ) -> None:
-        self._arguments = (columns, reading, _MAX_BYTES)
+        self._arguments = (outputs, read_options, _MAX_BYTES)
         self._schedule = schedule
-        self._scouts = _core.ReadAhead(*self._arguments) if is_remote else None
-        self._submitted = schedule.spent
-        self._coldness = _SlowStorage()
+        self._reader = _core.ReadAhead(*self._arguments) if is_remote else None
+        self._submitted = schedule.consumed
+        self._slow_storage = _SlowStorage()
         # What is drawn from a sampler is lost at a `break`, and that must not depend on timing.
         self._samples = 0 if has_sampler and not is_remote else _SAMPLES
-        self._reach = 0  # In batches.
+        self._batches_ahead = 0
 
-    def note(self, result: _core.BatchResult) -> None:
-        if self._scouts is None and self._coldness.is_shown_by(result.read_slowness):
-            self._scouts = _core.ReadAhead(*self._arguments)
+    def observe(self, result: _core.BatchResult) -> None:
+        if self._reader is None and self._slow_storage.is_shown_by(result.read_slowness):
+            self._reader = _core.ReadAhead(*self._arguments)
 
     def advance(self, taken: int, least_batches: int) -> None:
-        """The workers are done with the batches before `taken`."""
-        if self._scouts is None:
+        """Frees the bytes of the batches before `taken`, and asks for those of later ones."""
+        if self._reader is None:
             return
-        self._scouts.release_before(taken)
+        self._reader.release_before(taken)
         self._submitted = max(self._submitted, taken)
-        while self._submitted < taken + max(self._reach, least_batches):
-            if not isinstance(request := self._schedule[self._submitted], BatchIndices):
+        while self._submitted < taken + max(self._batches_ahead, least_batches):
+            if not isinstance(batch := self._schedule[self._submitted], BatchIndices):
                 return
-            self._reach = math.ceil(self._samples / max(len(request.indices), 1))
-            self._scouts.submit(self._submitted, request.indices)
+            self._batches_ahead = math.ceil(self._samples / max(len(batch.indices), 1))
+            self._reader.submit(self._submitted, batch.indices)
             self._submitted += 1
 
     def stop(self) -> None:
-        if self._scouts is not None:
-            self._scouts.stop()
+        if self._reader is not None:
+            self._reader.stop()

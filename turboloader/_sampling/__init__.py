@@ -1,1 +1,1 @@
-"""Which samples come in which batch, and where a loop stands. Nothing here reads data."""
+"""Decides which samples come in which batch, and records where a loop stands. It reads no data."""

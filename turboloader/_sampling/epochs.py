@@ -1,18 +1,18 @@
-"""Gives each loop over a loader its epoch and its starting place, and saves where it stands."""
+"""Gives each loop over a loader its epoch and its starting point, and saves where it stands."""
 
 import dataclasses
 import hashlib
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from turboloader._fields.chunking import Chunking
-from turboloader._loader.data import Data
-from turboloader._sampling import frameworks, ranks, state
+from turboloader._sampling import frameworks, ranks
+from turboloader._sampling.iterable import IterableOrder, IterableProgress
 from turboloader._sampling.loops import Loop, Loops
 from turboloader._sampling.rank_shard import RankShard, Stage, shard_size
-from turboloader._sampling.schedule import OwnSchedule, Schedule
+from turboloader._sampling.schedule import Progress, ShardSchedule
 from turboloader._sampling.seeding import Seeding
-from turboloader._sampling.state import DatasetFingerprint, IteratorState
+from turboloader._sampling.state import DatasetFingerprint, IteratorState, read_state, write_state
 from turboloader._sampling.user_sampler import UserSampler, UserSchedule
 from turboloader._util import checks
 from turboloader._util.seeds import derive
@@ -21,30 +21,69 @@ from turboloader._util.seeds import derive
 _MAX_PEEKS_IN_A_ROW = 3
 
 
+class DatasetInfo(Protocol):
+    """What the order of an epoch, and its saved state, depend on."""
+
+    dataset: Any
+    is_iterable: bool
+
+    @property
+    def num_workers(self) -> int: ...
+
+    def chunking(self) -> Chunking | None: ...
+
+    def size(self) -> int | None: ...
+
+    def digest(self) -> str: ...
+
+
+class Batching(NamedTuple):
+    """The loader's arguments that turn an epoch into batches."""
+
+    shuffle: Any
+    batch_size: int
+    drop_last: bool
+
+
 class _Next(NamedTuple):
-    """What the next loop starts from."""
+    """The starting point of the next loop."""
 
     epoch: int = 0
-    was_named: bool = False  # Whether set_epoch chose that epoch.
+    was_named: bool = False  # It is true if set_epoch chose that epoch.
     restored: IteratorState | None = None
-    highest_epoch: int | None = None  # Of the user's sampler, so far.
-    repeats: int = 0  # How many loops have found that sampler at an epoch that it had had before.
+    highest_epoch: int | None = None  # The user's sampler has been at no higher epoch.
+    repeats: int = 0  # This many loops have origin that sampler at an epoch that it had before.
 
 
 class Epochs:
+    """Counts a loader's epochs, and saves and restores its state.
+
+    A peek is a loop that takes one batch, as `next(iter(loader))` does. It must not use up a
+    restored position, nor put one rank an epoch ahead of the others.
+    """
+
     def __init__(
-        self, data: Data, sharding: ranks.Sharding, followed: UserSampler | None, seeding: Seeding
+        self,
+        info: DatasetInfo,
+        batching: Batching,
+        sharding: ranks.Sharding,
+        user_sampler: UserSampler | None,
+        seeding: Seeding,
     ) -> None:
         self.seeding = seeding
-        self._data = data
+        self.iterable: IterableOrder | None = None
+        if info.is_iterable:
+            self.iterable = IterableOrder(info.dataset, batching.batch_size, batching.drop_last)
+        self._info = info
+        self._batching = batching
         self._sharding = sharding
-        self._followed = followed
+        self._user_sampler = user_sampler
         self._next = _Next()
         self._loops = Loops()
-        self._claimed: tuple[Loop, _Next] | None = None  # The newest loop, and its starting point.
-        self._peeks = 0  # In a row.
+        self._claimed: tuple[Loop, _Next] | None = None  # The latest loop and its starting point.
+        self._peeks_in_a_row = 0
         self.claims = 0
-        self.is_prepared = False  # By Accelerate.
+        self.is_prepared = False  # It is true once Accelerate has prepared the loader.
 
     @property
     def next_epoch(self) -> int:
@@ -52,8 +91,8 @@ class Epochs:
 
     @property
     def ranks_wait_for_each_other(self) -> bool:
-        if self._followed is not None:
-            return self._followed.world_size > 1
+        if self._user_sampler is not None:
+            return self._user_sampler.world_size > 1
         return self._sharding.rank.world_size > 1 and self._sharding.tail != "exact"
 
     @property
@@ -64,182 +103,195 @@ class Epochs:
     def set_epoch(self, epoch: int) -> None:
         self._next = self._next._replace(epoch=checks.integer("epoch", epoch), was_named=True)
         self._loops.move_on()
-        if self._followed is not None:
-            self._followed.set_epoch(epoch)
-        elif self._data.stream is not None:
-            self._data.stream.set_epoch(epoch)
+        if self._user_sampler is not None:
+            self._user_sampler.set_epoch(epoch)
+        elif self.iterable is not None:
+            self.iterable.set_epoch(epoch)
 
     def shard_size(self) -> int:
-        return shard_size(len(self._data.dataset), self._sharding.rank, self._sharding.tail)
+        return shard_size(len(self._info.dataset), self._sharding.rank, self._sharding.tail)
 
-    def share(self, epoch: int, earlier: Sequence[Stage] = ()) -> RankShard:
-        size, key = len(self._data.dataset), derive(self.seeding.order_seed, epoch, "order")
+    def shard(self, epoch: int, earlier: Sequence[Stage] = ()) -> RankShard:
+        size, key = len(self._info.dataset), derive(self.seeding.order_seed, epoch, "order")
         return RankShard(
             size, self._shuffle(), key, earlier, self._sharding.rank, self._sharding.tail
         )
 
     def check_sharded(self, caller: str) -> None:
         """Refuses to give all ranks all samples where a framework would shard a `DataLoader`."""
-        if not self._sharding.is_undecided or (self._followed and self._followed.is_sharded):
+        if not self._sharding.is_undecided or (
+            self._user_sampler and self._user_sampler.is_sharded
+        ):
             return
-        framework = frameworks.sharding_framework(caller, self.is_prepared, self._data.is_stream)
+        framework = frameworks.sharding_framework(caller, self.is_prepared, self._info.is_iterable)
         if framework is None:
             return
         advice = "pass distributed=True to shard it"
-        if self._data.is_stream:
+        if self._info.is_iterable:
             advice = "an iterable dataset must split itself among the ranks"
-        elif self._followed is not None:
+        elif self._user_sampler is not None:
             advice = "pass distributed=True in place of the sampler, or have that shard itself"
         raise ValueError(
             f"{framework} shards a DataLoader among the ranks, but not a Loader; {advice}. Pass "
             "distributed=False if each rank is to get all that this loader gives it"
         )
 
-    def claim(self, earlier_claims: int) -> Loop:
-        """Starts a loop, whose iterator was made after that many others had started.
+    def begin(self, earlier_claims: int, checks_indices: bool) -> tuple[Loop, Progress]:
+        """Gives a new loop its epoch, and returns the progress that it starts with."""
+        seed, loop = self.seeding.seed, self._claim(earlier_claims)
+        if self.iterable is not None:
+            loop.progress = self._iterable_progress(self.iterable, loop, seed)
+        elif self._user_sampler is not None:
+            loop.progress = self._user_schedule(self._user_sampler, loop, seed, checks_indices)
+        else:
+            loop.progress = self._shard_schedule(loop, seed)
+        return loop, loop.progress
+
+    def count_request(self, loop: Loop) -> None:
+        """Records that the loop is being asked for another batch, and so is not a peek."""
+        if self._loops.was_interrupted(loop):
+            self._claimed = None
+            if self._sharding.rank.world_size > 1 and not self._next.was_named:
+                # The other ranks may not have peeked, and this is the epoch that they take next.
+                self._next = self._next._replace(epoch=loop.start.epoch + 1)
+        self._loops.count_request(loop)
+        self._peeks_in_a_row = 0
+
+    def check_ranks_agree(self, loop: Loop) -> None:
+        """Raises if another rank shuffled differently. Call it at the last batch of each loop."""
+        if self._sharding.must_shuffle_alike:
+            self.seeding.check_order(loop.start.epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        coming, restored, loop = self._coming_epoch(), self._next.restored, self._loops.training
+        state = restored or (None if loop is None else loop.state())
+        if state is None:
+            is_past = True
+        elif restored is not None:
+            is_past = coming not in (state.epoch, state.epoch + state.finished)
+        else:
+            is_past = state.finished and self._next.was_named and coming != state.epoch + 1
+        if state is None or is_past:
+            notes = self._user_sampler.between_epochs() if self._user_sampler and state else {}
+            state = IteratorState(coming, notes=notes)
+        seed, order_seed = self.seeding.seed, self.seeding.order_seed
+        if order_seed != seed:
+            state = state.with_notes(order_seed=order_seed)
+        return write_state(self._fingerprint(), seed, state)
+
+    def load_state_dict(self, saved: Any) -> None:
+        seed, state = read_state(saved, self._fingerprint())
+        order_seed, repeats = state.note("order_seed", int), state.note("repeat", int, 0)
+        if self.iterable is not None:
+            self.iterable.restore(state, self._info.num_workers)
+        if self._user_sampler is not None:
+            self._user_sampler.restore(state)
+        self.seeding.restore(seed, order_seed)
+        self._next = _Next(
+            state.epoch + state.finished,
+            restored=state,
+            highest_epoch=self._highest_epoch(state.epoch),
+            repeats=repeats,
+        )
+        self._loops, self._claimed, self._peeks_in_a_row = Loops(), None, 0
+
+    def _claim(self, earlier_claims: int) -> Loop:
+        """Starts a loop whose iterator was made when `earlier_claims` others had started.
 
         If one has started since, the two run side by side, as under `zip`, and neither is a peek.
         """
         before_peek = self._before_peek() if earlier_claims == self.claims else None
         self.claims += 1
-        self._peeks += self._claimed is not None and self._claimed[0].is_peek
-        self._next = found = before_peek or self._next
-        if before_peek and found.restored and self._followed and not found.was_named:
-            self._followed.rewind(found.epoch)
+        self._peeks_in_a_row += self._claimed is not None and self._claimed[0].is_peek
+        self._next = origin = before_peek or self._next
+        if before_peek and origin.restored and self._user_sampler and not origin.was_named:
+            self._user_sampler.rewind(origin.epoch)
         epoch = self._coming_epoch()
-        if found.restored is not None and found.restored.epoch == epoch:
-            start = found.restored
-        elif found.was_named or found.highest_epoch is None or epoch > found.highest_epoch:
+        if origin.restored is not None and origin.restored.epoch == epoch:
+            start = origin.restored
+        elif origin.was_named or origin.highest_epoch is None or epoch > origin.highest_epoch:
             start = IteratorState(epoch)
         else:
-            start = IteratorState(epoch, notes={"repeat": found.repeats + 1})
+            start = IteratorState(epoch, notes={"repeat": origin.repeats + 1})
         self._next = _Next(
-            found.epoch + 1,
-            highest_epoch=self._highest_epoch(epoch, found.highest_epoch),
-            repeats=max(found.repeats, start.note("repeat", int, 0)),
+            origin.epoch + 1,
+            highest_epoch=self._highest_epoch(epoch, origin.highest_epoch),
+            repeats=max(origin.repeats, start.note("repeat", int, 0)),
         )
         has_moved_on = self._next.highest_epoch is not None and "repeat" not in start.notes
-        loop = Loop(start, found.was_named or has_moved_on)
-        self._claimed = (loop, found)
+        loop = Loop(start, origin.was_named or has_moved_on)
+        self._claimed = (loop, origin)
         self._loops.count_request(loop)
         return loop
 
-    def count_request(self, loop: Loop) -> None:
-        """The loop is being asked for another batch, so it is no peek."""
-        if self._loops.was_interrupted(loop):
-            self._claimed = None
-            if self._sharding.rank.world_size > 1 and not self._next.was_named:
-                self._next = self._next._replace(epoch=loop.start.epoch + 1)  # As on other ranks.
-        self._loops.count_request(loop)
-        self._peeks = 0
-
-    def check_ranks_agree(self, loop: Loop) -> None:
-        """Is called with the last batch of each loop."""
-        if self._sharding.must_shuffle_alike:
-            self.seeding.check_order(loop.start.epoch)
-
-    def claim_schedule(
-        self, checks_indices: bool, earlier_claims: int = 0
-    ) -> tuple[Loop, Schedule]:
-        seed, loop = self.seeding.seed, self.claim(earlier_claims)
-        schedule: Schedule
-        if self._followed is None:
-            schedule = self._own_schedule(loop, seed)
-        else:
-            key = derive(seed, loop.start.epoch % 2**64, "draws", ranks.of_process().number)
-            if repeat := loop.start.note("repeat", int):
-                key = derive(key, "repeat", repeat)
-            size = len(self._data.dataset) if checks_indices else None
-            schedule = UserSchedule(loop.start, key, self._followed, size)
-        loop.progress = schedule
-        return loop, schedule
-
-    def state_dict(self) -> dict[str, Any]:
-        coming, restored, loop = self._coming_epoch(), self._next.restored, self._loops.training
-        bookmark = restored or (None if loop is None else loop.bookmark())
-        if bookmark is None:
-            is_past = True
-        elif restored is not None:
-            is_past = coming not in (bookmark.epoch, bookmark.epoch + bookmark.finished)
-        else:
-            is_past = bookmark.finished and self._next.was_named and coming != bookmark.epoch + 1
-        if bookmark is None or is_past:
-            notes = self._followed.between_passes() if self._followed and bookmark else {}
-            bookmark = IteratorState(coming, notes=notes)
-        seed, order_seed = self.seeding.seed, self.seeding.order_seed
-        if order_seed != seed:
-            bookmark = bookmark.with_notes(order_seed=order_seed)
-        return state.write(self._subject(), seed, bookmark)
-
-    def load_state_dict(self, saved: Any) -> None:
-        seed, bookmark = state.read(saved, self._subject())
-        order_seed, repeats = bookmark.note("order_seed", int), bookmark.note("repeat", int, 0)
-        if self._data.stream is not None:
-            self._data.stream.restore(bookmark)
-        if self._followed is not None:
-            self._followed.restore(bookmark)
-        self.seeding.restore(seed, order_seed)
-        self._next = _Next(
-            bookmark.epoch + bookmark.finished,
-            restored=bookmark,
-            highest_epoch=self._highest_epoch(bookmark.epoch),
-            repeats=repeats,
-        )
-        self._loops, self._claimed, self._peeks = Loops(), None, 0
-
     def _before_peek(self) -> _Next | None:
-        """What the newest loop started from, if that was a peek and must not use it up.
+        """Returns the starting point of the latest loop, if that was a peek that must leave it.
 
         That holds for a restored position and a named epoch. On several ranks it holds for any
         epoch, since one rank may peek alone, and all must go on shuffling alike.
         """
-        if self._claimed is None or self._peeks >= _MAX_PEEKS_IN_A_ROW:
+        if self._claimed is None or self._peeks_in_a_row >= _MAX_PEEKS_IN_A_ROW:
             return None
-        loop, found = self._claimed
+        loop, origin = self._claimed
         is_sharded = self._sharding.rank.world_size > 1
-        if not (loop.is_peek and (found.restored or found.was_named or is_sharded)):
+        if not (loop.is_peek and (origin.restored or origin.was_named or is_sharded)):
             return None
         if self._next.was_named:
-            return found._replace(epoch=self._next.epoch, was_named=True)
-        return found
+            return origin._replace(epoch=self._next.epoch, was_named=True)
+        return origin
 
     def _highest_epoch(self, epoch: int, before: int | None = None) -> int | None:
-        """It is None unless the user's sampler keeps the epoch, since ours moves on by itself."""
-        if self._followed is None or self._followed.epoch is None:
+        """Returns None unless the user's sampler keeps the epoch. Ours moves on by itself."""
+        if self._user_sampler is None or self._user_sampler.epoch is None:
             return None
         return epoch if before is None else max(epoch, before)
 
-    def _own_schedule(self, loop: Loop, seed: int) -> OwnSchedule:
+    def _iterable_progress(self, order: IterableOrder, loop: Loop, seed: int) -> IterableProgress:
+        progress = order.begin(loop.start, seed, self._info.num_workers)
+        # Only by going on can one tell that a state was saved after the last batch.
+        progress.rolls_over = bool(progress.restored) and not loop.was_named
+        return progress
+
+    def _user_schedule(
+        self, sampler: UserSampler, loop: Loop, seed: int, checks_indices: bool
+    ) -> UserSchedule:
+        key = derive(seed, loop.start.epoch % 2**64, "draws", ranks.of_process().number)
+        if repeat := loop.start.note("repeat", int):
+            key = derive(key, "repeat", repeat)
+        size = len(self._info.dataset) if checks_indices else None
+        return UserSchedule(loop.start, key, sampler, size)
+
+    def _shard_schedule(self, loop: Loop, seed: int) -> ShardSchedule:
         self._sharding.warn_if_forgotten()
-        world_size, arguments = self._sharding.rank.world_size, self._data.arguments
+        world_size = self._sharding.rank.world_size
         start = loop.start.continued_on(world_size)
         if not start.delivered:  # Accelerate gathers the ranks' batches end to end.
             in_blocks = 1 < world_size == frameworks.accelerate_ranks()
             start = dataclasses.replace(start, notes={"in_blocks": True} if in_blocks else {})
-        schedule = OwnSchedule(
+        schedule = ShardSchedule(
             start,
             derive(seed, start.epoch, "draws"),
-            self.share(start.epoch, start.stages[:-1]),
-            arguments.batch_size or 1,
-            arguments.drop_last,
+            self.shard(start.epoch, start.stages[:-1]),
+            self._batching.batch_size,
+            self._batching.drop_last,
         )
         schedule.rolls_over = start.delivered > 0 and world_size == 1 and not loop.was_named
         return schedule
 
     def _coming_epoch(self) -> int:
-        own = None if self._followed is None else self._followed.epoch
+        own = None if self._user_sampler is None else self._user_sampler.epoch
         return self._next.epoch if own is None else own
 
     def _shuffle(self) -> bool | Chunking:
-        shuffle = self._data.arguments.shuffle
-        return (self._data.executor().chunking() if shuffle == "chunks" else None) or bool(shuffle)
+        shuffle = self._batching.shuffle
+        return (self._info.chunking() if shuffle == "chunks" else None) or bool(shuffle)
 
-    def _subject(self) -> DatasetFingerprint:
-        if self._data.is_stream:
-            return DatasetFingerprint("stream", None, self._data.digest(), None)
+    def _fingerprint(self) -> DatasetFingerprint:
+        if self._info.is_iterable:
+            return DatasetFingerprint("stream", None, self._info.digest(), None)
         shuffle, chunks = self._shuffle(), None
-        order = "sampler" if self._followed else "shuffle" if shuffle else "sequential"
+        order = "sampler" if self._user_sampler else "shuffle" if shuffle else "sequential"
         if isinstance(shuffle, Chunking):
             digest = hashlib.sha256(shuffle.edges.astype("<i8").tobytes()).hexdigest()
             order, chunks = "chunks", f"{digest[:16]}/{shuffle.window}"
-        return DatasetFingerprint(order, self._data.size(), self._data.digest(), chunks)
+        return DatasetFingerprint(order, self._info.size(), self._info.digest(), chunks)

@@ -11,7 +11,7 @@ _LIGHTNING = ("lightning.pytorch.", "pytorch_lightning.")
 
 
 def calling_module() -> str:
-    """The name of the module that called the function which calls this one."""
+    """Returns the name of the module that called this function's caller."""
     frame = inspect.currentframe()
     for _ in range(2):
         frame = frame and frame.f_back
@@ -19,25 +19,25 @@ def calling_module() -> str:
 
 
 def accelerate_ranks() -> int:
-    """The number of processes of the script's `Accelerator`, or 0 if it has none."""
+    """Returns the number of processes of the script's `Accelerator`, or 0 if it has none."""
     state = sys.modules.get("accelerate.state")
     return int(state.PartialState().num_processes) if state and state.is_initialized() else 0
 
 
 def sharding_framework(caller: str, is_prepared: bool, is_iterable: bool) -> str | None:
-    """The framework that would shard a `DataLoader` which the module `caller` iterates over."""
+    """Names the framework that would shard a `DataLoader` that `caller` iterates over."""
     if caller.startswith(_LIGHTNING):
         return "Lightning" if ranks.of_process().world_size > 1 and not is_iterable else None
     return "Accelerate" if is_prepared and accelerate_ranks() > 1 else None
 
 
 def is_preparing(caller: str) -> bool:
-    """Whether `Accelerator.prepare` is asking if something is a `DataLoader`."""
+    """Says whether `Accelerator.prepare` is asking if something is a `DataLoader`."""
     return caller == "accelerate.accelerator"
 
 
 def refuse_rebuilding(caller: str, has_own_work: bool) -> None:
-    """Accelerate builds a `DataLoader` from a loader's attributes, and so leaves the rest out."""
+    """Raises if Accelerate is copying a loader into a `DataLoader` that would not do the same."""
     if caller != "accelerate.data_loader":
         return
     accumulates = sys.modules["accelerate.state"].GradientState().num_steps > 1

@@ -13,7 +13,9 @@ import numpy as np
 from turboloader._sampling.state import IteratorState, damaged
 
 
-class Generator(NamedTuple):
+class GeneratorState(NamedTuple):
+    """Reads and writes the state of one generator."""
+
     get_bytes: Callable[[], bytes]
     set_bytes: Callable[[bytes], object]
 
@@ -31,16 +33,16 @@ def packed(raw: bytes) -> str:
     return base64.b64encode(zlib.compress(raw)).decode()
 
 
-def of_torch(generator: Any) -> Generator:
+def of_torch(generator: Any) -> GeneratorState:
     torch = sys.modules["torch"]
-    return Generator(
+    return GeneratorState(
         lambda: bytes(generator.get_state().numpy().tobytes()),
         lambda raw: generator.set_state(torch.frombuffer(bytearray(raw), dtype=torch.uint8)),
     )
 
 
-def _as_json(get: Callable[[], Any], restore: Callable[[Any], object]) -> Generator:
-    return Generator(
+def _as_json(get: Callable[[], Any], restore: Callable[[Any], object]) -> GeneratorState:
+    return GeneratorState(
         lambda: json.dumps(get(), default=np.ndarray.tolist).encode(),
         lambda raw: restore(json.loads(raw)),
     )
@@ -51,12 +53,12 @@ _PYTHON = _as_json(random.getstate, lambda x: random.setstate((x[0], tuple(x[1])
 _NOTES = ("generator", "numpy_generator", "python_generator")
 
 
-def saved_in(bookmark: IteratorState) -> dict[str, str]:
-    return {name: bookmark.note(name, str) for name in _NOTES if name in bookmark.notes}
+def saved_in(state: IteratorState) -> dict[str, str]:
+    return {name: state.note(name, str) for name in _NOTES if name in state.notes}
 
 
-def by_note(own: Any) -> dict[str, Generator]:
-    """Gives the global generators by their keys in a state, with any `own` in place of torch's."""
+def by_note(own: Any) -> dict[str, GeneratorState]:
+    """Returns the global generators by their keys in a state. `own` replaces torch's if given."""
     generators = {"numpy_generator": _NUMPY, "python_generator": _PYTHON}
     if (torch := sys.modules.get("torch")) is not None:
         generators["generator"] = of_torch(torch.default_generator if own is None else own)

@@ -1,44 +1,41 @@
 """Tells the training loop from a peek at the same loader, so that the right one is saved."""
 
 import dataclasses
-from typing import Any, Protocol
+from typing import Any
 
+from turboloader._sampling.schedule import Progress
 from turboloader._sampling.state import IteratorState
-
-
-class Progress(Protocol):
-    def bookmark(self) -> IteratorState: ...
 
 
 @dataclasses.dataclass(eq=False)
 class Loop:
-    """One iterator over a loader, such as that of a `for` loop."""
+    """Records how the script has used one iterator over a loader, such as that of a `for` loop."""
 
     start: IteratorState
-    was_named: bool  # Whether set_epoch chose its epoch.
+    was_named: bool  # It is true if set_epoch chose the epoch.
     progress: Progress | None = None
-    requests: int = 0  # How often it was asked for a batch.
-    is_open: bool = True  # It may be asked again: it has not been dropped, and has not failed.
+    requests: int = 0  # The loop was asked for a batch this often.
+    is_open: bool = True  # An open loop may be asked again: it was not dropped, nor has it failed.
     has_ended: bool = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "start": self.bookmark(), "progress": None, "is_open": False}
+        return {**vars(self), "start": self.state(), "progress": None, "is_open": False}
 
-    def bookmark(self) -> IteratorState:
-        return self.start if self.progress is None else self.progress.bookmark()
+    def state(self) -> IteratorState:
+        return self.start if self.progress is None else self.progress.state()
 
     @property
     def is_peek(self) -> bool:
-        """Whether it may be `next(iter(loader))`. A training loop looks alike at its first step."""
+        """This may be `next(iter(loader))`, though a training loop looks the same at first."""
         return self.requests <= 1 and not self.has_ended
 
     def interrupts(self, other: "Loop") -> bool:
-        """Whether this loop only looked at the data, while the other is the one that trains."""
+        """Says whether this loop only looked at the data, while the other one trains."""
         if not other.is_open:
             # A script that names its epochs would have named this one, had it begun to train.
             return self.is_peek and not self.is_open and other.was_named and not self.was_named
         if self.is_open:
-            return self.is_peek and not (other.is_peek or other.bookmark().finished)
+            return self.is_peek and not (other.is_peek or other.state().finished)
         return self.requests <= other.requests
 
 
@@ -55,7 +52,7 @@ class Loops:
         return earlier if latest and earlier and latest.interrupts(earlier) else latest
 
     def was_interrupted(self, loop: Loop) -> bool:
-        """Whether another loop has only looked at the data since this one's last batch."""
+        """Says whether another loop has only looked at the data since this one's last batch."""
         latest = self._latest
         return (
             latest is not None
@@ -72,7 +69,7 @@ class Loops:
         loop.is_open = True
 
     def move_on(self) -> None:
-        """The script has chosen what comes next, so it has left the loop that it was in."""
+        """Closes the training loop, since the script has chosen what comes next."""
         if (training := self.training) is not None:
             training.is_open = False
         self._earlier, self._latest = None, training

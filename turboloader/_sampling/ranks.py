@@ -1,4 +1,4 @@
-"""Which rank this process is, and of how many."""
+"""Finds the rank of this process, and the world size."""
 
 import os
 import sys
@@ -35,7 +35,7 @@ def _of_group() -> Rank | None:
 
 
 def group_store() -> Any:
-    """The store through which the ranks of the process group can talk, if there are several."""
+    """Returns the store through which the ranks can talk, if the process group has several."""
     if (_of_group() or ALONE).world_size == 1:
         return None
     group = sys.modules["torch.distributed"].group.WORLD
@@ -56,7 +56,7 @@ def _of_environment() -> Rank | None:
 
 
 def of_process() -> Rank:
-    """For a loader that does not shard, and so has no cause to refuse anything."""
+    """Returns the rank without ever raising, for a loader that does not shard."""
     number, world_size = (os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE"))
     return _of_group() or Rank(
         int(number) if number.isdecimal() else 0,
@@ -65,7 +65,7 @@ def of_process() -> Rank:
 
 
 class Sharding:
-    """The arguments `distributed`, `rank`, `world_size` and `tail`."""
+    """Checks and holds the arguments `distributed`, `rank`, `world_size` and `tail`."""
 
     def __init__(
         self,
@@ -87,14 +87,14 @@ class Sharding:
         # Given ranks may form several groups, each with a seed of its own.
         self.must_shuffle_alike = shuffles and self.is_on and self.given is None
         self._may_warn = self.is_undecided
-        self._found: tuple[int, Rank] | None = None  # With the process that found it.
+        self._found: tuple[int, Rank] | None = None  # It holds only in the process that found it.
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_found": None}
 
     @property
     def rank(self) -> Rank:
-        """Being alone is not remembered: the process group may be yet to come."""
+        """The rank of this loader. Being alone is not cached, since a group may be made later."""
         if self.given or not self.is_on:
             return self.given or ALONE
         if self._found is None or self._found[0] != os.getpid():
@@ -107,6 +107,6 @@ class Sharding:
         if self._may_warn and (ranks := (_of_group() or ALONE).world_size) > 1:
             self._may_warn = False
             warn(
-                f"each of the {ranks} ranks will get the whole data set; pass distributed=True to "
+                f"each of the {ranks} ranks will get the whole dataset; pass distributed=True to "
                 "shard it, or distributed=False if that is what you want"
             )

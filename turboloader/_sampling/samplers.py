@@ -1,4 +1,4 @@
-"""A loader's `sampler` and `batch_sampler`, for code that expects torch's."""
+"""Provides a loader's `sampler` and `batch_sampler`, for code that expects torch's."""
 
 import dataclasses
 import itertools
@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from turboloader._sampling.epochs import Epochs
+from turboloader._sampling.schedule import count_batches
 
 
 class Sampler:
-    """Our own order. Iterating gives this rank's indices in the next pass's epoch."""
+    """The loader's own order. Iterating over it gives this rank's indices for the next epoch."""
 
     def __init__(self, epochs: Epochs) -> None:
         self._epochs = epochs
@@ -25,22 +26,21 @@ class Sampler:
         return self._epochs.shard_size()
 
     def __iter__(self) -> Iterator[int]:
-        share = self._epochs.share(self.epoch)
-        for start in range(0, share.length, 4096):
-            yield from share.take(start, min(start + 4096, share.length))[0].tolist()
+        shard = self._epochs.shard(self.epoch)
+        for start in range(0, shard.length, 4096):
+            yield from shard.take(start, min(start + 4096, shard.length))[0].tolist()
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class BatchSampler:
-    """Cuts any sampler into lists of indices."""
+    """Groups the indices of any sampler into lists."""
 
     sampler: Any
     batch_size: int
     drop_last: bool
 
     def __len__(self) -> int:
-        whole, rest = divmod(len(self.sampler), self.batch_size)
-        return whole + bool(rest and not self.drop_last)
+        return count_batches(len(self.sampler), self.batch_size, self.drop_last)
 
     def __iter__(self) -> Iterator[list[int]]:
         indices = iter(self.sampler)

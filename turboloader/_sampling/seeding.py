@@ -7,19 +7,19 @@ from typing import Any
 from turboloader._sampling import ranks
 from turboloader._util import seeds
 
-# How many sharded loaders this process has built, by the dataset's size and the given rank.
+# This counts the sharded loaders of this process, by the dataset's size and the given rank.
 _built: collections.Counter[object] = collections.Counter()
-# How many shuffled epochs they have finished, by the dataset's size.
+# This counts the shuffled epochs that they have finished, by the dataset's size.
 _finished: collections.Counter[object] = collections.Counter()
 
 
 def _key(name: str) -> str:
-    restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT")  # The store can outlive one.
+    restarts = os.environ.get("TORCHELASTIC_RESTART_COUNT")  # The store can outlive a restart.
     return f"turboloader/{restarts}/{name}"
 
 
 class Seeding:
-    """The seed of a loader's augmentation, and that of its order, which is usually the same.
+    """Holds the seed of a loader's augmentation, and that of its order, which is usually the same.
 
     Ranks cover the data once only if they shuffle alike, but scripts often seed each rank
     differently. So all ranks take the seed that rank 0 draws, through the process group's store,
@@ -34,11 +34,11 @@ class Seeding:
         self._seed = None if seed is None else seeds.choose_seed(seed)
         self._is_given = seed is not None
         self._is_restored = False
-        self._order_seed: int | None = None  # Where it differs from the seed.
+        self._order_seed: int | None = None  # It is set only where it differs from the seed.
         self._generator = generator
         self._sharding = sharding
         self._size = size
-        self._name: str | None = None  # The same on all ranks. It is None once they have agreed.
+        self._name: str | None = None  # All ranks have the same name, until they have agreed.
         if sharding.is_on:
             _built[size, sharding.given] += 1
             self._name = f"{size}/{_built[size, sharding.given]}"

@@ -1,6 +1,6 @@
-"""What `state_dict()` holds. Users store it, so every later release must read each version.
+"""Writes and reads `state_dict()`. Users store it, so every release must read all earlier versions.
 
-Version 1:
+Version 1 has these keys:
     seed, epoch
     order      "sequential", "shuffle", "chunks", "sampler" or "stream"
     dataset    Its `size`, a `digest` of where some samples live, and one of its `chunks`
@@ -25,13 +25,13 @@ _ORDERS = {
     "shuffle": "shuffle=True",
     "chunks": "shuffle='chunks'",
     "sampler": "a sampler",
-    "stream": "an iterable data set",
+    "stream": "an iterable dataset",
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class IteratorState:
-    """Where a pass stands."""
+    """Says where an iterator stands in its epoch."""
 
     epoch: int
     finished: bool = False
@@ -40,11 +40,11 @@ class IteratorState:
 
     @property
     def delivered(self) -> int:
-        """By all ranks."""
+        """The number of positions that were delivered to all ranks together."""
         return sum(stage.world_size * stage.each for stage in self.stages)
 
     def continued_on(self, world_size: int) -> "IteratorState":
-        """With a last stage that has this world size."""
+        """Returns this state with a last stage that has the given world size."""
         stages = tuple(stage for stage in self.stages if stage.each)
         if not stages or stages[-1].world_size != world_size:
             stages += (Stage(world_size, 0),)
@@ -58,7 +58,7 @@ class IteratorState:
 
 
 class DatasetFingerprint(NamedTuple):
-    """What a bookmark is in."""
+    """Identifies the dataset and the kind of order that a state belongs to."""
 
     order: str
     size: int | None
@@ -66,16 +66,20 @@ class DatasetFingerprint(NamedTuple):
     chunks: str | None
 
 
-def write(subject: DatasetFingerprint, seed: int, bookmark: IteratorState) -> dict[str, Any]:
+def write_state(fingerprint: DatasetFingerprint, seed: int, state: IteratorState) -> dict[str, Any]:
     return {
         "version": VERSION,
         "seed": seed,
-        "epoch": bookmark.epoch,
-        "order": subject.order,
-        "dataset": {"size": subject.size, "digest": subject.digest, "chunks": subject.chunks},
-        "finished": bookmark.finished,
-        "stages": [list(stage) for stage in bookmark.stages if stage.each],
-        "notes": copy.deepcopy(dict(bookmark.notes)),
+        "epoch": state.epoch,
+        "order": fingerprint.order,
+        "dataset": {
+            "size": fingerprint.size,
+            "digest": fingerprint.digest,
+            "chunks": fingerprint.chunks,
+        },
+        "finished": state.finished,
+        "stages": [list(stage) for stage in state.stages if stage.each],
+        "notes": copy.deepcopy(dict(state.notes)),
     }
 
 
@@ -101,18 +105,18 @@ def _stage(pair: Any) -> Stage:
     return Stage(*pair)
 
 
-def _check_subject(state: Mapping[str, Any], own: DatasetFingerprint) -> None:
-    dataset = _item(state, "dataset", Mapping)
+def _check_fingerprint(saved: Mapping[str, Any], own: DatasetFingerprint) -> None:
+    dataset = _item(saved, "dataset", Mapping)
     size, digest = _item(dataset, "size", int | None), _item(dataset, "digest", str | None)
-    if (order := _item(state, "order", str)) not in _ORDERS:
+    if (order := _item(saved, "order", str)) not in _ORDERS:
         raise damaged(f"its 'order' is {order!r:.80}")
     if size != own.size:
         raise ValueError(
-            f"this state is from another data set: that had {size} samples, and this has {own.size}"
+            f"this state is from another dataset: that had {size} samples, and this has {own.size}"
         )
     if digest not in (None, own.digest):
         raise ValueError(
-            "this state is from another data set of the same size, with other files, another split "
+            "this state is from another dataset of the same size, with other files, another split "
             "or another class; if it was only renamed, set state['dataset']['digest'] to None"
         )
     if order != own.order:
@@ -121,28 +125,28 @@ def _check_subject(state: Mapping[str, Any], own: DatasetFingerprint) -> None:
             f"{_ORDERS[own.order]}, so the rest of the epoch cannot be told"
         )
     if _item(dataset, "chunks", str | None) != own.chunks:
-        raise ValueError("this state is from data in other chunks, as other fields may have")
+        raise ValueError("this state is from data in other chunks; use the fields that it had")
 
 
-def read(state: Any, subject: DatasetFingerprint) -> tuple[int, IteratorState]:
-    """Gives the seed too."""
-    if not isinstance(state, Mapping):
-        raise TypeError(f"expected the dict that state_dict() gave, not {type(state).__name__}")
-    if (version := _item(state, "version", int, range(1, 2**63))) > VERSION:
+def read_state(saved: Any, fingerprint: DatasetFingerprint) -> tuple[int, IteratorState]:
+    """Checks a saved state, and returns its seed and its position."""
+    if not isinstance(saved, Mapping):
+        raise TypeError(f"expected the dict that state_dict() gave, not {type(saved).__name__}")
+    if (version := _item(saved, "version", int, range(1, 2**63))) > VERSION:
         raise ValueError(
             f"this state has version {version}, and this turboloader reads up to {VERSION}; upgrade"
         )
-    _check_subject(state, subject)
-    bookmark = IteratorState(
-        _item(state, "epoch", int, range(-(2**63), 2**63)),
-        _item(state, "finished", bool),
-        tuple(map(_stage, _item(state, "stages", list | tuple))),
-        copy.deepcopy(dict(_item(state, "notes", Mapping))),
+    _check_fingerprint(saved, fingerprint)
+    state = IteratorState(
+        _item(saved, "epoch", int, range(-(2**63), 2**63)),
+        _item(saved, "finished", bool),
+        tuple(map(_stage, _item(saved, "stages", list | tuple))),
+        copy.deepcopy(dict(_item(saved, "notes", Mapping))),
     )
-    if subject.order not in ("sampler", "stream") and subject.size is not None:
-        padding = bookmark.stages[-1].world_size - 1 if bookmark.stages else 0
-        if bookmark.epoch < 0:
-            raise damaged(f"its 'epoch' is {bookmark.epoch}")
-        if bookmark.delivered > subject.size + padding:
-            raise damaged(f"it is at sample {bookmark.delivered} of {subject.size}")
-    return _item(state, "seed", int, range(-(2**63), 2**64)), bookmark
+    if fingerprint.order not in ("sampler", "stream") and fingerprint.size is not None:
+        padding = state.stages[-1].world_size - 1 if state.stages else 0
+        if state.epoch < 0:
+            raise damaged(f"its 'epoch' is {state.epoch}")
+        if state.delivered > fingerprint.size + padding:
+            raise damaged(f"it is at sample {state.delivered} of {fingerprint.size}")
+    return _item(saved, "seed", int, range(-(2**63), 2**64)), state

@@ -1,4 +1,4 @@
-"""Goes through a user's iterable, which may keep a state of its own."""
+"""Iterates over a user's sampler or dataset, which may keep a state of its own."""
 
 import collections
 import copy
@@ -12,44 +12,44 @@ def keeps_state(thing: object) -> bool:
     return hasattr(thing, "state_dict") and hasattr(thing, "load_state_dict")
 
 
-def check_own_rank(bookmark: IteratorState, rank: int, keeper: str) -> None:
+def check_own_rank(state: IteratorState, rank: int, owner: str) -> None:
     """Refuses the state that a sampler or a dataset had on another rank."""
-    if (saver := bookmark.note("rank", int, rank)) != rank:
+    if (saver := state.note("rank", int, rank)) != rank:
         raise ValueError(
-            f"this is rank {rank}, and the state holds that of {keeper} on rank {saver}; save and "
+            f"this is rank {rank}, and the state holds that of {owner} on rank {saver}; save and "
             "load a state on each rank, or if it is the same on all, first "
             "`del state['notes']['rank']`"
         )
 
 
 class StatefulIterator:
-    """The state is the iterable's or, as with torchdata's samplers, its iterator's.
+    """Saves and loads the state of an iterable or, as torchdata's samplers need, of its iterator.
 
-    A state taken after the last item may mean either the end of this pass or the start of the next.
-    So the end is recorded as a state from a little before it, which is loaded and then drained.
+    A state taken after the last item may mean the end of this epoch or the start of the next. So
+    the end is recorded as a state from a little before it, which is loaded and then drained.
     """
 
     def __init__(self, iterable: Iterable[Any], saved: Any = None) -> None:
-        self._keeper: Any = iterable if keeps_state(iterable) else None
-        if self._keeper is not None:
+        self._owner: Any = iterable if keeps_state(iterable) else None
+        if self._owner is not None:
             self._load(saved)
         self.items: Iterator[Any] = iter(iterable)
-        if self._keeper is None and keeps_state(self.items):
-            self._keeper = self.items
+        if self._owner is None and keeps_state(self.items):
+            self._owner = self.items
             self._load(saved)
-        self.keeps_state = self._keeper is not None
+        self.keeps_state = self._owner is not None
         if saved is not None and not self.keeps_state:
             raise ValueError(
-                f"this state holds that of a sampler or data set, but {type(iterable).__name__} "
+                f"this state holds that of a sampler or dataset, but {type(iterable).__name__} "
                 "has no load_state_dict"
             )
 
     def _load(self, saved: Any) -> None:
         if saved is not None:
-            self._keeper.load_state_dict(copy.deepcopy(saved))
+            self._owner.load_state_dict(copy.deepcopy(saved))
 
     def state(self) -> Any:
-        return copy.deepcopy(self._keeper.state_dict()) if self.keeps_state else None
+        return copy.deepcopy(self._owner.state_dict()) if self.keeps_state else None
 
     def drain(self) -> None:
         collections.deque(self.items, maxlen=0)

@@ -1,4 +1,4 @@
-"""Follows a user's sampler, and finds its place again."""
+"""Follows a user's sampler, and finds its position again after a resume."""
 
 import contextlib
 import itertools
@@ -24,26 +24,26 @@ _START_AGAIN = (
 
 
 class UserSampler:
-    """A `sampler`, with how to cut it; or a `batch_sampler`, for which `batch_size` is None."""
+    """Wraps the `sampler` argument, or `batch_sampler`, in which case `batch_size` is None."""
 
     def __init__(self, sampler: Any, batch_size: int | None, drop_last: bool) -> None:
-        self._cutter: Any = SimpleNamespace(
+        self._batching: Any = SimpleNamespace(
             sampler=sampler, batch_size=batch_size, drop_last=drop_last
         )
         if batch_size is None and is_exactly(sampler, "BatchSampler"):
-            self._cutter = sampler  # The user may change it between passes.
+            self._batching = sampler  # The user may change it between epochs.
 
     @property
     def sampler(self) -> Any:
-        return self._cutter.sampler
+        return self._batching.sampler
 
     @property
     def batch_size(self) -> Any:
-        return self._cutter.batch_size
+        return self._batching.batch_size
 
     @property
     def drop_last(self) -> Any:
-        return self._cutter.drop_last
+        return self._batching.drop_last
 
     def _layers(self) -> list[Any]:
         inner = getattr(self.sampler, "sampler", None)
@@ -63,7 +63,7 @@ class UserSampler:
 
     @property
     def is_sharded(self) -> bool:
-        """Whether the sampler says that it gives one rank's share."""
+        """The sampler says that it gives only one rank's shard."""
         return any(map(self._number, ("num_replicas", "world_size", "num_processes")))
 
     @property
@@ -82,28 +82,28 @@ class UserSampler:
             if hasattr(layer, "set_epoch"):
                 layer.set_epoch(epoch)
 
-    def restore(self, bookmark: IteratorState) -> None:
-        """Gets ready for the pass that follows the bookmark. Its place is found when it starts."""
+    def restore(self, state: IteratorState) -> None:
+        """Prepares the sampler to resume. Its position is found when the next loop starts."""
         for name in ("rank", "count", "crc"):
-            bookmark.note(name, int)
-        saved, own = generator_states.saved_in(bookmark), self.own_generator
-        if bookmark.note("rank", int, self.rank) != self.rank and not self._may_share(saved):
-            check_own_rank(bookmark, self.rank, "a sampler's random generator")
-        if bookmark.delivered and not bookmark.finished:
-            self._check_resumable(bookmark)
-        self._go_to(bookmark.epoch)
-        if bookmark.finished and "sampler" in bookmark.notes:
-            StatefulIterator(self.sampler, bookmark.notes["sampler"]).drain()
+            state.note(name, int)
+        saved, own = generator_states.saved_in(state), self.own_generator
+        if state.note("rank", int, self.rank) != self.rank and not self._may_use_other_ranks(saved):
+            check_own_rank(state, self.rank, "a sampler's random generator")
+        if state.delivered and not state.finished:
+            self._check_resumable(state)
+        self._go_to(state.epoch)
+        if state.finished and "sampler" in state.notes:
+            StatefulIterator(self.sampler, state.notes["sampler"]).drain()
         if "generator" in saved and own is not None:
             generator_states.of_torch(own).load(saved["generator"])
             is_torchs = type(self.sampler).__module__.startswith("torch.utils.data")
-            if is_torchs and bookmark.delivered and not bookmark.finished:
-                next(iter(self.sampler), None)  # Its draws are spent, even if the pass is dropped.
-        if bookmark.finished and self.epoch in (None, bookmark.epoch):
-            self._go_to(bookmark.epoch + 1)
+            if is_torchs and state.delivered and not state.finished:
+                next(iter(self.sampler), None)  # This uses up its draws, even if no loop follows.
+        if state.finished and self.epoch in (None, state.epoch):
+            self._go_to(state.epoch + 1)
 
-    def between_passes(self) -> dict[str, Any]:
-        """The notes that tell where the next pass will draw from."""
+    def between_epochs(self) -> dict[str, Any]:
+        """Returns the notes that say where the next epoch will draw from."""
         if (own := self.own_generator) is None:
             return {}
         return {"rank": self.rank, "generator": generator_states.of_torch(own).save()}
@@ -113,8 +113,8 @@ class UserSampler:
         if not any(hasattr(layer, "set_epoch") for layer in self._layers()):
             self._go_to(epoch)
 
-    def _may_share(self, saved: dict[str, str]) -> bool:
-        """Another rank's generators make all ranks draw alike, which is right only if they did."""
+    def _may_use_other_ranks(self, saved: dict[str, str]) -> bool:
+        """Says whether another rank's generators will do, which they do if all ranks drew alike."""
         if not saved:
             return True
         if (own := self.own_generator) is not None and list(saved) == ["generator"]:
@@ -126,16 +126,16 @@ class UserSampler:
     def _first_items(self) -> str:
         return repr(list(itertools.islice(self.sampler, 64)))
 
-    def _check_resumable(self, bookmark: IteratorState) -> None:
-        before = bookmark.stages[-1].world_size
+    def _check_resumable(self, state: IteratorState) -> None:
+        before = state.stages[-1].world_size
         if before != self.world_size and not is_exactly(self.sampler, "DistributedSampler"):
             raise ValueError(
                 f"this state is from {before} rank(s), and on {self.world_size} this sampler would "
                 "repeat or miss samples; a DistributedSampler or distributed=True can change the "
                 f"world size. {_START_AGAIN}"
             )
-        if "sampler" in bookmark.notes and not self.is_sharded:
-            check_own_rank(bookmark, self.rank, "a sampler")
+        if "sampler" in state.notes and not self.is_sharded:
+            check_own_rank(state, self.rank, "a sampler")
 
     def _go_to(self, epoch: int) -> None:
         self.set_epoch(epoch)
@@ -144,75 +144,81 @@ class UserSampler:
             layer.epoch = epoch
 
 
-class _Mark(NamedTuple):
-    """Between two batches."""
+class _Position(NamedTuple):
+    """Where the sampler stands between two batches."""
 
-    items: int = 0  # Of the sampler: indices, or lists of them.
+    items: int = 0  # A sampler's items are indices, and a batch sampler's are lists of them.
     indices: int = 0
-    crc: int = 0  # Of those indices.
+    crc: int = 0  # This is the checksum of all indices so far.
     state: Any = None
 
-    def after(self, items: int, indices: list[Any]) -> "_Mark":
+    def after(self, items: int, indices: list[Any]) -> "_Position":
         crc = self.crc
-        with contextlib.suppress(TypeError, ValueError, OverflowError):  # Keys of other kinds.
+        with contextlib.suppress(TypeError, ValueError, OverflowError):  # Not all are integers.
             crc = zlib.crc32(np.array(indices, "<i8").tobytes(), crc)
-        return _Mark(self.items + items, self.indices + len(indices), crc)
+        return _Position(self.items + items, self.indices + len(indices), crc)
 
 
 class UserSchedule(Schedule):
-    """It runs ahead of the batches delivered, so it marks the sampler's place before each.
+    """Takes batches from a user's sampler ahead of the loop, and records its position before each.
 
     Most random samplers keep no state. They draw from a generator as they start, so that
-    generator's state at the start of the pass is what it takes to have the same indices again.
+    generator's state at the start of the epoch is what it takes to have the same indices again.
     """
 
     def __init__(
-        self, start: IteratorState, key: int, followed: UserSampler, size: int | None
+        self, start: IteratorState, key: int, sampler: UserSampler, size: int | None
     ) -> None:
-        """`size` is None where indices are the data set's own business."""
+        """Indices are checked against `size`, or left to the dataset to judge if that is None."""
         super().__init__(start.epoch, key)
         self._start = start
-        self._followed = followed
+        self._sampler = sampler
         self._size = size
         self._generator_states: dict[str, str] = {}
-        self._marks: dict[int, _Mark] = {}
-        self._cursor: StatefulIterator
+        self._positions: dict[int, _Position] = {}
+        self._iterator: StatefulIterator
 
-    def forget_spent(self) -> None:
-        super().forget_spent()
-        self._marks.pop(self.spent - 2, None)
+    def advance(self) -> None:
+        self._positions.pop(self.consumed - 2, None)
+        super().advance()
 
-    def bookmark(self) -> IteratorState:
-        followed, mark = self._followed, self._marks.get(self.spent)
-        if mark is None:
+    def state(self) -> IteratorState:
+        sampler, position = self._sampler, self._positions.get(self.consumed)
+        if position is None:
             return self._start
-        finished = self._made.get(self.spent, False) is None
-        notes: dict[str, Any] = {"rank": followed.rank, "count": mark.indices, "crc": mark.crc}
-        state = self._marks.get(self.spent - 1, mark).state if finished else mark.state
-        more = {"sampler": state, "repeat": self._start.note("repeat", int)}
+        finished = self._made.get(self.consumed, False) is None
+        notes: dict[str, Any] = {
+            "rank": sampler.rank,
+            "count": position.indices,
+            "crc": position.crc,
+        }
+        own = self._positions.get(self.consumed - 1, position).state if finished else position.state
+        more = {"sampler": own, "repeat": self._start.note("repeat", int)}
         notes |= {name: value for name, value in more.items() if value is not None}
-        notes |= followed.between_passes() if finished else self._generator_states
-        return IteratorState(self.epoch, finished, (Stage(followed.world_size, mark.items),), notes)
+        notes |= sampler.between_epochs() if finished else self._generator_states
+        return IteratorState(
+            self.epoch, finished, (Stage(sampler.world_size, position.items),), notes
+        )
 
     def _make(self, number: int) -> BatchIndices | Exception | None:
         if self._start.finished:
             return None
         # This stays if Ctrl-C strikes below. It ends a generator, which then looks exhausted.
         self._made[number] = RuntimeError("the sampler was interrupted, and indices were lost")
-        if number > 0 and not self._marks:  # It failed to start.
+        if number > 0 and not self._positions:  # The sampler failed to start.
             return None
         try:
             if number > 0:
-                return self._next_request(number)
+                return self._next_batch(number)
             with self._same_draws():
-                self._marks[0] = self._find_place()
-                return self._next_request(0)
+                self._positions[0] = self._find_position()
+                return self._next_batch(0)
         except Exception as error:
             return error
 
     @contextlib.contextmanager
     def _same_draws(self) -> Iterator[None]:
-        own, saved = self._followed.own_generator, generator_states.saved_in(self._start)
+        own, saved = self._sampler.own_generator, generator_states.saved_in(self._start)
         generators = generator_states.by_note(own)
         before = {name: generator.get_bytes() for name, generator in generators.items()}
         for name in saved.keys() & generators.keys():
@@ -227,49 +233,49 @@ class UserSchedule(Schedule):
                 elif name in saved and (own is None or name != "generator"):
                     generator.set_bytes(before[name])  # The script's own draws go on from there.
 
-    def _find_place(self) -> _Mark:
-        start, followed = self._start, self._followed
+    def _find_position(self) -> _Position:
+        start, sampler = self._start, self._sampler
         saved = start.notes.get("sampler")
-        self._cursor = StatefulIterator(followed.sampler, saved)
-        skip = start.delivered // followed.world_size
-        expected = _Mark(skip, start.note("count", int, 0), start.note("crc", int, 0), saved)
+        self._iterator = StatefulIterator(sampler.sampler, saved)
+        skip = start.delivered // sampler.world_size
+        expected = _Position(skip, start.note("count", int, 0), start.note("crc", int, 0), saved)
         if saved is not None:
             return expected
-        mark = _Mark()
-        while mark.items < skip:
-            items, indices = self._pull(min(skip - mark.items, 2**16))
+        position = _Position()
+        while position.items < skip:
+            items, indices = self._pull(min(skip - position.items, 2**16))
             if not items:
                 break
-            mark = mark.after(items, indices)
+            position = position.after(items, indices)
 
         is_comparable = start.delivered and (
             (start.note("rank", int), start.stages[-1].world_size)
-            == (followed.rank, followed.world_size)
+            == (sampler.rank, sampler.world_size)
         )
-        if is_comparable and mark[:3] != expected[:3]:
+        if is_comparable and position[:3] != expected[:3]:
             raise ValueError(
                 "the sampler gives other indices than before the state was saved, so the rest of "
                 "the epoch would repeat or miss samples; seed it by epoch, or give it state_dict "
                 f"and load_state_dict. {_START_AGAIN}"
             )
-        return mark._replace(state=self._cursor.state())
+        return position._replace(state=self._iterator.state())
 
     def _pull(self, most: int) -> tuple[int, list[Any]]:
-        """Up to `most` indices, or else one batch; and how many items of the sampler that was."""
-        if self._followed.batch_size is not None:
-            indices = list(itertools.islice(self._cursor.items, most))
+        """Takes up to `most` indices, or one list of a batch sampler, and counts the items too."""
+        if self._sampler.batch_size is not None:
+            indices = list(itertools.islice(self._iterator.items, most))
             return len(indices), indices
-        batches = (x.tolist() if hasattr(x, "tolist") else list(x) for x in self._cursor.items)
+        batches = (x.tolist() if hasattr(x, "tolist") else list(x) for x in self._iterator.items)
         indices = next(filter(None, batches), [])
         return int(bool(indices)), indices
 
-    def _next_request(self, number: int) -> BatchIndices | None:
-        followed = self._followed
-        before = self._marks[number + 1] = self._marks[max(self._marks)]
-        items, indices = self._pull(followed.batch_size or 1)
-        if not items or (followed.drop_last and items != followed.batch_size):
+    def _next_batch(self, number: int) -> BatchIndices | None:
+        sampler = self._sampler
+        before = self._positions[number + 1] = self._positions[max(self._positions)]
+        items, indices = self._pull(sampler.batch_size or 1)
+        if not items or (sampler.drop_last and items != sampler.batch_size):
             return None
-        after = before.after(items, indices)._replace(state=self._cursor.state())
-        self._marks[number + 1] = after
+        after = before.after(items, indices)._replace(state=self._iterator.state())
+        self._positions[number + 1] = after
         checked = indices if self._size is None else checks.indices(indices, self._size)
         return BatchIndices(checked, np.arange(before.indices, after.indices, dtype=np.int64))

@@ -1,104 +1,126 @@
-"""Batches that Python makes by index: in worker processes, or in the calling thread."""
+"""Makes batches in Python, in worker processes or on the calling thread."""
 
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
-from turboloader._batch.executor import BatchStats, Executor, Ticket, Workers
+from turboloader._batch.executor import BatchStats, BatchTask, Executor, P, Workers
 from turboloader._batch.options import LoaderOptions
 from turboloader._fields.chunking import Chunking
 from turboloader._sampling.schedule import Schedule
-from turboloader._workers.pool import BatchResult, Reserve, WorkerPool, in_output_type
+from turboloader._util import tensors
+from turboloader._workers.pool import IdlePool, WorkerPool
+from turboloader._workers.result import BatchResult, pinned
 
-Job: TypeAlias = Callable[[Ticket, BatchStats], Any]  # It makes a batch.
+Fetcher: TypeAlias = Callable[[BatchTask, BatchStats], Any]  # It makes the batch of a task.
 
 
-class _Work:
-    def __init__(self, dataset: Any, job: Job) -> None:
+class PythonExecutor(Executor[P]):
+    """Holds what the executors for map-style and for iterable datasets have in common."""
+
+    def __init__(self, dataset: Any, options: LoaderOptions) -> None:
+        self.num_workers = options.num_workers or 0
+        self._dataset = dataset
+        self._options = options
+        self._idle: IdlePool[Any] = IdlePool(options.persistent_workers)
+
+    def finish(self, result: BatchResult, stats: BatchStats) -> Any:
+        batch, options = result.unwrap(stats), self._options
+        if options.output == "numpy":
+            return tensors.from_torch(batch)
+        # torch's thread has pinned what came from a worker, and a device transfer pins for itself.
+        must_pin = options.pin_memory and options.device is None and not self.num_workers
+        return pinned(batch) if must_pin else batch
+
+    def close(self) -> None:
+        self._idle.clear()
+
+
+class MapStyleExecutor(PythonExecutor[Schedule]):
+    """Makes batches by index. If the fetcher runs a native executor, `native` is that one."""
+
+    def __init__(
+        self,
+        dataset: Any,
+        fetcher: Fetcher,
+        options: LoaderOptions,
+        native: Executor[Schedule] | None = None,
+    ) -> None:
+        super().__init__(dataset, options)
+        self.checks_indices = native is not None
+        self._batches = _Batches(dataset, fetcher)
+        self._native = native
+
+    def chunking(self) -> Chunking | None:
+        return None if self._native is None else self._native.chunking()
+
+    def start(self, progress: Schedule) -> Workers:
+        if not self.num_workers:
+            return _InThisThread(self._batches, progress)
+        pool = self._idle.take() or _MapStylePool(self._batches, self._options)
+        return _InProcesses(pool, self._idle, progress)
+
+
+class _Batches:
+    """A torch dataset whose keys are tasks, and whose samples are batch results."""
+
+    def __init__(self, dataset: Any, fetcher: Fetcher) -> None:
         self.dataset = dataset
-        self._job = job
+        self._fetcher = fetcher
 
-    def __getitem__(self, ticket: Ticket) -> BatchResult:
-        return BatchResult.of(lambda account: self._job(ticket, account))
+    def __getitem__(self, task: BatchTask) -> BatchResult:
+        return BatchResult.of(lambda stats: self._fetcher(task, stats))
 
 
-class _Tickets:
+class _Tasks:
+    """A torch sampler that gives the rest of a schedule. Each epoch puts in its own."""
+
     schedule: Schedule
 
-    def __iter__(self) -> Iterator[Ticket]:
+    def __iter__(self) -> Iterator[BatchTask]:
         schedule = self.schedule
-        for number in itertools.count(schedule.spent):
-            if (ticket := Ticket.of(schedule, number)) is None:
+        for number in itertools.count(schedule.consumed):
+            if (task := BatchTask.of(schedule, number)) is None:
                 return
-            yield ticket
+            yield task
 
 
-class _MapCrew(WorkerPool):
-    def __init__(self, dataset: Any, job: Job, arguments: LoaderOptions) -> None:
-        self.tickets = _Tickets()
-        super().__init__(_Work(dataset, job), arguments, self.tickets)
+class _MapStylePool(WorkerPool):
+    def __init__(self, batches: _Batches, options: LoaderOptions) -> None:
+        self.tasks = _Tasks()
+        super().__init__(batches, options, self.tasks)
 
 
 class _InProcesses(Workers):
-    def __init__(self, crew: _MapCrew, reserve: Reserve, schedule: Schedule) -> None:
-        self._crew = crew
-        self._reserve = reserve
-        self._is_sound = True
-        crew.tickets.schedule = schedule
-        crew.start(schedule.key)
+    def __init__(
+        self, pool: _MapStylePool, idle: IdlePool[_MapStylePool], schedule: Schedule
+    ) -> None:
+        self._pool = pool
+        self._idle = idle
+        pool.tasks.schedule = schedule
+        pool.start(schedule.key)
 
     def wait(self, check_open: Callable[[], None]) -> BatchResult:
-        self._is_sound = False
-        parcel: BatchResult | None = next(self._crew.parcels, None)
+        result: BatchResult | None = next(self._pool, None)
         check_open()
-        if parcel is None:
+        if result is None:
+            self._pool.is_reusable = False
             raise RuntimeError("the worker processes ended before the epoch did")
-        self._is_sound = True
-        return parcel
+        return result
 
     def stop(self) -> None:
-        self._reserve.give(self._crew, self._is_sound)
+        self._idle.keep_or_shut_down(self._pool)
 
 
 class _InThisThread(Workers):
-    def __init__(self, job: Job, schedule: Schedule) -> None:
-        self._job = job
+    def __init__(self, batches: _Batches, schedule: Schedule) -> None:
+        self._batches = batches
         self._schedule = schedule
 
     def wait(self, check_open: Callable[[], None]) -> BatchResult:
-        ticket = Ticket.of(self._schedule, self._schedule.spent)
-        assert ticket is not None
-        return BatchResult.of(lambda account: self._job(ticket, account))
+        task = BatchTask.of(self._schedule, self._schedule.consumed)
+        assert task is not None
+        return self._batches[task]
 
     def stop(self) -> None:
         pass
-
-
-class WorkerExecutor(Executor):
-    """`like` is the supply whose work the job does, if the data set is a native one."""
-
-    def __init__(
-        self, dataset: Any, job: Job, arguments: LoaderOptions, like: Executor | None = None
-    ) -> None:
-        self._dataset = dataset
-        self._job = job
-        self._arguments = arguments
-        self._like = like
-        self._reserve = Reserve(arguments)
-        self.num_workers = arguments.num_workers or 0
-        self.checks_indices = like is not None
-
-    def chunking(self) -> Chunking | None:
-        return None if self._like is None else self._like.chunking()
-
-    def start(self, schedule: Schedule) -> Workers:
-        if not self.num_workers:
-            return _InThisThread(self._job, schedule)
-        crew = self._reserve.take() or _MapCrew(self._dataset, self._job, self._arguments)
-        return _InProcesses(crew, self._reserve, schedule)
-
-    def finish(self, makings: BatchResult, account: BatchStats) -> Any:
-        return in_output_type(makings.open(account), self._arguments)
-
-    def close(self) -> None:
-        self._reserve.clear()

@@ -1,4 +1,4 @@
-"""From the samples of a Python data set to its batches, as torch would make them."""
+"""Loads the samples of a map-style Python dataset, and makes a batch as torch would."""
 
 import contextlib
 import copy
@@ -10,7 +10,7 @@ import numpy as np
 import torch.utils.data
 
 from turboloader import _core
-from turboloader._batch.executor import BatchStats, Ticket
+from turboloader._batch.executor import BatchStats, BatchTask
 from turboloader._batch.options import LoaderOptions
 from turboloader._util import generators, resource_errors
 from turboloader._util.errors import DataError, FileChangedError, printable
@@ -29,13 +29,13 @@ _PROGRAMMING_ERRORS = (
 
 
 def _takes_batches(dataset: Any) -> bool:
-    while type(dataset) is torch.utils.data.Subset:  # It claims to, whatever it is of.
+    while type(dataset) is torch.utils.data.Subset:  # It has the method whatever it wraps.
         dataset = dataset.dataset
     return callable(getattr(dataset, "__getitems__", None))
 
 
 def _sample_keys(key: int, positions: Sequence[int], indices: Sequence[Any]) -> list[int]:
-    """Those of the core. An index that is no integer counts as 0."""
+    """Returns the keys that the core would give. An index that is not an integer counts as 0."""
     try:
         return _core.sample_keys(key, positions, indices)
     except TypeError:
@@ -43,30 +43,28 @@ def _sample_keys(key: int, positions: Sequence[int], indices: Sequence[Any]) -> 
 
 
 class DatasetFetcher:
-    def __init__(self, dataset: Any, arguments: LoaderOptions) -> None:
+    def __init__(self, dataset: Any, options: LoaderOptions) -> None:
         self._dataset = dataset
-        self._on_error = arguments.on_error
-        self._finisher = Finisher(arguments)
+        self._on_error = options.on_error
+        self._finisher = Finisher(options)
         # A batch that fails as a whole does not tell which of its samples is bad.
         self._by_batch = (
-            _takes_batches(dataset) and arguments.is_batched and arguments.on_error == "raise"
+            _takes_batches(dataset) and options.is_batched and options.on_error == "raise"
         )
 
-    def __call__(self, ticket: Ticket, account: BatchStats) -> Any:
+    def __call__(self, task: BatchTask, stats: BatchStats) -> Any:
         start = time.perf_counter()
-        in_worker = torch.utils.data.get_worker_info() is not None  # There nothing else draws.
+        in_worker = torch.utils.data.get_worker_info() is not None  # A worker has no other draws.
         with contextlib.nullcontext() if in_worker else generators.preserved():
-            batch = self._make(ticket, account)
-        account.seconds["python"] = time.perf_counter() - start
+            batch = self._make(task, stats)
+        stats.seconds["python"] = time.perf_counter() - start
         return batch
 
-    def _make(self, ticket: Ticket, account: BatchStats) -> Any:
+    def _make(self, task: BatchTask, stats: BatchStats) -> Any:
         finisher = self._finisher
-        key, positions, indices = ticket
+        key, positions, indices = task
         if self._on_error != "raise":
-            found = (
-                self._load(key, *each, account) for each in zip(positions, indices, strict=True)
-            )
+            found = (self._load(key, *each, stats) for each in zip(positions, indices, strict=True))
             samples = [sample for each in found for sample in each]
             if not samples:
                 return None
@@ -74,25 +72,25 @@ class DatasetFetcher:
             generators.seed(derive(key, positions[0], "batch"))
             samples = self._dataset.__getitems__(indices)
             if finisher.transforms:
-                samples = list(map(finisher.transform, samples, _sample_keys(*ticket)))
+                samples = list(map(finisher.transform, samples, _sample_keys(*task)))
         else:
-            samples = self._load_all(ticket)
+            samples = self._load_all(task)
         generators.seed(derive(key, positions[0], "collate"))
         batch = finisher.collate(samples)
-        account.samples = len(indices if self._by_batch else samples)
+        stats.samples = len(indices if self._by_batch else samples)
         return batch
 
-    def _load_all(self, ticket: Ticket) -> list[Any]:
+    def _load_all(self, task: BatchTask) -> list[Any]:
         dataset, transforms, samples = self._dataset, self._finisher.transforms, []
-        for index, key in zip(ticket.indices, _sample_keys(*ticket), strict=True):
+        for index, key in zip(task.indices, _sample_keys(*task), strict=True):
             generators.seed(key)
             sample = dataset[index]
             samples.append(self._finisher.transform(sample, key) if transforms else sample)
         return samples
 
-    def _load(self, epoch_key: int, position: int, index: Any, account: BatchStats) -> list[Any]:
-        """One sample, another in its place, or none."""
-        fault = None
+    def _load(self, epoch_key: int, position: int, index: Any, stats: BatchStats) -> list[Any]:
+        """Returns a list of the sample or its replacement, or an empty one if it is skipped."""
+        first_error = None
         for candidate in self._candidates(epoch_key, position, index):
             [key] = _sample_keys(epoch_key, [position], [candidate])
             generators.seed(key)
@@ -107,15 +105,17 @@ class DatasetFetcher:
                 ):
                     raise
                 cause = f"sample {index!r} of {type(self._dataset).__name__}: {error!r}"
-                fault = fault or DataError(printable(cause), index=index)
+                first_error = first_error or DataError(printable(cause), index=index)
             else:
-                account.tolerated += [fault] if fault else []
+                stats.tolerated += [first_error] if first_error else []
                 return [self._finisher.transform(sample, key)]
-        assert fault is not None
+        assert first_error is not None
         if self._on_error == "replace":
-            account.fatal = DataError(f"{fault}; and no good replacement was found", index=index)
-            raise copy.copy(account.fatal)
-        account.tolerated.append(fault)
+            stats.fatal = DataError(
+                f"{first_error}; and no good replacement was found", index=index
+            )
+            raise copy.copy(stats.fatal)
+        stats.tolerated.append(first_error)
         return []
 
     def _is_out_of_range(self, index: Any) -> bool:
@@ -123,7 +123,6 @@ class DatasetFetcher:
         return is_sized and not -len(self._dataset) <= index < len(self._dataset)
 
     def _candidates(self, epoch_key: int, position: int, index: Any) -> Iterator[Any]:
-        """The replacements are those that the core would try."""
         yield index
         if self._on_error == "replace":
             [key], size = _sample_keys(epoch_key, [position], [index]), len(self._dataset)

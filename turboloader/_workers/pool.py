@@ -1,7 +1,10 @@
-"""Worker processes, for work that is Python's.
+"""Runs worker processes, for datasets and transforms that are written in Python.
 
-torch's `DataLoader` does what it is good at: it starts, feeds, watches and ends the processes, and
-brings tensors back through shared memory. To it, a whole batch of ours is one sample.
+torch's `DataLoader` starts, feeds, watches and ends the processes, and brings tensors back through
+shared memory. It sees a whole batch of ours as one sample.
+
+torch has no public way to stop its workers at once, or to disown them in a forked child. So two
+private names of its iterator are used here, and tests/test_lifecycle.py fails if either is renamed.
 """
 
 import dataclasses
@@ -9,74 +12,21 @@ import functools
 import os
 import weakref
 from collections.abc import Callable
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 import torch
 import torch.utils.data
-from torch._utils import ExceptionWrapper
-from torch.utils.data._utils import pin_memory
 
-from turboloader._batch.executor import BatchStats
 from turboloader._batch.options import LoaderOptions
 from turboloader._sampling import ranks
-from turboloader._util import devices, nesting, tensors
-from turboloader._util.errors import DataError
+from turboloader._util import devices
 from turboloader._util.seeds import derive
 
 
-def _pinned(batch: Any) -> Any:
-    return pin_memory.pin_memory(batch)  # type: ignore[no-untyped-call]
-
-
-def _pinned_if_plain(value: Any) -> Any:
-    return value.pin_memory() if tensors.is_plain_on_cpu(value) else value
-
-
-@dataclasses.dataclass
-class BatchResult:
-    """From a worker: a batch, or the error in its place."""
-
-    batch: Any
-    account: BatchStats
-    error: Exception | ExceptionWrapper | None = None
-    is_for_gpu: bool = False
-
-    @classmethod
-    def of(cls, make: Callable[[BatchStats], Any]) -> "BatchResult":
-        batch, account = None, BatchStats()
-        error: Exception | ExceptionWrapper | None = None
-        try:
-            batch = make(account)
-        except Exception as raised:
-            worker = torch.utils.data.get_worker_info()
-            if worker is None or type(raised) is DataError:
-                error = raised
-            else:  # It may not pickle, and its traceback will not.
-                error = ExceptionWrapper(where=f"in Loader worker process {worker.id}")  # type: ignore[no-untyped-call]
-        return cls(batch, account, error)
-
-    def open(self, account: BatchStats) -> Any:
-        vars(account).update(vars(self.account))
-        if isinstance(self.error, ExceptionWrapper):
-            self.error.reraise()  # type: ignore[no-untyped-call]
-        if self.error is not None:
-            raise vars(self).pop("error")  # Its traceback is going to hold this parcel.
-        return self.batch
-
-    def pin_memory(self) -> "BatchResult":
-        """torch calls this on its pinning thread."""
-        if self.is_for_gpu:  # torch's function would make lists of tuples.
-            self.batch = nesting.map_within(_pinned_if_plain, self.batch)
-            self.account.is_pinned = True
-        else:
-            self.batch = _pinned(self.batch)
-        return self
-
-
-def _addressed(is_for_gpu: bool, item: Any) -> Any:
-    """`item` is a parcel, or holds one."""
-    if (parcel := getattr(item, "parcel", item)) is not None:
-        parcel.is_for_gpu = is_for_gpu
+def _mark_destination(is_for_gpu: bool, item: Any) -> Any:
+    """Tells a batch result how it is to be pinned. `item` is such a result, or holds one."""
+    if (result := getattr(item, "result", item)) is not None:
+        result.is_for_gpu = is_for_gpu
     return item
 
 
@@ -85,7 +35,7 @@ class _StartWorker:
     user_function: Callable[[int], None] | None
 
     def __call__(self, number: int) -> None:
-        # Code that asks for the worker's data set means the user's, and not ours around it.
+        # Code that asks for the worker's dataset means the user's, and not our wrapper around it.
         info: Any = torch.utils.data.get_worker_info()
         object.__setattr__(info, "dataset", info.dataset.dataset)
         if self.user_function is not None:
@@ -93,98 +43,106 @@ class _StartWorker:
 
 
 def _torch_loader_class() -> Any:
-    """A script may have put `Loader` in its place, where it is exported and where it is defined."""
-    kinds = Generic.__subclasses__()
+    """Finds the real `DataLoader`, even if a script has put `Loader` under all of its names."""
+    classes = Generic.__subclasses__()
     wanted = ("torch.utils.data.dataloader", "DataLoader")
-    return next(kind for kind in kinds if (kind.__module__, kind.__qualname__) == wanted)
+    return next(each for each in classes if (each.__module__, each.__qualname__) == wanted)
 
 
 class WorkerPool:
-    """Worker processes, which may persist from pass to pass. `work.dataset` is the user's."""
+    """A set of worker processes. Once they are started, iterating gives what they make, in order.
 
-    def __init__(self, work: Any, arguments: LoaderOptions, sampler: Any = None) -> None:
+    They run `wrapper`, a torch dataset that holds the user's as `wrapper.dataset`.
+    """
+
+    def __init__(self, wrapper: Any, options: LoaderOptions, sampler: Any = None) -> None:
         self._process = os.getpid()
-        self._device = arguments.device
+        self._device = options.device
         self._generator = torch.Generator()
-        self.parcels: Any = None
-        _crews.add(self)
+        self.iterator: Any = None
+        self.is_reusable = True  # It is false during a wait, and after one that failed.
+        _pools.add(self)
         self._loader = _torch_loader_class()(
-            work,
+            wrapper,
             batch_size=None,
             sampler=sampler,
-            num_workers=arguments.num_workers or 0,
-            collate_fn=functools.partial(_addressed, devices.is_cuda(arguments.device)),
-            pin_memory=arguments.pins,
-            timeout=arguments.timeout,
-            worker_init_fn=_StartWorker(arguments.worker_init_fn),
-            multiprocessing_context=arguments.multiprocessing_context,
+            num_workers=options.num_workers or 0,
+            collate_fn=functools.partial(_mark_destination, devices.is_cuda(options.device)),
+            pin_memory=options.pins,
+            timeout=options.timeout,
+            worker_init_fn=_StartWorker(options.worker_init_fn),
+            multiprocessing_context=options.multiprocessing_context,
             generator=self._generator,
-            prefetch_factor=arguments.prefetch_factor,
-            persistent_workers=arguments.persistent_workers,
+            prefetch_factor=options.prefetch_factor,
+            persistent_workers=options.persistent_workers,
         )
 
     @property
-    def is_ours(self) -> bool:
-        """And not that of the process that we were forked from."""
-        return self._process == os.getpid()
+    def is_inherited(self) -> bool:
+        """The workers belong to a process that this one was forked from."""
+        return self._process != os.getpid()
 
     def start(self, key: int) -> None:
         self._generator.manual_seed(derive(key, "workers", ranks.of_process().number))
         with devices.made_current(self._device):  # The pinning thread takes that GPU.
-            self.parcels = iter(self._loader)
+            self.iterator = iter(self._loader)
 
-    def dismiss(self) -> None:
-        """At once: a traceback may keep torch's iterator alive for long."""
-        parcels, self.parcels = self.parcels, None
-        if self.is_ours and hasattr(parcels, "_shutdown_workers"):
-            parcels._shutdown_workers()
+    def __iter__(self) -> "WorkerPool":
+        return self
+
+    def __next__(self) -> Any:
+        self.is_reusable = False
+        item = None if self.iterator is None else next(self.iterator, None)
+        self.is_reusable = True
+        if item is None:
+            raise StopIteration
+        return item
+
+    def shut_down(self) -> None:
+        """Ends the workers now. Dropping torch's iterator will not do: a traceback may hold it."""
+        iterator, self.iterator = self.iterator, None
+        if iterator is not None and not self.is_inherited:
+            iterator._shutdown_workers()
 
 
-_crews: weakref.WeakSet[WorkerPool] = weakref.WeakSet()
+_pools: weakref.WeakSet[WorkerPool] = weakref.WeakSet()
 _inherited: list[Any] = []
 
 
-def _disown_crews() -> None:
-    """A child must not end its parent's workers, as torch's iterator does when it is freed.
+def _disown_pools() -> None:
+    """Keeps a forked child from ending its parent's workers, as torch's iterator would.
 
-    Nor may that be freed at all: torch knows it by its address, which another would then get.
+    That iterator must never be freed either, since torch knows it by its address, which another
+    iterator could then get.
     """
-    for crew in _crews:
-        if crew.parcels is not None:
-            crew.parcels._shutdown = True
-            _inherited.append(crew.parcels)
+    for pool in _pools:
+        if pool.iterator is not None:
+            pool.iterator._shutdown = True
+            _inherited.append(pool.iterator)
 
 
-os.register_at_fork(after_in_child=_disown_crews)
+os.register_at_fork(after_in_child=_disown_pools)
+
+Pool = TypeVar("Pool", bound=WorkerPool)
 
 
-class Reserve:
-    """Holds a persistent crew between passes. Two live passes cannot share one."""
+class IdlePool(Generic[Pool]):
+    """Keeps persistent workers between epochs. Two running iterators cannot share them."""
 
-    def __init__(self, arguments: LoaderOptions) -> None:
-        self._is_open = arguments.persistent_workers
-        self._resting: list[Any] = []
+    def __init__(self, is_persistent: bool) -> None:
+        self._is_persistent = is_persistent
+        self._idle: list[Pool] = []
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_resting": []}
+    def take(self) -> Pool | None:
+        pool = self._idle.pop() if self._idle else None
+        return None if pool is None or pool.is_inherited else pool
 
-    def take(self) -> Any:
-        crew = self._resting.pop() if self._resting else None
-        return crew if crew is not None and crew.is_ours else None
-
-    def give(self, crew: WorkerPool, is_sound: bool) -> None:
-        if is_sound and self._is_open and not self._resting:
-            self._resting.append(crew)
+    def keep_or_shut_down(self, pool: Pool) -> None:
+        if pool.is_reusable and self._is_persistent and not self._idle:
+            self._idle.append(pool)
         else:
-            crew.dismiss()
+            pool.shut_down()
 
     def clear(self) -> None:
-        while self._resting:
-            self._resting.pop().dismiss()
-
-
-def in_output_type(batch: Any, arguments: LoaderOptions) -> Any:
-    if arguments.output == "numpy":
-        return tensors.from_torch(batch)
-    is_due = arguments.pin_memory and arguments.device is None and not arguments.num_workers
-    return _pinned(batch) if is_due else batch
+        while self._idle:
+            self._idle.pop().shut_down()

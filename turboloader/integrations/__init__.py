@@ -1,4 +1,4 @@
-"""Adapters for frameworks that cannot take a `Loader` as it is. Each is imported on first use."""
+"""Adapts frameworks that cannot take a `Loader` as it is. Each is imported on first use."""
 
 from typing import TYPE_CHECKING, Any
 

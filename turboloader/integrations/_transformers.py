@@ -1,16 +1,16 @@
-"""Hugging Face's Trainer, which builds its own loaders and resumes by rebuilding them."""
+"""Adapts Hugging Face's Trainer, which builds its own loaders and resumes by rebuilding them."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch.utils.data
 import transformers
-from accelerate.data_loader import BatchSamplerShard, DataLoaderStateMixin
-from accelerate.state import GradientState
+from accelerate.data_loader import BatchSamplerShard
 from transformers.trainer_callback import ExportableState
 
 from turboloader._loader.loader import Loader
 from turboloader._loader.recognise import NotNative, recognise
+from turboloader._sampling import frameworks
 
 
 class LoaderState(transformers.TrainerCallback, ExportableState):
@@ -38,27 +38,26 @@ class LoaderState(transformers.TrainerCallback, ExportableState):
             raise RuntimeError("resuming in the middle of an epoch needs a later transformers")
 
 
-class _Evaluation(DataLoaderStateMixin):  # type: ignore[misc]
+class _Evaluation:
     """Tells Accelerate where the data ends, so that it trims the padding from what it gathers."""
 
     def __init__(self, loader: Loader, total_batch_size: int, drop_last: bool) -> None:
         self.dataset = loader.dataset
         self.total_batch_size = total_batch_size
-        self.gradient_state = GradientState()
         self._loader = loader
-        self._drop_last = drop_last
+        self._unpadded_size = 0 if drop_last else len(self.dataset) % total_batch_size
 
     def __len__(self) -> int:
         return len(self._loader)
 
     def __iter__(self) -> Iterator[Any]:
-        self.begin()
+        status = frameworks.begin_accelerate_epoch(self._unpadded_size)
         try:
             for count, batch in enumerate(self._loader, 1):
-                self.end_of_dataloader = count == len(self)
+                status.end_of_dataloader = count == len(self)
                 yield batch
         finally:
-            self.end()
+            status.end()
 
 
 def _is_native(dataset: Any) -> bool:
@@ -74,12 +73,25 @@ def _is_native(dataset: Any) -> bool:
 
 
 class Trainer(transformers.Trainer):
-    """`transformers.Trainer`, with a `Loader` for each data set that the core can read.
+    """A `transformers.Trainer` that uses a `Loader` for each dataset that can be read natively.
 
-    Batch sizes, the seed and the ranks come from `args`. Other data sets are loaded as usual.
+    Batch sizes, the seed and the ranks come from `args`. Other datasets are loaded as usual. All
+    arguments but these two are those of `transformers.Trainer`.
 
     Args:
-        train_options, eval_options: Further arguments for `Loader`, such as `transform`.
+        train_options: Further arguments for the training `Loader`, such as `transform`.
+        eval_options: Further arguments for the loaders that evaluate and predict.
+
+    Example:
+        ```python
+        import turboloader
+        from turboloader import transforms as T
+        from turboloader.integrations import Trainer
+
+        photos = turboloader.open("photos", {"pixel_values": "image", "labels": "label"})
+        options = {"transform": T.RandomResizedCrop(224) | T.ToTensor()}
+        Trainer(model, args, train_dataset=photos, train_options=options).train()
+        ```
     """
 
     __module__ = "turboloader.integrations"
@@ -103,6 +115,7 @@ class Trainer(transformers.Trainer):
         if strategy not in ("random", "sequential"):
             raise ValueError(f"a Loader has no train_sampling_strategy {strategy!r}")
         own = {
+            # No public attribute follows auto_find_batch_size. Every Trainer test reads this one.
             "batch_size": self._train_batch_size,
             "shuffle": strategy == "random",
             "drop_last": self.args.dataloader_drop_last,
@@ -112,7 +125,7 @@ class Trainer(transformers.Trainer):
         return self._build(self.train_dataset, own | self._train_options)
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
-        if isinstance(dataloader, Loader):  # LoaderState has put it in its place.
+        if isinstance(dataloader, Loader):  # LoaderState has restored its position.
             return dataloader
         return super().get_resumed_dataloader(dataloader, num_batches)
 
@@ -134,7 +147,7 @@ class Trainer(transformers.Trainer):
         return _is_native(dataset) or (dataset is not None and bool(options))
 
     def _evaluation(self, dataset: Any) -> _Evaluation:
-        """Ranks take whole batches in turn, so that predictions are gathered in order."""
+        """Gives the ranks whole batches in turn, so that predictions are gathered in order."""
         args, size = self.args, self.args.eval_batch_size
         batches: Any = torch.utils.data.BatchSampler(
             range(len(dataset)), size, args.dataloader_drop_last

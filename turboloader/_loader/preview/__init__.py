@@ -1,4 +1,4 @@
-"""Shows what a loader gives."""
+"""Draws a grid of a loader's samples, for `Loader.preview`."""
 
 import itertools
 import os
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from turboloader._loader.data import Data
+from turboloader._loader.plan import LoaderPlan
 from turboloader._loader.preview import grid
 from turboloader._loader.preview.reading import Scale, read_sample
 from turboloader._native.executor import NativeExecutor
@@ -18,36 +18,35 @@ from turboloader._util import checks, tensors
 
 def preview(
     make_loader: Callable[..., Any],
-    data: Data,
-    mixing: Any,
+    plan: LoaderPlan,
     path: str | os.PathLike[str] | None,
     count: int,
 ) -> PIL.Image.Image:
     count = checks.integer("count", count, 1, 1024)
     if path is not None and not os.path.splitext(path)[1]:
         raise ValueError(f"{os.fspath(path)!r} needs a suffix that names the format, such as .png")
-    with _twin(make_loader, data, mixing, count) as twin:
-        samples = list(itertools.islice(_samples(twin, mixing), count))
-        scales = _scales(twin._data)
+    with _twin(make_loader, plan, count) as twin:
+        samples = list(itertools.islice(_samples(twin, plan.batch_transform), count))
+        scales = _scales(twin._plan)
     if not samples:
-        raise ValueError("the data set is empty, so there is nothing to show")
-    classes = _classes(data.dataset)
+        raise ValueError("the dataset is empty, so there is nothing to show")
+    classes = _classes(plan.dataset)
     picture = grid.draw([read_sample(_leaves(sample), scales, classes) for sample in samples])
     if path is not None:
         picture.save(path)
     return picture
 
 
-def _twin(make_loader: Callable[..., Any], data: Data, mixing: Any, count: int) -> Any:
-    """It makes the same samples, from all over the data set, and stacks them only if it must."""
-    given = data.arguments
+def _twin(make_loader: Callable[..., Any], plan: LoaderPlan, count: int) -> Any:
+    """Builds a loader of the same samples in random order, which stacks them only if it must."""
+    given, mixing = plan.options, plan.batch_transform
     is_whole = mixing is not None or not given.is_batched
     return make_loader(
-        data.dataset,
+        plan.dataset,
         (given.batch_size if is_whole and given.batch_size else count)
         if given.is_batched
         else None,
-        shuffle=not data.is_stream,
+        shuffle=not plan.is_iterable,
         num_workers=0,
         collate_fn=given.collate_fn if is_whole else list,
         fields=given.fields,
@@ -79,17 +78,17 @@ def _leaves(value: Any) -> list[Any]:
     return [tensors.to_numpy(value) if tensors.is_tensor(value) else value]
 
 
-def _scales(data: Data) -> list[Scale]:
-    """How each image of a sample was normalised; or one answer for all."""
-    executor = data.maker()
+def _scales(plan: LoaderPlan) -> list[Scale]:
+    """Says how each image of a sample was normalised, or gives one answer for all of them."""
+    executor = plan.executor()
     if isinstance(executor, NativeExecutor):
-        parts = [x for x in flat(executor.assembly.by_field) if isinstance(x, ImageOutput)]
+        parts = [x for x in flat(executor.batch_plan.by_field) if isinstance(x, ImageOutput)]
         return [part.form.normalizations for part in parts if not part.form.is_mask]
-    return [(*_normalizations(data.dataset), *_normalizations(data.arguments.transform))]
+    return [(*_normalizations(plan.dataset), *_normalizations(plan.options.transform))]
 
 
 def _normalizations(holder: Any) -> Iterator[Any]:
-    """Ours or torchvision's, in a transform or a data set."""
+    """Finds the Normalize steps, ours or torchvision's, in a transform or a dataset."""
     if type(holder).__name__ == "Normalize":
         yield holder
     elif isinstance(holder, Mapping | tuple | list):

@@ -17,7 +17,7 @@ _PAPER, _INK = (245, 245, 245), (20, 20, 20)
 
 
 def _class_colour(number: float) -> tuple[float, ...]:
-    """Neighbouring numbers lie far apart on the wheel. 255 and negative ones mean "ignore"."""
+    """Gives neighbouring classes distant hues. 255 and negatives mean "ignore", and are white."""
     if number == 255 or not number >= 0:
         return 1, 1, 1
     return colorsys.hsv_to_rgb(number * 0.381966 % 1, 0.9, 1)
@@ -37,7 +37,7 @@ def _picture(panel: Panel, zoom: float) -> PIL.Image.Image:
 
 
 def _row(shown: Shown) -> list[PIL.Image.Image]:
-    """A sample's views keep their sizes relative to each other."""
+    """Scales the views of a sample together, so that they keep their relative sizes."""
     zoom = _SIDE / max(max(panel.pixels.shape[:2]) for panel in shown.panels)
     return [_picture(panel, zoom) for panel in shown.panels]
 
@@ -53,7 +53,9 @@ def draw(samples: list[Shown]) -> PIL.Image.Image:
 
     for number, (shown, row) in enumerate(zip(samples, rows, strict=True)):
         left, top = _GAP + number % columns * width, _GAP + number // columns * height
-        caption = shown.caption.encode("latin-1", "replace").decode("latin-1")  # All the font has.
+        caption = shown.caption.encode("latin-1", "replace").decode(
+            "latin-1"
+        )  # The font has no more.
         while len(caption) > 3 and pen.textlength(caption, font) > width - _GAP:
             caption = f"{caption[:-4]}..."
         pen.text((left, top + 2), caption, _INK, font)

@@ -1,4 +1,4 @@
-"""From the values of one sample to something to look at. It goes by their shapes and types."""
+"""Turns the values of one sample into pictures and a caption, going by their shapes and types."""
 
 import os
 from collections.abc import Sequence
