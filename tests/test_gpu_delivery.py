@@ -140,7 +140,7 @@ def test_a_batch_that_was_sent_ahead_under_inference_mode_can_be_trained_on(any_
 def test_a_collate_fn_may_fill_one_pinned_buffer_again_and_again():
     buffer = torch.empty(2, 2**14).pin_memory()
     loader = Loader(Arrays(x=rows()), 2, collate_fn=lambda x: torch.stack(x, out=buffer), device=0)
-    with gpu_of(loader.device).aside():
+    with gpu_of(loader.device).on_our_stream():
         keep_busy(50)
     assert_same(to_cpu(list(loader)), list(torch.from_numpy(rows()).split(2)))
 
@@ -241,7 +241,7 @@ def test_a_slow_copy_is_waited_for_and_keeps_its_source(folder):
         loader, copies = Loader(dataset, 2, seed=0, device="cuda", **arguments), []
         for batch in loader:
             copies.append(torch.utils._pytree.tree_map(torch.clone, batch))
-            with gpu_of(torch.device("cuda")).aside():
+            with gpu_of(torch.device("cuda")).on_our_stream():
                 keep_busy(5)
         assert_same(to_cpu(copies), list(Loader(dataset, 2, seed=0, **arguments)))
 

@@ -1,4 +1,4 @@
-"""However a pass ends, it ends promptly and leaves nothing behind."""
+"""However an epoch ends, it ends promptly and leaves nothing behind."""
 
 import contextlib
 import gc
@@ -14,6 +14,7 @@ import weakref
 from pathlib import Path
 
 import pytest
+import torch
 from helpers import SMALL, TRAIN, assert_same, flat, index_loader, run_python
 
 from turboloader import DataError, ImageFiles, Index, Loader
@@ -416,3 +417,14 @@ def test_a_forked_child_leaves_its_parents_worker_processes_alone():
         print(os.waitpid(child, 0)[1], len(list(batches)))
     """
     assert run_python(script) == "0 19\n"
+
+
+def test_torchs_iterator_still_has_the_two_private_names_that_the_worker_pool_needs():
+    theirs = iter(torch.utils.data.DataLoader(range(40), num_workers=1))
+    assert theirs._shutdown is False
+    theirs._shutdown = True  # This is how a forked child disowns the workers.
+    theirs._shutdown_workers()
+    assert multiprocessing.active_children()
+    theirs._shutdown = False
+    theirs._shutdown_workers()
+    assert not multiprocessing.active_children()

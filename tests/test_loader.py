@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -9,8 +10,9 @@ import torch
 from helpers import SMALL, TRAIN, assert_same, flat, index_loader
 from torchvision.transforms import v2
 
-from turboloader import DataError, Image, ImageFolder, Index, Loader
+from turboloader import Arrays, DataError, Image, ImageFolder, Index, Loader
 from turboloader import transforms as T
+from turboloader._util.cpus import default_workers
 
 
 def test_a_folder_gives_images_and_labels(folder):
@@ -264,3 +266,16 @@ def test_the_layout_survives_python(folder, channels_last):
         Loader(folder, 4, transform=pipeline, sample_transform=lambda sample, rng: sample),
     ):
         assert next(iter(loader))[0].is_contiguous(memory_format=layout)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "is_native"), [(Arrays(x=np.arange(6)), True), (range(6), False)]
+)
+def test_reading_a_loaders_attributes_builds_no_executor(dataset, is_native, monkeypatch):
+    changed = Loader(dataset, 2, num_workers=3)
+    unpickled = pickle.loads(pickle.dumps(changed))
+    changed.num_workers = None
+    monkeypatch.delattr("turboloader._loader.plan.choose_executor")
+    assert (changed.num_workers, unpickled.num_workers) == (default_workers() * is_native, 3)
+    for loader in (changed, unpickled):
+        assert (loader.stats()["native"], len(loader)) == (is_native, 3)

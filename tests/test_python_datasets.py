@@ -1,5 +1,6 @@
-"""Data sets that run in Python: their seeds, workers and errors."""
+"""Datasets that run in Python: their seeds, workers and errors."""
 
+import dataclasses
 import multiprocessing
 import os
 import pickle
@@ -8,13 +9,14 @@ import shutil
 import time
 
 import numpy as np
+import PIL.Image
 import pytest
 import torch
 from helpers import TRAIN, assert_same, flat, picture
 from python_datasets import Counting, Noisy, global_states
 from torch.utils import data
 
-from turboloader import Arrays, DataError, Loader
+from turboloader import Arrays, DataError, ImageFiles, Index, Loader
 
 
 class Calling(data.Dataset):
@@ -143,6 +145,18 @@ def test_bad_samples_can_be_skipped_or_replaced(workers):
         list(build("replace", lambda index: 1 / 0))
 
 
+@pytest.mark.filterwarnings("ignore:replaced")
+def test_python_and_the_core_choose_the_same_replacements(tmp_path):
+    PIL.Image.new("RGB", (4, 4)).save(tmp_path / "good.png")
+    (tmp_path / "bad.png").write_text("This is no image.")
+    files = ImageFiles([tmp_path / ("bad.png" if n == 3 else "good.png") for n in range(8)])
+    in_python = Loader(Calling(fail_at_three), 8, on_error="replace", seed=5)
+    native = Loader(files, 8, fields=["image", Index()], on_error="replace", seed=5)
+    epochs = [(flat(in_python), flat(indices for _, indices in native)) for _ in range(6)]
+    assert all(ours == theirs for ours, theirs in epochs)
+    assert len({ours[3] for ours, _ in epochs}) > 1
+
+
 @pytest.mark.parametrize("on_error", ["skip", "replace"])
 @pytest.mark.parametrize("kind", [NameError, AttributeError, TypeError, ModuleNotFoundError])
 def test_a_programming_error_is_no_bad_sample(on_error, kind):
@@ -178,6 +192,41 @@ def test_a_timeout_or_a_dead_worker_raises_and_loses_nothing(tmp_path):
     assert flat(batches) == [2, 3, 4, 5, 6, 7]
     with pytest.raises(RuntimeError, match="exited unexpectedly"):
         list(Loader(Calling(lambda index: os._exit(1)), num_workers=1))
+
+
+class NeedsTwo(Exception):
+    def __init__(self, code, text):
+        super().__init__(f"{code}: {text}")
+
+
+@pytest.mark.parametrize(
+    ("error", "kind"), [(KeyError("label"), KeyError), (NeedsTwo(4, "label"), RuntimeError)]
+)
+def test_a_workers_error_shows_its_traceback_as_torchs_does(error, kind):
+    def fail_here(index):
+        raise error
+
+    for make in (Loader, data.DataLoader):
+        with pytest.raises(kind, match=r"(?s)worker process 0\.\n.*in fail_here\n.*label"):
+            next(iter(make(Calling(fail_here), num_workers=1)))
+
+
+@dataclasses.dataclass
+class PinsItself:
+    values: torch.Tensor
+
+    def pin_memory(self):
+        return "pinned by its own method"
+
+
+def test_pinning_reaches_nested_tensors_and_obeys_a_batchs_own_method(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: -tensor)
+    samples = [{"x": (torch.ones(2), "name")}]
+    [batch] = Loader(samples, pin_memory=True, collate_fn=list)
+    assert_same(batch, [{"x": (-torch.ones(2), "name")}])
+    [batch] = Loader(samples, pin_memory=True, collate_fn=lambda _: PinsItself(torch.ones(2)))
+    assert batch == "pinned by its own method"
 
 
 def test_a_sampler_may_give_any_keys():

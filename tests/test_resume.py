@@ -473,7 +473,7 @@ def test_a_foreign_state_is_refused(tmp_path):
         (path, True, "that had 10 samples, and this has 21"),
         (HDF5(path).subset(range(10, 20)), True, "other files, another split"),
         (write_hdf5(tmp_path / "b.h5", x=ROWS[:10]), True, "other files"),
-        (range(10), True, "another data set"),
+        (range(10), True, "another dataset"),
         (HDF5(path).subset(range(10)), False, "shuffle=True, and this one has shuffle=False"),
     ]:
         with pytest.raises(ValueError, match=message):

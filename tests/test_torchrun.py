@@ -90,7 +90,7 @@ def test_the_ranks_cover_each_epoch_in_step(ranks, tmp_path, cache):
     for report in reports:
         assert report["python"] == report["21 pad"]
         [warning] = report["warnings"]
-        assert f"each of the {ranks} ranks will get the whole data set" in warning
+        assert f"each of the {ranks} ranks will get the whole dataset" in warning
 
 
 # Runs an example, notes its weights after each update, and dies in place of update number KILL_AT.

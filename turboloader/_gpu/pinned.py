@@ -41,7 +41,7 @@ class PinnedMemory:
     def pin(self, value: Any) -> Any:
         """Returns a tensor in pinned memory. It is a copy, unless the core has filled that memory.
 
-        Any other tensor that is pinned already may be a buffer that its owner is about to fill again.
+        Any other pinned tensor may be a buffer that its owner is about to fill again.
         """
         if not tensors.is_plain_on_cpu(value):
             return value.pin_memory() if hasattr(value, "pin_memory") else value

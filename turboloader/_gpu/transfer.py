@@ -81,14 +81,13 @@ class CudaTransfer:
         """Uploads the core's commands and runs their kernels. See csrc/gpu/operations.h."""
         gpu, (dtype, shape) = self.gpu, images.job.form
         uploads = images.job.waves
-        staging = self._buffer("staging", max(len(pinned) for pinned, _, _ in uploads))
+        staging = self._buffer("staging", max(len(commands) for commands, _, _ in uploads))
         scratch = self._buffer("scratch", max(size for _, size, _ in uploads))
         batch = torch.empty(shape, dtype=getattr(torch, dtype), device=gpu.device)
         memory = [np.uint64(each.data_ptr()) for each in (staging, scratch, batch)]
-        for pinned, _, launches in uploads:
-            staging[: len(pinned)].copy_(
-                self._pinned.pin(torch.from_numpy(pinned)), non_blocking=True
-            )
+        for commands, _, launches in uploads:
+            pinned = self._pinned.pin(torch.from_numpy(commands))
+            staging[: len(pinned)].copy_(pinned, non_blocking=True)
             stats.counts["bytes_uploaded"] += len(pinned)
             gpu.load({file for file, *_ in launches})
             for file, name, blocks, threads, tasks in launches:

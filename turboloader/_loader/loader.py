@@ -23,7 +23,7 @@ from turboloader._sampling.ranks import Sharding
 from turboloader._sampling.samplers import BatchSampler, Sampler
 from turboloader._sampling.seeding import Seeding
 from turboloader._sampling.user_sampler import UserSampler
-from turboloader._sources.base import MAX_SAMPLE_BYTES, Source
+from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._util import devices, tensors
 from turboloader._util.cpus import default_workers
 from turboloader._util.errors import DataError
@@ -48,15 +48,6 @@ class _Argument(Generic[V]):
         if self.is_fixed:
             raise AttributeError(f"{self._name} cannot be changed; build another Loader")
         loader._plan.change(**{self._name: value})
-
-
-def _holds_source(dataset: Any) -> bool:
-    """Looks for a source, which gives images as H,W,C by itself but as C,H,W in a `Loader`."""
-    if tensors.is_exactly(dataset, "ConcatDataset"):
-        return any(map(_holds_source, dataset.datasets))
-    if tensors.is_exactly(dataset, "Subset"):
-        return _holds_source(dataset.dataset)
-    return isinstance(dataset, Source)
 
 
 class Loader:
@@ -230,7 +221,7 @@ class Loader:
     @property
     def dataset(self) -> Any:
         """The given dataset, or the source that a path was opened as."""
-        frameworks.refuse_rebuilding(frameworks.calling_module(), self._does_more_than_torch())
+        frameworks.refuse_rebuilding(frameworks.calling_module(), self._plan.differs_from_torch())
         return self._plan.dataset
 
     @property
@@ -327,16 +318,6 @@ class Loader:
         for iterator in list(self._iterators):
             iterator.close()
         self._plan.close()
-
-    def _does_more_than_torch(self) -> bool:
-        """Says whether a `DataLoader` with the same attributes would give other batches."""
-        given = self._plan.options
-        extras = (given.fields, given.transform, given.sample_transform, given.device)
-        return (
-            any(each is not None for each in (*extras, self._plan.batch_transform))
-            or (given.on_error, given.output) != ("raise", "torch")
-            or _holds_source(self._plan.dataset)
-        )
 
     def __enter__(self) -> "Loader":
         return self

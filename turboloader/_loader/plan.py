@@ -12,6 +12,7 @@ from turboloader._loader.choice import choose_executor
 from turboloader._loader.recognise import snapshot
 from turboloader._sources import opening
 from turboloader._sources.base import Source
+from turboloader._util import tensors
 from turboloader._util.errors import warn
 from turboloader.transforms._base import Compose
 
@@ -68,6 +69,16 @@ class LoaderPlan:
 
     def digest(self) -> str:
         return digest.digest(self.dataset, None if self.is_iterable else self.size())
+
+    def differs_from_torch(self) -> bool:
+        """Says whether a `DataLoader` with the same attributes would give other batches."""
+        given = self.options
+        extras = (given.fields, given.transform, given.sample_transform, given.device)
+        return (
+            any(each is not None for each in (*extras, self.batch_transform))
+            or (given.on_error, given.output) != ("raise", "torch")
+            or _holds_source(self.dataset)
+        )
 
     def change(self, **options: Any) -> None:
         """Sets options for later epochs. A running one keeps its executor, but gets the timeout."""
@@ -126,6 +137,15 @@ def _opened(dataset: Any, options: LoaderOptions) -> Any:
     if options.shuffle and not len(dataset):
         raise ValueError("the dataset is empty, so there is nothing to shuffle")
     return dataset
+
+
+def _holds_source(dataset: Any) -> bool:
+    """Looks for a source, which gives images as H,W,C by itself but as C,H,W in a `Loader`."""
+    if tensors.is_exactly(dataset, "ConcatDataset"):
+        return any(map(_holds_source, dataset.datasets))
+    if tensors.is_exactly(dataset, "Subset"):
+        return _holds_source(dataset.dataset)
+    return isinstance(dataset, Source)
 
 
 def _has_transform(dataset: Any) -> bool:
