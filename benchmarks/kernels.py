@@ -15,7 +15,7 @@ from turboloader import transforms as T
 from turboloader._cli.bench.job import MEAN, STD
 from turboloader._cli.bench.photos import photo
 from turboloader._fields.image_spec import ImageSpec
-from turboloader.transforms._run.compiled_pipeline import Program
+from turboloader.transforms._run.compiled_pipeline import ImagePipeline
 
 WIDTH, HEIGHT = 280, 295  # The mean crop of the training recipe on ImageNet.
 PEER = "torch: uint8 resize alone, channels last"
@@ -27,7 +27,7 @@ def cases() -> dict[str, Callable[[], object]]:
 
     def ours(pipeline: T.Transform) -> Callable[[], object]:
         """What a worker does for a sample: plan, build the filters, and run."""
-        native = Program(T.Compose([pipeline]), "torch", ImageSpec(3)).head
+        native = ImagePipeline(T.Compose([pipeline]), ImageSpec(3), "torch").head
         return lambda: native.apply(crop, False, 0)
 
     resize, normalize = T.Resize((224, 224)), T.Normalize(MEAN, STD)

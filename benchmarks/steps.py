@@ -18,7 +18,7 @@ from torchvision.transforms import v2
 
 from turboloader import transforms as T
 from turboloader._fields.image_spec import ImageSpec
-from turboloader.transforms._run.compiled_pipeline import Program
+from turboloader.transforms._run.compiled_pipeline import ImagePipeline
 
 STEPS: list[tuple[str, dict[str, Any]]] = [
     *(("ColorJitter", {name: 0.4}) for name in ("brightness", "contrast", "saturation", "hue")),
@@ -53,7 +53,7 @@ STEPS: list[tuple[str, dict[str, Any]]] = [
 def contenders(name: str, arguments: dict[str, Any], image: PIL.Image.Image) -> list[Any]:
     """Ours, as a worker runs it, with planning; Pillow; and tensors in both layouts."""
     pixels, keys = np.array(image), itertools.count()
-    native = Program(T.Compose([getattr(T, name)(**arguments)]), "numpy", ImageSpec(3)).head
+    native = ImagePipeline(T.Compose([getattr(T, name)(**arguments)]), ImageSpec(3), "numpy").head
     theirs, tensor = getattr(v2, name)(**arguments), torch.from_numpy(pixels).permute(2, 0, 1)
     inputs = (image, tensor, tensor.contiguous())
     return [

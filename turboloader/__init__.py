@@ -8,7 +8,10 @@ if _importlib_util.find_spec(f"{__name__}._core") is None:
     __path__ = _pkgutil.extend_path(__path__, __name__)
 
 from turboloader import _core, transforms
-from turboloader._fields.declarations import Array, Image, Index, Mask
+from turboloader._fields.array import Array
+from turboloader._fields.image import Image
+from turboloader._fields.index import Index
+from turboloader._fields.mask import Mask
 from turboloader._loader.loader import Loader
 from turboloader._sources.arrays.hdf5.source import HDF5
 from turboloader._sources.arrays.source import Arrays, Raw

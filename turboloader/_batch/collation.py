@@ -1,6 +1,6 @@
-"""Stacks samples that passed through Python. Native ones are written straight into their batch."""
+"""Joins samples that Python holds into a batch. The core writes its own straight into theirs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,11 +17,29 @@ class Ragged(Exception):
         self.expected = expected
 
 
+def collate(
+    samples: list[Any],
+    is_batched: bool,
+    collate_fn: Callable[[Any], Any] | None,
+    default_collate: Callable[[list[Any]], Any],
+    default_convert: Callable[[Any], Any],
+) -> Any:
+    """Makes a batch by torch's rule, in which `collate_fn` gets a lone sample if batching is off.
+
+    The defaults differ by executor. Samples of a Python dataset go to torch's own functions, so
+    that their batches are exactly those of `DataLoader`. Those of a source go to `stack`, which
+    needs no torch.
+    """
+    if collate_fn is None:
+        collate_fn = default_collate if is_batched else default_convert
+    return collate_fn(samples if is_batched else samples[0])
+
+
 def _is_numeric(value: object) -> bool:
     return isinstance(value, np.ndarray | np.number | np.bool_ | int | float | complex)
 
 
-def _form(value: Any) -> str:
+def _describe(value: Any) -> str:
     if _is_numeric(value):
         return f"shape {np.shape(value)}"
     if isinstance(value, Mapping):
@@ -29,44 +47,20 @@ def _form(value: Any) -> str:
     return f"{len(value)} items" if isinstance(value, tuple | list) else "a Python object"
 
 
-def collate(samples: Sequence[Any], channels_last: bool) -> Any:
-    """Numbers and arrays become one array, containers are followed, and the rest becomes a list."""
+def stack(samples: Sequence[Any], channels_last: bool) -> Any:
+    """Stacks numbers and arrays, also inside containers, and puts other values into a list."""
     samples = [tensors.to_numpy(x) if tensors.is_tensor(x) else x for x in samples]
     first = samples[0]
-    expected = _form(first)
+    expected = _describe(first)
     for row, sample in enumerate(samples):
-        if _form(sample) != expected:
-            raise Ragged(row, _form(sample), expected)
+        if _describe(sample) != expected:
+            raise Ragged(row, _describe(sample), expected)
 
     if isinstance(first, Mapping):
-        return {key: collate([sample[key] for sample in samples], channels_last) for key in first}
+        return {key: stack([sample[key] for sample in samples], channels_last) for key in first}
     if isinstance(first, tuple | list):
         columns = zip(*samples, strict=True)
-        return nesting.same_sequence(first, [collate(each, channels_last) for each in columns])
+        return nesting.same_sequence(first, [stack(each, channels_last) for each in columns])
     if channels_last and isinstance(first, np.ndarray) and first.ndim == 3:
         return np.moveaxis(np.array([np.moveaxis(image, 0, 2) for image in samples]), 3, 1)
     return np.array(samples) if _is_numeric(first) else samples
-
-
-def padded(samples: Sequence[Any], pad: Any) -> Any:
-    """One array, with each sample filled up to the longest. As they are, if they differ in rank."""
-    arrays = [_as_array(sample, pad) for sample in samples]
-    filled = [array for array in arrays if array.size] or arrays
-    if not arrays or len({array.ndim for array in filled}) > 1:
-        return arrays
-    rank = filled[0].ndim
-    longest = np.max([array.shape for array in arrays if array.ndim == rank], axis=0).astype(int)
-    batch: Any = np.full((len(arrays), *longest), pad, np.result_type(*{x.dtype for x in filled}))
-    for row, array in enumerate(arrays):
-        if array.size:
-            batch[(row, *map(slice, array.shape))] = array
-    return batch
-
-
-def _as_array(sample: Any, pad: Any) -> Any:
-    if isinstance(sample, list | tuple) and sample and np.ndim(sample[0]) > 0:
-        return np.asarray(padded(sample, pad))
-    array = tensors.to_numpy(sample) if tensors.is_tensor(sample) else np.asarray(sample)
-    if not tensors.is_numeric(array.dtype):
-        raise TypeError(f"pad needs numbers, but a sample is {array.dtype}")
-    return array

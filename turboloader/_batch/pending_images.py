@@ -1,18 +1,18 @@
-"""Batches on a GPU. This module, unlike those beside it, needs neither torch nor CUDA."""
+"""A placeholder for images that the GPU has yet to make. It needs neither torch nor CUDA."""
 
 from turboloader import _core
 from turboloader._batch.collation import Ragged
 
 
 class PendingImages:
-    """Stands in a batch for the images that the GPU is to make."""
+    """Takes the place of a field's images in a batch, until the transfer to the GPU makes them."""
 
     def __init__(self, job: _core.GpuJob, is_interleaved: bool) -> None:
         self.job = job
         self.is_interleaved = is_interleaved
 
     def checked(self) -> "PendingImages":
-        """Raises what stacking the samples would."""
+        """Returns itself, or raises `Ragged` if the images cannot be stacked."""
         if (misfit := self.job.misfit) is None:
             return self
         (row, (dtype, shape)), (first_dtype, (_, *first)) = misfit, self.job.form

@@ -8,8 +8,9 @@ from typing import Any
 from turboloader import ImageFiles, Loader
 from turboloader._cli import expression, options
 from turboloader._cli.survey import survey
-from turboloader._fields.declarations import Field, Image, Mask, name_of
-from turboloader._fields.pixel_columns import infer_layout
+from turboloader._fields.declarations import Field, name_of
+from turboloader._fields.image import Image, infer_layout
+from turboloader._fields.mask import Mask
 from turboloader._sources.base import Source
 from turboloader._util.errors import printable
 

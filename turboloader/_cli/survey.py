@@ -11,8 +11,10 @@ import numpy as np
 import turboloader
 from turboloader import _core
 from turboloader._fields import pillow
+from turboloader._fields.array import Array
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Array, Field, Image
+from turboloader._fields.declarations import Field
+from turboloader._fields.image import Image
 from turboloader._sources.arrays.tables import UnitsDiffer, UnpairedFields
 from turboloader._sources.base import Source
 from turboloader._sources.records.tfrecord import NoExamples

@@ -1,1 +1,5 @@
-"""The parts of a sample: how users declare them, and how they are read."""
+"""The fields of a sample, with one file for each kind: array, image, mask and index.
+
+A source stores a `Column` for each name. A field says how that column is to be read. Start with
+`base.py`, which describes what a new kind of field must provide.
+"""

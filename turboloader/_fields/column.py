@@ -1,4 +1,4 @@
-"""What a source offers for one field."""
+"""A column is all the values that a source stores under one name."""
 
 import dataclasses
 import math
@@ -6,49 +6,49 @@ from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._fields.declarations import Array
 
-Shape: TypeAlias = tuple[int | None, ...]  # None where samples differ.
-Kind: TypeAlias = Literal["numbers", "bytes", "text", "objects"]
+Shape: TypeAlias = tuple[int | None, ...]  # An extent is None where samples differ.
+ColumnKind: TypeAlias = Literal["numbers", "bytes", "text", "objects"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Column:
+    """The core's reader for a column, and what is known about its values before any is read."""
+
     values: _core.ColumnReader
-    kind: Kind
-    dtype: np.dtype[Any] | None = None  # With `shape`, of numbers, where they are known ahead.
+    kind: ColumnKind
+    dtype: np.dtype[Any] | None = None  # Only numbers have a type and shape, if they are known.
     shape: Shape | None = None
-    is_guess: bool = False  # They are only those of one sample.
-    is_transposed: bool = False  # Taken as images, the columns come before the rows.
-    has_float_pixels: bool = False  # Taken as images, the four bytes of a pixel are a float32.
-    # From what the core gives to what the user gets. It takes a sample, or an array of them.
+    is_guess: bool = False  # The type and shape are those of one sample, and others may differ.
+    is_transposed: bool = False  # If the values are images, their x axis comes before their y axis.
+    has_float_pixels: bool = False  # If the values are images, a pixel's four bytes are a float32.
+    # This turns a sample from the core, or an array of samples, into what the user gets.
     finish: Callable[[Any], Any] | None = None
-    # For what the core cannot hold: `values` are indices, and this runs on the workers.
+    # If the core cannot hold the samples, `values` gives indices. The workers then call this to
+    # make the sample at each index.
     make: Callable[[int], Any] | None = None
 
-    # For people.
+    # The rest is only shown to people, by the command line.
     chunks: tuple[int, ...] | None = None
     codec: str = ""
     native: bool = True
-    has_gaps: bool = False  # Some samples lack values, so it loads only with `pad`.
+    has_gaps: bool = False  # Some samples lack values, so the column loads only with `pad`.
 
-    def converted(self, field: Array) -> "Column":
-        """With the field's `dtype` and `shape`."""
-        wanted: Any = field.shape
-        if field.dtype is None and wanted is None:
+    def converted(self, name: str, dtype: np.dtype[Any] | None, wanted: Any) -> "Column":
+        """Returns the column in another type and shape. None leaves either as it is stored."""
+        if dtype is None and wanted is None:
             return self
         if self.kind == "objects":
-            raise ValueError(f"{field.name!r} holds neither numbers nor bytes: it takes no dtype")
-        dtype, shape = field.dtype, self.shape
+            raise ValueError(f"{name!r} holds neither numbers nor bytes: it takes no dtype")
+        shape = self.shape
         if self.kind != "numbers":
             dtype, shape = np.dtype(np.uint8) if dtype is None else dtype, (None,)
         elif dtype is not None and self.dtype is not None and self.dtype.kind == "c" != dtype.kind:
-            raise ValueError(f"{field.name!r} is complex, and {dtype} would lose half of it")
+            raise ValueError(f"{name!r} is complex, and {dtype} would lose half of it")
         if wanted is not None:
-            shape = _reshaped(field.name, None if self.is_guess else shape, wanted)
+            shape = _reshaped(name, None if self.is_guess else shape, wanted)
         if dtype is None:
             values = _core.Converted(self.values, None, False, wanted)
         else:
@@ -64,25 +64,20 @@ class Column:
             finish=None,
         )
 
-    def pad_value(self, field: Array) -> NDArray[Any]:
-        pad = np.asarray(field.pad)
-        if self.dtype is None:
-            return pad
-        with np.errstate(all="ignore"):
-            cast = (pad if self.dtype.kind == "c" else pad.real).astype(self.dtype)
-        if self.dtype.kind in "biu" and cast != pad:
-            raise ValueError(f"pad={field.pad} does not fit {field.name!r}, which is {self.dtype}")
-        return cast
-
     @property
     def sample_bytes(self) -> float:
-        """Infinite where it is not known ahead."""
+        """The size of one sample, which is infinite if it is not known ahead."""
         if self.dtype is None or self.shape is None or None in self.shape:
             return math.inf
         return self.dtype.itemsize * math.prod(extent or 0 for extent in self.shape)
 
     @property
+    def holds_real_numbers(self) -> bool:
+        return self.kind == "numbers" and (self.dtype is None or self.dtype.kind != "c")
+
+    @property
     def may_be_encoded(self) -> bool:
+        """Whether each sample is a string of bytes, as an encoded image is."""
         is_flat = self.kind == "numbers" and len(self.shape or ()) == 1
         return self.kind == "bytes" or (is_flat and _is_byte(self.dtype))
 

@@ -12,7 +12,7 @@ import PIL.ImageOps
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._fields.declarations import CHANNELS, type_of_mode
+from turboloader._fields.image_spec import CHANNELS, type_of_mode
 
 _DARK = 2**12  # If all 16-bit values are below this, their high bytes show nearly nothing.
 _TIFF_BITS, _TIFF_SAMPLE_FORMAT, _TIFF_SIGNED = 258, 339, 2

@@ -12,7 +12,7 @@ import PIL.Image
 from numpy.typing import NDArray
 
 from turboloader._fields import levels
-from turboloader._fields.declarations import CHANNELS, type_of_mode
+from turboloader._fields.image_spec import CHANNELS, type_of_mode
 from turboloader._io import filesystem
 from turboloader._util import resource_errors
 

@@ -4,8 +4,10 @@ from typing import Any
 
 from turboloader._batch.executor import Executor
 from turboloader._batch.options import LoaderOptions
+from turboloader._fields.base import Geometry
+from turboloader._fields.image_spec import ImageSpec
 from turboloader._native.executor import NativeExecutor
-from turboloader._native.outputs import ImageOutput, flat
+from turboloader._native.outputs import ImageOutput
 from turboloader.transforms._base import Compose, has_callables
 from turboloader.transforms._mixing import Mix, MixUp
 from turboloader.transforms._torchvision import labels_by_name
@@ -24,13 +26,13 @@ def check(batch_transform: Compose | None, executor: Executor[Any], options: Loa
 
 def _problem(mix: Mix, executor: NativeExecutor, is_batched: bool) -> str | None:
     fields = executor.batch_plan.by_field
+    source = executor.batch_options.source
     if not is_batched:
         return "needs batches, and batch_size is None"
-    if any(isinstance(part, ImageOutput) and part.form.is_mask for part in flat(fields)):
+    if any(field._geometry is Geometry.FOLLOWS for field in source._fields.declared):
         return "would mix the images and not their masks"
     if len(fields) < 2:
         return "needs images and labels, and there is only one field"
-    source = executor.batch_options.source
     is_by_place = mix.labels_getter is labels_by_name and source._fields.keys is None
     if not (is_by_place or mix.labels_getter == "default"):
         return None
@@ -38,9 +40,9 @@ def _problem(mix: Mix, executor: NativeExecutor, is_batched: bool) -> str | None
     if isinstance(images, tuple):
         return "takes one batch of images, and not Views"
     if isinstance(mix, MixUp) and isinstance(images, ImageOutput):
-        form = images.form
-        if form.dtype is not None and not form.is_float:
-            return f"needs floats, not {form.dtype}; add ToTensor() to transform"
+        spec = images.spec
+        if isinstance(spec, ImageSpec) and spec.dtype is not None and not spec.is_float:
+            return f"needs floats, not {spec.dtype}; add ToTensor() to transform"
     if mix.num_classes is None and not isinstance(labels, tuple) and labels.shape == ():
         return "needs num_classes, since the labels are class numbers"
     classes = len(getattr(source, "classes", ())) if source._fields.items[1] == "label" else 0

@@ -159,7 +159,7 @@ def _steps_of(transform: Any) -> tuple[Compose, bool]:
     if isinstance(transform, Transform):
         return Compose([transform]), False
     steps, kind = _torchvision.translate(transform)
-    return Compose(steps), kind == _torchvision.Kind.PIL
+    return Compose(steps), kind == _torchvision.ImageKind.PIL
 
 
 def memory_of(tensor_dataset: Any) -> list[object]:

@@ -1,5 +1,7 @@
-"""What the core is to make of each sample, and how its results become the user's batch."""
+"""Tells the core what to make of each sample, and turns its results into the user's batch."""
 
+import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._batch.collation import Ragged, collate
+from turboloader._batch import collation
 from turboloader._batch.options import Function, TransformArgument
 from turboloader._batch.pending_images import PendingImages
-from turboloader._fields.pixel_columns import DecodeOptions
+from turboloader._fields.output import DecodeOptions, Output, flat
 from turboloader._native.output_planning import plan_outputs
-from turboloader._native.outputs import ImageOutput, Output, flat
+from turboloader._native.outputs import ImageOutput
 from turboloader._sources.base import Source
 from turboloader._util import tensors
 from turboloader._util.errors import DataError
@@ -31,13 +33,13 @@ class BatchOptions:
     output: str
     batched: bool
     max_sample_bytes: int
-    stands_for: str | None  # One of torch's data sets, whose forms the batches must have.
+    stands_for: str | None  # The torch dataset that the source replaces, whose types batches keep.
     has_gpu: bool
     as_pillow: bool  # Images are converted exactly as Pillow converts them.
 
 
 class BatchPlan:
-    """Checks a recipe, describes it to the core, and finishes the core's batches."""
+    """Checks the options, describes the work to the core, and finishes the core's batches."""
 
     def __init__(self, recipe: BatchOptions) -> None:
         self.recipe = recipe
@@ -47,15 +49,17 @@ class BatchPlan:
         )
         has_gpu = recipe.has_gpu and not self._by_sample
         self.by_field = plan_outputs(recipe.source, recipe.transform, recipe.output, has_gpu)
-        self._parts = flat(self.by_field)
-        self.uses_gpu = any(
-            isinstance(part, ImageOutput) and part.is_on_gpu for part in self._parts
-        )
+        self._outputs = flat(self.by_field)
+        self.uses_gpu = any(output.is_on_gpu for output in self._outputs)
         self._has_views = any(isinstance(each, tuple) for each in self.by_field)
-        self.sample_bytes = sum(part.sample_bytes for part in self._parts)
-        self.unknown_step = next(filter(None, (part.unknown_step for part in self._parts)), None)
+        self.sample_bytes = sum(output.sample_bytes for output in self._outputs)
+        self.unknown_step = next(
+            filter(None, (output.unknown_step for output in self._outputs)), None
+        )
         self._in_core: list[Output] = []
-        if recipe.sample_transform is not None and any(part.makes_bfloat16 for part in self._parts):
+        if recipe.sample_transform is not None and any(
+            output.makes_bfloat16 for output in self._outputs
+        ):
             raise ValueError(
                 "sample_transform gets NumPy arrays, and NumPy has no bfloat16; "
                 "convert in batch_transform instead"
@@ -67,30 +71,30 @@ class BatchPlan:
         cache: Callable[[int], _core.SampleCache | None],
         notes: _core.DiskCache | None,
     ) -> list[_core.Output]:
-        """The engine's columns. `pool(n)` and `cache(n)` give the n-th part's memory."""
+        """Returns the core's outputs. `pool(n)` and `cache(n)` give the n-th output's memory."""
         columns = {}
-        for n, part in enumerate(self._parts):
-            is_cached = isinstance(part, ImageOutput) or self._source._caches_values
-            terms = DecodeOptions(
+        for n, output in enumerate(self._outputs):
+            is_cached = output.is_decoded or self._source._caches_values
+            options = DecodeOptions(
                 self.recipe.max_sample_bytes,
                 cache(n) if is_cached else None,
                 notes,
                 as_pillow=self.recipe.as_pillow,
             )
             # Samples that Python takes one by one may differ in shape, and need no batch.
-            columns[part] = part.column(None if self._by_sample else pool(n), terms)
-        self._in_core = [part for part, column in columns.items() if column is not None]
+            columns[output] = output.core_output(None if self._by_sample else pool(n), options)
+        self._in_core = [output for output, column in columns.items() if column is not None]
         return [column for column in columns.values() if column is not None]
 
     def split(self) -> dict[str, dict[str, list[str]]]:
-        """By a field's key or else its name, and a view's number."""
+        """Returns the steps on the CPU and on the GPU, by each field's key or name and its view."""
         fields, split = self._source._fields, {}
         for n, each in enumerate(self.by_field):
-            for view, part in enumerate(flat([each])):
-                if isinstance(part, ImageOutput):
-                    name = fields.keys[n] if fields.keys else part.name
+            for view, output in enumerate(flat([each])):
+                if isinstance(output, ImageOutput):
+                    name = fields.keys[n] if fields.keys else output.name
                     split[f"{name}[{view}]" if isinstance(each, tuple) else str(name)] = (
-                        part.split()
+                        output.split()
                     )
         return split
 
@@ -102,23 +106,25 @@ class BatchPlan:
     ) -> Any:
         recipe = self.recipe
         from_core = dict(zip(self._in_core, columns, strict=True))
-        values = [part.finish(from_core.get(part), indices) for part in self._parts]
+        values = [output.finish(from_core.get(output), indices) for output in self._outputs]
         if self._by_sample:
             batch = self._finish_by_sample(values, indices, result.keys)
         else:
             batch = self._pack(
                 [
                     value
-                    if part.stays_a_list
-                    else tensors.batch_to_output(self._stack(value, indices, [part]), recipe.output)
-                    for part, value in zip(self._parts, values, strict=True)
+                    if output.stays_a_list
+                    else tensors.batch_to_output(
+                        self._stack(value, indices, [output]), recipe.output
+                    )
+                    for output, value in zip(self._outputs, values, strict=True)
                 ]
             )
         is_a_list = recipe.stands_for and recipe.collate_fn is None and type(batch) is tuple
         return list(batch) if is_a_list else batch
 
     def _pack(self, values: Sequence[Any]) -> Any:
-        """From a value for each part to the form of `fields`."""
+        """Packs a value for each output in the form of `fields`, with a tuple for views."""
         if self._has_views:
             left = iter(values)
             values = [
@@ -141,32 +147,44 @@ class BatchPlan:
             for row, key in enumerate(keys):
                 rng = sample_rng(key)
                 samples[row] = recipe.sample_transform(samples[row], rng)
-        if recipe.batched and recipe.collate_fn is None:
-            return tensors.to_output(self._stack(samples, indices, self._parts), recipe.output)
-        converted = tensors.to_output(samples if recipe.batched else samples[0], recipe.output)
-        if recipe.collate_fn is None:
-            return converted
-        if recipe.output != "torch":
-            return recipe.collate_fn(converted)
-        from turboloader._util.generators import seeded
+        to_output = functools.partial(tensors.to_output, output=recipe.output)
 
-        with seeded(derive(keys[0], "collate")):  # As it would be in a worker process.
-            return recipe.collate_fn(converted)
+        def collate_fn(given: Any) -> Any:
+            assert recipe.collate_fn is not None
+            with _seeded_for_torch(recipe.output, derive(keys[0], "collate")):
+                return recipe.collate_fn(to_output(given))
 
-    def _stack(self, values: Any, indices: NDArray[np.int64], parts: list[Output]) -> Any:
-        """`values` has an item for each sample, which holds the given parts."""
+        return collation.collate(
+            samples,
+            recipe.batched,
+            None if recipe.collate_fn is None else collate_fn,
+            lambda rows: to_output(self._stack(rows, indices, self._outputs)),
+            to_output,
+        )
+
+    def _stack(self, values: Any, indices: NDArray[np.int64], outputs: list[Output]) -> Any:
+        """Stacks an item for each sample, which holds the given outputs, or names the misfit."""
         if isinstance(values, np.ndarray):
             return values
         try:
             if isinstance(values, PendingImages):
                 return values.checked()
-            return collate(values, any(part.channels_last for part in parts))
-        except Ragged as ragged:
+            return collation.stack(values, any(output.channels_last for output in outputs))
+        except collation.Ragged as ragged:
             first = int(indices[0])
             raise self._source._error(
                 int(indices[ragged.row]),
-                parts[0].name if len(parts) == 1 else None,
+                outputs[0].name if len(outputs) == 1 else None,
                 f"it has {ragged.found}, but {self._source.locate(first)} (sample {first}) in the "
-                f"same batch has {ragged.expected}; make them alike with {parts[0].advice}, "
+                f"same batch has {ragged.expected}; make them alike with {outputs[0].advice}, "
                 "or pass a collate_fn",
             ) from None
+
+
+def _seeded_for_torch(output: str, key: int) -> contextlib.AbstractContextManager[Any]:
+    """Seeds the global generators as a worker process would, if the output is torch's."""
+    if output != "torch":
+        return contextlib.nullcontext()
+    from turboloader._util.generators import seeded  # This imports torch, which is optional.
+
+    return seeded(key)

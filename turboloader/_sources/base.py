@@ -13,19 +13,12 @@ from numpy.typing import NDArray
 
 from turboloader import _core
 from turboloader._fields import chunking
+from turboloader._fields.array import Array
+from turboloader._fields.base import BaseField, Geometry
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import (
-    Array,
-    Field,
-    Fields,
-    FieldsArgument,
-    Image,
-    Index,
-    Mask,
-    as_array,
-    name_of,
-)
-from turboloader._fields.pixel_columns import DecodeOptions, pixel_column
+from turboloader._fields.declarations import Field, Fields, FieldsArgument, as_array, name_of
+from turboloader._fields.image import Image
+from turboloader._fields.output import DecodeOptions
 from turboloader._io.mounts import Mounts
 from turboloader._sources.arrays import fallback
 from turboloader._util import checks, patches
@@ -81,11 +74,9 @@ class Source(abc.ABC):
         ]
         self._fields = dataclasses.replace(opened, items=tuple(items))
         for field in items:  # Refuses now what does not fit.
-            if isinstance(field, Image | Mask):
-                pixel_column(self._column(field), field)
-            elif isinstance(field, Array):
-                self._column(field)
-        self._check_upright_alike(items)
+            if not isinstance(field, str):
+                field._reader(self._column)
+        self._check_upright_alike()
         if self._mounts is not None:
             self._mounts.forget_listings()
 
@@ -100,7 +91,7 @@ class Source(abc.ABC):
         """One untransformed sample, in the form of `fields`. Images are H,W,C and masks H,W."""
         index = self._checked(index)
         try:
-            return self._fields.pack([self._load(field, index) for field in self._fields.items])
+            return self._fields.pack([self._load(field, index) for field in self._fields.declared])
         finally:
             fallback.close_files()
 
@@ -150,7 +141,7 @@ class Source(abc.ABC):
         """`dtype` and `shape` are left to the caller."""
 
     def _whole_column(self, field: Array) -> Column:
-        return self._stored_column(field).converted(field)
+        return self._stored_column(field).converted(field.name, field.dtype, field.shape)
 
     def _stored_chunking(self) -> chunking.Chunking | None:
         return None
@@ -205,11 +196,12 @@ class Source(abc.ABC):
             raise ValueError("these fields have another number of samples than the subset was of")
         return twin
 
-    def _check_upright_alike(self, fields: list[Field]) -> None:
+    def _check_upright_alike(self) -> None:
         """MATLAB's images are turned upright, so a plain field of their size would not line up."""
-        images = (self._column(field) for field in fields if isinstance(field, Image | Mask))
+        stored = [field for field in self._fields.declared if field.name is not None]
+        images = (self._column(x) for x in stored if x._geometry is not Geometry.IGNORES)
         sizes = [feed.shape[-2:] for feed in images if feed.is_transposed and feed.shape]
-        for field in (each for each in fields if sizes and isinstance(each, str | Array)):
+        for field in (x for x in stored if sizes and x._geometry is Geometry.IGNORES):
             if (feed := self._column(field)).is_transposed and (feed.shape or ())[-2:] in sizes:
                 name = name_of(field)
                 raise ValueError(
@@ -235,7 +227,7 @@ class Source(abc.ABC):
 
         return self._once("chunking", build)
 
-    def _column(self, field: str | Image | Mask | Array) -> Column:
+    def _column(self, field: Field) -> Column:
         array = as_array(field)
 
         def build() -> Column:
@@ -256,27 +248,12 @@ class Source(abc.ABC):
 
         return self._once(("options", os.getpid()), build)
 
-    def _load(self, field: Field, index: int) -> Any:
-        if isinstance(field, Index):
-            return np.int64(index)
-        feed = self._column(field)
+    def _load(self, field: BaseField, index: int) -> Any:
+        reader = field._reader(self._column)
         try:
-            if isinstance(field, Image | Mask):
-                masks = _core.MaskHandling["as_stored" if isinstance(field, Mask) else "none"]
-                as_decoded = _core.Pipeline(
-                    [], _core.FloatType.float32, _core.Layout.interleaved, 0, masks
-                )
-                image = pixel_column(feed, field).field(
-                    [as_decoded], DecodeOptions(MAX_SAMPLE_BYTES)
-                )
-                return image.load(index, self._read_options())
-            value = _core.PlainField(feed.values).load(index, self._read_options())
-            if feed.make is not None:
-                return feed.make(int(value))
+            return reader.load(index, self._read_options(), DecodeOptions(MAX_SAMPLE_BYTES))
         except _core.BadSample as cause:
-            raise self._error(index, name_of(field), str(cause)) from None
-        value = value if feed.finish is None else feed.finish(value)
-        return value[()] if isinstance(value, np.ndarray) else value
+            raise self._error(index, field.name, str(cause)) from None
 
     def _error(self, index: int, field: str | None, cause: str) -> DataError:
         place = self._locate(self._stored_index(index), field)

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import torch.utils.data
 
+from turboloader._batch import collation
 from turboloader._batch.options import LoaderOptions
+from turboloader._batch.routing import Route, Router
 from turboloader._util import nesting, tensors
-from turboloader._util.seeds import derive, sample_rng
+from turboloader._util.seeds import sample_rng
 from turboloader._workers.annotations import (
     annotations_in,
     are_alike_images,
@@ -18,8 +20,8 @@ from turboloader._workers.annotations import (
     size_of,
 )
 from turboloader.transforms import _alignment
-from turboloader.transforms._base import Compose, Transform
-from turboloader.transforms._run.single import is_mask, run_on_image
+from turboloader.transforms._base import Transform
+from turboloader.transforms._run.single import is_tv_mask, run_on_image
 from turboloader.transforms._torchvision_classes import is_v2, is_v2_subclass, skips_arrays
 
 _ADVICE = (
@@ -34,16 +36,13 @@ class Finisher:
     def __init__(self, arguments: LoaderOptions) -> None:
         self._arguments = arguments
         self.transforms = not (arguments.transform is None and arguments.sample_transform is None)
-        transform = arguments.transform
-        self._by_name: dict[str, _ImageTransform] | None = None
-        self._shared: _ImageTransform | None = None
-        if isinstance(transform, Mapping):
-            self._by_name = {name: _ImageTransform(each) for name, each in transform.items()}
-        elif transform is not None:
-            self._shared = _ImageTransform(transform)
+        self._router = router = Router(arguments.transform)
+        self._shared = None if router.shared is None else _ImageTransform(router.shared)
+        self._by_name = {name: _ImageTransform(x) for name, x in (router.by_name or {}).items()}
 
     def transform(self, sample: Any, key: int) -> Any:
-        if self._by_name is not None:
+        if self._router.by_name is not None:
+            self._check_names(sample)
             sample = _transform_by_name(self._by_name, sample, key)
         elif self._shared is not None:
             sample = _transform_sample(self._shared, sample, key)
@@ -53,19 +52,31 @@ class Finisher:
         return tensors.to_output(sample_transform(tensors.from_torch(sample), rng), "torch")
 
     def collate(self, samples: list[Any]) -> Any:
-        data: Any = torch.utils.data
-        function = self._arguments.collate_fn
-        if self._arguments.is_batched:
-            return (data.default_collate if function is None else function)(samples)
-        return (data.default_convert if function is None else function)(samples[0])
+        options, data = self._arguments, torch.utils.data
+        return collation.collate(
+            samples,
+            options.is_batched,
+            options.collate_fn,
+            data.default_collate,
+            data.default_convert,
+        )
+
+    def _check_names(self, sample: Any) -> None:
+        if not isinstance(sample, Mapping):
+            raise ValueError(
+                f"transform names {list(self._by_name)}, but a sample is {type(sample).__name__}"
+            )
+        self._router.check_names(sample, lambda: f"a sample has {list(sample)}")
 
 
 class _ImageTransform:
     """A transform of one item of a sample, which leaves none of the item's annotations behind."""
 
-    def __init__(self, function: Any) -> None:
-        self.function = function
-        self.moves = _alignment.moves_of(function)
+    def __init__(self, route: Route) -> None:
+        self.route = route
+        self.function: Any = route.transform
+        self.moves = route.moves
+        function = route.transform
         self.is_v2 = is_v2(function)
         self.has_steps = _alignment.has_steps(function)
         self._opaque = _alignment.opaque_step(function)
@@ -75,16 +86,15 @@ class _ImageTransform:
         steps = [step for step, _ in _alignment.steps_in(function)]
         self.has_v2_subclass = any(map(is_v2_subclass, steps))
         self._skips_arrays = any(map(skips_arrays, steps[:1]))
+        self._functions = route.plain_functions() or []
 
     def __call__(self, value: Any, key: int) -> Any:
         if self.has_steps:
             return run_on_image(self.function, value, key, "torch")
-        if isinstance(self.function, Transform):
-            for step in Compose([self.function]).transforms:
-                value = step.lambd(value)  # type: ignore[union-attr]
-            return value
         self.check_takes(value)
-        return value if self.function is None else self.function(value)
+        for function in self._functions:
+            value = function(value)
+        return value
 
     def check_takes(self, image: Any) -> None:
         if self._skips_arrays and isinstance(image, np.ndarray):
@@ -94,7 +104,10 @@ class _ImageTransform:
             )
 
     def check_v2_moves(self, image: Any, rest: Any) -> None:
-        """v2 passes plain tensors through, and takes each PIL image for a picture."""
+        """Refuses annotations that v2 would not move rightly.
+
+        It passes plain tensors through, and takes every PIL image for a picture.
+        """
         self.check_takes(image)
         for each in annotations_in(rest, image) if self.moves else []:
             if not (is_tv_tensor(each) or (is_typed(each) and are_alike_images(image, each))):
@@ -111,7 +124,7 @@ class _ImageTransform:
         for annotation in found:
             self._check_follows(annotation, size)
         result = self(image, key)
-        followed = {id(x): self(x, key) for x in found if self.has_steps and is_mask(x)}
+        followed = {id(x): self(x, key) for x in found if self.has_steps and is_tv_mask(x)}
         # The known steps resize the image as they resize a mask. Without any, its size must stay.
         masks = [followed[id(x)] for x in found if id(x) in followed and size_of(x) == size]
         expected = size_of(masks[0]) if masks else None if self.moves else size
@@ -126,7 +139,7 @@ class _ImageTransform:
 
     def _check_follows(self, annotation: Any, size: tuple[int, ...] | None) -> None:
         what = type(annotation).__name__
-        if is_mask(annotation) and self._moves_masks:
+        if is_tv_mask(annotation) and self._moves_masks:
             if size_of(annotation) != size and not _alignment.only_resizes(self.moves):
                 raise ValueError(
                     f"a mask of size {size_of(annotation)} cannot follow an image of size {size}"
@@ -172,15 +185,12 @@ def _transform_sample(transform: _ImageTransform, sample: Any, key: int) -> Any:
 
 
 def _transform_by_name(transforms: dict[str, _ImageTransform], sample: Any, key: int) -> Any:
-    if not (isinstance(sample, Mapping) and all(name in sample for name in transforms)):
-        found = list(sample) if isinstance(sample, Mapping) else type(sample).__name__
-        raise ValueError(f"transform names {list(transforms)}, but a sample is {found}")
     results = {}
     rest = {name: value for name, value in sample.items() if name not in transforms}
     moving = [name for name, transform in transforms.items() if transform.moves]
     _check_aligned(transforms, sample, moving, rest)
     for name, transform in transforms.items():
-        own_key = derive(key, "field", str(name))
+        own_key = transform.route.key(key)
         if moving and name != moving[0]:  # The rest of the sample can follow only one.
             results[name] = transform(sample[name], own_key)
         else:
@@ -193,9 +203,7 @@ def _check_aligned(
 ) -> None:
     """Refuses transforms, each with its own draws, that would part an image from an annotation."""
     for name, other in itertools.product(moving, transforms):
-        if name == other or _alignment.stay_aligned(
-            transforms[name].moves, transforms[other].moves
-        ):
+        if name == other or transforms[name].route.stays_aligned_with(transforms[other].route):
             continue
         # Two images with moves of their own may be meant as two views.
         are_views = other in moving and are_alike_images(sample[name], sample[other])

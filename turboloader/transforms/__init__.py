@@ -32,8 +32,14 @@ from turboloader.transforms._policies import (
     RandAugment,
     TrivialAugmentWide,
 )
+from turboloader.transforms._run import single as _single
+from turboloader.transforms._torchvision import as_ours as _as_ours
 from turboloader.transforms._values import Normalize, ToTensor
 from turboloader.transforms._warps import RandomAffine, RandomPerspective, RandomRotation
+
+# These functions import the declarations, which therefore cannot import them.
+Transform._runner = _single.run
+Views._translate = _as_ours
 
 __all__ = [
     "AutoAugment",

@@ -1,16 +1,32 @@
-"""What makes a transform: immutable, printable, joined by `|`, and callable on one image."""
+"""The base classes of transforms, which are immutable, printable, callable and joined by `|`.
+
+The modules in this folder only declare steps and check their arguments. `_run/` runs them. Users'
+checkpoints pickle transforms under the names of these modules, so no class may move to another.
+"""
 
 import dataclasses
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
-from turboloader._fields.image_spec import ImageSpec
+from turboloader._fields.image_spec import ImageSpec, MaskSpec
 from turboloader.transforms import _arguments as parse
 
 
 class Transform:
-    """The base of every step and pipeline, for annotations. Plain callables join pipes too."""
+    """The base of every step and pipeline. `|` joins it to other transforms or to any callable.
+
+    Example:
+        >>> import numpy as np
+        >>> from turboloader import transforms as T
+        >>> pipeline = T.RandomCrop(24) | T.ToTensor()
+        >>> pipeline(np.zeros((32, 32, 3), "uint8"), seed=0).shape
+        (3, 24, 24)
+    """
+
+    # The code that runs transforms imports every declaration, so the package's __init__ sets this.
+    _runner: ClassVar[Callable[["Transform", Any, Any], Any]]
+    _takes_batches = False
 
     def __or__(self, other: Callable[..., Any]) -> "Compose":
         return Compose([self, other])
@@ -19,42 +35,35 @@ class Transform:
         return Compose([other, self])
 
     def __call__(self, image: Any, seed: Any = None) -> Any:
-        """Transforms one image; or, if it holds MixUp or CutMix, one batch.
+        """Transforms one image, or one batch if the transform holds `MixUp` or `CutMix`.
 
-        A PIL image or an H,W,C array gives a C,H,W array, and a C,H,W tensor gives a tensor.
-        Without a seed, random steps draw one as `Loader` does; or, when called from a callable in
-        another pipeline, take it from the sample in hand.
+        Args:
+            image: A PIL image or an H,W,C array, which gives a C,H,W array; or a C,H,W tensor,
+                which gives a tensor.
+            seed: The seed of random steps. By default they draw one as `Loader` does. Inside a
+                callable of another pipeline, they take it from the sample in hand.
         """
-        from turboloader.transforms._run import single
-
-        if not any(step._takes_batches for step in self._leaves()):
-            if getattr(seed, "ndim", 0):
-                raise TypeError(
-                    "a transform takes one image, and a seed; for a tv_tensors.Mask, call it again "
-                    "with the same seed"
-                )
-            return single.run_on_image(self, image, seed)
-        if getattr(seed, "ndim", 0):  # torchvision's spelling: mix(images, labels).
-            image, seed = (image, seed), None
-        return single.run_on_batch(self, image, seed)
+        return Transform._runner(self, image, seed)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_programs"}
-
-    _takes_batches = False
+        return {name: value for name, value in vars(self).items() if name != "_compiled"}
 
     def _leaves(self) -> Iterable["Transform"]:
-        """The steps and callables in it, however deep."""
+        """Returns the steps and callables in the transform, however deeply they are nested."""
         return [self]
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        """What it makes of such images. Raises if it cannot take them."""
-        return form
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
+        """Returns what the transform makes of such an image, or raises if it cannot take it."""
+        return spec
+
+    def _mask_spec(self, spec: MaskSpec) -> MaskSpec:
+        """Returns what one leaf makes of such a mask, or raises if it cannot take it."""
+        return spec
 
 
 @dataclass(frozen=True, repr=False)
 class Step(Transform):
-    """A transform of our own. Its dataclass fields are its arguments."""
+    """The base of built-in steps. A step's dataclass fields are its arguments."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -63,11 +72,11 @@ class Step(Transform):
         self._native()
 
     def _native(self) -> Any:
-        """The core's form of the step, if it has one. Raises if an argument is wrong."""
+        """Checks the arguments, and returns the core's step or None if the core has none."""
         raise NotImplementedError
 
     def _per_channel(self) -> dict[str, Any]:
-        """The arguments that may hold a value for each channel."""
+        """Returns the arguments that may hold a value for each channel."""
         fill = self._fill()
         return {"fill": fill.image if isinstance(fill, parse.Fills) else fill}
 
@@ -75,21 +84,22 @@ class Step(Transform):
         is_used = getattr(self, "padding_mode", "constant") == "constant"
         return getattr(self, "fill", None) if is_used else None
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        if form.is_mask:
-            fits = parse.mask_fill_fits(self._fill(), form.dtype)
-            return form if fits else dataclasses.replace(form, is_widened=True)
+    def _mask_spec(self, spec: MaskSpec) -> MaskSpec:
+        fits = parse.mask_fill_fits(self._fill(), spec.dtype)
+        return spec if fits else dataclasses.replace(spec, is_widened=True)
+
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
         for name, values in self._per_channel().items():
             if (
                 isinstance(values, tuple)
-                and form.channels
-                and len(values) not in (1, form.channels)
+                and spec.channels
+                and len(values) not in (1, spec.channels)
             ):
                 raise ValueError(
                     f"{name} has {len(values)} values in {self!r}, but the image has "
-                    f"{form.channels} channel(s); give one value, or one for each channel"
+                    f"{spec.channels} channel(s); give one value, or one for each channel"
                 )
-        return form
+        return spec
 
     def __repr__(self) -> str:
         shown = []
@@ -125,9 +135,8 @@ class Lambda(Transform):
             )
         object.__setattr__(self, "lambd", lambd)
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        unknown = dataclasses.replace(form, channels=None, dtype=None, mode=None)
-        return form if form.is_mask else unknown
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
+        return dataclasses.replace(spec, channels=None, dtype=None, mode=None)
 
     def __repr__(self) -> str:
         return f"Lambda({getattr(self.lambd, '__name__', None) or repr(self.lambd)})"
@@ -152,15 +161,15 @@ class Compose(Transform):
                 steps.append(Lambda(each))
         object.__setattr__(self, "transforms", tuple(steps))
         check_one_kind(self)
-        self._follow(ImageSpec())
+        self._image_spec(ImageSpec())
 
     def _leaves(self) -> Iterable[Transform]:
         return [leaf for step in self.transforms for leaf in step._leaves()]
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
         for step in self.transforms:
-            form = step._follow(form)
-        return form
+            spec = step._image_spec(spec)
+        return spec
 
     def __repr__(self) -> str:
         return " | ".join(map(repr, self.transforms)) or "Compose([])"
@@ -180,6 +189,6 @@ def has_callables(transform: Transform) -> bool:
 
 
 def natives(steps: Iterable[Step | Lambda]) -> list[Any]:
-    """The core's forms of those that have one."""
+    """Returns the core's steps for those of the steps that have one."""
     found = (step._native() for step in steps if isinstance(step, Step))
     return [native for native in found if native is not None]

@@ -27,17 +27,15 @@ def sometimes(native: Any, p: float) -> _core.Choice:
 
 @dataclass(frozen=True, repr=False)
 class ColorStep(Step):
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        if form.is_mask:
-            return super()._follow(form)
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
         name = type(self).__name__
-        if form.dtype not in (None, "uint8"):
-            advice = "; put it before ToTensor and Normalize" if form.conversion else ""
-            raise ValueError(f"{name} needs uint8 images, but would get {form.dtype}{advice}")
-        if (form.channels or 0) > 4 or form.mode in ("CMYK", "YCbCr", "HSV"):
-            found = form.mode or f"{form.channels} channels"
+        if spec.dtype not in (None, "uint8"):
+            advice = "; put it before ToTensor and Normalize" if spec.conversion else ""
+            raise ValueError(f"{name} needs uint8 images, but would get {spec.dtype}{advice}")
+        if (spec.channels or 0) > 4 or spec.mode in ("CMYK", "YCbCr", "HSV"):
+            found = spec.mode or f"{spec.channels} channels"
             raise ValueError(f"{name} needs grey or RGB, with or without alpha, not {found}")
-        return super()._follow(form)
+        return super()._image_spec(spec)
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,11 +74,8 @@ class Grayscale(ColorStep):
         count = checks.integer("num_output_channels", self.num_output_channels)
         return _core.Grayscale(checks.one_of("num_output_channels", count, (1, 3)))
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        form = super()._follow(form)
-        return (
-            form if form.is_mask else dataclasses.replace(form, channels=self.num_output_channels)
-        )
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
+        return dataclasses.replace(super()._image_spec(spec), channels=self.num_output_channels)
 
 
 @dataclass(frozen=True, repr=False)

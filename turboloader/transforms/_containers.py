@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from turboloader import _core
 from turboloader._fields.image_spec import ImageSpec
@@ -19,10 +19,10 @@ def _pipelines(kind: str, transforms: Any) -> tuple[Compose, ...]:
     return pipelines
 
 
-def _in_common(forms: Sequence[ImageSpec]) -> ImageSpec:
+def _in_common(specs: Sequence[ImageSpec]) -> ImageSpec:
     names = ("channels", "dtype", "mode", "conversion")
-    unknown: Any = {name: None for name in names if len({getattr(x, name) for x in forms}) > 1}
-    return dataclasses.replace(forms[0], is_widened=any(x.is_widened for x in forms), **unknown)
+    unknown: Any = {name: None for name in names if len({getattr(x, name) for x in specs}) > 1}
+    return dataclasses.replace(specs[0], **unknown)
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,19 +53,19 @@ class Branching(Step):
     def _leaves(self) -> Iterable[Transform]:
         return [leaf for each in self._branches() for leaf in each._leaves()]
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        forms = [branch._follow(form) for branch in self._branches()]
-        if len({each.conversion for each in forms}) > 1:
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
+        specs = [branch._image_spec(spec) for branch in self._branches()]
+        if len({each.conversion for each in specs}) > 1:
             raise ValueError(
                 f"{self!r} would convert only some samples to floats; put ToTensor and Normalize "
                 "after it"
             )
-        if len(counts := {each.channels for each in forms} - {None}) > 1:
+        if len(counts := {each.channels for each in specs} - {None}) > 1:
             raise ValueError(
                 f"{self!r} would give images with {' or '.join(map(str, counts))} channels, by "
                 "chance; use Grayscale(3) or RandomGrayscale"
             )
-        return _in_common(forms)
+        return _in_common(specs)
 
     def __repr__(self) -> str:
         rest = super().__repr__().removeprefix(f"{type(self).__name__}({self.transforms!r}")
@@ -114,23 +114,24 @@ class Views(Step):
 
     views: tuple[Compose, ...]
 
-    def __init__(self, *views: Callable[..., Any]) -> None:
-        from turboloader.transforms._torchvision import as_ours
+    # Translating torchvision's transforms imports this module, so the package's __init__ sets this.
+    _translate: ClassVar[Callable[[Any], Any]]
 
+    def __init__(self, *views: Callable[..., Any]) -> None:
         listed = views[0] if len(views) == 1 and isinstance(views[0], list | tuple) else views
-        object.__setattr__(self, "views", _pipelines("Views", map(as_ours, listed)))
+        object.__setattr__(self, "views", _pipelines("Views", map(Views._translate, listed)))
         if any(leaf._takes_batches for leaf in self._leaves()):
             raise ValueError("Views takes transforms of one image, and not MixUp or CutMix")
-        self._follow(ImageSpec())
+        self._image_spec(ImageSpec())
 
     def _leaves(self) -> Iterable[Transform]:
         return [self, *(leaf for view in self.views for leaf in view._leaves())]
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        if form.has_views:
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
+        if spec.has_views:
             raise ValueError("a pipeline can hold Views only once; list all the views in one")
-        form = dataclasses.replace(form, has_views=True)
-        return _in_common([view._follow(form) for view in self.views])
+        spec = dataclasses.replace(spec, has_views=True)
+        return _in_common([view._image_spec(spec) for view in self.views])
 
     def __repr__(self) -> str:
         return f"Views({', '.join(map(repr, self.views))})"

@@ -44,12 +44,12 @@ class GaussianNoise(Step):
         sigma = parse.number("sigma", self.sigma, 0, math.inf)
         return _core.GaussianNoise(mean, sigma, bool(self.clip))
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        if not (form.is_mask or form.is_float or form.dtype in (None, "uint8")):
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
+        if not (spec.is_float or spec.dtype in (None, "uint8")):
             raise ValueError(
-                f"GaussianNoise needs uint8 or floats, not {form.dtype}; put ToTensor() before it"
+                f"GaussianNoise needs uint8 or floats, not {spec.dtype}; put ToTensor() before it"
             )
-        return form
+        return spec
 
 
 @dataclass(frozen=True, repr=False)

@@ -9,17 +9,15 @@ import dataclasses
 import enum
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 import PIL.Image
 
 from turboloader._util import tensors
 from turboloader.transforms import _color, _degrade, _geometry, _mixing, _policies, _values, _warps
 from turboloader.transforms._base import Compose, Lambda, Step
 from turboloader.transforms._containers import RandomApply, RandomChoice
-from turboloader.transforms._run import callables
 from turboloader.transforms._torchvision_classes import (
     exact_name,
     is_torchvision,
@@ -39,7 +37,7 @@ class Misplaced(ValueError):
     """It is known, and cannot work where it stands."""
 
 
-class Kind(enum.Flag):
+class ImageKind(enum.Flag):
     PIL = enum.auto()
     BYTES = enum.auto()  # A uint8 tensor.
     # A tensor as it was stored, which torchvision would scale otherwise; or one of bfloat16, in
@@ -53,20 +51,20 @@ class Kind(enum.Flag):
 # for 99.9% of values, and within 2 for all. Ours follow Pillow. On tensors, torchvision rounds
 # colours otherwise, and its warps pick other pixels and blend their edges with the fill.
 _KINDS_BY_MODULE = {
-    _geometry: ~Kind.WRAPPED,
-    _degrade: ~Kind.WRAPPED,
-    _color: Kind.PIL | Kind.BYTES,
-    _warps: Kind.PIL,
-    _policies: Kind.PIL,
+    _geometry: ~ImageKind.WRAPPED,
+    _degrade: ~ImageKind.WRAPPED,
+    _color: ImageKind.PIL | ImageKind.BYTES,
+    _warps: ImageKind.PIL,
+    _policies: ImageKind.PIL,
 }
-_STEPS: dict[str, tuple[type[Step], Kind]] = {
+_STEPS: dict[str, tuple[type[Step], ImageKind]] = {
     name: (step, kinds)
     for module, kinds in _KINDS_BY_MODULE.items()
     for name, step in vars(module).items()
     if isinstance(step, type) and issubclass(step, Step) and step.__module__ == module.__name__
 }
-_STEPS["ColorJitter"] = (_color.ColorJitter, Kind.PIL)
-_STEPS["GaussianNoise"] = (_degrade.GaussianNoise, Kind.BYTES | Kind.FLOATS)
+_STEPS["ColorJitter"] = (_color.ColorJitter, ImageKind.PIL)
+_STEPS["GaussianNoise"] = (_degrade.GaussianNoise, ImageKind.BYTES | ImageKind.FLOATS)
 
 
 def _flattened(transform: Any) -> Iterator[Any]:
@@ -78,34 +76,34 @@ def _flattened(transform: Any) -> Iterator[Any]:
         yield transform
 
 
-def _for_type(by_type: dict[Any, Any], kind: Kind | None) -> Any:
+def _for_type(by_type: dict[Any, Any], kind: ImageKind | None) -> Any:
     """What a dict of v2's holds for an image of a kind, or for a mask."""
     tv_tensors = sys.modules["torchvision.tv_tensors"]
     if kind is None:
         own = tv_tensors.Mask
-    elif Kind.PIL not in kind:
-        own = tv_tensors.Image if Kind.WRAPPED in kind else sys.modules["torch"].Tensor
+    elif ImageKind.PIL not in kind:
+        own = tv_tensors.Image if ImageKind.WRAPPED in kind else sys.modules["torch"].Tensor
     elif (own := PIL.Image.Image) not in by_type and tv_tensors.Image in by_type:
         raise Unknown("one whose dict names tv_tensors.Image, before any ToImage()")
     return by_type.get(own, by_type.get("others"))
 
 
-def _resizes_alike(step: Any, is_v2: bool, kind: Kind) -> bool:
+def _resizes_alike(step: Any, is_v2: bool, kind: ImageKind) -> bool:
     """On a tensor."""
     mode = getattr(step.interpolation, "value", step.interpolation)
     # v1 resizes integers as floats, so bicubic's overshoot is not clipped between the axes.
-    clips_alike = Kind.FLOATS in kind or (is_v2 and Kind.BYTES in kind)
+    clips_alike = ImageKind.FLOATS in kind or (is_v2 and ImageKind.BYTES in kind)
     return bool(step.antialias) and (
         mode in ("bilinear", 2) or (mode in ("bicubic", 3) and clips_alike)
     )
 
 
-def _same_name(step: Any, name: str, is_v2: bool, kind: Kind) -> Step | None:
+def _same_name(step: Any, name: str, is_v2: bool, kind: ImageKind) -> Step | None:
     ours, kinds = _STEPS[name]
     names = [field.name for field in dataclasses.fields(ours)]
     resizes = "antialias" in names
     if not kind & kinds or (
-        resizes and Kind.PIL not in kind and not _resizes_alike(step, is_v2, kind)
+        resizes and ImageKind.PIL not in kind and not _resizes_alike(step, is_v2, kind)
     ):
         return None
     arguments = {each: getattr(step, each) for each in names if each != "antialias"}
@@ -119,7 +117,7 @@ def _same_name(step: Any, name: str, is_v2: bool, kind: Kind) -> Step | None:
     return ours(**arguments)
 
 
-def _container(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | None:
+def _container(step: Any, name: str, kind: ImageKind) -> tuple[list[Step], ImageKind] | None:
     if name == "RandomApply":
         steps, after = _in_turn(step.transforms, kind)
         return ([RandomApply([Compose(steps)], step.p)], kind) if after == kind else None
@@ -128,22 +126,22 @@ def _container(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | No
     return ([choice], kinds[0]) if len(set(kinds)) == 1 else None
 
 
-def _conversion(step: Any, name: str, kind: Kind) -> tuple[list[Step], Kind] | None:
+def _conversion(step: Any, name: str, kind: ImageKind) -> tuple[list[Step], ImageKind] | None:
     dtype, steps = step.dtype, list[Step]()
     if isinstance(dtype, dict):
         if (for_masks := _for_type(dtype, None)) is not None:
             steps.append(_values.CastMask(tensors.numeric_dtype(for_masks).name))
         dtype = _for_type(dtype, kind)
-    if dtype is None or (Kind.BYTES in kind and str(dtype) == "torch.uint8"):
+    if dtype is None or (ImageKind.BYTES in kind and str(dtype) == "torch.uint8"):
         return steps, kind
     scales = name == "ConvertImageDtype" or step.scale
-    if Kind.FLOATS in kind or (Kind.BYTES in kind and scales):
-        after = Kind.OTHER if str(dtype) == "torch.bfloat16" else Kind.FLOATS
-        return [*steps, _values.ToTensor(dtype)], after | kind & Kind.WRAPPED
+    if ImageKind.FLOATS in kind or (ImageKind.BYTES in kind and scales):
+        after = ImageKind.OTHER if str(dtype) == "torch.bfloat16" else ImageKind.FLOATS
+        return [*steps, _values.ToTensor(dtype)], after | kind & ImageKind.WRAPPED
     return None
 
 
-def _translated(step: Any, kind: Kind) -> tuple[list[Step], Kind] | None:
+def _translated(step: Any, kind: ImageKind) -> tuple[list[Step], ImageKind] | None:
     name, is_v2 = exact_name(step) or ("", False)
     if name in _STEPS:
         ours = _same_name(step, name, is_v2, kind)
@@ -152,22 +150,22 @@ def _translated(step: Any, kind: Kind) -> tuple[list[Step], Kind] | None:
         return _container(step, name, kind)
     if name in ("MixUp", "CutMix"):
         raise Misplaced(f"{name} mixes whole batches; give it as batch_transform=")
-    if name == "ToTensor" and Kind.PIL in kind:
-        return [_values.ToTensor(sys.modules["torch"].get_default_dtype())], Kind.FLOATS
-    if name == "PILToTensor" and Kind.PIL in kind:
-        return [], Kind.BYTES
+    if name == "ToTensor" and ImageKind.PIL in kind:
+        return [_values.ToTensor(sys.modules["torch"].get_default_dtype())], ImageKind.FLOATS
+    if name == "PILToTensor" and ImageKind.PIL in kind:
+        return [], ImageKind.BYTES
     if name == "ToImage":
-        return [], (Kind.BYTES if Kind.PIL in kind else kind) | Kind.WRAPPED
+        return [], (ImageKind.BYTES if ImageKind.PIL in kind else kind) | ImageKind.WRAPPED
     if name in ("ToPureTensor", "Identity"):
-        return [], kind if name == "Identity" else kind & ~Kind.WRAPPED
+        return [], kind if name == "Identity" else kind & ~ImageKind.WRAPPED
     if name in ("ToDtype", "ConvertImageDtype"):
         return _conversion(step, name, kind)
-    if name == "Normalize" and Kind.FLOATS in kind:
+    if name == "Normalize" and ImageKind.FLOATS in kind:
         return [_values.Normalize(step.mean, step.std)], kind
     return None
 
 
-def _in_turn(transforms: Iterable[Any], kind: Kind) -> tuple[list[Step], Kind]:
+def _in_turn(transforms: Iterable[Any], kind: ImageKind) -> tuple[list[Step], ImageKind]:
     steps: list[Step] = []
     for step in itertools.chain.from_iterable(map(_flattened, transforms)):
         try:
@@ -178,14 +176,20 @@ def _in_turn(transforms: Iterable[Any], kind: Kind) -> tuple[list[Step], Kind]:
             found = None
         if found is None:
             name = getattr(step, "__name__", type(step).__name__)
-            on = "" if Kind.PIL in kind else " on floats" if Kind.FLOATS in kind else " on tensors"
+            on = (
+                ""
+                if ImageKind.PIL in kind
+                else " on floats"
+                if ImageKind.FLOATS in kind
+                else " on tensors"
+            )
             raise Unknown(f"{step!r:.200}{on}" if name in _STEPS else name)
         steps += found[0]
         kind = found[1]
     return steps, kind
 
 
-def translate(transform: Any, kind: Kind = Kind.PIL) -> tuple[list[Step], Kind]:
+def translate(transform: Any, kind: ImageKind = ImageKind.PIL) -> tuple[list[Step], ImageKind]:
     """Our steps, and the kind of image that torchvision's would give. Raises Unknown."""
     if (module := patched_functional()) is not None:
         raise Unknown(f"what the patched {module} does")
@@ -195,7 +199,7 @@ def translate(transform: Any, kind: Kind = Kind.PIL) -> tuple[list[Step], Kind]:
 def readings(transform: Any) -> list[object]:
     """Returns our steps for each kind of stored image, which tell when a transform has changed."""
     found: list[object] = []
-    for kind in (Kind.PIL, Kind.OTHER) if is_torchvision(transform) else ():
+    for kind in (ImageKind.PIL, ImageKind.OTHER) if is_torchvision(transform) else ():
         with contextlib.suppress(Unknown, Misplaced):
             found.append((kind, translate(transform, kind)))
     return found
@@ -239,23 +243,3 @@ def translate_mixing(transform: Any) -> Compose:
             kind = RandomApply if type(transform).__name__ == "RandomApply" else RandomChoice
             return Compose(inner if name == "Compose" else [kind(inner, transform.p)])
     return Compose([] if name == "Identity" else [transform])
-
-
-class Unchanged:
-    """Runs a torchvision transform as a callable of ours, on what it would be given by torch."""
-
-    def __init__(self, transform: Callable[[Any], Any], kind: Kind) -> None:
-        self._transform = transform
-        self._kind = kind
-
-    def __call__(self, image: Any) -> Any:
-        from turboloader._util.generators import seeded
-
-        if Kind.PIL in self._kind and image.shape[2] <= 4:
-            given = PIL.Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-        else:
-            given = tensors.to_torch(np.moveaxis(image, 2, 0))
-        call = callables.current_call.get()
-        assert call is not None
-        with seeded(call.key):
-            return self._transform(given)

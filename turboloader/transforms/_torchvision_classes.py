@@ -4,16 +4,25 @@ import sys
 from typing import Any
 
 from turboloader._util import patches
-from turboloader.transforms._run import callables
 
 _V2 = "torchvision.transforms.v2"
 _PACKAGES = ("torch", "torchvision")
 _FUNCTIONALS = ("torchvision.transforms.functional", "torchvision.transforms.v2.functional")
 
 
+def torchvision_part(thing: Any) -> Any:
+    """Returns the torchvision transform that an object is, or holds as a submodule, or None."""
+    torch = sys.modules.get("torch")
+    is_module = torch is not None and isinstance(thing, torch.nn.Module)
+    for part in thing.modules() if is_module else [thing]:
+        if any(kind.__module__.startswith("torchvision.transforms") for kind in type(part).__mro__):
+            return part
+    return None
+
+
 def is_torchvision(thing: Any) -> bool:
-    """Or a module that holds any of it."""
-    return callables.torchvision_part(thing) is not None
+    """Returns whether an object is a torchvision transform, or a module that holds one."""
+    return torchvision_part(thing) is not None
 
 
 def _is_patched(step: object) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from turboloader import _core
-from turboloader._fields.image_spec import ImageSpec
+from turboloader._fields.image_spec import Conversion, ImageSpec, MaskSpec, Normalization
 from turboloader._util import checks
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
@@ -34,10 +34,8 @@ class ToTensor(Step):
     def _native(self) -> _core.ToTensor:
         return _core.ToTensor()
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        return (
-            form if form.is_mask else dataclasses.replace(form, dtype=self.dtype, conversion=self)
-        )
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
+        return spec.converted(Conversion(self.dtype, self.channels_last))
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,21 +60,20 @@ class Normalize(Step):
     def _per_channel(self) -> dict[str, Any]:
         return {"mean": self.mean, "std": self.std}
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        if form.is_mask:
-            return form
-        form = (form.conversion or ToTensor())._follow(super()._follow(form))
-        return dataclasses.replace(form, normalizations=(*form.normalizations, self))
+    def _image_spec(self, spec: ImageSpec) -> ImageSpec:
+        spec = super()._image_spec(spec).converted(spec.conversion or Conversion())
+        normalizations = (*spec.normalizations, Normalization(self.mean, self.std))
+        return dataclasses.replace(spec, normalizations=normalizations)
 
 
 @dataclass(frozen=True, repr=False)
 class CastMask(Step):
-    """What torchvision's ToDtype does to masks."""
+    """Casts masks to another type, as torchvision's `ToDtype` does, and leaves images alone."""
 
     name: str
 
     def _native(self) -> None:
         np.dtype(self.name)
 
-    def _follow(self, form: ImageSpec) -> ImageSpec:
-        return dataclasses.replace(form, mask_cast=self.name)
+    def _mask_spec(self, spec: MaskSpec) -> MaskSpec:
+        return dataclasses.replace(spec, cast=self.name)

@@ -10,7 +10,8 @@ import numpy as np
 
 import turboloader
 from turboloader._cli.survey import survey
-from turboloader._fields.declarations import Field, Image, name_of
+from turboloader._fields.declarations import Field, name_of
+from turboloader._fields.image import Image
 from turboloader._sources.base import Source
 from turboloader._sources.records.base import RecordSource
 

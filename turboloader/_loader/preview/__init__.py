@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
+from turboloader._fields.image_spec import ImageSpec
+from turboloader._fields.output import flat
 from turboloader._loader.plan import LoaderPlan
 from turboloader._loader.preview import grid
 from turboloader._loader.preview.reading import Scale, read_sample
 from turboloader._native.executor import NativeExecutor
-from turboloader._native.outputs import ImageOutput, flat
+from turboloader._native.outputs import ImageOutput
 from turboloader._util import checks, tensors
 
 
@@ -83,7 +85,7 @@ def _scales(plan: LoaderPlan) -> list[Scale]:
     executor = plan.executor()
     if isinstance(executor, NativeExecutor):
         parts = [x for x in flat(executor.batch_plan.by_field) if isinstance(x, ImageOutput)]
-        return [part.form.normalizations for part in parts if not part.form.is_mask]
+        return [part.spec.normalizations for part in parts if isinstance(part.spec, ImageSpec)]
     return [(*_normalizations(plan.dataset), *_normalizations(plan.options.transform))]
 
 

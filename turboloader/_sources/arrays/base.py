@@ -4,9 +4,10 @@ import abc
 import dataclasses
 from collections.abc import Sequence
 
+from turboloader._fields.array import Array
 from turboloader._fields.chunking import Chunking
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Array, Fields, FieldsArgument, as_array, name_of
+from turboloader._fields.declarations import Fields, FieldsArgument, as_array, name_of
 from turboloader._sources.arrays.chunks import chunking_of
 from turboloader._sources.arrays.columns import column_of
 from turboloader._sources.arrays.stored import StoredArray

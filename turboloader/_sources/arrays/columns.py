@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from turboloader import _core
-from turboloader._fields.column import Column, Kind
+from turboloader._fields.column import Column, ColumnKind
 from turboloader._sources.arrays import cf
 from turboloader._sources.arrays.objects import ObjectReader
 from turboloader._sources.arrays.stored import InHeap, InLibrary, StoredArray, is_string_type
@@ -90,7 +90,7 @@ def _feed_of_objects(
     values = _chained(parts)
     if isinstance(element, np.dtype):
         return Column(values, "numbers", element.newbyteorder("="), (None,))
-    kind: Kind = "text" if element is str else "bytes"
+    kind: ColumnKind = "text" if element is str else "bytes"
     return Column(values, kind, finish=bytes.decode if element is str else None)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._fields.declarations import Array
+from turboloader._fields.array import Array
 from turboloader._io.filesystem import Snapshot
 from turboloader._sources.arrays import cf, fallback
 from turboloader._sources.arrays.chunk_keys import ChunkKeys

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from turboloader._fields.declarations import Array
+from turboloader._fields.array import Array
 from turboloader._io.filesystem import Snapshot
 from turboloader._sources.arrays import cf
 from turboloader._sources.arrays.stored import StoredArray, is_string_type

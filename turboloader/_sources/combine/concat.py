@@ -11,20 +11,15 @@ import numpy as np
 
 from turboloader import _core
 from turboloader._fields import chunking
+from turboloader._fields.array import Array
+from turboloader._fields.base import Geometry
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Array, Field, Fields, Image, Mask, as_array, name_of
+from turboloader._fields.declarations import Fields, as_array, name_of
 from turboloader._sources.base import SampleLocation, Source
 
 
 class Unlike(Exception):
     """The parts cannot be read as one."""
-
-
-def _form(field: Field) -> object:
-    """All but its name, and how it is converted, which its own part sees to."""
-    if isinstance(field, Image | Mask):
-        return dataclasses.replace(field, name="")
-    return field.pad if isinstance(field, Array) else None if isinstance(field, str) else field
 
 
 def _comparable(function: Any) -> object:
@@ -47,7 +42,7 @@ class Concat(Source):
 
     def _open(self, fields: Fields | None) -> Fields:
         forms = [
-            (part._fields.keys, part._fields.bare, [*map(_form, part._fields.items)])
+            (part._fields.keys, part._fields.bare, [x._batch_key() for x in part._fields.declared])
             for part in self._parts
         ]
         if any(form != forms[0] for form in forms):
@@ -55,7 +50,7 @@ class Concat(Source):
         first = self._parts[0]._fields
         for field in first.items:
             if name_of(field) is not None:
-                self._column(field)  # type: ignore[arg-type]
+                self._column(field)
         return first
 
     def _check_unchanged(self) -> None:
@@ -78,11 +73,12 @@ class Concat(Source):
 
     def _stored_column(self, field: Array) -> Column:
         column = [as_array(each) for each in self._parts[0]._fields.items].index(field)
-        fields: list[Any] = [part._fields.items[column] for part in self._parts]
+        fields = [part._fields.declared[column] for part in self._parts]
+        are_pixels = fields[0]._geometry is not Geometry.IGNORES
         feeds = [part._column(each) for part, each in zip(self._parts, fields, strict=True)]
         first = feeds[0]
         values = _core.Chained([feed.values for feed in feeds])
-        if isinstance(fields[0], Image | Mask) and all(feed.may_be_encoded for feed in feeds):
+        if are_pixels and all(feed.may_be_encoded for feed in feeds):
             if len({feed.has_float_pixels for feed in feeds}) > 1:
                 raise Unlike(f"its parts hold {field.name!r} in different ways")
             return Column(values, "bytes", has_float_pixels=first.has_float_pixels)

@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Sequence
 from typing import Literal
 
-from turboloader._fields.declarations import Array, Fields, FieldsArgument, as_array, name_of
+from turboloader._fields.array import Array
+from turboloader._fields.declarations import Fields, FieldsArgument, as_array, name_of
 from turboloader._io.paths import natural_key
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.stored import is_string_type

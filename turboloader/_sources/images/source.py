@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
+from turboloader._fields.array import Array
+from turboloader._fields.base import BaseField
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Array, Field, Fields, FieldsArgument, Mask, name_of
+from turboloader._fields.declarations import Field, Fields, FieldsArgument, name_of
+from turboloader._fields.mask import Mask
 from turboloader._io import filesystem
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Path, Paths, base_for, expand, is_path
@@ -85,7 +88,7 @@ class _ImageSource(Source):
                 self._labels, self._built = labels, {}
         return _content(self._labels)
 
-    def _load(self, field: Field, index: int) -> Any:
+    def _load(self, field: BaseField, index: int) -> Any:
         values, labels = self._targets.values, self._labels
         if name_of(field) == "label" and values is not None and labels is not None:
             now, before = np.asarray(values[index]), labels[index]

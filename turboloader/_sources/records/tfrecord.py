@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from turboloader import _core
+from turboloader._fields.array import Array
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Array, Fields, FieldsArgument
+from turboloader._fields.declarations import Fields, FieldsArgument
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Paths
 from turboloader._sources.records import tfds

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from turboloader import _core
 from turboloader._fields import chunking, pillow
+from turboloader._fields.array import Array
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Array, Fields, FieldsArgument
+from turboloader._fields.declarations import Fields, FieldsArgument
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Paths
 from turboloader._sources.base import SampleLocation

@@ -4,7 +4,6 @@ On our side of a callable an image is a C,H,W NumPy array, perhaps a view of H,W
 """
 
 import contextlib
-import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -16,6 +15,7 @@ import PIL.Image
 from turboloader._fields import levels
 from turboloader._util import nesting, tensors
 from turboloader._util.seeds import derive
+from turboloader.transforms._torchvision_classes import torchvision_part
 
 
 def is_image(value: Any) -> bool:
@@ -39,7 +39,7 @@ def _to_hwc(value: Any) -> Any:
 
 
 @dataclass
-class Call:
+class CallContext:
     """A callable at work on one sample. It may itself call pipelines, as in `(p(x), p(x))`.
 
     Those draw from the sample's key, so that the batch stays a function of the seed. And they give
@@ -60,12 +60,12 @@ class Call:
         )
 
 
-current_call: ContextVar[Call | None] = ContextVar("current_call", default=None)
+current_call: ContextVar[CallContext | None] = ContextVar("current_call", default=None)
 
 
 @contextlib.contextmanager
-def calling(key: int) -> Iterator[Call]:
-    token = current_call.set(this := Call(key))
+def calling(key: int) -> Iterator[CallContext]:
+    token = current_call.set(this := CallContext(key))
     try:
         yield this
     finally:
@@ -91,20 +91,30 @@ def call(function: Callable[[Any], Any], image: Any, key: int, output: str | Non
     return nesting.map_leaves(take, result)
 
 
-def torchvision_part(thing: Any) -> Any:
-    """The transform of torchvision's that it is, or that it holds as a module; or else None."""
-    torch = sys.modules.get("torch")
-    is_module = torch is not None and isinstance(thing, torch.nn.Module)
-    for part in thing.modules() if is_module else [thing]:
-        if any(kind.__module__.startswith("torchvision.transforms") for kind in type(part).__mro__):
-            return part
-    return None
-
-
 def check_takes_numpy(function: Any) -> None:
-    """Given a NumPy array, torchvision's v2 steps return it untouched and say nothing."""
+    """Refuses torchvision's steps, since those of v2 silently return a NumPy array unchanged."""
     if (part := torchvision_part(function)) is not None:
         raise TypeError(
             f"torchvision's {type(part).__name__} cannot take the NumPy array that it would "
             "get here; use turboloader.transforms, or put it after ToTensor() with torch output"
         )
+
+
+class TorchvisionCallable:
+    """Runs a torchvision transform as a callable, on the input that torch would give it."""
+
+    def __init__(self, transform: Callable[[Any], Any], takes_pil: bool) -> None:
+        self._transform = transform
+        self._takes_pil = takes_pil
+
+    def __call__(self, image: Any) -> Any:
+        from turboloader._util.generators import seeded  # This imports torch, which is optional.
+
+        if self._takes_pil and image.shape[2] <= 4:
+            given = PIL.Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+        else:
+            given = tensors.to_torch(np.moveaxis(image, 2, 0))
+        context = current_call.get()
+        assert context is not None
+        with seeded(context.key):
+            return self._transform(given)

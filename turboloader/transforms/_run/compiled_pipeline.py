@@ -1,46 +1,106 @@
-"""Runs a pipeline: stretches of native steps in the core, and Python callables between them."""
+"""Prepares a pipeline to run, as segments of native steps with Python callables between them.
 
-from collections.abc import Callable
+The first segment is the head, which the core runs while it decodes. The last is the tail, which the
+GPU may run. A pipeline without callables has one segment, which is both.
+"""
+
+import abc
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._fields.declarations import MODES_WITH_ALPHA
-from turboloader._fields.image_spec import PIXEL_TYPES, ImageSpec
+from turboloader._fields.image_spec import MODES_WITH_ALPHA, PIXEL_TYPES, ImageSpec, MaskSpec
 from turboloader._util import tensors
 from turboloader._util.seeds import derive
-from turboloader.transforms._base import Compose, Lambda, Step, has_callables, natives
+from turboloader.transforms._base import Compose, Lambda, Step, Transform, has_callables, natives
 from turboloader.transforms._containers import BeginView, Branching
 from turboloader.transforms._run import callables
+from turboloader.transforms._torchvision_classes import torchvision_part
 
-SHARED_RNG_ID = 0
-
-
-_InPython: TypeAlias = Callable[[Any, int], Any]  # Of a C,H,W image and the view's key.
+_PythonStep: TypeAlias = Callable[[Any, int], Any]  # It takes a C,H,W image and the view's key.
 
 
-class _Stretch(NamedTuple):
-    """Native steps in a row, perhaps none, and what Python does after them."""
+class CompiledPipeline(abc.ABC):
+    """A pipeline without `Views`, prepared for one kind of input."""
+
+    head: _core.Pipeline
+    result: ImageSpec | MaskSpec
+    is_random: bool
+    can_end_on_gpu: bool
+    tail_steps: Sequence[Transform]
+    steps_before_tail: Sequence[Transform] = ()
+    needs_python = False  # If so, the object is also the callback that runs all after the head.
+    channels_last = False
+    makes_bfloat16 = False
+
+    @abc.abstractmethod
+    def arrange(self, values: Any) -> Any:
+        """Gives the core's batch, which is an array or a list of samples, the user's axes."""
+
+    @abc.abstractmethod
+    def run(self, image: NDArray[Any], key: int) -> Any:
+        """Runs the whole pipeline on one C,H,W array."""
+
+
+class MaskPipeline(CompiledPipeline):
+    """Runs on masks, for which the core skips every step that moves no pixels.
+
+    Masks skip callables too, so there is only one segment. Its draws are those of the image's.
+    """
+
+    result: MaskSpec
+
+    def __init__(self, pipeline: Compose, spec: MaskSpec) -> None:
+        for step in pipeline._leaves():
+            spec = step._mask_spec(spec)
+        self.result = spec
+        self.head = _core.Pipeline(
+            natives(pipeline.transforms),
+            _core.FloatType.float32,
+            _core.Layout.planar,
+            0,
+            _core.MaskHandling.widened if spec.is_widened else _core.MaskHandling.as_stored,
+        )
+        self.is_random = self.head.random_steps > 0
+        # NumPy is needed to cast masks, and to find one type for those of files that differ.
+        self.can_end_on_gpu = not (spec.dtype is None or spec.is_widened or spec.cast)
+        self.tail_steps = pipeline.transforms
+
+    def arrange(self, values: Any) -> Any:
+        return list(map(self._cast, values)) if isinstance(values, list) else self._cast(values)
+
+    def run(self, image: NDArray[Any], key: int) -> Any:
+        planes = (np.ascontiguousarray(plane[..., None]) for plane in image)
+        return self._cast(np.stack([self.head.apply(plane, False, key) for plane in planes]))
+
+    def _cast(self, values: NDArray[Any]) -> NDArray[Any]:
+        cast = self.result.cast
+        return values if cast is None else values.astype(cast, copy=False)
+
+
+class _Segment(NamedTuple):
+    """A run of native steps, which may be empty, and the Python step that comes after it."""
 
     pipeline: _core.Pipeline
-    empty: bool
-    interleaved: bool
-    has_alpha_at: int | None  # The number of channels at which its input's last is alpha.
-    view: _core.BeginView | None  # If one has begun by its end.
-    then: _InPython | None
-    steps: int  # How many of the pipeline's it stands for.
+    is_empty: bool
+    is_interleaved: bool
+    has_alpha_at: int | None  # An input with this many channels has alpha as its last.
+    view: _core.BeginView | None  # The view that has begun by the end of the segment, if any.
+    then: _PythonStep | None
+    step_count: int
 
     def as_chw(self, output: NDArray[Any]) -> NDArray[Any]:
-        """Of one output of the pipeline, or a batch of them."""
-        return np.moveaxis(output, -1, -3) if self.interleaved else output
+        """Views one output of the segment as C,H,W, or a batch of them as N,C,H,W."""
+        return np.moveaxis(output, -1, -3) if self.is_interleaved else output
 
     def run(self, image: Any, key: int) -> NDArray[Any]:
-        return self.pipeline.apply(*self.take(image), key)
+        return self.pipeline.apply(*self.core_input(image), key)
 
-    def take(self, image: Any) -> tuple[NDArray[Any], bool]:
-        """A C,H,W image as the core takes it, and whether it has alpha."""
+    def core_input(self, image: Any) -> tuple[NDArray[Any], bool]:
+        """Returns a C,H,W image as the core takes it, and whether it has alpha."""
         if not isinstance(image, np.ndarray) or image.ndim not in (2, 3):
             found = f"shape {image.shape}" if hasattr(image, "shape") else type(image).__name__
             raise TypeError(f"a native step needs an image, but the callable before gave {found}")
@@ -51,117 +111,107 @@ class _Stretch(NamedTuple):
         return np.require(pixels, native_order, ["C", "A"]), pixels.shape[2] == self.has_alpha_at
 
 
-class CompiledPipeline:
-    """A pipeline without `Views`, prepared for images or masks of a form and for one output type.
+class ImagePipeline(CompiledPipeline):
+    """Runs on images.
 
-    Masks skip callables. So with `keeps_size`, a callable must not resize what they go with.
+    `output` is the array library whose type callables get after `ToTensor`. With `keeps_size`, a
+    callable must not resize the image, since a mask goes with it and skips callables.
     """
 
+    result: ImageSpec
+
     def __init__(
-        self, pipeline: Compose, output: str, form: ImageSpec, keeps_size: bool = False
+        self, pipeline: Compose, spec: ImageSpec, output: str, keeps_size: bool = False
     ) -> None:
-        self.result = pipeline._follow(form)
+        self.result = pipeline._image_spec(spec)
         self._output = output
         self._keeps_size = keeps_size
-        self._stretches = self._split(pipeline, form)
-        self.head = self._stretches[0].pipeline
-        self.tail = self._stretches[-1].pipeline
-        self.needs_python = len(self._stretches) > 1
-        cut = len(pipeline.transforms) - self._stretches[-1].steps if self.needs_python else 0
-        self.steps_before_tail, self.tail_steps = (
-            pipeline.transforms[:cut],
-            pipeline.transforms[cut:],
+        self._segments = segments = self._split(pipeline, spec)
+        steps, tail = pipeline.transforms, segments[-1]
+        self.head, self.tail = segments[0].pipeline, tail.pipeline
+        self.needs_python = len(segments) > 1
+        tail_start = len(steps) - tail.step_count
+        self.steps_before_tail, self.tail_steps = steps[:tail_start], steps[tail_start:]
+        self.can_end_on_gpu = not (self.needs_python and tail.is_empty)
+        self.channels_last = tail.is_interleaved
+        self.is_random = any(isinstance(step, Branching) for step in steps) or any(
+            segment.pipeline.random_steps for segment in segments
         )
-        self.has_tail = not (self.needs_python and self._stretches[-1].empty)
-        self.channels_last = self._stretches[-1].interleaved
-        self.is_random = any(isinstance(step, Branching) for step in pipeline.transforms) or any(
-            stretch.pipeline.random_steps for stretch in self._stretches
-        )
-        self.makes_bfloat16 = not form.is_mask and any(
+        self.makes_bfloat16 = any(
             getattr(step, "dtype", None) == "bfloat16" for step in pipeline._leaves()
         )
         if self.makes_bfloat16 and output != "torch":
             raise ValueError("NumPy has no bfloat16; use torch tensors, or float16")
 
     def __call__(self, head_output: NDArray[Any], key: int) -> Any:
-        """All that follows the head, for one sample. The core calls this on its workers."""
-        image, tail = self._between(head_output, key), self._stretches[-1]
-        return tail.as_chw(tail.run(image, key)) if self.needs_python and self.has_tail else image
+        """Runs all that follows the head on one sample. The core calls this on its threads."""
+        image, tail = self._between(head_output, key), self._segments[-1]
+        is_done = tail.is_empty or not self.needs_python
+        return image if is_done else tail.as_chw(tail.run(image, key))
 
     def up_to_tail(self, head_output: NDArray[Any], key: int) -> tuple[NDArray[Any], bool]:
-        """In place of a call, where the GPU is to do the last native steps."""
-        return self._stretches[-1].take(self._between(head_output, key))
+        """Runs what lies between the head and the tail, when the GPU is to run the tail."""
+        return self._segments[-1].core_input(self._between(head_output, key))
 
-    def _between(self, head_output: NDArray[Any], key: int) -> Any:
-        image = self._stretches[0].as_chw(head_output)
-        for number, stretch in enumerate(self._stretches[:-1]):
-            if number and not stretch.empty:
-                image = stretch.as_chw(stretch.run(image, key))
-            assert stretch.then is not None
-            image = stretch.then(image, key if stretch.view is None else stretch.view.own(key))
-        return image
-
-    def arrange(self, column: Any) -> Any:
-        """A column of the core's batch as N,C,H,W or N,H,W, or as a list of samples."""
+    def arrange(self, values: Any) -> Any:
         if self.needs_python:
-            return column
-        view = self._as_mask if self.result.is_mask else self._stretches[0].as_chw
-        return list(map(view, column)) if isinstance(column, list) else view(column)
+            return values
+        as_chw = self._segments[0].as_chw
+        return list(map(as_chw, values)) if isinstance(values, list) else as_chw(values)
 
     def run(self, image: NDArray[Any], key: int) -> Any:
-        """The whole pipeline, on one C,H,W image."""
-        if not self.result.is_mask:
-            return self(self._stretches[0].run(image, key), key)
-        planes = (np.ascontiguousarray(plane[..., None]) for plane in image)
-        return self._as_mask(np.stack([self.head.apply(x, False, key) for x in planes]))
+        return self(self._segments[0].run(image, key), key)
 
-    def _as_mask(self, values: NDArray[Any]) -> NDArray[Any]:
-        cast = self.result.mask_cast
-        return values if cast is None else values.astype(cast, copy=False)
+    def _between(self, head_output: NDArray[Any], key: int) -> Any:
+        image = self._segments[0].as_chw(head_output)
+        for number, segment in enumerate(self._segments[:-1]):
+            if number and not segment.is_empty:
+                image = segment.as_chw(segment.run(image, key))
+            assert segment.then is not None
+            image = segment.then(image, key if segment.view is None else segment.view.own(key))
+        return image
 
-    def _split(self, pipeline: Compose, form: ImageSpec) -> list[_Stretch]:
-        stretches: list[_Stretch] = []
-        alpha = form.channels if form.mode in MODES_WITH_ALPHA else None
-        start, steps = form, list[Step]()
-        view: _core.BeginView | None = None  # That had begun before this stretch.
+    def _split(self, pipeline: Compose, spec: ImageSpec) -> list[_Segment]:
+        segments: list[_Segment] = []
+        alpha = spec.channels if spec.mode in MODES_WITH_ALPHA else None
+        start, steps = spec, list[Step]()
+        view: _core.BeginView | None = None  # The view that began before this segment, if any.
         random_steps = 0
         for step in (*pipeline.transforms, None):
-            if isinstance(step, Step) and (form.is_mask or not has_callables(step)):
+            if isinstance(step, Step) and not has_callables(step):
                 steps.append(step)
-            elif step is None or not form.is_mask:
-                conversion = form.conversion
-                interleaved = conversion.channels_last if conversion else step is not None
+            else:
+                conversion = spec.conversion
+                is_interleaved = conversion.channels_last if conversion else step is not None
                 native = _core.Pipeline(
                     [*([view] if view else []), *natives(steps)],
                     _core.FloatType[conversion.dtype if conversion else "float32"],
-                    _core.Layout.interleaved if interleaved else _core.Layout.planar,
+                    _core.Layout.interleaved if is_interleaved else _core.Layout.planar,
                     random_steps,
-                    _core.MaskHandling[
-                        "widened" if form.is_widened else "as_stored" if form.is_mask else "none"
-                    ],
+                    _core.MaskHandling.none,
                 )
                 random_steps += native.random_steps
                 view = next((x._native() for x in steps if isinstance(x, BeginView)), view)
                 then = None
                 if isinstance(step, Lambda):
-                    then = self._calling(step, len(stretches), form)
+                    then = self._calling(step, len(segments), spec)
                 elif isinstance(step, Branching):
-                    then = self._branching(step, random_steps, form)
+                    then = self._branching(step, random_steps, spec)
                     random_steps += 1
                 is_empty = all(isinstance(each, BeginView) for each in steps)
                 alpha = None if start.conversion else alpha
-                stretches.append(
-                    _Stretch(native, is_empty, interleaved, alpha, view, then, len(steps))
+                segments.append(
+                    _Segment(native, is_empty, is_interleaved, alpha, view, then, len(steps))
                 )
-                start, steps = form, []
-            form = form if step is None else step._follow(form)
-        return stretches
+                start, steps = spec, []
+            spec = spec if step is None else step._image_spec(spec)
+        return segments
 
-    def _calling(self, step: Lambda, number: int, form: ImageSpec) -> _InPython:
-        output, keeps_size = self._output if form.conversion else None, self._keeps_size
+    def _calling(self, step: Lambda, number: int, spec: ImageSpec) -> _PythonStep:
+        output, keeps_size = self._output if spec.conversion else None, self._keeps_size
         if output != "torch":
             callables.check_takes_numpy(step.lambd)
-        if keeps_size and (part := callables.torchvision_part(step.lambd)) is not None:
+        if keeps_size and (part := torchvision_part(step.lambd)) is not None:
             raise ValueError(
                 f"masks cannot follow torchvision's {type(part).__name__} inside a pipe; use "
                 "turboloader.transforms, or give the whole transform as torchvision's"
@@ -178,11 +228,11 @@ class CompiledPipeline:
 
         return call
 
-    def _branching(self, step: Branching, number: int, form: ImageSpec) -> _InPython:
-        """It takes the branch, and the draws, that the core would."""
+    def _branching(self, step: Branching, number: int, spec: ImageSpec) -> _PythonStep:
+        """Returns a Python step that takes the same branch and draws as the core would."""
         choice = step._native()
         branches = [
-            CompiledPipeline(x, self._output, form, self._keeps_size) for x in step._branches()
+            ImagePipeline(x, spec, self._output, self._keeps_size) for x in step._branches()
         ]
 
         def call(image: Any, key: int) -> Any:

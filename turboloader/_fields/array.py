@@ -1,0 +1,160 @@
+"""The kind of field that holds numbers, bytes or text as they are stored."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _core
+from turboloader._fields.base import BaseField, ColumnLookup, FieldReader, FieldTransform
+from turboloader._fields.column import Column
+from turboloader._fields.image import Image, image_reader
+from turboloader._fields.output import SHARED_RNG_ID, DecodeOptions, FieldOutput, Output
+from turboloader._util import checks, tensors
+
+
+@dataclass(frozen=True)
+class Array(BaseField):
+    """A field of numbers, and how to take them.
+
+    Args:
+        name: The source's name for the field.
+        dtype: Raw bytes are viewed as this type, and numbers are cast to it.
+        shape: The shape of one sample. One extent may be -1.
+        pad: The number that fills samples of different shapes, up to the batch's longest on each
+            axis.
+        unpack: Apply the CF attributes `scale_factor`, `add_offset` and `_FillValue`.
+
+    Example:
+        >>> import numpy as np
+        >>> from turboloader import Array, Arrays, Loader
+        >>> field = Array("x", dtype="float32", shape=(2, -1))
+        >>> batch = next(iter(Loader(Arrays(x=np.zeros((4, 6))), 4, fields=field)))
+        >>> tuple(batch.shape)
+        (4, 2, 3)
+    """
+
+    name: str
+    dtype: Any = None
+    shape: int | Sequence[int] | None = None
+    pad: complex | None = None
+    unpack: bool = True
+
+    def __post_init__(self) -> None:
+        self._check_name()
+        if self.dtype is not None:
+            object.__setattr__(self, "dtype", tensors.numeric_dtype(self.dtype))
+        if self.shape is not None:
+            shape = checks.extents("shape", self.shape, least=-1)
+            if shape.count(-1) > 1:
+                raise ValueError(f"only one extent of a shape may be -1, not two as in {shape}")
+            object.__setattr__(self, "shape", shape)
+        if self.pad is not None and not isinstance(self.pad, int | float | complex | np.number):
+            raise TypeError(f"pad is the number to fill with, such as 0, not {self.pad!r}")
+
+    def _reader(self, columns: ColumnLookup) -> FieldReader:
+        return _ArrayReader(self, columns(self))
+
+    def _batch_key(self) -> object:
+        return Array, self.pad  # Each source converts its own values before they meet.
+
+
+class _ArrayReader(FieldReader):
+    def __init__(self, field: Array, column: Column) -> None:
+        self._field = field
+        self._column = column
+
+    def load(self, index: int, read: _core.ReadOptions, decode: DecodeOptions) -> Any:
+        column = self._column
+        value = _core.PlainField(column.values).load(index, read)
+        if column.make is not None:
+            return column.make(int(value))
+        value = value if column.finish is None else column.finish(value)
+        return value[()] if isinstance(value, np.ndarray) else value
+
+    def output(self, transform: FieldTransform) -> FieldOutput:
+        field = self._field
+        if transform.functions is not None:
+            return _ArrayOutput(field, self._column, transform.functions)
+        if field.pad is not None:
+            raise ValueError(f"{field.name!r} is taken as an image, so it cannot have a pad")
+        return image_reader(Image(field.name), self._column).output(transform)
+
+
+class _ArrayOutput(Output):
+    def __init__(
+        self, field: Array, column: Column, functions: Sequence[Callable[[Any], Any]]
+    ) -> None:
+        self.name = field.name
+        self.shape = None if functions or column.is_guess else column.shape
+        self.sample_bytes = column.sample_bytes
+        self.stays_a_list = column.kind != "numbers" and not functions and field.pad is None
+        self._column = column
+        self._functions = functions
+        self._pad = field.pad
+        # Functions may change a sample's shape, so Python pads after them.
+        self._core_pad = None if functions or field.pad is None else _core_pad(field, column)
+
+    def core_output(self, pool: _core.BufferPool | None, options: DecodeOptions) -> _core.Output:
+        make = self._column.make
+        callback = None if make is None else lambda index, key: make(int(index))
+        if pool is None and self._core_pad is not None:
+            pool = _core.BufferPool(max_idle=0)
+        field = _core.PlainField(self._column.values, options.cache if make is None else None)
+        return _core.Output(field, SHARED_RNG_ID, pool, callback, self._core_pad)
+
+    def finish(self, values: Any, indices: NDArray[np.int64]) -> Any:
+        if (finish := self._column.finish) is not None:
+            values = finish(values) if isinstance(values, np.ndarray) else list(map(finish, values))
+        if isinstance(values, list) and self._column.kind == "numbers":
+            values = [value[()] for value in values]
+        for function in self._functions:
+            values = [function(value) for value in values]
+        if self._pad is not None and isinstance(values, list):
+            return _padded(values, self._pad)
+        return values
+
+
+def _core_pad(field: Array, column: Column) -> NDArray[Any] | None:
+    """Returns the pad in the column's type, or None for objects, which only Python can pad."""
+    if column.kind == "objects":
+        return None
+    if column.kind != "numbers":
+        raise ValueError(f"pad needs numbers, and {field.name!r} is {column.kind}; give a dtype")
+    pad, dtype = np.asarray(field.pad), column.dtype
+    if dtype is None:
+        return pad
+    with np.errstate(all="ignore"):
+        cast = (pad if dtype.kind == "c" else pad.real).astype(dtype)
+    if dtype.kind in "biu" and cast != pad:
+        raise ValueError(f"pad={field.pad} does not fit {field.name!r}, which is {dtype}")
+    return cast
+
+
+def _padded(samples: Sequence[Any], pad: Any) -> Any:
+    """Returns one array in which each sample is filled up to the longest on every axis.
+
+    Samples that differ in rank stay a list, which collation then refuses by name.
+    """
+    arrays = [_to_array(sample, pad) for sample in samples]
+    filled = [array for array in arrays if array.size] or arrays
+    if not arrays or len({array.ndim for array in filled}) > 1:
+        return arrays
+    rank = filled[0].ndim
+    longest = np.max([array.shape for array in arrays if array.ndim == rank], axis=0).astype(int)
+    batch: Any = np.full((len(arrays), *longest), pad, np.result_type(*{x.dtype for x in filled}))
+    for row, array in enumerate(arrays):
+        if array.size:
+            batch[(row, *map(slice, array.shape))] = array
+    return batch
+
+
+def _to_array(sample: Any, pad: Any) -> Any:
+    if isinstance(sample, list | tuple) and sample and np.ndim(sample[0]) > 0:
+        return np.asarray(_padded(sample, pad))
+    array = tensors.to_numpy(sample) if tensors.is_tensor(sample) else np.asarray(sample)
+    if not tensors.is_numeric(array.dtype):
+        raise TypeError(f"pad needs numbers, but a sample is {array.dtype}")
+    return array
