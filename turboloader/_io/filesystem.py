@@ -1,4 +1,4 @@
-"""What opening a source asks of the file system, for local and remote paths alike."""
+"""Offers the file operations that opening a dataset needs, for local and remote paths alike."""
 
 import builtins
 import contextlib
@@ -24,7 +24,7 @@ _DEEPEST_LISTING = 32
 
 
 class _RemoteEntry(NamedTuple):
-    """As much of os.DirEntry as we use."""
+    """An entry of a remote folder, with those members of os.DirEntry that we use."""
 
     name: str
     path: str
@@ -44,8 +44,8 @@ def _store(path: str) -> "Store":
     return store_of(path)
 
 
-def _look(path: str) -> "Reply | None":
-    return _store(path).look([path])[0]
+def _stat(path: str) -> "Reply | None":
+    return _store(path).stat([path])[0]
 
 
 def not_found(path: str, why: str = os.strerror(errno.ENOENT)) -> FileNotFoundError:
@@ -53,20 +53,21 @@ def not_found(path: str, why: str = os.strerror(errno.ENOENT)) -> FileNotFoundEr
 
 
 def look_at_once(paths: Sequence[str], afresh: bool = False) -> None:
-    """Spares those that are remote a request each, one after the other.
+    """Requests the status of all the remote paths concurrently, so that later calls find it cached.
 
-    A first look may be forbidden, as at a folder that is not listed.
+    With `afresh`, what is cached is requested again. Without it, a refusal is ignored, since a
+    server may refuse a folder that it does not list.
     """
     remote = [path for path in paths if is_remote(path)]
     for store in set(map(_store, remote)):
         with contextlib.nullcontext() if afresh else contextlib.suppress(PermissionError):
-            store.look((path for path in remote if _store(path) is store), afresh)
+            store.stat((path for path in remote if _store(path) is store), afresh)
 
 
 def isfile(path: str) -> bool:
     if not is_remote(path):
         return os.path.isfile(path)
-    return (found := _look(path)) is not None and not (found.is_page and isdir(path))
+    return (found := _stat(path)) is not None and not (found.is_page and isdir(path))
 
 
 def isdir(path: str) -> bool:
@@ -75,17 +76,17 @@ def isdir(path: str) -> bool:
     if (is_folder := _store(path).listed_as_folder(path)) is not None:
         return is_folder
     try:
-        if (found := _look(path)) is not None and not found.is_page:
+        if (found := _stat(path)) is not None and not found.is_page:
             return False
         return is_zarr_folder(path) or bool(listdir(path))
-    except PermissionError:  # As a web server says of a folder that it does not list.
+    except PermissionError:  # A web server refuses a folder that it does not list.
         if is_zarr_folder(path):
             return True
         raise
 
 
 def exists(path: str) -> bool:
-    return isdir(path) or _look(path) is not None if is_remote(path) else os.path.exists(path)
+    return isdir(path) or _stat(path) is not None if is_remote(path) else os.path.exists(path)
 
 
 def is_zarr_folder(path: str) -> bool:
@@ -104,10 +105,13 @@ def absolute(path: str) -> str:
 
 
 def version_of(path: str) -> tuple[int, int]:
-    """It begins with the size. A remote object's is the one that was last seen."""
+    """Returns a file's size, and a tag that changes when it is written.
+
+    For a remote object, this is the version that was last seen.
+    """
     if not is_remote(path):
         return _core.file_version(os.fsencode(path))
-    if (found := _look(path)) is None:
+    if (found := _stat(path)) is None:
         raise not_found(path)
     return found.version
 
@@ -129,6 +133,7 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(cls, path: str) -> "Snapshot":
+        """Takes a snapshot of the file as it is now."""
         version = version_of(path)
         return cls(path, version, _fingerprint(path, version))
 
@@ -165,7 +170,7 @@ def open(path: str) -> BinaryIO:
 
 
 def read_metadata(path: str, most: int) -> bytes | None:
-    """None if it is absent. A local file is cut off at `most` bytes."""
+    """Reads a small file, or returns None if it is absent. A local file is read to `most` bytes."""
     if is_remote(path):
         found = _store(path).read_metadata(path)
         return None if found is None else found.data
@@ -191,7 +196,7 @@ def listdir(path: str) -> list[str]:
 
 
 def list_at_once(root: str) -> None:
-    """As `look_at_once`, for the listings of a remote folder and those below it."""
+    """Lists a remote folder and all below it concurrently, so that later calls find them cached."""
     level = [root.rstrip("/")] if is_remote(root) else []
     for _ in range(_DEEPEST_LISTING if level else 0):
         listings = zip(level, _store(root).entries(level), strict=True)

@@ -1,4 +1,4 @@
-"""From the URLs that a source is given to remote paths."""
+"""Turns the URLs that a source is given into remote paths."""
 
 import glob
 import os
@@ -12,7 +12,10 @@ from turboloader._util.urls import is_url, refuse_unreadable_url
 
 
 class Mounts:
-    """Holds the stores of a source's remote paths. It must be unpickled before they are used."""
+    """Keeps alive the stores that a source's remote paths refer to.
+
+    It must be unpickled before any of those paths is used.
+    """
 
     def __init__(self, storage_options: Mapping[str, Any] | None, disk_cache_bytes: int) -> None:
         if not isinstance(storage_options, Mapping | None):
@@ -27,11 +30,13 @@ class Mounts:
         self.stores: dict[str, Any] = {}
 
     def paths(self, given: Any) -> Any:
-        """What was given, with its URLs as remote paths. A pattern becomes a list."""
+        """Returns the given paths with each URL as a remote path. A URL pattern becomes a list."""
         if is_path(given):
             refuse_unreadable_url(os.fsdecode(given))
         if is_url(given):
-            found = [path for each in self._unbraced(given) for path in self._unglobbed(each)]
+            found = [
+                path for each in self._expand_braces(given) for path in self._expand_glob(each)
+            ]
             if not found:
                 raise filesystem.not_found(self.path(given), "No file matches")
             return found[0] if len(found) == 1 else found
@@ -46,7 +51,7 @@ class Mounts:
             store.forget_listings()
 
     def path(self, url: str) -> str:
-        """Of one URL, which is no pattern. A local path stays as it is."""
+        """Returns the remote path of one URL, taken literally. A local path stays as it is."""
         refuse_unreadable_url(url)
         if not is_url(url):
             return url
@@ -60,10 +65,10 @@ class Mounts:
         return url
 
     @staticmethod
-    def _unbraced(url: str) -> list[str]:
+    def _expand_braces(url: str) -> list[str]:
         return [url] if filesystem.is_remote(url) else expand_braces(url)
 
-    def _unglobbed(self, url: str) -> list[str]:
+    def _expand_glob(self, url: str) -> list[str]:
         path = self.path(url)
         is_pattern = not filesystem.is_remote(url) and glob.has_magic(path.split("/", 3)[-1])
         return (
@@ -74,7 +79,7 @@ class Mounts:
 
 
 def _is_column(value: Any) -> bool:
-    """Of what may be text."""
+    """Returns whether the value is a list, a tuple or a 1-D array that may hold strings."""
     if isinstance(value, list | tuple):
         return True
     return getattr(value, "ndim", 0) == 1 and getattr(value.dtype, "kind", "") in tuple("OUT")

@@ -1,4 +1,4 @@
-"""From what the user typed to a list of paths."""
+"""Expands the paths, globs and brace ranges that the user gives into a list of files."""
 
 import errno
 import glob
@@ -25,17 +25,20 @@ def is_hidden_folder(name: str) -> bool:
 
 
 def is_hidden_file(name: str) -> bool:
-    """What a desktop leaves among photos. macOS gives its "._" files the photos' own suffixes."""
+    """Returns whether a desktop left this file. macOS gives its "._" files the photos' suffixes."""
     return name.startswith("._") or name.lower() in (".ds_store", "thumbs.db", "desktop.ini")
 
 
 def natural_key(name: str) -> list[Any]:
-    """Sorts demo_2 before demo_10."""
+    """Returns a key that sorts demo_2 before demo_10."""
     return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
 def base_for(paths: Iterable[str]) -> bytes:
-    """The folder that relative paths start from. It is looked up only if needed: it may be gone."""
+    """Returns the working folder if any path is relative, and otherwise an empty path.
+
+    The working folder is looked up only if it is needed, since it may have been deleted.
+    """
     return (
         b""
         if all(path.startswith("/") or filesystem.is_remote(path) for path in paths)
@@ -44,6 +47,7 @@ def base_for(paths: Iterable[str]) -> bytes:
 
 
 def expand_braces(pattern: str) -> list[str]:
+    """Expands ranges such as {000..015} and choices such as {train,val}, as a shell does."""
     match = _BRACES.search(pattern)
     if match is None:
         return [pattern]
@@ -59,7 +63,10 @@ def expand_braces(pattern: str) -> list[str]:
 
 
 def matches_of(pattern: str) -> list[str]:
-    """The files and stores that match, or else the folders. Litter counts only if it is named."""
+    """Returns the files and Zarr stores that match a glob, or if there are none, the folders.
+
+    Hidden files are left out, and so are hidden folders that the pattern does not name.
+    """
     named = {*pattern.split(os.sep), ""}
 
     def wanted(path: str) -> bool:
@@ -73,9 +80,8 @@ def matches_of(pattern: str) -> list[str]:
 
 
 def _expand_pattern(pattern: str) -> list[str]:
-    if filesystem.is_remote(pattern) or os.path.lexists(
-        pattern
-    ):  # A real name wins, whatever brackets it holds.
+    # The name of an existing file is no pattern, whatever brackets it holds.
+    if filesystem.is_remote(pattern) or os.path.lexists(pattern):
         return [pattern]
     found = []
     for each in expand_braces(pattern):
@@ -91,7 +97,7 @@ def _expand_pattern(pattern: str) -> list[str]:
 
 
 def expand(paths: Any) -> list[str]:
-    """One string may be a glob or a brace range. The items of a list are taken as they are."""
+    """Returns a list of paths. One string may be a pattern, but the items of a list are literal."""
     if is_path(paths):
         return _expand_pattern(os.path.expanduser(os.fsdecode(paths)))
     if isinstance(paths, set | frozenset):
@@ -110,10 +116,12 @@ def expand(paths: Any) -> list[str]:
 
 
 class FilePath(NamedTuple):
-    given: str  # For messages.
-    real: str  # It survives a change of the working folder.
-    absolute: str  # So does this, with its links left as they are.
-    inner: str = ""  # A path within the file.
+    """A file's path, in each of the forms that are needed."""
+
+    given: str  # Messages show this form.
+    real: str  # Symbolic links are resolved, and the working folder no longer matters.
+    absolute: str  # Symbolic links are kept, and the working folder no longer matters.
+    inner: str = ""  # This is a path within the file, such as that of an HDF5 group.
 
     @classmethod
     def of(cls, path: str) -> "FilePath":
@@ -123,7 +131,7 @@ class FilePath(NamedTuple):
 
 
 def locations(paths: Any, is_object: Callable[[object], bool] = lambda _: False) -> list[Any]:
-    """A `Location` for each path. A library's open objects, in a list, stay as they are."""
+    """Returns a `FilePath` for each path. A library's open objects in a list stay as they are."""
     if isinstance(paths, list | tuple) and any(map(is_object, paths)):
         return [each if is_object(each) else FilePath.of(*expand([each])) for each in paths]
     filesystem.look_at_once(found := expand(paths))

@@ -1,4 +1,4 @@
-"""Where indexes, copies and compiled kernels are kept, and how much room those of JPEGs get."""
+"""Finds the cache folder, and opens the disk caches for JPEG indexes and remote data in it."""
 
 import functools
 import os
@@ -7,14 +7,14 @@ import sys
 
 from turboloader import _core
 
-JPEG_FOLDER = "jpeg-v1"  # Another version of its files gets another name.
+JPEG_FOLDER = "jpeg-v1"  # Raise the number whenever the format of its files changes.
 REMOTE_FOLDER = "remote-v1"
 KERNEL_FOLDER = "kernels"
 _DEFAULT_LIMIT = 8 * 10**9
 
 
 def cache_folder() -> bytes:
-    """Empty if there is none to be had."""
+    """Returns the path of the cache folder, or an empty path if the user has no home folder."""
     folder = os.environ.get("TURBOLOADER_CACHE_DIR")
     if not folder:
         usual = "~/Library/Caches" if sys.platform == "darwin" else "~/.cache"
@@ -32,6 +32,7 @@ def jpeg_index_is_on() -> bool:
 
 
 def jpeg_index_limit() -> int:
+    """Returns how many bytes the JPEG indexes may take on disk."""
     if not (value := os.environ.get("TURBOLOADER_JPEG_INDEX_BYTES", "").strip()):
         return _DEFAULT_LIMIT
     if (
@@ -46,25 +47,32 @@ def jpeg_index_limit() -> int:
 
 
 @functools.lru_cache(maxsize=2)
-def _catalog(folder: bytes, kind: str, process: int) -> _core.CacheIndex:
+def _cache_index(folder: bytes, kind: str, process: int) -> _core.CacheIndex:
+    """Opens a cache's index once for each process, since a forked child needs its own."""
     return _core.CacheIndex(os.path.join(folder, os.fsencode(kind)))
 
 
 def jpeg_notes(since_ns: int) -> _core.DiskCache | None:
-    """For one pass. All those of a process share what is known of the folder.
+    """Opens the cache of JPEG indexes for one epoch, or returns None if it is turned off.
 
-    What has been used since the loader was built is never evicted. If only this pass's were safe,
-    loaders for training and validation would take turns to push out each other's.
+    Entries that have been used since `since_ns`, when the loader was built, are never evicted. If
+    only this epoch's entries were safe, the loaders for training and validation would take turns to
+    evict each other's.
     """
     folder = cache_folder()
     if not (jpeg_index_is_on() and folder):
         return None
-    return _core.DiskCache(_catalog(folder, JPEG_FOLDER, os.getpid()), jpeg_index_limit(), since_ns)
+    return _core.DiskCache(
+        _cache_index(folder, JPEG_FOLDER, os.getpid()), jpeg_index_limit(), since_ns
+    )
 
 
 def remote_copies(max_bytes: int, since_ns: int) -> _core.DiskCache | None:
-    """Likewise, for parts of remote objects."""
+    """Opens the cache of parts of remote objects, or returns None if it is turned off.
+
+    Entries that have been used since `since_ns` are never evicted.
+    """
     if not (max_bytes and (folder := cache_folder())):
         return None
-    catalog = _catalog(folder, REMOTE_FOLDER, os.getpid())
-    return _core.DiskCache(catalog, max_bytes, since_ns, of_copies=True)
+    index = _cache_index(folder, REMOTE_FOLDER, os.getpid())
+    return _core.DiskCache(index, max_bytes, since_ns, of_copies=True)

@@ -1,4 +1,4 @@
-"""Checks of arguments, which give the legal range when they fail."""
+"""Checks arguments, with errors that give the legal range."""
 
 import operator
 from collections.abc import Collection, Iterable
@@ -22,7 +22,7 @@ def integer(name: str, value: Any, least: int = 0, most: int = 2**63 - 1) -> int
 
 
 def extents(name: str, value: Any, least: int) -> tuple[int, ...]:
-    """A shape, where a lone number stands for one axis."""
+    """Returns a shape as a tuple. A single number stands for one axis."""
     items = value if isinstance(value, Iterable) else [value]
     return tuple(integer(f"each extent of {name}", item, least) for item in items)
 
@@ -40,7 +40,7 @@ def callable_or_none(name: str, value: T) -> T:
 
 
 def indices(values: Any, size: int) -> NDArray[np.int64]:
-    """Indices into `size` samples, where negative ones count from the end."""
+    """Returns valid indices into `size` samples. Negative values count from the end."""
     array = np.asarray(values if hasattr(values, "__array__") else list(values))
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise TypeError(
@@ -53,5 +53,5 @@ def indices(values: Any, size: int) -> NDArray[np.int64]:
 
 
 def byte_count(name: str, value: Any) -> int:
-    is_whole = isinstance(value, float) and value.is_integer()  # Such as 8e9.
+    is_whole = isinstance(value, float) and value.is_integer()  # People write sizes as 8e9.
     return integer(name, int(value) if is_whole else value)

@@ -1,4 +1,4 @@
-"""How many CPUs this process may use."""
+"""Counts the CPUs that this process may use, given its affinity and its control groups."""
 
 import math
 import os
@@ -9,11 +9,11 @@ from turboloader import _core
 
 
 def _quota(folder: Path) -> int | None:
-    """One control group's limit in CPUs, in either version's files."""
+    """Returns one control group's limit in CPUs, from the files of cgroup v2 or v1."""
     for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
         try:
             quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
-        except (OSError, ValueError):  # Absent, or "max".
+        except (OSError, ValueError):  # The file is absent, or it says "max".
             continue
         if quota > 0:
             return math.ceil(quota / period)
@@ -21,7 +21,7 @@ def _quota(folder: Path) -> int | None:
 
 
 def _cpuset(folder: Path) -> set[int]:
-    """One control group's CPUs, from a list such as 0-3,8. It is empty if the group has none."""
+    """Parses one control group's CPU list, such as 0-3,8. The set is empty if it has no list."""
     for name in ("cpuset.cpus.effective", "cpuset.effective_cpus", "cpuset.cpus"):
         try:
             spans = [span.split("-") for span in (folder / name).read_text().split(",")]
@@ -32,7 +32,7 @@ def _cpuset(folder: Path) -> set[int]:
 
 
 def _groups(root: Path, controller: str) -> Iterator[Path]:
-    """The folders of our control group and of every group above it."""
+    """Yields the folders of this process's control group and of every group above it."""
     try:
         lines = (root / "proc/self/cgroup").read_text().splitlines()
     except OSError:
@@ -49,7 +49,7 @@ def _quotas(root: Path) -> Iterator[int]:
 
 
 def _affinity() -> set[int]:
-    """The CPUs that our threads run on. They do not keep OpenMP's binding of the main thread."""
+    """Returns the CPUs that our threads run on, ignoring OpenMP's binding of the main thread."""
     if not hasattr(os, "sched_getaffinity"):
         return set(range(os.cpu_count() or 1))
     return {*os.sched_getaffinity(0), *_core.openmp_cpus()}
@@ -60,14 +60,14 @@ def usable_cpus(root: Path = Path("/")) -> int:
 
 
 def _job_cpus(root: Path) -> int:
-    """The number of CPUs that all the ranks on this machine have between them."""
+    """Returns the number of CPUs that all the ranks on this machine have between them."""
     own = _affinity()
     cpusets = [cpus for cpus in map(_cpuset, _groups(root, "cpuset")) if cpus >= own]
     return min([max(os.cpu_count() or 1, len(own)), *map(len, cpusets), *_quotas(root)])
 
 
 def default_workers(root: Path = Path("/")) -> int:
-    """This rank's share of the job's CPUs. A launcher may have bound it to that share already."""
+    """Returns this rank's share of the job's CPUs. A launcher may have bound it to that share."""
     ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
     share = _job_cpus(root) // max(int(ranks) if ranks.isdigit() else 1, 1)
     return max(min(len(_affinity()), share), 1)

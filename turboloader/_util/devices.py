@@ -1,4 +1,4 @@
-"""The `device` argument, checked."""
+"""Checks the `device` argument, and says what is missing if a GPU cannot be used."""
 
 import contextlib
 import importlib.metadata
@@ -13,6 +13,7 @@ def is_cuda(device: Any) -> bool:
 
 
 def made_current(device: Any) -> contextlib.AbstractContextManager[Any]:
+    """Returns a context in which `device` is the current CUDA device, if it names one."""
     if not is_cuda(device) or device.index is None:
         return contextlib.nullcontext()
     import torch
@@ -21,7 +22,7 @@ def made_current(device: Any) -> contextlib.AbstractContextManager[Any]:
 
 
 def choose_device(given: Any, output: str) -> Any:
-    """A torch.device; or None, for the CPU."""
+    """Returns the torch.device that the argument names, or None for the CPU."""
     if given is None or (isinstance(given, str) and given == "cpu"):
         return None
     torch = require("torch", f"device={given!r}")
@@ -52,14 +53,14 @@ def check_cuda(torch: Any, device: Any) -> None:
     elif (device.index or 0) >= (count := torch.cuda.device_count()):
         raise ValueError(f"there is no '{device}': torch finds {count} GPU(s), counted from 0")
     else:
-        importlib.import_module("cuda.core")  # It says if its own dependencies do not fit.
+        importlib.import_module("cuda.core")  # This raises if its dependencies do not match.
         return
     also = f"; it also needs {extra}" if lacks_extra else ""
     raise RuntimeError(f"device='{device}' needs {missing}{also}")
 
 
 def _version(package: str) -> tuple[int, ...]:
-    """Empty if it is not installed."""
+    """Returns a package's major and minor version, or an empty tuple if it is not installed."""
     try:
         return tuple(map(int, re.findall(r"\d+", importlib.metadata.version(package))[:2]))
     except importlib.metadata.PackageNotFoundError:

@@ -1,10 +1,10 @@
-"""How we tell the user that something is wrong."""
+"""Defines the package's errors, and the helpers that word its messages and warnings."""
 
 import difflib
 import importlib
+import inspect
 import itertools
 import os
-import sys
 import warnings
 from collections.abc import Collection
 from types import FrameType
@@ -16,7 +16,19 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class DataError(ValueError):
-    """A sample cannot be loaded. `path`, `index` and `field` say which; the message says why."""
+    """A sample or a file cannot be loaded. The message says why.
+
+    Attributes:
+        path: The file or URL at fault, or None if there is none.
+        index: The sample's index in the dataset, or None if the fault is not in one sample.
+        field: The name of the field at fault, or None.
+
+    Example:
+        >>> try:
+        ...     dataset = turboloader.open("data.h5")
+        ... except turboloader.DataError as error:
+        ...     print("cannot read", error.path)
+    """
 
     __module__ = "turboloader"
 
@@ -38,17 +50,18 @@ class FileChangedError(DataError):
 
 
 def printable(text: str) -> str:
-    """Escapes what a terminal would choke on or obey: undecodable bytes and control codes."""
+    """Escapes undecodable bytes and control codes, so that the text is safe for a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in plain(text))
 
 
 def listed(names: Collection[str], most: int = 20) -> str:
+    """Joins names for a message, and only counts those after the first `most`."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return printable(", ".join(itertools.islice(names, most))) + more
 
 
 def bad_file(path: str, cause: object, field: str | None = None) -> DataError:
-    """For a fault that is met at open."""
+    """Returns the error for a file that is found to be bad when the dataset is opened."""
     return DataError(printable(f"{path}: {cause}"), path, None, field)
 
 
@@ -65,7 +78,7 @@ def no_such_field(name: str, names: Collection[str], where: str = "") -> ValueEr
 
 
 def require(package: str, purpose: str) -> Any:
-    """Imports an optional package."""
+    """Imports an optional package, or raises an error that says how to install it."""
     try:
         return importlib.import_module(package)
     except ModuleNotFoundError as error:
@@ -76,9 +89,9 @@ def require(package: str, purpose: str) -> Any:
 
 
 def warn(message: str) -> None:
-    """Warns at the line of the user's code that called us."""
+    """Warns at the line of the user's code that called into the package."""
     level = 1
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = inspect.currentframe()
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame = frame.f_back
         level += 1

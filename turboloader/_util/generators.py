@@ -1,4 +1,4 @@
-"""Seeds the global generators of torch, NumPy and Python for other people's code."""
+"""Seeds and restores the global generators of torch, NumPy and Python, for the user's code."""
 
 import contextlib
 import ctypes
@@ -11,17 +11,19 @@ import torch
 
 
 class _NumpyStates:
-    """NumPy takes 90 us to give its state, so it is asked only when the twister has moved."""
+    """Caches the state of NumPy's global generator, which takes NumPy 90 us to return.
 
-    _TWISTER_BYTES = 625 * 4
+    The cached state is valid while the memory of the Mersenne Twister is unchanged. NumPy documents
+    the address of that memory but not its layout, so a test pins the layout.
+    """
+
+    TWISTER_BYTES = 625 * 4  # The state is 624 words and a position.
     _last: tuple[bytes, dict[str, Any]] = (b"", {})
 
     def get(self) -> dict[str, Any]:
         bits: Any = np.random.get_bit_generator()  # type: ignore[attr-defined]
         is_twister = type(bits) is np.random.MT19937
-        raw = (
-            ctypes.string_at(bits.ctypes.state_address, self._TWISTER_BYTES) if is_twister else b""
-        )
+        raw = ctypes.string_at(bits.ctypes.state_address, self.TWISTER_BYTES) if is_twister else b""
         # A normal draw makes two values, and handing out the second does not move the twister.
         if not raw or raw != self._last[0] or self._last[1]["has_gauss"]:
             self._last = (raw, np.random.get_state(legacy=False))
@@ -32,15 +34,15 @@ _numpy_states = _NumpyStates()
 
 
 def seed(key: int) -> None:
-    """Which generators the code will use cannot be known ahead, so all three are seeded."""
-    torch.default_generator.manual_seed(key)  # It takes the low half of the key.
-    np.random.seed(key >> 32)  # Its twister is the same as torch's, so it gets the high half.
+    """Seeds all three generators, since we cannot know which of them the user's code draws from."""
+    torch.default_generator.manual_seed(key)  # torch uses the low half of the key.
+    np.random.seed(key >> 32)  # With the low half, NumPy would draw the same bits as torch.
     random.seed(key)
 
 
 @contextlib.contextmanager
 def preserved() -> Iterator[None]:
-    """Leaves the generators as they were, for the script's own draws."""
+    """Restores the generators on exit, so that the script's own draws are not affected."""
     of_torch, of_numpy, of_python = torch.get_rng_state(), _numpy_states.get(), random.getstate()
     try:
         yield
@@ -52,6 +54,7 @@ def preserved() -> Iterator[None]:
 
 @contextlib.contextmanager
 def seeded(key: int) -> Iterator[None]:
+    """Seeds the generators for the block, and restores them afterwards."""
     with preserved():
         seed(key)
         yield

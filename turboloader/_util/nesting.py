@@ -1,4 +1,4 @@
-"""Goes through the containers that samples and batches are made of."""
+"""Walks the nested containers that samples and batches are made of."""
 
 import copy
 import dataclasses
@@ -17,19 +17,21 @@ def map_leaves(function: Callable[[Any], Any], value: Any) -> Any:
 
 
 def same_sequence(like: tuple[Any, ...] | list[Any], items: list[Any]) -> Any:
+    """Returns the items in a sequence of the same type as `like`, which may be a named tuple."""
     kind: Any = type(like)
     return kind(*items) if hasattr(like, "_fields") else kind(items)
 
 
 def moves_itself(value: Any) -> bool:
+    """Returns whether the value has a `to` method, as a tensor does."""
     return callable(getattr(value, "to", None)) and not isinstance(value, type)
 
 
 def map_within(function: Callable[[Any], Any], value: Any) -> Any:
-    """As `map_leaves`, but containers keep their types, and data classes count among them.
+    """Applies `function` as `map_leaves` does, but keeps container types and enters data classes.
 
-    One that has a `to` method is a leaf, unless it is a mere dict: it may know better, as a
-    PackedSequence does.
+    A container with a `to` method counts as a leaf, unless it is a dict. It may know better how to
+    move its parts, as a PackedSequence does.
     """
     if moves_itself(value) and not isinstance(value, dict | UserDict):
         return function(value)
@@ -40,21 +42,21 @@ def map_within(function: Callable[[Any], Any], value: Any) -> Any:
             return value
         return _refilled(value, {n: map_within(function, item) for n, item in enumerate(value)})
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        twin = copy.copy(value)
+        duplicate = copy.copy(value)
         for name in (field.name for field in dataclasses.fields(value)):
             if hasattr(value, name):
-                object.__setattr__(twin, name, map_within(function, getattr(value, name)))
-        return twin
+                object.__setattr__(duplicate, name, map_within(function, getattr(value, name)))
+        return duplicate
     return function(value)
 
 
 def _refilled(container: Any, items: dict[Any, Any]) -> Any:
-    """A plain dict or tuple, if the container can neither be changed nor built from its items."""
+    """Returns a container of the same type with new items, or failing that a dict or a tuple."""
     if isinstance(container, MutableMapping | list):
-        twin = copy.copy(container)
+        duplicate = copy.copy(container)
         for key, item in items.items():
-            twin[key] = item
-        return twin
+            duplicate[key] = item
+        return duplicate
     is_mapping = isinstance(container, Mapping)
     try:
         return type(container)(items) if is_mapping else same_sequence(container, [*items.values()])

@@ -31,7 +31,7 @@ def has_foreign_function(owner: Any, *packages: str) -> bool:
 
 
 def replaced_method(dataset: Any, package: str) -> str | None:
-    """Names a method by which torch reads a dataset, if the dataset's is not the package's."""
+    """Returns the name of a dataset method that is no longer the package's own, or None."""
     for name in ("__getitem__", "__getitems__", "__len__"):
         if getattr(dataset, name, None) is not None and not is_original(dataset, name, package):
             return name

@@ -1,4 +1,4 @@
-"""Where a seed comes from, and the keys that follow from it. The hash is in csrc/base/random.h."""
+"""Chooses a seed, and derives keys from it. The hash function is in csrc/base/random.h."""
 
 import sys
 from typing import Any
@@ -16,7 +16,7 @@ def check_generator(generator: Any) -> None:
 
 
 def choose_seed(seed: int | None, generator: Any = None) -> int:
-    """Without a seed, makes one draw: from `generator`, else torch's global one, else NumPy's."""
+    """Returns `seed`, or draws one from `generator`, else from torch, else from NumPy."""
     if seed is not None:
         return checks.integer("seed", seed, -(2**63), 2**64 - 1)
     torch = sys.modules.get("torch")  # If nobody imported it, nobody seeded it.
@@ -27,7 +27,7 @@ def choose_seed(seed: int | None, generator: Any = None) -> int:
 
 
 def sample_rng(key: int) -> np.random.Generator:
-    """What `sample_transform` gets, on whichever path the sample is made."""
+    """Returns the generator that `sample_transform` is given, whichever executor runs it."""
     return np.random.default_rng(derive(key, "sample_transform"))
 
 

@@ -1,4 +1,4 @@
-"""Between NumPy and torch, without copying, and without importing torch before it is needed."""
+"""Converts between NumPy and torch without copying, and imports torch only when it is needed."""
 
 import importlib.util
 import sys
@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from turboloader._util import checks
 from turboloader._util.nesting import map_leaves
 
-# How the core hands over a type that NumPy lacks. It never reaches the user.
+# NumPy lacks bfloat16, so the core hands it over as this type. It never reaches the user.
 BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
 def choose_output(output: str | None) -> str:
+    """Returns "torch" or "numpy". The default is torch if it is installed."""
     checks.one_of("output", output, [None, "torch", "numpy"])
     if output == "numpy":
         return output
@@ -26,12 +27,12 @@ def choose_output(output: str | None) -> str:
 
 
 def is_numeric(dtype: np.dtype[Any]) -> bool:
-    """Whether the core has this type. It lacks long doubles."""
+    """Returns whether the core has this type of number. It lacks long doubles."""
     return dtype.kind in "biufc" and dtype.char not in "gG"
 
 
 def numeric_dtype(given: Any) -> np.dtype[Any]:
-    """From whatever NumPy takes for a type, or from one of torch's."""
+    """Returns the NumPy type for a torch type, or for anything that `np.dtype` accepts."""
     name = str(given).removeprefix("torch.") if type(given).__module__ == "torch" else given
     try:
         if is_numeric(dtype := np.dtype(name)):
@@ -47,7 +48,7 @@ def is_tensor(value: object) -> bool:
 
 
 def is_exactly(value: object, name: str, module: str = "torch.utils.data") -> bool:
-    """Of that class of torch's, and not of a subclass, which may do anything."""
+    """Returns whether the value has exactly this torch class. A subclass may behave differently."""
     return type(value) is getattr(sys.modules.get(module), name, None)
 
 
@@ -67,7 +68,7 @@ def to_float32(array: NDArray[Any]) -> NDArray[np.float32]:
 
 
 def to_torch(value: Any) -> Any:
-    """A tensor for a numeric array or NumPy scalar; anything else as it is."""
+    """Turns a numeric array or NumPy scalar into a tensor, and returns anything else as it is."""
     if not isinstance(value, np.ndarray | np.generic):
         return value
     import torch
@@ -83,7 +84,7 @@ def to_torch(value: Any) -> Any:
 
 
 def batch_to_output(batch: Any, output: str) -> Any:
-    """`to_output`, for what is most often an array from the core, which needs no checks."""
+    """Does what `to_output` does, with a fast path for a plain array from the core."""
     if output == "torch" and type(batch) is np.ndarray and batch.dtype.kind in "biuf":
         import torch
 
@@ -100,7 +101,7 @@ def from_torch(value: Any) -> Any:
 
 
 def is_plain_on_cpu(value: Any) -> bool:
-    """Whether it is a tensor that is no more than its strided memory."""
+    """Returns whether the value is an ordinary dense tensor in CPU memory."""
     import torch
 
     is_dense = type(value) is torch.Tensor and value.layout == torch.strided

@@ -10,7 +10,7 @@ import re
 PROTOCOLS = {"http": "http", "https": "http", "s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
 
 _URL = re.compile(r"([a-z][a-z0-9]+)(?:\+([0-9a-f]{8}))?://", re.IGNORECASE)
-# A command, one of fsspec's chains, or a URL with something before it or with its slashes joined.
+# This matches a command, an fsspec chain, and a URL with text before it or with only one slash.
 _UNREADABLE = re.compile(
     rf"^\s*pipe:|::[a-z0-9+]+:/|[a-z0-9]://|(?<![a-z0-9/])(?:{'|'.join(PROTOCOLS)}):/",
     re.IGNORECASE,
@@ -20,7 +20,7 @@ _STORE_NAME = re.compile(r"\+[0-9a-f]{8}(?=://)")
 
 
 def is_url(value: object) -> bool:
-    """Remote paths are too."""
+    """Returns whether the value is a URL or a remote path."""
     return isinstance(value, str) and "://" in value and _URL.match(value) is not None
 
 
@@ -33,7 +33,10 @@ def _is_unreadable_url(path: str) -> bool:
 
 
 def refuse_unreadable_url(path: str) -> None:
-    """Such a path would be taken for a missing file, and that error would show its secrets."""
+    """Raises ValueError for a path that wraps a URL, such as a pipe: command.
+
+    Otherwise the path would be reported as a missing file, in a message that shows its secrets.
+    """
     if _is_unreadable_url(path):
         raise ValueError(
             f"{without_secrets(path)!r} is no URL that we can read; give the URL alone, as a str "
@@ -43,23 +46,23 @@ def refuse_unreadable_url(path: str) -> None:
 
 
 def store_name(path: str) -> str | None:
-    """None unless it is a remote path."""
+    """Returns the name of a remote path's store, or None for any other path."""
     match = _URL.match(path) if "://" in path else None
     return match[2] if match and match[1] in PROTOCOLS else None
 
 
 def plain(text: str) -> str:
-    """With any remote paths in it as people know them."""
+    """Removes the store names from any remote paths in the text, so that they read as URLs."""
     return _STORE_NAME.sub("", text) if "://" in text else text
 
 
 def is_network_error(error: BaseException) -> bool:
-    """Such an error says nothing of the data, and must not make a sample count as bad."""
+    """Returns whether a request for a URL failed. That must never make a sample count as bad."""
     return isinstance(error, OSError) and is_url(error.filename)
 
 
 def without_secrets(path: str) -> str:
-    """For showing what the user typed."""
+    """Returns what the user typed without any user name, password or query, for a message."""
     if _is_unreadable_url(path):  # A command may have secrets anywhere.
         return re.split(r"[^a-zA-Z0-9]", path.strip())[0] + "..."
     return re.sub(r"(?<=://)[^/]*@|(?<=\?).*", "", path) if is_url(path) else path

@@ -1,1 +1,1 @@
-"""Object stores and web servers."""
+"""Reads from object stores and web servers."""

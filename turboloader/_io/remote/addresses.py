@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit, urlunsplit
 
-# Those that change when a URL is signed anew, at Amazon, Google, Azure and the usual CDNs.
+# These parameters change when a URL is signed again, at Amazon, Google, Azure and the usual CDNs.
 _SIGNING = (
     "x-amz-.*|x-goog-.*|awsaccesskeyid|googleaccessid|signature|expires|policy|key-pair-id|keyname"
 )
@@ -15,13 +15,14 @@ _CREDENTIALS = re.compile("auth|cookie|token|key|secret", re.IGNORECASE)
 
 
 def _identifying(query: str) -> list[str]:
+    """Returns the query's parameters that identify the object, as opposed to signing the URL."""
     names = {pair: pair.partition("=")[0].lower() for pair in query.split("&") if pair}
     signing = f"{_SIGNING}|{_AZURES}" if "sig" in names.values() else _SIGNING
     return [pair for pair, name in names.items() if not re.fullmatch(signing, name)]
 
 
-def realm_of(options: dict[str, Any]) -> int:
-    """A hash of the settings that decide which object a URL stands for."""
+def endpoint_hash(options: dict[str, Any]) -> int:
+    """Hashes the settings that decide which object a URL stands for, such as the endpoint."""
     settings = {**options.get("client_kwargs", {}), **options}
     variables = ("AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3", "AWS_PROFILE", "STORAGE_EMULATOR_HOST")
     facts = [
@@ -36,16 +37,17 @@ def realm_of(options: dict[str, Any]) -> int:
 
 class Address(NamedTuple):
     url: str
-    is_exact: bool  # It must be sent as it is.
+    is_exact: bool  # If this is true, the URL must be sent without quoting it again.
 
 
 class AddressBook:
-    """From HTTP URLs to names without a user, password or query, and back."""
+    """Maps HTTP URLs to names without a user, password or query, and back."""
 
     def __init__(self) -> None:
         self._urls: dict[str, str] = {}
 
     def enter(self, url: str) -> str:
+        """Remembers a URL, and returns its name."""
         scheme, netloc, path, query, _ = urlsplit(url)
         path = path.rstrip("/")
         whole = urlunsplit((scheme, netloc, path, query, ""))
@@ -65,7 +67,7 @@ class AddressBook:
         return name
 
     def find(self, name: str) -> Address:
-        """What lies in a folder has that one's secrets."""
+        """Returns the URL for a name. A file in a folder is given that folder's secrets."""
         folder, below = name, ""
         while folder not in self._urls and folder.count("/") > 2:
             folder, _, last = folder.rpartition("/")

@@ -1,4 +1,4 @@
-"""One store's requests in one process: limits them, tries them again, and checks their versions."""
+"""Makes one store's requests in one process, with a limit, retries and checks of versions."""
 
 import asyncio
 import concurrent.futures
@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from turboloader import _core
 from turboloader._io.remote import drivers, loop, replies
 from turboloader._io.remote.addresses import AddressBook
-from turboloader._io.remote.replies import Failure, Reply, Version
+from turboloader._io.remote.replies import RequestError, Reply, Version
 from turboloader._util.errors import file_changed
 from turboloader._util.urls import PROTOCOLS, plain
 
@@ -25,9 +25,9 @@ def _always() -> bool:
     return True
 
 
-def _unless_page(reply: Reply | None) -> Reply | None:
+def _refuse_web_page(reply: Reply | None) -> Reply | None:
     if reply is not None and reply.is_page and reply.data[:256].lstrip().startswith(b"<"):
-        raise Failure(_A_PAGE)
+        raise RequestError(_A_PAGE)
     return reply
 
 
@@ -41,17 +41,17 @@ class Client:
         self._tasks: set[asyncio.Task[None]] = set()
 
     def start(self, calls: list[_core.Call]) -> None:
-        """For the core, from any thread."""
+        """Starts requests for the core. Any thread may call it."""
         self._loop.call_soon_threadsafe(self._begin, calls)
 
     def each(self, ask: Callable[[str], Awaitable[T]], paths: Iterable[str]) -> list[T]:
-        """Asks for all at once, and waits. Raises OSError."""
+        """Runs `ask` for all the paths concurrently and waits. A failure is raised as OSError."""
 
         async def one(path: str) -> T:
             try:
                 async with self._slots:
                     return await ask(path)
-            except Failure as failure:
+            except RequestError as failure:
                 if failure.code == errno.ESTALE:
                     raise file_changed(path, failure.why) from None
                 raise OSError(failure.code or errno.EIO, failure.why, plain(path)) from None
@@ -68,14 +68,16 @@ class Client:
 
         return loop.run(together(), self._loop)
 
-    async def look(self, path: str, is_wanted: Callable[[], bool] = _always) -> Reply | None:
-        return await replies.persist(
-            functools.partial(self._driver(path).look, plain(path)), is_wanted
+    async def stat(self, path: str, is_wanted: Callable[[], bool] = _always) -> Reply | None:
+        """Returns an object's version without its data, or None if there is no such object."""
+        return await replies.with_retries(
+            functools.partial(self._driver(path).stat, plain(path)), is_wanted
         )
 
     async def whole(self, path: str, is_wanted: Callable[[], bool] = _always) -> Reply | None:
+        """Returns a whole object, or None if there is no such object."""
         attempt = functools.partial(self._driver(path).get, plain(path), None)
-        return _unless_page(await replies.persist(attempt, is_wanted))
+        return _refuse_web_page(await replies.with_retries(attempt, is_wanted))
 
     async def part(
         self,
@@ -85,18 +87,19 @@ class Client:
         version: Version,
         is_wanted: Callable[[], bool] = _always,
     ) -> Reply:
+        """Returns a range of an object's bytes, and fails if the object is no longer `version`."""
         attempt = functools.partial(self._driver(path).get, plain(path), (start, end))
-        reply = await replies.persist(attempt, is_wanted)
+        reply = await replies.with_retries(attempt, is_wanted)
         if reply is not None and reply.is_page and reply.version != version:
-            raise Failure(_A_PAGE)
+            raise RequestError(_A_PAGE)
         if reply is None or reply.version != version:
             how = "it is gone" if reply is None else "the server gives another version"
-            raise Failure(how, errno.ESTALE)
+            raise RequestError(how, errno.ESTALE)
         return reply
 
     async def entries(self, path: str) -> dict[str, bool]:
-        """For each name in a folder, whether it is a folder's."""
-        retry = functools.partial(replies.persist, is_wanted=_always)
+        """Returns the names in a folder, and for each whether it is a folder too."""
+        retry = functools.partial(replies.with_retries, is_wanted=_always)
         return dict(sorted(await self._driver(path).entries(plain(path).rstrip("/"), retry)))
 
     def close(self) -> concurrent.futures.Future[None]:
@@ -125,7 +128,7 @@ class Client:
             task.add_done_callback(self._tasks.discard)
 
     async def _serve(self, call: _core.Call) -> None:
-        """Whatever happens, it finishes a call that anyone waits for."""
+        """Answers one of the core's requests. Whatever happens, nobody is left waiting for it."""
         path = os.fsdecode(call.path)
         try:
             async with contextlib.nullcontext() if call.is_urgent else self._slots:
@@ -133,7 +136,7 @@ class Client:
                     return
                 reply = await self._answer(call, path)
             call.finish(*((b"", None) if reply is None else reply[:2]))
-        except Failure as failure:
+        except RequestError as failure:
             where = f"cannot read {plain(path)}: " if failure.code not in (0, errno.ESTALE) else ""
             call.fail(os.fsencode(where + failure.why), failure.code)
         except BaseException as error:
@@ -145,4 +148,4 @@ class Client:
 
         if (kind := call.kind) == "range":
             return self.part(path, *call.range, is_wanted)
-        return (self.whole if kind == "whole" else self.look)(path, is_wanted)
+        return (self.whole if kind == "whole" else self.stat)(path, is_wanted)

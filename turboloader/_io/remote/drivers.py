@@ -1,4 +1,4 @@
-"""One attempt at a request, for each protocol.
+"""Makes a single attempt at a request, for each protocol.
 
 fsspec's file systems find the credentials and set up the clients. We make the requests on those
 clients, since `cat_file` tells neither which version it read nor whether its range was honoured.
@@ -15,23 +15,23 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from turboloader._io.remote import replies
 from turboloader._io.remote.addresses import AddressBook
-from turboloader._io.remote.replies import Entry, Failure, Reply, version_from
+from turboloader._io.remote.replies import FolderEntry, RequestError, Reply, version_from
 from turboloader._util.errors import require
 
-Span: TypeAlias = tuple[int, int] | None
+ByteRange: TypeAlias = tuple[int, int] | None
 Retry: TypeAlias = Callable[[Callable[[], Any]], Any]
 
 PACKAGES = {"http": ("fsspec", "aiohttp"), "s3": ("s3fs",), "gs": ("gcsfs",)}
 
-_SMALL_BYTES = 2**22  # Of an object that may as well come whole, from a server without ranges.
+_SMALL_BYTES = 2**22  # An object up to this size may come whole if the server ignores Range.
 _WHOLE_BYTES = 2**30
 _OWN_INSTANCE = {"asynchronous": True, "skip_instance_cache": True}
 _LINK = re.compile(r"""<a\s[^>]*?href\s*=\s*["']?([^"'>\s]+)""", re.IGNORECASE)
 _CHANGED = Reply(b"", (-1, 0))  # The range lies past the end of the object as it is now.
 
 
-def _trying_once(session: Any) -> Any:
-    """aiohttp would by itself repeat a request whose connection was dropped."""
+def _without_retries(session: Any) -> Any:
+    """Stops aiohttp from repeating a request whose connection was dropped, since we do that."""
     session._retry_connection = False
     return session
 
@@ -40,29 +40,31 @@ def _s3_sessions() -> type:
     base: Any = importlib.import_module("aiobotocore.httpsession").AIOHTTPSession
 
     async def get_session(self: Any, *arguments: Any) -> Any:
-        return _trying_once(await base._get_session(self, *arguments))
+        return _without_retries(await base._get_session(self, *arguments))
 
     return type("Sessions", (base,), {"_get_session": get_session})
 
 
-def _no_ranges() -> Failure:
-    return Failure(
+def _no_ranges() -> RequestError:
+    return RequestError(
         "the server ignores Range, so parts of this object cannot be read; "
         "download it, or use a server that takes range requests",
         errno.EOPNOTSUPP,
     )
 
 
-def _too_large() -> Failure:
-    return Failure("the object is too large: it is over 1 GiB, and would have to come whole", 0)
+def _too_large() -> RequestError:
+    return RequestError(
+        "the object is too large: it is over 1 GiB, and would have to come whole", 0
+    )
 
 
-def _bound(span: Span) -> tuple[int, Callable[[], Failure]]:
-    """On an answer that is the whole object."""
-    return (_WHOLE_BYTES, _too_large) if span is None else (_SMALL_BYTES, _no_ranges)
+def _bound(byte_range: ByteRange) -> tuple[int, Callable[[], RequestError]]:
+    """Returns the largest whole object that is accepted as an answer, and the error beyond that."""
+    return (_WHOLE_BYTES, _too_large) if byte_range is None else (_SMALL_BYTES, _no_ranges)
 
 
-async def _body(response: Any, most: int, refusal: Callable[[], Failure]) -> bytes:
+async def _body(response: Any, most: int, refusal: Callable[[], RequestError]) -> bytes:
     if (response.content_length or 0) > most:
         raise refusal()
     if response.content_length is not None and "Content-Encoding" not in response.headers:
@@ -76,19 +78,19 @@ async def _body(response: Any, most: int, refusal: Callable[[], Failure]) -> byt
 
 
 class Driver(abc.ABC):
-    """It is made and used on the event loop. Its methods raise `Failure`."""
+    """Speaks one protocol. It is made and used on the event loop, and raises `RequestError`."""
 
     @abc.abstractmethod
-    async def get(self, url: str, span: Span) -> Reply | None:
-        """None if there is no such object."""
+    async def get(self, url: str, byte_range: ByteRange) -> Reply | None:
+        """Returns an object or a range of it, or None if there is no such object."""
 
     @abc.abstractmethod
-    async def look(self, url: str) -> Reply | None:
-        """For the version alone."""
+    async def stat(self, url: str) -> Reply | None:
+        """Returns an object's version without its data, or None if there is no such object."""
 
     @abc.abstractmethod
-    async def entries(self, url: str, retry: Retry) -> list[Entry]:
-        """All that is directly in a folder; nothing, if there is none."""
+    async def entries(self, url: str, retry: Retry) -> list[FolderEntry]:
+        """Returns what is directly in a folder. The list is empty if there is no such folder."""
 
     @abc.abstractmethod
     async def close(self) -> None: ...
@@ -105,41 +107,41 @@ class _OverHttp(Driver):
 
     @abc.abstractmethod
     async def _prepare(self, url: str) -> tuple[Any, dict[str, Any]]:
-        """Sets up `_session`, and gives the arguments of its `get`."""
+        """Sets up `_session`, and returns the arguments for its `get`."""
 
-    async def get(self, url: str, span: Span, wants_data: bool = True) -> Reply | None:
+    async def get(self, url: str, byte_range: ByteRange, wants_data: bool = True) -> Reply | None:
         address, options = await self._prepare(url)
         headers = {**options.get("headers", {}), "Accept-Encoding": "identity"}
-        if span is not None:
-            headers["Range"] = f"bytes={span[0]}-{span[1] - 1}"
+        if byte_range is not None:
+            headers["Range"] = f"bytes={byte_range[0]}-{byte_range[1] - 1}"
         try:
             async with self._session.get(address, **{**options, "headers": headers}) as response:
-                return await self._read(response, span, wants_data)
+                return await self._read(response, byte_range, wants_data)
         except (self._aiohttp.ClientError, OSError, TimeoutError) as error:
-            raise replies.failure_of_link(error) from None
+            raise replies.network_error(error) from None
 
-    async def look(self, url: str) -> Reply | None:
-        """By GET, since a URL is signed for one method."""
+    async def stat(self, url: str) -> Reply | None:
+        """Asks with GET and not HEAD, since a signed URL is valid for only one method."""
         return await self.get(url, (0, 1), wants_data=False)
 
-    async def _read(self, response: Any, span: Span, wants_data: bool) -> Reply | None:
+    async def _read(self, response: Any, byte_range: ByteRange, wants_data: bool) -> Reply | None:
         status, headers = response.status, response.headers
         names = ("x-goog-generation", "ETag", "Last-Modified")
         tag = next((headers[name] for name in names if name in headers), "")
         if status in (404, 410):
             return None
-        if status == 416 and span is not None:
-            return Reply(b"", version_from(0, tag)) if span[0] == 0 else _CHANGED
-        if status == 206 and span is not None:
-            data = await _body(response, span[1] - span[0] + _SMALL_BYTES, _no_ranges)
-            reply = replies.range_reply(headers.get("Content-Range", ""), tag, data, *span)
+        if status == 416 and byte_range is not None:
+            return Reply(b"", version_from(0, tag)) if byte_range[0] == 0 else _CHANGED
+        if status == 206 and byte_range is not None:
+            data = await _body(response, byte_range[1] - byte_range[0] + _SMALL_BYTES, _no_ranges)
+            reply = replies.range_reply(headers.get("Content-Range", ""), tag, data, *byte_range)
         elif status != 200:
-            raise replies.failure_of_status(status, headers.get("Retry-After", ""))
+            raise replies.status_error(status, headers.get("Retry-After", ""))
         elif not wants_data and response.content_length is not None:
             reply = Reply(b"", version_from(response.content_length, tag))
         else:
-            data = await _body(response, *_bound(span))
-            reply = Reply(data[slice(*span or [None])], version_from(len(data), tag))
+            data = await _body(response, *_bound(byte_range))
+            reply = Reply(data[slice(*byte_range or [None])], version_from(len(data), tag))
         return reply._replace(is_page=response.content_type == "text/html")
 
     async def close(self) -> None:
@@ -159,17 +161,17 @@ class Http(_OverHttp):
         )
 
     async def _connect(self, **options: Any) -> Any:
-        """Without aiohttp's limit on connections, which is lower than ours."""
+        """Opens a session without aiohttp's limit on connections, which is lower than ours."""
         connector = options.pop("connector", None) or self._aiohttp.TCPConnector(limit=0)
         return self._aiohttp.ClientSession(connector=connector, **options)
 
     async def _prepare(self, url: str) -> tuple[Any, dict[str, Any]]:
-        self._session = _trying_once(await self._files.set_session())
+        self._session = _without_retries(await self._files.set_session())
         address = self._addresses.find(url)
         return self._url_type(address.url, encoded=address.is_exact), self._files.kwargs
 
-    async def entries(self, url: str, retry: Retry) -> list[Entry]:
-        """From the links on its index page."""
+    async def entries(self, url: str, retry: Retry) -> list[FolderEntry]:
+        """Lists a folder from the links on its index page."""
         page = await retry(lambda: self.get(f"{url}/", None))
         if page is None or not page.is_page:
             return []
@@ -180,7 +182,7 @@ class Http(_OverHttp):
             name, slash, rest = target.removeprefix(base).partition("/")
             if target.startswith(base) and name and not rest and not set(name) & set("?#"):
                 found[unquote(name, errors="surrogateescape")] = bool(slash)
-        return [Entry(*each) for each in found.items()]
+        return [FolderEntry(*each) for each in found.items()]
 
 
 class Gcs(_OverHttp):
@@ -191,18 +193,18 @@ class Gcs(_OverHttp):
 
     async def _prepare(self, url: str) -> tuple[Any, dict[str, Any]]:
         files = self._files
-        self._session = _trying_once(await files._set_session())
+        self._session = _without_retries(await files._set_session())
         return files.url(url), {
             "headers": files._get_headers({}),
             "params": files._get_params({}),
             "timeout": files.requests_timeout or self._timeout,
         }
 
-    async def look(self, url: str) -> Reply | None:
-        return await super().look(url) if url.count("/") > 2 else None
+    async def stat(self, url: str) -> Reply | None:
+        return await super().stat(url) if url.count("/") > 2 else None
 
-    async def entries(self, url: str, retry: Retry) -> list[Entry]:
-        """gcsfs tries each page again by itself, so we do not."""
+    async def entries(self, url: str, retry: Retry) -> list[FolderEntry]:
+        """Lists a folder without `retry`, since gcsfs retries each page by itself."""
         self._session = await self._files._set_session()
         folder = f"{url.partition('://')[2]}/"
         try:
@@ -212,10 +214,10 @@ class Gcs(_OverHttp):
         except Exception as error:
             status = 403 if "Forbidden" in str(error) else getattr(error, "code", None)
             if isinstance(status, int):
-                raise replies.failure_of_status(status) from None
-            raise replies.failure_of_link(error) from None
+                raise replies.status_error(status) from None
+            raise replies.network_error(error) from None
         return [
-            Entry(name, each["type"] == "directory")
+            FolderEntry(name, each["type"] == "directory")
             for each in listed
             if each["name"].startswith(folder) and (name := each["name"][len(folder) :].rstrip("/"))
         ]
@@ -236,7 +238,7 @@ class S3(Driver):
         self._files = kind(**{**options, "config_kwargs": config, **_OWN_INSTANCE})
 
     async def _ask(self, method: str, bucket: str, **arguments: Any) -> Any:
-        """The response, with its body read; or the status, if that is 404 or 416."""
+        """Returns the response with its body read, or only the status if that is 404 or 416."""
         try:
             client = await self._files.set_session()
             response = await getattr(client, method)(
@@ -258,39 +260,37 @@ class S3(Driver):
                 return status
             status = 408 if code == "RequestTimeout" else status
             pause = about.get("HTTPHeaders", {}).get("retry-after", "")
-            raise replies.failure_of_status(
-                status, pause, "" if code.isdecimal() else code
-            ) from None
+            raise replies.status_error(status, pause, "" if code.isdecimal() else code) from None
         except (self._errors.NoCredentialsError, self._errors.PartialCredentialsError):
             advice = "set them up, or for a public bucket pass storage_options={'anon': True}"
-            raise Failure(f"no credentials were found; {advice}", errno.EACCES) from None
+            raise RequestError(f"no credentials were found; {advice}", errno.EACCES) from None
         except (self._errors.ProfileNotFound, self._errors.ParamValidationError) as error:
-            raise Failure(str(error), errno.EINVAL) from None
-        except (Failure, TypeError, ValueError):  # The last two come from the user's options.
+            raise RequestError(str(error), errno.EINVAL) from None
+        except (RequestError, TypeError, ValueError):  # The last two come from the user's options.
             raise
         except Exception as error:
-            raise replies.failure_of_link(error) from None
+            raise replies.network_error(error) from None
         return response
 
-    async def get(self, url: str, span: Span) -> Reply | None:
+    async def get(self, url: str, byte_range: ByteRange) -> Reply | None:
         bucket, _, key = url.partition("://")[2].partition("/")
-        part = {} if span is None else {"Range": f"bytes={span[0]}-{span[1] - 1}"}
+        part = {} if byte_range is None else {"Range": f"bytes={byte_range[0]}-{byte_range[1] - 1}"}
         response = await self._ask("get_object", bucket, Key=key, **part)
         if isinstance(response, int):
             return None if response == 404 else _CHANGED
         data, tag = response["Body"], response.get("ETag", "")
-        if span is not None and "ContentRange" in response:
-            return replies.range_reply(response["ContentRange"], tag, data, *span)
-        return Reply(data[slice(*span or [None])], version_from(len(data), tag))
+        if byte_range is not None and "ContentRange" in response:
+            return replies.range_reply(response["ContentRange"], tag, data, *byte_range)
+        return Reply(data[slice(*byte_range or [None])], version_from(len(data), tag))
 
-    async def look(self, url: str) -> Reply | None:
+    async def stat(self, url: str) -> Reply | None:
         bucket, _, key = url.partition("://")[2].partition("/")
         response = await self._ask("head_object", bucket, Key=key) if key else 404
         if isinstance(response, int) or "x-directory" in response.get("ContentType", ""):
             return None
         return Reply(b"", version_from(response["ContentLength"], response.get("ETag", "")))
 
-    async def entries(self, url: str, retry: Retry) -> list[Entry]:
+    async def entries(self, url: str, retry: Retry) -> list[FolderEntry]:
         bucket, _, key = url.partition("://")[2].partition("/")
         prefix, found = f"{key}/" if key else "", []
         arguments = {"Prefix": prefix, "Delimiter": "/"}
@@ -299,9 +299,10 @@ class S3(Driver):
             if isinstance(page, int):
                 return []
             found += [
-                Entry(x["Prefix"][len(prefix) : -1], True) for x in page.get("CommonPrefixes", [])
+                FolderEntry(x["Prefix"][len(prefix) : -1], True)
+                for x in page.get("CommonPrefixes", [])
             ]
-            found += [Entry(x["Key"][len(prefix) :], False) for x in page.get("Contents", [])]
+            found += [FolderEntry(x["Key"][len(prefix) :], False) for x in page.get("Contents", [])]
             if not page.get("IsTruncated"):
                 return [entry for entry in found if entry.name]
             arguments["ContinuationToken"] = page["NextContinuationToken"]

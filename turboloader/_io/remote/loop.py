@@ -1,4 +1,4 @@
-"""The one thread on which this process makes its requests."""
+"""Runs the event loop on which this process makes all its requests, in a thread of its own."""
 
 import asyncio
 import concurrent.futures
@@ -16,7 +16,11 @@ T = TypeVar("T")
 
 @functools.cache
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    """A parent's stays in the cache: a forked child must not close what they share."""
+    """Starts the event loop of a process.
+
+    After a fork the parent's loop stays in the cache, since the child must not close the
+    descriptors that they share.
+    """
     loop = asyncio.new_event_loop()
     loop.call_soon(_core.unbind_thread)
     with resource_errors.unmasked():
@@ -29,7 +33,7 @@ def own_loop() -> asyncio.AbstractEventLoop:
 
 
 def run(work: Coroutine[Any, Any, T], loop: asyncio.AbstractEventLoop) -> T:
-    """Waits in short spells, so that Ctrl-C is heard, and then gives the work up."""
+    """Runs a coroutine on the loop and returns its result. Ctrl-C interrupts and cancels it."""
     future = asyncio.run_coroutine_threadsafe(work, loop)
     try:
         while not concurrent.futures.wait([future], 0.05).done:

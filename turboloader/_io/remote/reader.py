@@ -1,4 +1,4 @@
-"""A remote object as a file, for the libraries that read its metadata."""
+"""Presents a remote object as a file, for the libraries that read its metadata."""
 
 import functools
 import io
@@ -23,11 +23,11 @@ class Reader(io.RawIOBase):
         )
 
     def __repr__(self) -> str:
-        """h5py takes this for the file's name."""
+        """Returns the quoted path, which h5py takes for the file's name."""
         return quote(self._path, safe=":/+", errors="surrogateescape")
 
     def close(self) -> None:
-        self._block.cache_clear()  # It is in a cycle with us, so it would wait for the collector.
+        self._block.cache_clear()  # The cache is in a reference cycle, so it would linger.
         super().close()
 
     def readable(self) -> bool:

@@ -1,4 +1,4 @@
-"""A store: the URLs that one source was given, with its credentials and its disk cache."""
+"""Holds the URLs that one source was given, with their credentials and their disk cache."""
 
 import contextlib
 import errno
@@ -12,16 +12,16 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
 from turboloader import _core
-from turboloader._io.remote.addresses import AddressBook, realm_of
+from turboloader._io.remote.addresses import AddressBook, endpoint_hash
 from turboloader._io.remote.client import Client
 from turboloader._io.remote.drivers import PACKAGES
-from turboloader._io.remote.replies import Failure, Reply
+from turboloader._io.remote.replies import RequestError, Reply
 from turboloader._util import cache_folder
 from turboloader._util.errors import require
 from turboloader._util.urls import PROTOCOLS, store_name
 
 _by_name: "weakref.WeakValueDictionary[str, Store]" = weakref.WeakValueDictionary()
-_inherited: list[Client] = []  # From before a fork. Their connections are the parent's to close.
+_inherited: list[Client] = []  # These predate a fork, so only the parent may close them.
 
 
 class _Settings(NamedTuple):
@@ -32,7 +32,10 @@ class _Settings(NamedTuple):
 
 
 class Store:
-    """Whoever has its remote paths must keep it alive. It pickles, credentials and all."""
+    """Caches what is known about a source's remote objects, and owns the client that reads them.
+
+    Whoever holds its remote paths must keep it alive. It pickles with its credentials.
+    """
 
     def __init__(self, options: dict[str, Any], disk_cache_bytes: int) -> None:
         self._settings = _Settings(options, disk_cache_bytes, AddressBook(), time.time_ns())
@@ -40,11 +43,11 @@ class Store:
 
     def _begin(self, name: str) -> None:
         self.name = name
-        self._clients: dict[int, Client] = {}  # By process.
-        self._looks: dict[str, Reply | None] = {}
+        self._clients: dict[int, Client] = {}  # Each process has its own.
+        self._stats: dict[str, Reply | None] = {}
         self._probes: dict[str, Reply | None] = {}
-        self._listings: dict[str, dict[str, bool]] = {}  # Whether each name is a folder's.
-        self._hidden: set[str] = set()  # Names whose absence the server answers with a refusal.
+        self._listings: dict[str, dict[str, bool]] = {}  # True marks a subfolder.
+        self._hidden: set[str] = set()  # The server refuses these names when they are absent.
         weakref.finalize(self, _close, self._clients)
         _by_name[name] = self
 
@@ -52,7 +55,7 @@ class Store:
         return _restored, (self.name, self._settings)
 
     def enter(self, url: str) -> str:
-        """Its remote path."""
+        """Registers a URL, and returns its remote path."""
         scheme, _, rest = url.partition("://")
         if (protocol := PROTOCOLS.get(scheme := scheme.lower())) is None:
             raise ValueError(f"{scheme}:// is not supported; URLs are of s3, gs, http or https")
@@ -74,19 +77,26 @@ class Store:
             )
         return self._clients[process]
 
-    def look(self, paths: Iterable[str], afresh: bool = False) -> list[Reply | None]:
-        return self._remembering(self._looks, self.client.look, list(paths), afresh)
+    def stat(self, paths: Iterable[str], afresh: bool = False) -> list[Reply | None]:
+        """Returns each object's version, or None if it is absent. `afresh` bypasses the cache."""
+        return self._cached(self._stats, self.client.stat, list(paths), afresh)
 
     def probe(self, paths: Iterable[str]) -> list[Reply | None]:
-        """For what need not exist. Where one may not list, an absent object is a forbidden one."""
-        ask = functools.partial(_unless_forbidden, self.client.look)
-        return self._remembering(self._probes, ask, list(paths), False)
+        """Does what `stat` does, but takes a forbidden object for an absent one.
+
+        A server that does not allow listing answers for an absent object as for a forbidden one.
+        """
+        ask = functools.partial(_unless_forbidden, self.client.stat)
+        return self._cached(self._probes, ask, list(paths), False)
 
     def read(self, path: str) -> Reply | None:
         return self.client.each(self.client.whole, [path])[0]
 
     def read_metadata(self, path: str) -> Reply | None:
-        """A refusal means that it is absent only if the server refuses an absent neighbour too."""
+        """Reads a file that may be absent.
+
+        A refusal means that it is absent only if the server refuses an absent neighbour too.
+        """
         try:
             return self.read(path)
         except PermissionError:
@@ -97,13 +107,13 @@ class Store:
     def _hides_absence(self, absent: str) -> bool:
         if (name := absent.rpartition("/")[2]) not in self._hidden:
             try:
-                self.look([absent])
+                self.stat([absent])
             except PermissionError:
                 self._hidden.add(name)
         return name in self._hidden
 
     def entries(self, folders: Iterable[str]) -> list[dict[str, bool]]:
-        return self._remembering(self._listings, self.client.entries, list(folders), False)
+        return self._cached(self._listings, self.client.entries, list(folders), False)
 
     def listed_as_folder(self, path: str) -> bool | None:
         folder, _, name = path.rpartition("/")
@@ -112,7 +122,7 @@ class Store:
     def forget_listings(self) -> None:
         self._listings.clear()
 
-    def _remembering(
+    def _cached(
         self, known: dict[str, Any], ask: Callable[[str], Any], paths: list[str], afresh: bool
     ) -> list[Any]:
         if new := [path for path in dict.fromkeys(paths) if afresh or path not in known]:
@@ -120,9 +130,10 @@ class Store:
         return [known[path] for path in paths]
 
     def for_core(self) -> tuple[Any, _core.DiskCache | None, int, int]:
+        """Returns what the core needs in order to read this store's objects."""
         options, disk_cache_bytes, _, opened = self._settings
         copies = cache_folder.remote_copies(disk_cache_bytes, opened)
-        return self.client.start, copies, opened, realm_of(options)
+        return self.client.start, copies, opened, endpoint_hash(options)
 
 
 async def _unless_forbidden(
@@ -130,7 +141,7 @@ async def _unless_forbidden(
 ) -> Reply | None:
     try:
         return await ask(path)
-    except Failure as failure:
+    except RequestError as failure:
         if failure.code != errno.EACCES:
             raise
         return None
@@ -153,7 +164,7 @@ def _close(clients: dict[int, Client]) -> None:
     _inherited.extend(clients.values())
     if own is not None:
         done = own.close()
-        if not threading.main_thread().is_alive():  # At exit. The loop's thread is about to end.
+        if not threading.main_thread().is_alive():  # At exit, the loop's thread is about to end.
             with contextlib.suppress(Exception):
                 done.result(1)
 

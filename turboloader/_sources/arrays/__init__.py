@@ -1,1 +1,1 @@
-"""Datasets whose samples are cut from arrays."""
+"""Reads datasets whose samples are rows or windows of arrays."""

@@ -1,4 +1,4 @@
-"""Sources whose samples are cut from arrays: the rules that all their formats share."""
+"""Holds the rules that all array formats share for turning arrays into samples."""
 
 import abc
 import dataclasses
@@ -18,6 +18,8 @@ from turboloader._util import checks
 
 
 class GridSource(Source):
+    """A source whose samples are rows, windows or the whole of n-dimensional arrays."""
+
     _tables: Sequence[Table] = ()
     _cut: Windowing
 
@@ -27,7 +29,7 @@ class GridSource(Source):
 
     @abc.abstractmethod
     def _read_tables(self, names: list[str] | None) -> Sequence[Table]:
-        """With these arrays, or with all that can give samples."""
+        """Describes the named arrays in each file. None means all that can give samples."""
 
     def _open(self, fields: Fields | None) -> Fields:
         names = fields.names if fields and fields.names else None

@@ -1,4 +1,4 @@
-"""The CF conventions for packed and missing values and for types, as xarray reads them."""
+"""Applies the CF conventions for packed values, missing values and types, as xarray does."""
 
 import re
 from collections.abc import Mapping
@@ -19,6 +19,8 @@ _SYNONYMS = {
 
 
 class Unpacking(NamedTuple):
+    """Says how stored values become results: `missing` turns to NaN, and the rest are scaled."""
+
     dtype: str
     scale: float | None
     offset: float | None
@@ -31,14 +33,14 @@ def _numbers(value: Any) -> list[Any]:
 
 
 def text(attributes: Mapping[str, Any], name: str) -> str | None:
-    """The value of an attribute that holds one string."""
+    """Returns the value of an attribute if it holds exactly one string, and otherwise None."""
     [value, *others] = np.ravel(attributes.get(name, ())).tolist() or [None]
     value = value.decode(errors="replace") if isinstance(value, bytes) else value
     return value.strip() if isinstance(value, str) and not others else None
 
 
 def units(attributes: Mapping[str, Any]) -> str:
-    """Gives the units in one spelling, so that "m s**-1" equals "m s-1"."""
+    """Returns the units in one spelling, so that "m s**-1" equals "m s-1"."""
     plain = re.sub(r"\*\*|\^|[ T]0?0:00(:00(\.0+)?)?$", "", text(attributes, "units") or "")
     return _SYNONYMS.get(plain.lower(), plain)
 
@@ -49,7 +51,10 @@ def calendar(attributes: Mapping[str, Any]) -> str:
 
 
 def stored_type(dtype: np.dtype[Any], attributes: Mapping[str, Any]) -> np.dtype[Any]:
-    """NetCDF has no booleans, and version 3 had no unsigned types. Attributes mark them."""
+    """Returns the type that the attributes mark, for booleans and unsigned integers.
+
+    NetCDF has no booleans, and its version 3 had no unsigned types.
+    """
     if dtype == np.int8 and text(attributes, "dtype") == "bool":
         return np.dtype(bool)
     if dtype.kind == "i" and text(attributes, "_Unsigned") == "true":
@@ -60,7 +65,10 @@ def stored_type(dtype: np.dtype[Any], attributes: Mapping[str, Any]) -> np.dtype
 def unpacking(
     dtype: np.dtype[Any], attributes: Mapping[str, Any], wanted: np.dtype[Any] | None
 ) -> Unpacking | None:
-    """`wanted` is the type that the values are going to be cast to."""
+    """Returns how to unpack the values, or None if they need no unpacking.
+
+    `wanted` is the type that the values are going to be cast to.
+    """
     if dtype.kind not in "iuf":
         return None
     scale, offset = (next(iter(_numbers(attributes.get(name))), None) for name in _PACKING)
@@ -85,5 +93,5 @@ def unpacking(
 
 
 def _must_cast(mark: Any, dtype: np.dtype[Any]) -> bool:
-    """A mark may be given with more digits than the values have, or with their former sign."""
+    """Returns whether a missing-value mark may have more digits or another sign than the values."""
     return dtype.kind == "f" or (dtype.kind == "u" and mark.dtype.kind == "i")

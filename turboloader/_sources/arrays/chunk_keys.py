@@ -1,4 +1,4 @@
-"""How the files of a Zarr array's chunks, or shards, are named."""
+"""Names the files that hold a Zarr array's chunks or shards."""
 
 import dataclasses
 import os
@@ -12,8 +12,8 @@ class ChunkKeys:
     folder: str
     prefix: str
     separator: str
-    extents: tuple[int, ...]  # Of what one file holds.
-    metadata: str  # That file's path.
+    extents: tuple[int, ...]  # This is the shape of what one file holds.
+    metadata: str  # This is the path of the array's metadata file.
 
     def native(self) -> _core.ZarrKeys:
         rank = len(self.extents)
@@ -27,7 +27,10 @@ class ChunkKeys:
         return _core.ZarrKeys(start_path, self.separator, rank, metadata_path)
 
     def refuse_broken_links(self, where: tuple[slice, ...], shape: tuple[int, ...]) -> None:
-        """Raises BadSample if there is one under this part of the array. zarr sees fill values."""
+        """Raises BadSample if a chunk in this region is a broken symbolic link.
+
+        zarr would take it for a missing chunk, and give fill values.
+        """
         keys = self.native()
         for position in chunks_under(where, shape, self.extents):
             keys.refuse_broken_link(position)

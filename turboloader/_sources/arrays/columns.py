@@ -1,4 +1,4 @@
-"""The feed of one field of a cut."""
+"""Builds the column that reads one field's samples from its arrays."""
 
 import dataclasses
 import functools
@@ -12,23 +12,25 @@ from turboloader import _core
 from turboloader._fields.column import Column, ColumnKind
 from turboloader._sources.arrays import cf
 from turboloader._sources.arrays.objects import ObjectReader
-from turboloader._sources.arrays.stored import InHeap, InLibrary, StoredArray, is_string_type
+from turboloader._sources.arrays.stored import InHeap, InFallback, StoredArray, is_string_type
 from turboloader._sources.arrays.windowing import Segment, Windowing
 from turboloader._util import tensors
 
 
-def column_of(cut: Windowing, arrays: Sequence[StoredArray]) -> Column:
-    """Of one field, which has an array in each file."""
+def column_of(windowing: Windowing, arrays: Sequence[StoredArray]) -> Column:
+    """Returns the column of a field, given the field's array in each file."""
     first = arrays[0]
-    shapes = zip(*map(cut.sample_shape, arrays), strict=True)
+    shapes = zip(*map(windowing.sample_shape, arrays), strict=True)
     shape = tuple(each[0] if len(set(each)) == 1 else None for each in shapes)
     if first.holds_objects:
-        feed = _feed_of_objects(cut, arrays, shape)
+        column = _column_of_objects(windowing, arrays, shape)
     else:
-        feed = _feed_of_items(cut, arrays, shape)
-    native = feed.make is None and not any(isinstance(array.storage, InLibrary) for array in arrays)
+        column = _column_of_items(windowing, arrays, shape)
+    native = column.make is None and not any(
+        isinstance(array.storage, InFallback) for array in arrays
+    )
     return dataclasses.replace(
-        feed,
+        column,
         is_transposed=first.is_transposed,
         chunks=first.chunks,
         codec=first.codec,
@@ -36,58 +38,60 @@ def column_of(cut: Windowing, arrays: Sequence[StoredArray]) -> Column:
     )
 
 
-def _tiling(
-    cut: Windowing, segment: Segment, arrays: Sequence[StoredArray], as_string: bool = False
+def _window_reader(
+    windowing: Windowing, segment: Segment, arrays: Sequence[StoredArray], as_string: bool = False
 ) -> _core.ColumnReader:
     stacked = [arrays[number] for number in segment.files]
     return _core.Windowing(
         [array.grid(as_string) for array in stacked],
-        cut.window,
-        cut.stride,
+        windowing.window,
+        windowing.stride,
         segment.counts,
         segment.first_row,
-        cut.single_rows,
+        windowing.single_rows,
         reuse=len(stacked) > 1
-        or cut.shares_chunks(stacked[0], stacked[0].read_chunks)
+        or windowing.shares_chunks(stacked[0], stacked[0].read_chunks)
         or segment.first_row > 0,
     )
 
 
-def _feed_of_items(
-    cut: Windowing, arrays: Sequence[StoredArray], shape: tuple[int | None, ...]
+def _column_of_items(
+    windowing: Windowing, arrays: Sequence[StoredArray], shape: tuple[int | None, ...]
 ) -> Column:
     dtype, stored = arrays[0].result_type, arrays[0].value_type
     as_string = shape == () and dtype.kind in "SV" and dtype.names is None
-    values = _chained([_tiling(cut, each, arrays, as_string) for each in cut.segments])
+    values = _chained(
+        [_window_reader(windowing, each, arrays, as_string) for each in windowing.segments]
+    )
     if tensors.is_numeric(dtype):
         return Column(values, "numbers", dtype, shape)
     if as_string:
         return Column(values, "bytes", finish=_strip_padding if dtype.kind == "S" else None)
     if dtype.kind == "U":
         values = _core.CodePoints(values, big_endian=not stored.isnative)
-    if arrays[0].holds_characters and len(cut.window) < len(arrays[0].shape):
+    if arrays[0].holds_characters and len(windowing.window) < len(arrays[0].shape):
         encoding = cf.text(arrays[0].attributes, "_Encoding")
         finish = functools.partial(_join_characters, encoding)
         return Column(values, "objects", shape=shape[:-1], finish=finish)
     return Column(values, "objects", dtype, shape, finish=functools.partial(_view_items, stored))
 
 
-def _feed_of_objects(
-    cut: Windowing, arrays: Sequence[StoredArray], shape: tuple[int | None, ...]
+def _column_of_objects(
+    windowing: Windowing, arrays: Sequence[StoredArray], shape: tuple[int | None, ...]
 ) -> Column:
-    element, count = arrays[0].element, cut.starts[-1]
-    read = ObjectReader(cut, arrays)
+    element, count = arrays[0].element, windowing.starts[-1]
+    read = ObjectReader(windowing, arrays)
     if shape != () or element is None:
         return Column(_core.Indices(count), "objects", shape=shape, make=read.as_python)
-    parts: list[_core.ColumnReader] = []
-    for segment, start in zip(cut.segments, cut.starts, strict=False):
+    readers: list[_core.ColumnReader] = []
+    for segment, start in zip(windowing.segments, windowing.starts, strict=False):
         array = arrays[segment.files.start]
         if isinstance(array.storage, InHeap):
-            parts.append(_heap_values(cut, segment, array.storage, array.element))
+            readers.append(_heap_values(windowing, segment, array.storage, array.element))
         else:
             for_core = functools.partial(read.for_core, start)
-            parts.append(_core.FallbackReader(math.prod(segment.counts), for_core))
-    values = _chained(parts)
+            readers.append(_core.FallbackReader(math.prod(segment.counts), for_core))
+    values = _chained(readers)
     if isinstance(element, np.dtype):
         return Column(values, "numbers", element.newbyteorder("="), (None,))
     kind: ColumnKind = "text" if element is str else "bytes"
@@ -95,9 +99,9 @@ def _feed_of_objects(
 
 
 def _heap_values(
-    cut: Windowing, segment: Segment, heap: InHeap, element: object
+    windowing: Windowing, segment: Segment, heap: InHeap, element: object
 ) -> _core.ColumnReader:
-    references = _tiling(cut, segment._replace(files=range(1)), [heap.references])
+    references = _window_reader(windowing, segment._replace(files=range(1)), [heap.references])
     numbers = element if isinstance(element, np.dtype) else None
     return _core.HeapReader(
         references,
@@ -109,8 +113,8 @@ def _heap_values(
     )
 
 
-def _chained(parts: list[_core.ColumnReader]) -> _core.ColumnReader:
-    return parts[0] if len(parts) == 1 else _core.Chained(parts)
+def _chained(readers: list[_core.ColumnReader]) -> _core.ColumnReader:
+    return readers[0] if len(readers) == 1 else _core.Chained(readers)
 
 
 def _strip_padding(value: bytes) -> bytes:

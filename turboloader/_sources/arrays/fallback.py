@@ -1,7 +1,7 @@
-"""The fall-back for arrays: h5py or zarr reads what the core cannot.
+"""The fallback for arrays, in which h5py or zarr reads what the core cannot.
 
-One read at a time: both libraries serialise anyway, and HDF5 can crash if an array is open twice
-and the first is closed.
+Only one read runs at a time. Both libraries serialise their reads anyway, and HDF5 can crash if an
+array is open twice and the first handle is closed.
 """
 
 import dataclasses
@@ -19,7 +19,7 @@ from turboloader._util.errors import FileChangedError, file_changed
 from turboloader._util.urls import is_network_error
 
 _lock = threading.RLock()
-_readers: set[int] = set()  # The threads that hold the lock or wait for it.
+_readers: set[int] = set()  # These threads hold the lock or wait for it.
 
 
 @functools.lru_cache(maxsize=8)
@@ -30,7 +30,7 @@ def _opened(opener: "Reopen") -> Any:
 
 
 def close_files() -> None:
-    """So that the user can write to them again. It leaves them to a thread that is reading."""
+    """Closes the open files so that the user can write to them, unless a thread is reading."""
     if _opened.cache_info().currsize and not _readers:
         with _lock:
             _opened.cache_clear()
@@ -44,9 +44,10 @@ def _after_fork() -> None:
 
 @functools.cache
 def _guard_forks(*libraries: bool) -> None:
-    """No read may be under way at a fork, and the latest handler to be registered runs first.
+    """Makes a fork wait until no read is under way.
 
-    So ours is registered again after those of each library, whose locks a read may yet need.
+    The handler that was registered last runs first. Ours must run before those of the libraries,
+    whose locks a read may still need, so it is registered again when one of them is imported.
     """
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_after_fork
@@ -54,20 +55,20 @@ def _guard_forks(*libraries: bool) -> None:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reopen:
-    """Opens an array by its path, in whichever process asks. Only a few stay open."""
+class ArrayOpener:
+    """Opens an array by its path, in whichever process reads it. Only a few arrays stay open."""
 
     function: Callable[..., Any]
     arguments: tuple[Any, ...]
-    files: tuple[filesystem.Snapshot, ...] = ()  # Those that must not change.
+    files: tuple[filesystem.Snapshot, ...] = ()  # These files must not change.
 
     def __call__(self) -> Any:
         return _opened(self)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Held:
-    """An array that has no path to open it by."""
+class OpenArray:
+    """Stands for an array that the user opened, and that has no path to open it by."""
 
     array: Any
     files = ()
@@ -76,11 +77,11 @@ class Held:
         return self.array
 
 
-Opener = Reopen | Held
+Opener = ArrayOpener | OpenArray
 
 
 def _check_extent(values: Any, name: str, shape: tuple[int, ...], where: tuple[slice, ...]) -> None:
-    """Libraries cut a slice short without a word."""
+    """Raises if fewer values came than were asked for, since libraries shorten a slice silently."""
     parts = where + (slice(None),) * (len(shape) - len(where))
     for found, extent, part in zip(getattr(values, "shape", ()), shape, parts, strict=False):
         if found < len(range(extent)[part]):
@@ -88,6 +89,7 @@ def _check_extent(values: Any, name: str, shape: tuple[int, ...], where: tuple[s
 
 
 def read(opener: Opener, name: str, shape: tuple[int, ...], where: tuple[slice, ...]) -> Any:
+    """Reads a region of an array, and raises BadSample only if its data is at fault."""
     _guard_forks("h5py" in sys.modules, "concurrent.futures.thread" in sys.modules)
     try:
         _readers.add(threading.get_ident())

@@ -1,4 +1,4 @@
-"""Finds arrays in a tree of groups, as HDF5 and Zarr both have."""
+"""Finds the arrays in a tree of groups, for HDF5 and Zarr alike."""
 
 import abc
 import contextlib
@@ -15,7 +15,7 @@ from turboloader._io.paths import natural_key
 from turboloader._sources.arrays import fallback, objects
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.columns import column_of
-from turboloader._sources.arrays.stored import InLibrary, StoredArray, Unfit, Unreadable
+from turboloader._sources.arrays.stored import InFallback, StoredArray, Unfit, Unreadable
 from turboloader._sources.arrays.tables import Table, snapshots_of
 from turboloader._sources.arrays.windowing import Windowing
 from turboloader._sources.base import MAX_SAMPLE_BYTES, SampleLocation
@@ -31,7 +31,7 @@ from turboloader._util.errors import (
 
 
 class Node(abc.ABC):
-    """A group or an array."""
+    """A group or an array in a file."""
 
     is_group: bool
     identity: Hashable
@@ -39,21 +39,21 @@ class Node(abc.ABC):
     @property
     @abc.abstractmethod
     def name(self) -> str:
-        """For an array that is opened by itself."""
+        """Returns the field name that an array gets when it is opened by itself."""
 
     @abc.abstractmethod
     def children(self) -> list[str]: ...
 
     @abc.abstractmethod
     def child(self, name: str) -> "Node | None":
-        """Raises Unfit for one that is there but cannot be opened."""
+        """Returns a child, or None if it is absent. Raises Unfit if it cannot be opened."""
 
     @abc.abstractmethod
     def describe(self) -> StoredArray:
-        """Raises Unfit."""
+        """Describes an array, or raises Unfit if it cannot give samples."""
 
-    def vet_group(self) -> None:  # noqa: B027
-        """Raises Unreadable if it only looks like one."""
+    def check_group(self) -> None:  # noqa: B027
+        """Raises Unreadable if the node only looks like a group."""
 
 
 def _steps(path: str) -> list[str]:
@@ -90,14 +90,14 @@ def _find(node: Node, steps: list[str]) -> StoredArray | None:
     return array
 
 
-def _descents(node: Node, arrays: dict[str, StoredArray]) -> dict[str, bool]:
-    """Says whether each dimension's coordinates descend. They are the array that has its name."""
+def _descending_dimensions(node: Node, arrays: dict[str, StoredArray]) -> dict[str, bool]:
+    """Returns whether each dimension's coordinates descend. They are in the array of its name."""
     paths = {(*_steps(name)[:-1], x) for name in arrays for x in arrays[name].dimensions if x}
     options, found = _core.ReadOptions(MAX_SAMPLE_BYTES, cache_bytes=0, read_ahead=0), {}
     for path in sorted(paths) if node.is_group else []:
-        with contextlib.suppress(Unfit, _core.BadSample):  # Then it is not known.
+        with contextlib.suppress(Unfit, _core.BadSample):  # Then the direction stays unknown.
             array = _find(node, list(path)) or _find(node, [path[-1]])
-            if array is None or isinstance(array.storage, InLibrary) or len(array.shape) != 1:
+            if array is None or isinstance(array.storage, InFallback) or len(array.shape) != 1:
                 continue
             if array.result_type.kind in "iuf" and array.shape[0] > 1:
                 values = _core.PlainField(column_of(Windowing.rows(array.shape), [array]).values)
@@ -113,10 +113,10 @@ def _leaves(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
         yield from _leaves(f"{name}/{member}", part)
 
 
-def _survey(
+def _list_arrays(
     place: SampleLocation, root: Node, sample: str
 ) -> tuple[dict[str, StoredArray], dict[str, Unfit]]:
-    """The arrays that can give samples, and why each of the others cannot."""
+    """Returns the arrays that can give samples, and the reason why each of the others cannot."""
     arrays: dict[str, StoredArray] = {}
     unfit: dict[str, Unfit] = {}
     seen: set[Hashable] = set()
@@ -124,7 +124,7 @@ def _survey(
     visits = itertools.count(1)
 
     @contextlib.contextmanager
-    def noting(name: str) -> Iterator[None]:
+    def recording(name: str) -> Iterator[None]:
         try:
             yield
         except Unfit as why:
@@ -139,28 +139,31 @@ def _survey(
             if node.identity not in described:
                 described[node.identity] = node.describe()
             for name, leaf in _leaves(path, described[node.identity]):
-                with noting(name):
+                with recording(name):
                     arrays[name] = _check_fit(leaf, sample)
         elif node.identity not in above:
-            node.vet_group()
+            node.check_group()
             for name in sorted(node.children(), key=natural_key):
-                with noting(below := f"{path}/{name}".lstrip("/")):
+                with recording(below := f"{path}/{name}".lstrip("/")):
                     if (child := node.child(name)) is not None:
                         visit(child, below, above | {node.identity})
 
-    with noting(root.name):
+    with recording(root.name):
         visit(root, "" if root.is_group else root.name, set())
     return arrays, unfit
 
 
-def _stamps(tables: Sequence[Table]) -> list[object]:
-    paths = [x for table in tables for array in table.arrays.values() if (x := array.described_by)]
+def _file_versions(tables: Sequence[Table]) -> list[object]:
+    """Returns the current version of each file whose change could move or retype the arrays."""
+    paths = [x for table in tables for array in table.arrays.values() if (x := array.metadata_file)]
     paths += [each.path for each in snapshots_of(tables) if not filesystem.is_remote(each.path)]
     filesystem.look_at_once(paths, afresh=True)
     return [filesystem.isfile(path) and filesystem.version_of(path) for path in paths]
 
 
 class HierarchySource(GridSource):
+    """A source of arrays that are named by their paths in a tree of groups."""
+
     def __init__(
         self,
         roots: Sequence[Any],
@@ -169,21 +172,21 @@ class HierarchySource(GridSource):
         fields: FieldsArgument | None,
     ) -> None:
         self._roots = roots
-        self._groups = [groups] if isinstance(groups, str) else groups
+        self._group_patterns = [groups] if isinstance(groups, str) else groups
         super().__init__(fields, sample)
 
     @staticmethod
     @abc.abstractmethod
     def _open_root(root: Any) -> contextlib.AbstractContextManager[tuple[str, Node]]:
-        """Gives its path too."""
+        """Opens a file or a store, and gives its path and its root node."""
 
-    def _tops(self) -> Generator[tuple[SampleLocation, Node], None, None]:
-        """Each file or group. Its node is good until the next is asked for."""
+    def _top_nodes(self) -> Generator[tuple[SampleLocation, Node], None, None]:
+        """Yields each file or matching group. A node is valid until the next one is taken."""
         for root in self._roots:
             with self._open_root(root) as (path, node):
-                if self._groups is None:
+                if self._group_patterns is None:
                     yield SampleLocation(path), node
-                for pattern in self._groups or []:
+                for pattern in self._group_patterns or []:
                     try:
                         found = (
                             list(_match_groups(node, _steps(pattern), "")) if node.is_group else []
@@ -197,25 +200,29 @@ class HierarchySource(GridSource):
 
     def _read_tables(self, names: list[str] | None) -> list[Table]:
         tables: list[Table] = []
-        with contextlib.closing(self._tops()) as tops:
-            for place, node in tops:
+        with contextlib.closing(self._top_nodes()) as nodes:
+            for place, node in nodes:
                 if names is None:
                     arrays = self._all_arrays(place, node)
                     names = list(arrays)
                 else:
                     arrays = {name: self._array(place, node, name, not tables) for name in names}
-                has_several = len(self._roots) > 1 or self._groups is not None
-                tables.append(Table(place, arrays, _descents(node, arrays) if has_several else {}))
+                has_several = len(self._roots) > 1 or self._group_patterns is not None
+                tables.append(
+                    Table(
+                        place, arrays, _descending_dimensions(node, arrays) if has_several else {}
+                    )
+                )
         if not tables:
             raise ValueError("groups is empty; name at least one, or pass None")
         fallback.close_files()
-        self._stamps = _stamps(tables)
+        self._file_versions = _file_versions(tables)
         return tables
 
     def _check_unchanged(self) -> None:
-        """Describes the arrays again if any of their files has a new version, and compares."""
+        """Describes the arrays again if one of their files has a new version, and compares."""
         objects.forget_rows()
-        if _stamps(self._tables) == self._stamps:
+        if _file_versions(self._tables) == self._file_versions:
             return
         filesystem.check_snapshots(snapshots_of(self._tables))
         try:
@@ -226,13 +233,13 @@ class HierarchySource(GridSource):
             for name, array in before.arrays.items():
                 if now is None or now.arrays[name].layout() != array.layout():
                     raise file_changed(before.place.path, f"{name!r} is stored differently", name)
-        self._stamps = _stamps(self._tables)
+        self._file_versions = _file_versions(self._tables)
 
     def _all_arrays(self, place: SampleLocation, node: Node) -> dict[str, StoredArray]:
-        arrays, unfit = _survey(place, node, self._sample)
-        notes = listed([f"{name} {why}" for name, why in unfit.items()], 5)
+        arrays, unfit = _list_arrays(place, node, self._sample)
+        reasons = listed([f"{name} {why}" for name, why in unfit.items()], 5)
         if not arrays:
-            message = f"{place} has no array that can give samples. {notes}"
+            message = f"{place} has no array that can give samples. {reasons}"
             raise DataError(printable(message).strip(), place.path)
         for name, why in unfit.items():
             if isinstance(why, Unreadable):
@@ -241,12 +248,12 @@ class HierarchySource(GridSource):
                     place.path, f"{name!r} cannot give samples: it {why}. {advice}", name
                 )
         if unfit:
-            warn(f"some arrays in {place} cannot give samples and are left out: {notes}")
+            warn(f"some arrays in {place} cannot give samples and are left out: {reasons}")
         return arrays
 
     def _array(self, place: SampleLocation, node: Node, name: str, is_first: bool) -> StoredArray:
         steps = _steps(name)
-        # An array that is opened by itself goes by the name of the first such.
+        # Arrays that are opened by themselves all go by the name of the first one.
         if not node.is_group and (not is_first or steps[:1] == [node.name]):
             steps = steps[1:]
         try:
@@ -254,4 +261,4 @@ class HierarchySource(GridSource):
                 return _check_fit(array, self._sample)
         except Unfit as why:
             raise bad_file(place.path, f"{name!r} cannot give samples: it {why}", name) from None
-        raise no_such_field(name, _survey(place, node, self._sample)[0], f" in {place}")
+        raise no_such_field(name, _list_arrays(place, node, self._sample)[0], f" in {place}")

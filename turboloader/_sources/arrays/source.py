@@ -1,4 +1,4 @@
-"""Arrays in memory, in .npy files, and in files of bare numbers."""
+"""Reads arrays in memory, in .npy files, and in files of bare numbers."""
 
 import contextlib
 import dataclasses
@@ -23,7 +23,7 @@ from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.columns import column_of
 from turboloader._sources.arrays.stored import (
     InFile,
-    InLibrary,
+    InFallback,
     InMemory,
     StoredArray,
     c_strides,
@@ -40,9 +40,17 @@ from turboloader._util.urls import is_url, without_secrets
 
 @dataclasses.dataclass(frozen=True)
 class Raw:
-    """A file of items of one type, such as tokens, after a header of `offset` bytes.
+    """A file of bare values of one type, such as tokens, for use in `Arrays`.
 
-    `path` may be a glob or a list. A `dtype` such as `("uint8", (32, 32, 3))` gives rows a shape.
+    Args:
+        path: A file or URL. A glob or a list gives several files end to end.
+        dtype: The NumPy type of one row. `("uint8", (32, 32, 3))` gives each row a shape.
+        offset: The number of header bytes to skip in each file.
+
+    Example:
+        >>> np.arange(1000, dtype="uint16").tofile("train.bin")
+        >>> len(Arrays(tokens=Raw("train.bin", "uint16")))
+        1000
     """
 
     __module__ = "turboloader"
@@ -112,7 +120,7 @@ def _from_npy(location: FilePath) -> StoredArray:
 
 
 def _is_of_another_file(address: int, path: str) -> bool:
-    """Whether the file that is mapped there has since been replaced or moved."""
+    """Returns whether the file that is mapped at this address has been replaced or moved."""
     with contextlib.suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as maps:
         for line in maps:
             start, end = (int(each, 16) for each in line.partition(" ")[0].split("-"))
@@ -122,14 +130,18 @@ def _is_of_another_file(address: int, path: str) -> bool:
 
 
 def _root_of(array: NDArray[Any]) -> Any:
-    """The array that this one is a view of."""
+    """Returns the array that this one is a view of."""
     while isinstance(array.base, np.ndarray):
         array = array.base
     return array
 
 
 def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
-    """Reads its file instead: a map crashes the process if the file shrinks, and pickles whole."""
+    """Describes the file behind a memory map, or returns None if the array is not such a map.
+
+    Reading the file is safer, since a map crashes the process if the file shrinks. A map would also
+    be pickled with all its data.
+    """
     root = _root_of(array)
     if not (isinstance(root, np.memmap) and isinstance(root.base, mmap.mmap)):
         return None
@@ -147,7 +159,7 @@ def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
 
 
 def _as_objects(items: NDArray[Any]) -> StoredArray:
-    """Strings, or arrays of different lengths."""
+    """Describes an array of strings, or of arrays that differ in length."""
     element: Any = None
     kinds = {type(item) for item in items}
     if kinds in ({str}, {bytes}):
@@ -156,7 +168,7 @@ def _as_objects(items: NDArray[Any]) -> StoredArray:
         types = {np.asarray(item).dtype for item in items if len(item)}
         if types and all(map(tensors.is_numeric, types)):
             element = np.result_type(*types)
-    storage = InLibrary(fallback.Held(items))
+    storage = InFallback(fallback.OpenArray(items))
     return StoredArray(
         f"objects at {id(items):#x}", (len(items),), variable_length(element), storage
     )
@@ -194,7 +206,7 @@ def _files_of(value: Any, mounts: Mounts) -> list[StoredArray]:
 
 
 def _refuse_parts_of_several_maps(items: Sequence[Any]) -> None:
-    """Slices of one map are samples. A slice of each of several may as well be a trimmed file."""
+    """Raises for slices of several memory maps, which could be samples or trimmed files."""
     if len(items) < 2 or not all(isinstance(item, np.memmap) for item in items):
         return
     if len({item.filename for item in items} - {None}) == len(items):
@@ -205,7 +217,7 @@ def _refuse_parts_of_several_maps(items: Sequence[Any]) -> None:
 
 
 def _is_file(value: object) -> bool:
-    """In a list, where a string may also be a sample's text."""
+    """Returns whether an item of a list is a file. A string may also be the text of a sample."""
     name = urlsplit(str(value)).path if is_url(value) else value
     is_npy = isinstance(name, str) and (name.endswith(".npy") or filesystem.is_remote(str(value)))
     if isinstance(value, np.memmap):
@@ -218,10 +230,19 @@ def column_of_rows(array: NDArray[Any]) -> Column:
 
 
 class Arrays(GridSource):
-    """The rows of arrays, which are named by their keywords and are not copied.
+    """A dataset of the rows of arrays, which are read in place and not copied.
 
-    Each is a NumPy array, memory map, tensor, .npy file or `Raw`. A glob or a list of files gives
-    them end to end.
+    Args:
+        fields: The fields of a sample. By default these are all the arrays.
+        storage_options: The options that fsspec takes for URLs, such as credentials.
+        disk_cache_bytes: How much remote data may be kept on disk between epochs and runs.
+        **arrays: A NumPy array, memory map, tensor, .npy file or `Raw` for each field name. A
+            glob or a list of files gives their rows end to end.
+
+    Example:
+        >>> dataset = Arrays(x=np.zeros((100, 8), "float32"), y=np.arange(100))
+        >>> len(dataset)
+        100
     """
 
     __module__ = "turboloader"
@@ -243,8 +264,8 @@ class Arrays(GridSource):
         given = (x.path if isinstance(x, Raw) else x for x in arrays.values())
         self._files_were_listed = all(map(is_path, given))
         self._files = {name: _files_of(value, self._mounts) for name, value in arrays.items()}
-        # A memory map that can be written has no one version, but it must stay the same file.
-        paths = {x.described_by for files in self._files.values() for x in files}
+        # The values of a writable memory map may change, but it must stay the same file.
+        paths = {x.metadata_file for files in self._files.values() for x in files}
         self._inodes = {path: _inode_of(path) for path in paths if path is not None}
         super().__init__(fields)
 

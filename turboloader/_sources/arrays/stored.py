@@ -1,4 +1,4 @@
-"""An array as a file holds it, whatever the format, and its description for the core."""
+"""Describes how an array is stored, whatever its format, and builds the core's reader for it."""
 
 import dataclasses
 import functools
@@ -18,25 +18,26 @@ from turboloader._sources.arrays.chunk_keys import ChunkKeys
 from turboloader._util import tensors
 from turboloader._util.seeds import derive
 
-Codecs: TypeAlias = tuple[tuple[str, int], ...]  # Names and item sizes, in the order of writing.
+# Each codec has a name and an item size. They are listed in the order that the writer applied them.
+Codecs: TypeAlias = tuple[tuple[str, int], ...]
 Shape: TypeAlias = tuple[int, ...]
 
 
 class Unfit(Exception):
-    """An array cannot give samples. The message completes "it ..."."""
+    """An array cannot give samples. The message completes the sentence "it ..."."""
 
 
 class Unreadable(Unfit):
-    """It holds samples that cannot be read, so it is never left out unless the user says so."""
+    """An array holds samples that cannot be read, so it is left out only if the user says so."""
 
 
 def has_objects(dtype: np.dtype[Any]) -> bool:
-    """NumPy's strings of variable length count too."""
+    """Returns whether the type holds Python objects or NumPy's strings of variable length."""
     return dtype.hasobject or dtype.kind == "T"
 
 
 def is_string_type(dtype: np.dtype[Any]) -> bool:
-    """Whether it is bytes or text of a fixed width."""
+    """Returns whether the type is bytes or text of a fixed width."""
     return dtype.kind in "SUV" and dtype.names is None
 
 
@@ -46,6 +47,8 @@ def c_strides(shape: Shape, item_bytes: int) -> Shape:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class InMemory:
+    """The values are in a NumPy array."""
+
     array: NDArray[Any]
 
     def grid(self, layout: _core.GridLayout) -> _core.Grid:
@@ -54,9 +57,11 @@ class InMemory:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class InFile:
+    """The values are at known offsets in one file."""
+
     path: str
-    snapshot: Snapshot | None  # None if it is open for writing, so that its values may change.
-    table: NDArray[np.uint64]  # A row for each chunk: number, offset, size, skipped codecs.
+    snapshot: Snapshot | None  # It is None if the file is open for writing, and so may change.
+    table: NDArray[np.uint64]  # Each row is a chunk's number, offset, size and skipped codecs.
     codecs: Codecs = ()
 
     @classmethod
@@ -76,9 +81,11 @@ class InFile:
 
 @dataclasses.dataclass(frozen=True)
 class InFolder:
+    """The values are in a Zarr folder, with a file for each chunk or shard."""
+
     keys: ChunkKeys
     codecs: Codecs
-    sharding: tuple[Shape, bool, bool, bool] | None  # Those of _core.Sharding.
+    sharding: tuple[Shape, bool, bool, bool] | None  # These are the arguments of _core.Sharding.
 
     def grid(self, layout: _core.GridLayout) -> _core.Grid:
         sharding = None if self.sharding is None else _core.Sharding(*self.sharding)
@@ -87,23 +94,25 @@ class InFolder:
 
 @dataclasses.dataclass(frozen=True)
 class InHeap:
-    """HDF5's values of variable length."""
+    """The values have variable length, and are in the global heap of an HDF5 file."""
 
     references: "StoredArray"
     file: InFile
-    sizes: tuple[int, int, int]  # Of the user block, an address and a length.
-    open: fallback.Opener  # For samples that are more than one value.
+    sizes: tuple[int, int, int]  # These are the sizes of the user block, an address and a length.
+    open: fallback.Opener  # The fallback reads samples that have more than one value.
 
 
 @dataclasses.dataclass(frozen=True)
-class InLibrary:
+class InFallback:
+    """The values are read by the fallback, through h5py, zarr or NumPy."""
+
     open: fallback.Opener
-    metadata: str | None = None  # Its file, where that is apart from the values.
+    metadata: str | None = None  # This is the metadata's file, if it is apart from the values.
     keys: ChunkKeys | None = None
 
 
-class _Part(NamedTuple):
-    """Of an item, which may be a record or an array itself."""
+class _Member(NamedTuple):
+    """Locates the wanted values within one item, which may be a record or an array itself."""
 
     dtype: np.dtype[Any]
     offset: int
@@ -112,27 +121,29 @@ class _Part(NamedTuple):
 
 
 def variable_length(element: object) -> np.dtype[Any]:
-    """The type of such values, marked as h5py marks it."""
+    """Returns the type for sequences of `element`, marked as h5py marks it."""
     return np.dtype(object, metadata={"vlen": element})
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class StoredArray:
-    identity: str  # Arrays with the same one have the same chunks.
+    """Describes one array in one file: its shape, its type and where its bytes are."""
+
+    identity: str  # Arrays with the same identity share their cached chunks.
     shape: Shape
-    dtype: np.dtype[Any]  # Of a whole item, as stored.
-    storage: InMemory | InFile | InFolder | InHeap | InLibrary
+    dtype: np.dtype[Any]  # This is the stored type of a whole item.
+    storage: InMemory | InFile | InFolder | InHeap | InFallback
     chunks: Shape | None = None
-    codec: str = ""  # For people. Empty if there is nothing to decode.
-    strides: Shape | None = None  # Within a chunk. None is C order.
-    fill: bytes = b""  # Empty is zeros.
+    codec: str = ""  # This name is shown to people. It is empty if there is nothing to decode.
+    strides: Shape | None = None  # These apply within a chunk. None means C order.
+    fill: bytes = b""  # An empty value means zeros.
     attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     outside_chunks: bool = False  # The chunks hold only references to the values.
-    member: tuple[str, ...] = ()  # The way to the wanted part of an item that is a record.
-    dimensions: tuple[str | None, ...] = ()  # The names of the axes, if the file gives any.
+    member: tuple[str, ...] = ()  # These names lead to the wanted member of a record.
+    dimensions: tuple[str | None, ...] = ()  # These name the axes, if the file does.
     is_transposed: bool = False  # As in MATLAB's files, an image's columns come before its rows.
-    wanted_type: np.dtype[Any] | None = None  # The field's.
-    is_cast: bool = False  # To that type as it is read, since the other files' types differ.
+    wanted_type: np.dtype[Any] | None = None  # This is the type that the field asks for.
+    is_cast: bool = False  # Values are cast to `wanted_type` when read, as the files' types differ.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state.pop("_wanted", None)
@@ -141,7 +152,7 @@ class StoredArray:
         vars(self).update(state)
 
     @functools.cached_property
-    def _wanted(self) -> _Part:
+    def _wanted(self) -> _Member:
         dtype, offset = self.dtype, 0
         shape, strides = dtype.shape, c_strides(dtype.shape, dtype.base.itemsize)
         for name in self.member:
@@ -152,7 +163,7 @@ class StoredArray:
                 shape + dtype.shape,
                 strides + c_strides(dtype.shape, dtype.base.itemsize),
             )
-        return _Part(dtype.base, offset, shape, strides)
+        return _Member(dtype.base, offset, shape, strides)
 
     @property
     def value_type(self) -> np.dtype[Any]:
@@ -168,7 +179,7 @@ class StoredArray:
 
     @property
     def element(self) -> type | np.dtype[Any] | None:
-        """Of values of variable length: str, bytes, or the type of their numbers."""
+        """Returns str, bytes or the number type for values of variable length, and else None."""
         metadata = self.value_type.metadata
         element = metadata.get("vlen") if metadata else None
         if element is str or element is bytes:
@@ -176,10 +187,10 @@ class StoredArray:
         return element if isinstance(element, np.dtype) and tensors.is_numeric(element) else None
 
     @property
-    def described_by(self) -> str | None:
-        """The file of its metadata, if that can change without a read noticing."""
+    def metadata_file(self) -> str | None:
+        """Returns the file with the array's metadata, if a read would not notice it changing."""
         storage = self.storage.file if isinstance(self.storage, InHeap) else self.storage
-        if isinstance(storage, InLibrary):
+        if isinstance(storage, InFallback):
             return storage.metadata
         if isinstance(storage, InFolder):
             return storage.keys.metadata
@@ -187,32 +198,32 @@ class StoredArray:
 
     @property
     def snapshots(self) -> tuple[Snapshot, ...]:
-        """Those of the files that must not change."""
+        """Returns the snapshots of the files that must not change."""
         storage = self.storage
         if isinstance(storage, InFile):
             return () if storage.snapshot is None else (storage.snapshot,)
-        return storage.open.files if isinstance(storage, InHeap | InLibrary) else ()
+        return storage.open.files if isinstance(storage, InHeap | InFallback) else ()
 
     def layout(self) -> object:
-        """What reading it depends on, for comparison."""
+        """Returns all that reading the array depends on, to compare it with a later description."""
         storage: object = self.storage.file if isinstance(self.storage, InHeap) else self.storage
         if isinstance(storage, InFile):
             storage = (storage.table.tobytes(), storage.codecs)
-        is_described = isinstance(storage, InLibrary) and storage.metadata is not None
-        place = storage if is_described or isinstance(storage, tuple | InFolder) else None
-        return self.shape, self.dtype, self.chunks, self.strides, self.fill, place
+        is_described = isinstance(storage, InFallback) and storage.metadata is not None
+        stored_as = storage if is_described or isinstance(storage, tuple | InFolder) else None
+        return self.shape, self.dtype, self.chunks, self.strides, self.fill, stored_as
 
     def members(self) -> dict[str, "StoredArray"]:
-        return {name: self._part(name) for name in self.value_type.names or ()}
+        return {name: self._with_member(name) for name in self.value_type.names or ()}
 
     def member_named(self, name: str) -> "StoredArray | None":
-        return self._part(name) if name in (self.value_type.fields or ()) else None
+        return self._with_member(name) if name in (self.value_type.fields or ()) else None
 
-    def _part(self, name: str) -> "StoredArray":
+    def _with_member(self, name: str) -> "StoredArray":
         return dataclasses.replace(self, member=(*self.member, name))
 
     def for_field(self, field: Array) -> "StoredArray":
-        """Without `unpack`, nothing that the file says about the values' meaning applies."""
+        """Applies a field's options. Without `unpack`, the file's conventions are ignored."""
         if not field.unpack:
             bare: dict[str, Any] = {"attributes": {}, "dimensions": (), "is_transposed": False}
             return dataclasses.replace(self, wanted_type=field.dtype, **bare)
@@ -220,7 +231,7 @@ class StoredArray:
 
     @property
     def holds_characters(self) -> bool:
-        """NetCDF stores strings as single characters along a last axis."""
+        """Returns whether the last axis spells strings, as NetCDF stores them."""
         return self.value_type == "S1" and len(self.dimensions) > 1
 
     @property
@@ -242,43 +253,43 @@ class StoredArray:
 
     @functools.cached_property
     def read_chunks(self) -> Shape:
-        """The pieces in which it is read. Without chunks, a library is asked for some 64 KiB."""
+        """Returns the shape of one read. The fallback reads unchunked arrays in about 64 KiB."""
         if self.chunks is not None:
             return self.chunks
         shape = [max(extent, 1) for extent in self.shape]
-        if isinstance(self.storage, InLibrary):
+        if isinstance(self.storage, InFallback):
             for axis, stride in enumerate(c_strides(tuple(shape), max(self.dtype.itemsize, 1))):
                 shape[axis] = max(1, min(shape[axis], 2**16 // stride))
                 if stride <= 2**24:
                     break
         return tuple(shape)
 
-    def read_in_library(self, where: tuple[slice, ...]) -> Any:
-        assert isinstance(self.storage, InLibrary | InHeap)
+    def read_in_fallback(self, where: tuple[slice, ...]) -> Any:
+        assert isinstance(self.storage, InFallback | InHeap)
         values = fallback.read(self.storage.open, self.identity, self.shape, where)
-        if isinstance(self.storage, InLibrary) and self.storage.keys is not None:
+        if isinstance(self.storage, InFallback) and self.storage.keys is not None:
             self.storage.keys.refuse_broken_links(where, self.shape)
         for name in self.member:
             values = values[name]
         return values
 
-    def _decode_in_library(self, position: list[int]) -> NDArray[np.uint8]:
+    def _decode_in_fallback(self, position: list[int]) -> NDArray[np.uint8]:
         sides = self.read_chunks
         where = tuple(
             slice(n * side, (n + 1) * side) for n, side in zip(position, sides, strict=False)
         )
-        values = np.asarray(self.read_in_library(where))
+        values = np.asarray(self.read_in_fallback(where))
         chunk = np.zeros(sides + self.inner_shape, self.value_type)
         chunk[tuple(map(slice, values.shape))] = values
         return chunk.reshape(-1).view(np.uint8)
 
     def grid(self, as_string: bool = False) -> _core.Grid:
-        """A type that the core lacks becomes a last axis: of uint8, or of a string of bytes."""
+        """Builds the core's reader. A type that the core lacks becomes a last axis of bytes."""
         storage = self.storage
         assert not isinstance(storage, InHeap)
         dtype, unpacking = self._decoding()
         part, item_bytes, identity = self._wanted, self.dtype.itemsize, self.identity
-        if isinstance(storage, InLibrary):  # Its chunks hold the wanted part alone.
+        if isinstance(storage, InFallback):  # The fallback returns only the wanted member.
             part = part._replace(offset=0, strides=c_strides(part.shape, dtype.itemsize))
             item_bytes = math.prod(part.shape) * dtype.itemsize
             identity = f"{identity} {self.member} in Python"
@@ -302,17 +313,17 @@ class StoredArray:
             unpacking=None if unpacking is None else _core.Unpacking(*unpacking),
             id=derive(0, ascii(identity)),
         )
-        if isinstance(storage, InLibrary):
-            return _core.FallbackGrid(layout, self._decode_in_library)
+        if isinstance(storage, InFallback):
+            return _core.FallbackGrid(layout, self._decode_in_fallback)
         return storage.grid(layout)
 
 
 def span_bytes(shape: Shape, strides: Shape, item_bytes: int) -> int:
-    """From the first byte of an array to its last."""
+    """Returns the number of bytes from the first byte of a strided array to its last."""
     steps = zip(shape, strides, strict=True)
     return item_bytes + sum(max(extent - 1, 0) * stride for extent, stride in steps)
 
 
 def needs_whole_fill(dtype: np.dtype[Any], fill: bytes) -> bool:
-    """The core fills with one number, which will not do for a string or a record."""
+    """Returns whether the fill value is a string or a record. The core fills only with a number."""
     return any(fill) and not tensors.is_numeric(dtype)

@@ -1,4 +1,4 @@
-"""The arrays of one file, and the checks that fields and files can go together."""
+"""Holds the arrays of one file, and checks that fields and files can go together."""
 
 import dataclasses
 import re
@@ -13,15 +13,15 @@ from turboloader._sources.base import SampleLocation
 from turboloader._util import tensors
 from turboloader._util.errors import DataError, listed, printable
 
-_MADE_UP_DIMENSION = re.compile(r"(.*_)?dim_?[0-9]+")  # As xarray and NetCDF name an axis.
+_MADE_UP_DIMENSION = re.compile(r"(.*_)?dim_?[0-9]+")  # xarray and NetCDF generate such names.
 
 
 class Table(NamedTuple):
-    """A file, or a group that stands for one."""
+    """The arrays of one file, or of one group that is treated as a file."""
 
     place: SampleLocation
     arrays: Mapping[str, StoredArray]
-    descends: Mapping[str, bool] = {}  # For each dimension with coordinates, whether they do.
+    descends: Mapping[str, bool] = {}  # It says whether each dimension's coordinates descend.
 
 
 def snapshots_of(tables: Sequence[Table]) -> list[Snapshot]:
@@ -33,17 +33,17 @@ def snapshots_of(tables: Sequence[Table]) -> list[Snapshot]:
 class UnpairedFields(DataError):
     """The rows of some fields are not of the same samples."""
 
-    groups: list[list[str]]  # The fields that do go together.
+    groups: list[list[str]]  # Each list holds fields that do go together.
 
 
 class UnitsDiffer(DataError):
     """A field has other units in one file than in another, as times often do."""
 
-    others: list[str]  # The fields that were asked for beside it.
+    others: list[str]  # These are the other fields that were asked for.
 
 
 def count_rows(table: Table, fields: Sequence[Array]) -> int:
-    """Raises unless the fields have the same length, and run along the same dimension."""
+    """Returns the number of rows, and raises unless the fields agree in their first dimension."""
     arrays = {field.name: table.arrays[field.name].for_field(field) for field in fields}
     lengths = {name: array.shape[0] for name, array in arrays.items()}
     dimensions = {name: x for name, array in arrays.items() if (x := dimension_of(array, 0))}
@@ -70,13 +70,13 @@ def count_rows(table: Table, fields: Sequence[Array]) -> int:
 
 
 def dimension_of(array: StoredArray, axis: int) -> str | None:
-    """The name of an axis, if somebody chose one."""
+    """Returns the name of an axis, or None if it has none or a library made one up."""
     name = array.dimensions[axis] if axis < len(array.dimensions) else None
     return None if not name or _MADE_UP_DIMENSION.fullmatch(name) else name
 
 
 def arrays_of(tables: Sequence[Table], field: Array, has_rows: bool) -> list[StoredArray]:
-    """Gives a field's array in each file. Raises unless they can be laid end to end."""
+    """Returns a field's array in each file, and raises unless they can be laid end to end."""
     arrays = [table.arrays[field.name].for_field(field) for table in tables]
     model = next((n for n, array in enumerate(arrays) if 0 not in array.shape), 0)
     if len({array.result_type for array in arrays}) > 1:
@@ -98,7 +98,7 @@ def arrays_of(tables: Sequence[Table], field: Array, has_rows: bool) -> list[Sto
 
 
 def _traits(array: StoredArray, table: Table, has_rows: bool) -> dict[str, str]:
-    """What must be the same in all the files that state it, in words."""
+    """Returns a phrase for each property that must be the same in all the files that state it."""
     dtype = array.result_type
     if array.holds_objects:
         kind = f"variable-length {getattr(array.element, '__name__', array.element)}"

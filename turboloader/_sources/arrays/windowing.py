@@ -1,4 +1,4 @@
-"""How arrays are cut into samples."""
+"""Describes how arrays are divided into samples."""
 
 import bisect
 import dataclasses
@@ -12,16 +12,16 @@ from turboloader._sources.arrays.stored import Shape, StoredArray
 
 
 class Segment(NamedTuple):
-    """Files that are stacked along their first axis, and cut as one array."""
+    """Consecutive files that are joined along their first axis, and divided as one array."""
 
     files: range
     first_row: int
-    counts: Shape  # Of windows, along each axis.
+    counts: Shape  # This is the number of windows along each axis.
 
 
 @dataclasses.dataclass(frozen=True)
 class Windowing:
-    """Windows over the leading axes. With no axes, each file is one sample."""
+    """Divides arrays into windows along their leading axes. With no axes, a file is one sample."""
 
     segments: Sequence[Segment]
     window: Shape
@@ -30,20 +30,22 @@ class Windowing:
 
     @classmethod
     def rows(cls, lengths: Sequence[int]) -> "Windowing":
+        """Makes each row a sample, for files with these numbers of rows."""
         segments = [Segment(range(n, n + 1), 0, (length,)) for n, length in enumerate(lengths)]
         return cls(segments, (1,), (1,), single_rows=True)
 
     @classmethod
     def wholes(cls, count: int) -> "Windowing":
+        """Makes each of `count` files a sample."""
         return cls([Segment(range(n, n + 1), 0, ()) for n in range(count)], (), ())
 
     @functools.cached_property
     def starts(self) -> list[int]:
-        """Each segment's first sample, and then the end."""
+        """Returns the index of each run's first sample, followed by the number of samples."""
         return [0, *itertools.accumulate(math.prod(each.counts) for each in self.segments)]
 
     def find(self, index: int) -> tuple[Segment, Shape]:
-        """A sample's segment, and its first item there."""
+        """Returns the run of files that holds a sample, and the corner of its window there."""
         number = bisect.bisect_right(self.starts, index) - 1
         segment, rest = self.segments[number], index - self.starts[number]
         corner: list[int] = []
@@ -57,6 +59,7 @@ class Windowing:
         return shape[self.single_rows :]
 
     def shares_chunks(self, array: StoredArray, chunks: Shape) -> bool:
+        """Returns whether any chunk is needed by more than one sample."""
         axes = zip(array.shape, chunks, self.window, self.stride, strict=False)
         return any(
             extent > window and (stride % chunk or stride < window)

@@ -1,1 +1,1 @@
-"""HDF5 files, and the NetCDF-4 and MATLAB files that are built on them."""
+"""Reads HDF5 files, and the NetCDF-4 and MATLAB files that are built on them."""

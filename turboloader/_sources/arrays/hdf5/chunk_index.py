@@ -1,4 +1,4 @@
-"""Where in its file an HDF5 data set's chunks are."""
+"""Finds where the chunks of an HDF5 dataset are in its file."""
 
 import math
 import os
@@ -18,9 +18,10 @@ _CHUNKS_WORTH_CACHING = 1000
 _MOST_CHUNKS_ONE_BY_ONE = 20_000  # Before HDF5 1.12.3, finding each takes a walk over all.
 
 
-def place_in_file(
+def storage_in_file(
     dataset: Any, item_bytes: int, codecs: Codecs, path: str, snapshot: filesystem.Snapshot | None
 ) -> InFile | None:
+    """Returns where a dataset's bytes are, or None if only the fallback can read it safely."""
     if dataset.chunks is None:
         if dataset.id.get_storage_size() == 0:
             return InFile(path, snapshot, np.empty((0, 4), np.uint64))
@@ -48,7 +49,10 @@ def _chunk_counts(dataset: Any) -> tuple[int, ...]:
 
 
 def _list_chunks(dataset: Any) -> NDArray[np.uint64] | None:
-    """A row for each: its first item's coordinates, skipped filters, offset and size."""
+    """Returns a row for each chunk, with its corner, skipped filters, offset and size.
+
+    It returns None if this version of HDF5 would take too long to list them.
+    """
     found = packed_array("Q")
 
     def add(chunk: Any) -> None:
@@ -84,10 +88,11 @@ def _chunk_table(dataset: Any, item_bytes: int, path: str) -> NDArray[np.uint64]
 
 
 def _find_base(dataset: Any, chunks: NDArray[np.uint64], path: str) -> int | None:
-    """What to add to the offsets. None if they are not to be trusted.
+    """Returns what must be added to the chunks' offsets, or None if they cannot be trusted.
 
     Releases of HDF5 differ in whether they count the user block, and some mix up the coordinates
-    where an unlimited axis is not the first. So a few chunks are looked up the other way too.
+    where an unlimited axis is not the first. So a few chunks are also read through HDF5 and
+    compared.
     """
     user_block = int(dataset.file.userblock_size)
     is_mixed = None in dataset.maxshape[1:]
@@ -107,6 +112,7 @@ def _find_base(dataset: Any, chunks: NDArray[np.uint64], path: str) -> int | Non
 
 
 def _is_unfiltered(dataset: Any, first_item: NDArray[np.uint64]) -> bool:
+    """Returns whether an edge chunk that has its full size may be stored without its filters."""
     if dataset.dtype.hasobject or [each.number for each in filters_of(dataset)] != [SHUFFLE]:
         return True  # Only shuffling keeps a chunk's size.
     corner = tuple(first_item.tolist())

@@ -1,4 +1,4 @@
-"""From an h5py data set to where its bytes are."""
+"""Describes an h5py dataset as a `StoredArray`, which the core reads natively where it can."""
 
 import dataclasses
 import errno
@@ -12,11 +12,11 @@ import numpy as np
 from turboloader._io import filesystem
 from turboloader._sources.arrays import cf, fallback
 from turboloader._sources.arrays.hdf5 import matlab
-from turboloader._sources.arrays.hdf5.chunk_index import place_in_file
+from turboloader._sources.arrays.hdf5.chunk_index import storage_in_file
 from turboloader._sources.arrays.hdf5.filters import filters_of, load_plugins, native_codecs
 from turboloader._sources.arrays.stored import (
     InHeap,
-    InLibrary,
+    InFallback,
     InMemory,
     StoredArray,
     Unfit,
@@ -26,10 +26,11 @@ from turboloader._sources.arrays.stored import (
 from turboloader._util import resource_errors
 
 _FILE_DRIVERS = ("sec2", "stdio", "direct")
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)  # The last is Linux's ENOTSUPP.
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)  # 524 is Linux's ENOTSUPP.
 
 
 def open_file(h5py: Any, path: str) -> Any:
+    """Opens a file for reading, and does without HDF5's lock if that cannot be had."""
     if filesystem.is_remote(path):
         return h5py.File(filesystem.open(path), "r")
     try:
@@ -38,14 +39,18 @@ def open_file(h5py: Any, path: str) -> Any:
         cause = "another process has it open for writing; wait until that closes it"
         raise BlockingIOError(error.errno, f"cannot read {path}: {cause}") from None
     except OSError as error:
-        # The file system has no locks, or this process has the file open without one.
+        # The file system has no locks, or this process has the file open without one. Only the
+        # text tells the second case from a file that a crashed writer left, which must be refused.
         if error.errno not in _NO_LOCKS and "locking flag" not in str(error):
             raise
     return h5py.File(path, "r", locking=False)
 
 
 def _require_sources(dataset: Any) -> None:
-    """An unlimited virtual data set ends before a source that cannot be opened. h5py keeps that."""
+    """Raises if descriptors have run out, which would make an unlimited virtual dataset too short.
+
+    Such a dataset ends before the first source that cannot be opened, and h5py caches its shape.
+    """
     if dataset.is_virtual and None in dataset.maxshape:
         resource_errors.check_descriptors()
 
@@ -87,7 +92,7 @@ def describe(dataset: Any) -> StoredArray:
     has_path = (is_remote or file.driver in _FILE_DRIVERS) and dataset.name is not None
     if is_remote and (dataset.is_virtual or dataset.external):
         raise Unreadable("lies in other files, which HDF5 cannot follow from a URL")
-    if has_path and file.mode == "r":  # Its own writer changes a file even by closing it.
+    if has_path and file.mode == "r":  # A writer changes its file even by closing it.
         snapshot = filesystem.Snapshot.of(path)
     others = sorted(_find_sources(h5py, dataset) - {path})
     others += [
@@ -95,13 +100,13 @@ def describe(dataset: Any) -> StoredArray:
     ]
     snapshots = (*filter(None, [snapshot]), *map(filesystem.Snapshot.of, others))
     as_opened = path if is_remote else filesystem.absolute(file.filename)
-    reopen = fallback.Reopen(_reopen, (as_opened, dataset.name), snapshots)
-    in_library = InLibrary(reopen if has_path else fallback.Held(dataset))
+    reopen = fallback.ArrayOpener(_reopen, (as_opened, dataset.name), snapshots)
+    in_fallback = InFallback(reopen if has_path else fallback.OpenArray(dataset))
     array = StoredArray(
         f"{path}:{dataset.name}" + ("" if has_path else f" at {id(dataset):#x}"),
         dataset.shape,
         dtype,
-        in_library,
+        in_fallback,
         dataset.chunks,
         codec="+".join(each.name for each in filters_of(dataset)),
         attributes={name: attributes[name] for name in cf.ATTRIBUTES if name in attributes},
@@ -111,7 +116,7 @@ def describe(dataset: Any) -> StoredArray:
     )
     if has_path:
         array = _natively(h5py, dataset, array, path, snapshot) or array
-    if isinstance(array.storage, InLibrary) and (lacking := load_plugins(h5py, dataset)):
+    if isinstance(array.storage, InFallback) and (lacking := load_plugins(h5py, dataset)):
         raise Unreadable(
             f"needs the filter {lacking[0]}, which h5py lacks; try pip install hdf5plugin"
         )
@@ -119,7 +124,7 @@ def describe(dataset: Any) -> StoredArray:
 
 
 def _dimensions(dataset: Any) -> tuple[str | None, ...]:
-    """NetCDF names each axis by attaching a scale to it. A scale names its own axis."""
+    """Returns the axis names. NetCDF attaches a scale to each axis, and a scale names its own."""
     if "DIMENSION_LIST" not in dataset.attrs:
         is_scale = dataset.ndim == 1 and "CLASS" in dataset.attrs and dataset.is_scale
         return (os.path.basename(dataset.name or ""),) if is_scale else ()
@@ -132,7 +137,10 @@ def _dimensions(dataset: Any) -> tuple[str | None, ...]:
 
 
 def _find_sources(h5py: Any, dataset: Any, above: tuple[Any, ...] = ()) -> set[str]:
-    """The files of a virtual dataset. For a source that it lacks, HDF5 gives only fill values."""
+    """Returns the files of a virtual dataset, and raises Unreadable if one is missing.
+
+    HDF5 itself would silently give fill values for a missing source.
+    """
     if not dataset.is_virtual or dataset in above:
         return set()
     path = dataset.file.filename
@@ -153,7 +161,7 @@ def _find_sources(h5py: Any, dataset: Any, above: tuple[Any, ...] = ()) -> set[s
         return True
 
     def is_there(name: str, inner: str) -> bool:
-        if "%b" in (name + inner).replace("%%", ""):  # A pattern, for however many there are.
+        if "%b" in (name + inner).replace("%%", ""):  # This pattern matches any number of files.
             return True
         name, inner = name.replace("%%", "%"), inner.replace("%%", "%")
         if name == ".":
@@ -161,7 +169,9 @@ def _find_sources(h5py: Any, dataset: Any, above: tuple[Any, ...] = ()) -> set[s
         tail = os.path.basename(name) if os.path.isabs(name) else name
         beside = [os.path.join(each, tail) for each in (*filter(None, prefixes), folder)]
         last = [tail, os.path.join(os.path.dirname(os.path.realpath(path)), tail)]
-        for candidate in [name] * os.path.isabs(name) + beside + last:  # In HDF5's own order.
+        for candidate in (
+            [name] * os.path.isabs(name) + beside + last
+        ):  # HDF5 searches in this order.
             try:
                 with open_file(h5py, candidate) as file:
                     found.add(os.path.realpath(candidate))
@@ -180,7 +190,7 @@ def _find_sources(h5py: Any, dataset: Any, above: tuple[Any, ...] = ()) -> set[s
 
 
 def _is_plain(h5py: Any, stored_type: Any, dtype: np.dtype[Any]) -> bool:
-    """Whether the stored bytes are NumPy's, with no conversion by HDF5."""
+    """Returns whether the stored bytes are NumPy's, so that HDF5 would not convert them."""
     try:
         return not dtype.hasobject and bool(stored_type == h5py.h5t.py_create(dtype, logical=True))
     except (TypeError, ValueError):
@@ -190,6 +200,7 @@ def _is_plain(h5py: Any, stored_type: Any, dtype: np.dtype[Any]) -> bool:
 def _natively(
     h5py: Any, dataset: Any, array: StoredArray, path: str, snapshot: filesystem.Snapshot | None
 ) -> StoredArray | None:
+    """Returns the array with a storage that the core reads, or None if it needs the fallback."""
     properties = dataset.id.get_create_plist()
     if dataset.is_virtual or properties.get_external_count() > 0:
         return None
@@ -208,7 +219,7 @@ def _natively(
         fill = _fill(h5py, dataset)
         if needs_whole_fill(array.dtype, fill):
             return None
-        storage = place_in_file(dataset, array.dtype.itemsize, codecs, path, snapshot)
+        storage = storage_in_file(dataset, array.dtype.itemsize, codecs, path, snapshot)
         return dataclasses.replace(array, storage=storage, fill=fill) if storage else None
 
     if is_compact or properties.fill_value_defined() == h5py.h5d.FILL_VALUE_USER_DEFINED:
@@ -219,9 +230,9 @@ def _natively(
     file_properties = dataset.file.id.get_create_plist()
     address_bytes, length_bytes = file_properties.get_sizes()
     reference = np.dtype((np.void, 8 + address_bytes))
-    if not (storage := place_in_file(dataset, reference.itemsize, codecs, path, snapshot)):
+    if not (storage := storage_in_file(dataset, reference.itemsize, codecs, path, snapshot)):
         return None
-    assert isinstance(array.storage, InLibrary)
+    assert isinstance(array.storage, InFallback)
     references = dataclasses.replace(array, dtype=reference, storage=storage)
     sizes = (file_properties.get_userblock(), address_bytes, length_bytes)
     return dataclasses.replace(

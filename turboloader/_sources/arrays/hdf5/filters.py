@@ -1,4 +1,4 @@
-"""An HDF5 data set's filters: their names, our codecs for them, and h5py's plug-ins."""
+"""Maps an HDF5 dataset's filters to the core's codecs, and loads h5py's plug-ins for the rest."""
 
 import contextlib
 import importlib
@@ -9,7 +9,7 @@ from turboloader._sources.arrays.stored import Codecs
 
 GZIP, SHUFFLE, FLETCHER32 = 1, 2, 3
 
-# The filters that the core may have, by their registered numbers: our codec, and the usual name.
+# This maps a filter's registered number to the core's codec for it and to its usual name.
 _NATIVE = {
     GZIP: ("zlib", "gzip"),
     SHUFFLE: ("shuffle", "shuffle"),
@@ -41,7 +41,7 @@ def filters_of(dataset: Any) -> list[Filter]:
 
 
 def native_codecs(filters: list[Filter]) -> Codecs | None:
-    """None if the core lacks one."""
+    """Returns the core's codec for each filter, or None if it lacks one."""
     codecs = []
     for number, _, values, _ in filters:
         if number not in _NATIVE or (codec := _NATIVE[number][0]) not in _core.codecs:
@@ -51,7 +51,7 @@ def native_codecs(filters: list[Filter]) -> Codecs | None:
 
 
 def load_plugins(h5py: Any, dataset: Any) -> list[str]:
-    """Gives the filters that h5py lacks even then."""
+    """Imports hdf5plugin if it may be needed, and returns the filters that h5py still lacks."""
     lacking = [each for each in filters_of(dataset) if not h5py.h5z.filter_avail(each.number)]
     if lacking or dataset.is_virtual:
         with contextlib.suppress(ImportError):

@@ -1,4 +1,4 @@
-"""What MATLAB's version 7.3 files mean by their HDF5 datasets."""
+"""Interprets the HDF5 datasets in MATLAB's version 7.3 files."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ _TYPES |= {name: name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"u
 
 
 def empty_array(dataset: Any) -> StoredArray:
-    """MATLAB stores an empty array as its shape. Ours has its axes reversed, as the others do."""
+    """Describes an empty array, which MATLAB stores as its shape. Its axes come reversed."""
     kind = np.asarray(dataset.attrs.get("MATLAB_class", "double"), str).item()
     shape = tuple(np.ravel(dataset[()])[::-1].tolist()) if dataset.size <= 32 else ()
     if kind not in _TYPES or 0 not in shape:

@@ -1,4 +1,4 @@
-"""HDF5 files. h5py reads their metadata, and the core their data."""
+"""Opens HDF5 files as a source. h5py reads their metadata, and the core reads their data."""
 
 import contextlib
 import errno
@@ -36,7 +36,7 @@ class _Node(Node):
     def __init__(self, item: Any) -> None:
         self._item = item
         self.is_group = not hasattr(item, "dtype")
-        self.identity = hash(item.id)  # Of its file and address. The id would hold it open.
+        self.identity = hash(item.id)  # Keeping the id itself would hold the file open.
 
     @property
     def name(self) -> str:
@@ -44,7 +44,9 @@ class _Node(Node):
 
     def children(self) -> list[str]:
         names = dict.fromkeys(os.fsdecode(x).removeprefix(_NETCDF_PREFIX) for x in self._item)
-        return [name for name in names if name not in ("#refs#", "#subsystem#")]  # MATLAB's own.
+        return [
+            name for name in names if name not in ("#refs#", "#subsystem#")
+        ]  # MATLAB adds them.
 
     def child(self, name: str) -> Node | None:
         keys = (each.encode(errors="surrogateescape") for each in (_NETCDF_PREFIX + name, name))
@@ -64,14 +66,24 @@ class _Node(Node):
 
 
 class HDF5(HierarchySource):
-    """The arrays in HDF5 files, which NetCDF-4 and MATLAB 7.3 files are too.
+    """A dataset of the arrays in HDF5 files, which include NetCDF-4 and MATLAB 7.3 files.
 
     Args:
-        paths: A file, folder, glob, brace range or list; or open h5py files, groups or data sets.
-        groups: A pattern such as "data/demo_*". Each group that matches is taken as a file.
-        sample: "row": the rows along the first axis, files end to end. "whole": each file.
-        fields: Paths of arrays. A member of a compound type is "array/member".
-        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
+        paths: A file, folder, URL, glob, brace range or list. Open h5py files, groups and
+            datasets are accepted too.
+        groups: A pattern such as "data/demo_*". Each group that matches is treated as a file.
+        sample: With "row", the samples are the rows along the first axis, with the files end to
+            end. With "whole", each file is one sample.
+        fields: The paths of the arrays to read. A member of a compound type is "array/member".
+            By default these are all the arrays that can give samples.
+        storage_options: The options that fsspec takes for URLs, such as credentials.
+        disk_cache_bytes: How much remote data may be kept on disk between epochs and runs.
+
+    Example:
+        >>> with h5py.File("train.h5", "w") as file:
+        ...     file["x"], file["y"] = np.zeros((100, 8)), np.arange(100)
+        >>> len(HDF5("train.h5", fields=["x", "y"]))
+        100
     """
 
     __module__ = "turboloader"
@@ -92,7 +104,7 @@ class HDF5(HierarchySource):
         paths = self._mounts.paths([paths] if is_hdf5_object(paths) else paths)
         roots = formats.locate(paths, "HDF5", is_hdf5_object)
         super().__init__(roots, groups, sample, fields)
-        # For when an open object has been closed.
+        # An open object is read by its path once the user has closed it.
         self._locations = [_location_of(x) if is_hdf5_object(x) else x for x in roots]
 
     def _check_unchanged(self) -> None:

@@ -1,1 +1,1 @@
-"""Zarr stores."""
+"""Reads Zarr stores."""

@@ -1,4 +1,4 @@
-"""From a Zarr array's metadata, of version 2 or 3, to where its bytes are."""
+"""Describes a Zarr array as a `StoredArray`, from its metadata of version 2 or 3."""
 
 import base64
 import contextlib
@@ -19,7 +19,7 @@ from turboloader._sources.arrays.chunk_keys import ChunkKeys
 from turboloader._sources.arrays.stored import (
     Codecs,
     InFolder,
-    InLibrary,
+    InFallback,
     Shape,
     StoredArray,
     Unfit,
@@ -42,17 +42,23 @@ class _Codec(NamedTuple):
     options: dict[str, Any]
 
 
-def _essence(metadata: dict[str, Any]) -> str:
+def _layout_key(metadata: dict[str, Any]) -> str:
     return json.dumps({**metadata, "attributes": None}, sort_keys=True)
 
 
-def opener(path: str, key: str, metadata: dict[str, Any], is_zip: bool) -> fallback.Reopen:
-    """An array that has been written anew gets another, and so never one that was left open."""
-    arguments = (path, key, metadata.get("zarr_format"), _essence(metadata))
-    return fallback.Reopen(_reopen, arguments, (filesystem.Snapshot.of(path),) if is_zip else ())
+def opener(path: str, key: str, metadata: dict[str, Any], is_zip: bool) -> fallback.ArrayOpener:
+    """Returns what opens the array for the fallback.
+
+    The metadata is part of its identity, so an array that has been written again is never read
+    through a handle that was left open on the old one.
+    """
+    arguments = (path, key, metadata.get("zarr_format"), _layout_key(metadata))
+    return fallback.ArrayOpener(
+        _reopen, arguments, (filesystem.Snapshot.of(path),) if is_zip else ()
+    )
 
 
-def _reopen(path: str, key: str, version: int, essence: str) -> Any:
+def _reopen(path: str, key: str, version: int, layout_key: str) -> Any:
     zarr = require("zarr", "this Zarr array")
     is_zarr3 = int(zarr.__version__.partition(".")[0]) >= 3
     if filesystem.is_remote(path):
@@ -67,7 +73,7 @@ def _reopen(path: str, key: str, version: int, essence: str) -> Any:
 
 
 def _named(entry: Any) -> _Codec:
-    """An entry of version 3's metadata, or one of numcodecs'."""
+    """Parses a codec's entry, in the form of version 3's metadata or in that of numcodecs."""
     if isinstance(entry, str):
         return _Codec(entry, {})
     if "id" in entry:
@@ -85,6 +91,7 @@ def _flattened(codecs: list[_Codec]) -> Iterator[_Codec]:
 def describe(
     metadata: dict[str, Any], folder: str, open_array: fallback.Opener, is_local: bool
 ) -> StoredArray:
+    """Describes an array, or raises Unfit. The core can read it only if `is_local` is true."""
     try:
         return _describe(metadata, folder, open_array, is_local)
     except (KeyError, TypeError, ValueError, AttributeError, OverflowError, IndexError) as error:
@@ -125,7 +132,7 @@ def _describe(
     visible = [name for name in names if name not in ("bytes", "transpose", "sharding_indexed")]
     if shard is not None:
         visible = visible[: len(visible) - ("crc32c" in str(shard.get("index_codecs")))]
-    array = StoredArray(folder, shape, dtype, InLibrary(open_array), inner, "+".join(visible))
+    array = StoredArray(folder, shape, dtype, InFallback(open_array), inner, "+".join(visible))
     named = metadata.get("dimension_names") or metadata["attributes"].get("_ARRAY_DIMENSIONS")
     array = dataclasses.replace(array, dimensions=tuple(named or ()))
     keys = _keys(folder, metadata, chunks) if is_local else None
@@ -148,12 +155,12 @@ def _describe(
     dtype = opened.dtype if element is None else variable_length(element)
     metadata_file = os.path.join(folder, ".zarray" if is_v2 else "zarr.json") if is_local else None
     return dataclasses.replace(
-        array, dtype=dtype, storage=InLibrary(open_array, metadata_file, keys)
+        array, dtype=dtype, storage=InFallback(open_array, metadata_file, keys)
     )
 
 
 def _number(value: Any, dtype: np.dtype[Any]) -> Any:
-    """JSON has no NaN, so metadata spells it out, or gives a float's bits."""
+    """Parses a fill value. JSON has no NaN, so metadata spells it out or gives a float's bits."""
     if isinstance(value, list):
         part = np.empty(0, dtype).real.dtype
         return complex(*(_number(each, part) for each in value))
@@ -170,7 +177,7 @@ def _cf_attributes(metadata: dict[str, Any], dtype: np.dtype[Any]) -> dict[str, 
     given = metadata["attributes"]
     attributes = {name: given[name] for name in cf.ATTRIBUTES if name in given}
     mark = attributes.get("_FillValue")
-    if isinstance(mark, str):  # As xarray writes a float in version 3.
+    if isinstance(mark, str):  # In version 3, xarray writes a float as a word or as base64.
         is_word = mark in ("NaN", "Infinity", "-Infinity")
         attributes["_FillValue"] = (
             float(mark) if is_word else np.frombuffer(base64.b64decode(mark), "<f8")
@@ -198,7 +205,7 @@ def _byte_codecs(codecs: list[_Codec]) -> Codecs | None:
 
 
 def _keys(folder: str, metadata: dict[str, Any], extents: Shape) -> ChunkKeys | None:
-    """None if only zarr knows where the chunks are."""
+    """Returns how the chunks' files are named, or None if only zarr knows that."""
     if metadata["zarr_format"] == 2:
         prefix, name = "", ".zarray"
         separator = metadata.get("dimension_separator") or _guess_separator(folder, len(extents))
@@ -215,7 +222,7 @@ def _keys(folder: str, metadata: dict[str, Any], extents: Shape) -> ChunkKeys | 
 
 
 def _guess_separator(folder: str, rank: int) -> str:
-    """Nested stores are older than the entry that declares them. One flat chunk settles it."""
+    """Guesses the separator from the files, since old nested stores do not declare theirs."""
     if rank < 2:
         return "."
     if not filesystem.is_remote(folder):
@@ -230,7 +237,7 @@ def _guess_separator(folder: str, rank: int) -> str:
 
 
 def _transposed_strides(chunks: Shape, order: list[int], item_bytes: int) -> Shape:
-    """Where `order` lists the axes as they are stored."""
+    """Returns the strides of a chunk whose axes are stored in the given order."""
     stored = c_strides(tuple(chunks[axis] for axis in order), item_bytes)
     return tuple(stored[order.index(axis)] for axis in range(len(chunks)))
 

@@ -1,6 +1,5 @@
-"""A remote store for zarr itself, where it must decode. Its requests are ours all the same."""
+"""Gives zarr a store that reads through our client, for remote arrays that need the fallback."""
 
-import importlib
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from turboloader._io import filesystem
 
 
-class _Keys(Mapping[str, Any]):
+class _RemoteKeys(Mapping[str, Any]):
     def __init__(self, path: str, wrap: Callable[[bytes], Any]) -> None:
         self._path = path
         self._wrap = wrap
@@ -35,6 +34,6 @@ class _Keys(Mapping[str, Any]):
 
 def remote_store(zarr: Any, path: str, is_zarr3: bool) -> Any:
     if not is_zarr3:
-        return zarr.storage.KVStore(_Keys(path, bytes))
-    buffers = importlib.import_module("zarr.core.buffer").default_buffer_prototype().buffer
-    return zarr.storage.MemoryStore(_Keys(path, buffers.from_bytes), read_only=True)
+        return zarr.storage.KVStore(_RemoteKeys(path, bytes))
+    wrap = zarr.registry.get_buffer_class().from_bytes
+    return zarr.storage.MemoryStore(_RemoteKeys(path, wrap), read_only=True)

@@ -1,4 +1,4 @@
-"""Zarr stores. Their metadata is JSON, which we read ourselves; zarr is the fall-back."""
+"""Opens Zarr stores as a source. We parse their JSON metadata, and zarr is only the fallback."""
 
 import contextlib
 import functools
@@ -7,6 +7,7 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from turboloader._fields.declarations import FieldsArgument
@@ -47,7 +48,7 @@ class _Folder:
 
 
 class _RemoteFolder(_Folder):
-    """A web server may list nothing. Then consolidated metadata tells the names."""
+    """A remote store. If its server lists nothing, the names come from consolidated metadata."""
 
     def names(self, key: str) -> list[str]:
         with contextlib.suppress(PermissionError):
@@ -102,7 +103,7 @@ class _Zip(_Folder):
 
 
 class _StoredNode(Node):
-    """A folder without metadata counts as a group."""
+    """A node in a folder or a zip file. A folder without metadata counts as a group."""
 
     def __init__(self, store: _Folder, key: str) -> None:
         self._store = store
@@ -142,7 +143,7 @@ class _StoredNode(Node):
         key = self._below(name)
         return _StoredNode(self._store, key) if self._store.is_folder(key) else None
 
-    def vet_group(self) -> None:
+    def check_group(self) -> None:
         if self._metadata or self._json(".zgroup"):
             return
         chunks = filter(_CHUNK_NAME.fullmatch, self._store.names(self._key))
@@ -159,7 +160,7 @@ class _StoredNode(Node):
 
 
 class _ObjectNode(Node):
-    """In a store that only zarr can read, such as one in memory."""
+    """A node in a store that only zarr can read, such as one in memory."""
 
     def __init__(self, item: Any) -> None:
         self._item = item
@@ -179,19 +180,22 @@ class _ObjectNode(Node):
     def describe(self) -> StoredArray:
         array = self._item
         if hasattr(array, "metadata"):
-            from zarr.core.buffer import default_buffer_prototype
+            from zarr.registry import get_buffer_class
 
-            stored = array.metadata.to_buffer_dict(default_buffer_prototype())
+            # zarr 3.0 has no public class for this argument, of which only `buffer` is used.
+            stored = array.metadata.to_buffer_dict(SimpleNamespace(buffer=get_buffer_class()))
             text = (stored.get("zarr.json") or stored[".zarray"]).to_bytes()
         else:
             text = array.store[f"{array.path}/.zarray".lstrip("/")]
         metadata = {**json.loads(text), "attributes": dict(array.attrs)}
         identity = f"{self.name} at {id(array):#x}"
-        return array_metadata.describe(metadata, identity, fallback.Held(array), is_local=False)
+        return array_metadata.describe(
+            metadata, identity, fallback.OpenArray(array), is_local=False
+        )
 
 
 def _location_of(item: Any) -> Any:
-    """An open object in a local folder is read as that folder is."""
+    """Returns the path of an open object that is in a local folder, and otherwise the object."""
     store = item.store
     attribute = {"LocalStore": "root", "DirectoryStore": "path", "NestedDirectoryStore": "path"}
     if (name := attribute.get(type(store).__name__)) and getattr(
@@ -202,14 +206,23 @@ def _location_of(item: Any) -> Any:
 
 
 class Zarr(HierarchySource):
-    """The arrays in Zarr stores, of version 2 or 3.
+    """A dataset of the arrays in Zarr stores of version 2 or 3.
 
     Args:
-        paths: A store, a folder of stores, a glob, brace range or list; or open zarr objects.
-        groups: A pattern such as "data/demo_*". Each group that matches is taken as a store.
-        sample: "row": the rows along the first axis, stores end to end. "whole": each store.
-        fields: Paths of arrays. An array that is opened by itself has its folder's name.
-        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
+        paths: A store, a folder of stores, a URL, glob, brace range or list. Open zarr groups
+            and arrays are accepted too.
+        groups: A pattern such as "data/demo_*". Each group that matches is treated as a store.
+        sample: With "row", the samples are the rows along the first axis, with the stores end to
+            end. With "whole", each store is one sample.
+        fields: The paths of the arrays to read. By default these are all the arrays that can
+            give samples. An array that is opened by itself is named after its folder.
+        storage_options: The options that fsspec takes for URLs, such as credentials.
+        disk_cache_bytes: How much remote data may be kept on disk between epochs and runs.
+
+    Example:
+        >>> zarr.save_group("train.zarr", x=np.zeros((100, 8)), y=np.arange(100))
+        >>> len(Zarr("train.zarr", fields=["x", "y"]))
+        100
     """
 
     __module__ = "turboloader"
