@@ -235,6 +235,14 @@ def test_a_file_that_another_process_is_writing_is_refused(tmp_path):
     assert read_all(path).tolist() == [7] * 4
 
 
+def test_a_file_that_this_process_has_open_without_a_lock_is_read(tmp_path):
+    """Only the text of h5py's error tells this case, so the test fails if that text changes."""
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["x"] = [1, 2]
+    with h5py.File(tmp_path / "a.h5", "r", locking=False):
+        assert read_all(tmp_path / "a.h5").tolist() == [1, 2]
+
+
 def test_a_file_that_this_process_is_writing_gives_what_was_written(tmp_path):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         x = file.create_dataset("x", (4,), "i8", chunks=(2,))

@@ -1,9 +1,12 @@
 """Dependencies point one way. Names in one layer know nothing of each other."""
 
 import ast
+import collections
 import graphlib
 import re
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parent.parent
 
@@ -71,6 +74,19 @@ def test_no_modules_import_each_other_in_a_circle():
         used = (name if name in paths else name.rpartition(".")[0] for name in imports_of(path))
         graph[module] = {name for name in used if name in paths} - {module, "turboloader"}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(paths)
+
+
+@pytest.mark.parametrize("folder", ["_util", "_io", "_sources/arrays"])
+def test_no_subfolder_is_in_a_circle_with_its_neighbours(folder):
+    """A subfolder counts as one module here, so it may not import a module that imports it."""
+    top, prefix = ROOT / "turboloader" / folder, f"turboloader.{folder.replace('/', '.')}."
+    graph = collections.defaultdict(set)
+    for path in top.rglob("*.py"):
+        user = path.relative_to(top).parts[0].removesuffix(".py")
+        inside = (name.removeprefix(prefix) for name in imports_of(path) if name.startswith(prefix))
+        graph[user] |= {name.partition(".")[0] for name in inside} - {user}
+    assert any(graph.values())
+    graphlib.TopologicalSorter(graph).prepare()  # It raises CycleError, which names the circle.
 
 
 def test_the_core():

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
+TWISTER_BYTES = 625 * 4  # The state of a Mersenne Twister is 624 words and a position.
+
 
 class _NumpyStates:
     """Caches the state of NumPy's global generator, which takes NumPy 90 us to return.
@@ -17,13 +19,12 @@ class _NumpyStates:
     the address of that memory but not its layout, so a test pins the layout.
     """
 
-    TWISTER_BYTES = 625 * 4  # The state is 624 words and a position.
     _last: tuple[bytes, dict[str, Any]] = (b"", {})
 
     def get(self) -> dict[str, Any]:
         bits: Any = np.random.get_bit_generator()  # type: ignore[attr-defined]
         is_twister = type(bits) is np.random.MT19937
-        raw = ctypes.string_at(bits.ctypes.state_address, self.TWISTER_BYTES) if is_twister else b""
+        raw = ctypes.string_at(bits.ctypes.state_address, TWISTER_BYTES) if is_twister else b""
         # A normal draw makes two values, and handing out the second does not move the twister.
         if not raw or raw != self._last[0] or self._last[1]["has_gauss"]:
             self._last = (raw, np.random.get_state(legacy=False))

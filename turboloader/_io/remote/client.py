@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from turboloader import _core
 from turboloader._io.remote import drivers, loop, replies
 from turboloader._io.remote.addresses import AddressBook
-from turboloader._io.remote.replies import RequestError, Reply, Version
+from turboloader._io.remote.replies import Reply, RequestError, Version
 from turboloader._util.errors import file_changed
 from turboloader._util.urls import PROTOCOLS, plain
 

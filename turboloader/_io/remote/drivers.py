@@ -15,7 +15,7 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from turboloader._io.remote import replies
 from turboloader._io.remote.addresses import AddressBook
-from turboloader._io.remote.replies import FolderEntry, RequestError, Reply, version_from
+from turboloader._io.remote.replies import FolderEntry, Reply, RequestError, version_from
 from turboloader._util.errors import require
 
 ByteRange: TypeAlias = tuple[int, int] | None

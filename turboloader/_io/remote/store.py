@@ -15,7 +15,7 @@ from turboloader import _core
 from turboloader._io.remote.addresses import AddressBook, endpoint_hash
 from turboloader._io.remote.client import Client
 from turboloader._io.remote.drivers import PACKAGES
-from turboloader._io.remote.replies import RequestError, Reply
+from turboloader._io.remote.replies import Reply, RequestError
 from turboloader._util import cache_folder
 from turboloader._util.errors import require
 from turboloader._util.urls import PROTOCOLS, store_name

@@ -23,7 +23,7 @@ _readers: set[int] = set()  # These threads hold the lock or wait for it.
 
 
 @functools.lru_cache(maxsize=8)
-def _opened(opener: "Reopen") -> Any:
+def _opened(opener: "ArrayOpener") -> Any:
     filesystem.check_snapshots(opener.files)
     with resource_errors.unmasked():  # The one in `read` would raise after the array is cached.
         return opener.function(*opener.arguments)

@@ -22,8 +22,8 @@ from turboloader._sources.arrays import fallback
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.columns import column_of
 from turboloader._sources.arrays.stored import (
-    InFile,
     InFallback,
+    InFile,
     InMemory,
     StoredArray,
     c_strides,

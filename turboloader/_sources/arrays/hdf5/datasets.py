@@ -15,8 +15,8 @@ from turboloader._sources.arrays.hdf5 import matlab
 from turboloader._sources.arrays.hdf5.chunk_index import storage_in_file
 from turboloader._sources.arrays.hdf5.filters import filters_of, load_plugins, native_codecs
 from turboloader._sources.arrays.stored import (
-    InHeap,
     InFallback,
+    InHeap,
     InMemory,
     StoredArray,
     Unfit,

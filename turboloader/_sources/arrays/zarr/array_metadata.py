@@ -18,8 +18,8 @@ from turboloader._sources.arrays import cf, fallback
 from turboloader._sources.arrays.chunk_keys import ChunkKeys
 from turboloader._sources.arrays.stored import (
     Codecs,
-    InFolder,
     InFallback,
+    InFolder,
     Shape,
     StoredArray,
     Unfit,
