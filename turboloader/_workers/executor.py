@@ -48,7 +48,7 @@ class MapStyleExecutor(PythonExecutor[Schedule]):
     ) -> None:
         super().__init__(dataset, options)
         self.checks_indices = native is not None
-        self._batches = _Batches(dataset, fetcher)
+        self._batches = _MapStyleBatches(dataset, fetcher)
         self._native = native
 
     def chunking(self) -> Chunking | None:
@@ -61,7 +61,7 @@ class MapStyleExecutor(PythonExecutor[Schedule]):
         return _InProcesses(pool, self._idle, progress)
 
 
-class _Batches:
+class _MapStyleBatches:
     """A torch dataset whose keys are tasks, and whose samples are batch results."""
 
     def __init__(self, dataset: Any, fetcher: Fetcher) -> None:
@@ -86,7 +86,7 @@ class _Tasks:
 
 
 class _MapStylePool(WorkerPool):
-    def __init__(self, batches: _Batches, options: LoaderOptions) -> None:
+    def __init__(self, batches: _MapStyleBatches, options: LoaderOptions) -> None:
         self.tasks = _Tasks()
         super().__init__(batches, options, self.tasks)
 
@@ -113,7 +113,7 @@ class _InProcesses(Workers):
 
 
 class _InThisThread(Workers):
-    def __init__(self, batches: _Batches, schedule: Schedule) -> None:
+    def __init__(self, batches: _MapStyleBatches, schedule: Schedule) -> None:
         self._batches = batches
         self._schedule = schedule
 

@@ -24,7 +24,9 @@ class IterableExecutor(PythonExecutor[IterableProgress]):
 
     def start(self, progress: IterableProgress) -> Workers:
         key = torch.tensor(progress.key, device="cpu")
-        batches = _Batches(self._dataset, self._options, key, progress.restored, progress.turn)
+        batches = _IterableBatches(
+            self._dataset, self._options, key, progress.restored, progress.turn
+        )
         if not self.num_workers:
             progress.incoming = iter(batches)
             return _IterableWorkers(progress, None, self._idle)
@@ -55,7 +57,7 @@ class _IterableWorkers(Workers):
 
 
 @dataclasses.dataclass(eq=False)
-class _Batches(torch.utils.data.IterableDataset[WorkerBatch]):
+class _IterableBatches(torch.utils.data.IterableDataset[WorkerBatch]):
     """A torch dataset whose samples are whole batches of the user's dataset."""
 
     dataset: Any
@@ -69,7 +71,7 @@ class _Batches(torch.utils.data.IterableDataset[WorkerBatch]):
 
 
 class _IterablePool(WorkerPool):
-    def __init__(self, batches: _Batches) -> None:
+    def __init__(self, batches: _IterableBatches) -> None:
         self.key = batches.key.share_memory_()
         super().__init__(batches, batches.options)
 
@@ -77,7 +79,7 @@ class _IterablePool(WorkerPool):
 class _IterableFetcher:
     """Makes one worker's batches. It is not a generator, since an error would end one."""
 
-    def __init__(self, batches: _Batches) -> None:
+    def __init__(self, batches: _IterableBatches) -> None:
         worker = torch.utils.data.get_worker_info()
         self._number = 0 if worker is None or not batches.options.num_workers else worker.id
         self._options = batches.options

@@ -27,9 +27,9 @@ def preview(
     count = checks.integer("count", count, 1, 1024)
     if path is not None and not os.path.splitext(path)[1]:
         raise ValueError(f"{os.fspath(path)!r} needs a suffix that names the format, such as .png")
-    with _twin(make_loader, plan, count) as twin:
-        samples = list(itertools.islice(_samples(twin, plan.batch_transform), count))
-        scales = _scales(twin._plan)
+    with _similar_loader(make_loader, plan, count) as loader:
+        samples = list(itertools.islice(_samples(loader, plan.batch_transform), count))
+        scales = _scales(loader._plan)
     if not samples:
         raise ValueError("the dataset is empty, so there is nothing to show")
     classes = _classes(plan.dataset)
@@ -39,7 +39,7 @@ def preview(
     return picture
 
 
-def _twin(make_loader: Callable[..., Any], plan: LoaderPlan, count: int) -> Any:
+def _similar_loader(make_loader: Callable[..., Any], plan: LoaderPlan, count: int) -> Any:
     """Builds a loader of the same samples in random order, which stacks them only if it must."""
     given, mixing = plan.options, plan.batch_transform
     is_whole = mixing is not None or not given.is_batched
@@ -62,9 +62,9 @@ def _twin(make_loader: Callable[..., Any], plan: LoaderPlan, count: int) -> Any:
     )
 
 
-def _samples(twin: Any, mixing: Any) -> Iterator[Any]:
-    for batch in twin:
-        if twin.batch_size is None:
+def _samples(loader: Any, mixing: Any) -> Iterator[Any]:
+    for batch in loader:
+        if loader.batch_size is None:
             yield batch
         elif mixing is None:
             yield from batch
@@ -84,8 +84,10 @@ def _scales(plan: LoaderPlan) -> list[Scale]:
     """Says how each image of a sample was normalised, or gives one answer for all of them."""
     executor = plan.executor()
     if isinstance(executor, NativeExecutor):
-        parts = [x for x in flat(executor.batch_plan.by_field) if isinstance(x, ImageOutput)]
-        return [part.spec.normalizations for part in parts if isinstance(part.spec, ImageSpec)]
+        outputs = [x for x in flat(executor.batch_plan.by_field) if isinstance(x, ImageOutput)]
+        return [
+            output.spec.normalizations for output in outputs if isinstance(output.spec, ImageSpec)
+        ]
     return [(*_normalizations(plan.dataset), *_normalizations(plan.options.transform))]
 
 
