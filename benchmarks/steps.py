@@ -18,6 +18,7 @@ from torchvision.transforms import v2
 
 from turboloader import transforms as T
 from turboloader._fields.image_spec import ImageSpec
+from turboloader.transforms._run import mixing
 from turboloader.transforms._run.compiled_pipeline import ImagePipeline
 
 STEPS: list[tuple[str, dict[str, Any]]] = [
@@ -67,7 +68,12 @@ def mixers(name: str, image: PIL.Image.Image) -> list[Any]:
     images = v2.functional.to_image(image).as_subclass(torch.Tensor).repeat(64, 1, 1, 1) / 255
     batch, keys = (images, torch.arange(64)), itertools.count()
     ours, theirs = (getattr(t, name)(num_classes=1000) for t in (T, v2))
-    return [lambda: ours._apply(batch, next(keys), True, {}), None, lambda: theirs(batch), None]
+    return [
+        lambda: mixing.apply(ours, batch, next(keys), True, {}),
+        None,
+        lambda: theirs(batch),
+        None,
+    ]
 
 
 def works(call: Callable[[], Any] | None) -> bool:

@@ -263,8 +263,8 @@ def test_masks_are_paired_by_name(tmp_path, images, masks, given):
 
 
 def test_an_image_without_one_mask_is_named(tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"names like 1_mask.png.*i/1\.jpg"):
-        paired(tmp_path / "a", ["i/1.jpg"], ["m/1_mask.png"], "i", "m")
+    with pytest.raises(FileNotFoundError, match=r"names like one.png.*i/1\.jpg"):
+        paired(tmp_path / "a", ["i/1.jpg"], ["m/one.png"], "i", "m")
     with pytest.raises(ValueError, match=r"mask of .*i/1\.jpg is among"):
         paired(tmp_path / "b", ["i/1.jpg"], ["m/1.png", "m/1.bmp"], "i", "m")
     with pytest.raises(ValueError, match="used more than once"):

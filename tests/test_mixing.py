@@ -159,3 +159,14 @@ def test_bad_labels_are_named():
     ]:
         with pytest.raises(ValueError, match=message):
             EITHER(images, labels)
+
+
+@pytest.mark.parametrize(
+    ("getter", "mixed", "left"), [("default", "label", "y"), (lambda x: x["y"], "y", "label")]
+)
+def test_torchvisions_labels_getter_picks_the_field_to_mix(getter, mixed, left):
+    """This fails if torchvision renames the private attribute, which has no public equal."""
+    source = Arrays(x=np.zeros((4, 3, 8, 8), np.float32), y=np.arange(4), label=np.arange(4))
+    mix = v2.MixUp(num_classes=4, labels_getter=getter)
+    [batch] = Loader(source, 4, fields={x: x for x in ("x", "y", "label")}, batch_transform=mix)
+    assert (batch[mixed].shape, batch[left].shape) == ((4, 4), (4,))

@@ -207,3 +207,13 @@ def test_tensors_are_read_when_their_batch_is_asked_for(in_place, num_workers):
 def test_a_lambda_for_other_types_than_images_is_refused():
     with pytest.raises(ValueError, match=r"never apply to.*str"):
         T.Lambda(np.invert, PIL.Image.Image, str)
+
+
+@pytest.mark.parametrize("register", ["register_forward_hook", "register_forward_pre_hook"])
+def test_a_hook_on_a_torchvision_step_still_runs(register):
+    """This fails if torch renames the private dicts of hooks, which have no public equal."""
+    step, calls = v2.CenterCrop(4), []
+    getattr(step, register)(lambda *_: calls.append(None))
+    with pytest.warns(UserWarning, match="CenterCrop"):
+        list(Loader(Arrays(x=np.zeros((3, 8, 8, 3), np.uint8)), 3, transform=step))
+    assert len(calls) == 3

@@ -80,7 +80,7 @@ class Router:
             raise ValueError(f"transform names {unused[0]!r}, but {known()}")
 
     def _route_by_name(self, fields: Fields, by_name: Mapping[str, Route]) -> list[Route]:
-        """A field answers to its key in the batch first, and to its name in the source second."""
+        """Matches each field by its key in the batch first, and by its name in the source next."""
         keys: Sequence[str | None] = fields.keys or [None] * len(fields.items)
         aliases = [(key, field.name) for key, field in zip(keys, fields.declared, strict=True)]
         chosen = [next((n for n in names if n and n in by_name), None) for names in aliases]

@@ -28,12 +28,14 @@ class Array(BaseField):
         unpack: Apply the CF attributes `scale_factor`, `add_offset` and `_FillValue`.
 
     Example:
-        >>> import numpy as np
-        >>> from turboloader import Array, Arrays, Loader
-        >>> field = Array("x", dtype="float32", shape=(2, -1))
-        >>> batch = next(iter(Loader(Arrays(x=np.zeros((4, 6))), 4, fields=field)))
-        >>> tuple(batch.shape)
-        (4, 2, 3)
+        ```python
+        import numpy as np
+        from turboloader import Array, Arrays, Loader
+
+        field = Array("x", dtype="float32", shape=(2, -1))
+        batch = next(iter(Loader(Arrays(x=np.zeros((4, 6))), 4, fields=field)))
+        assert batch.shape == (4, 2, 3)
+        ```
     """
 
     name: str

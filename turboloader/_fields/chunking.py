@@ -1,4 +1,4 @@
-"""Samples that are stored together, and what that means for order and memory."""
+"""Describes which samples are stored together, and derives a shuffle and a cache size from that."""
 
 import dataclasses
 import itertools
@@ -22,13 +22,16 @@ _MOST_CACHE = 4096 * _MIB if sys.maxsize > 2**32 else 512 * _MIB
 
 @dataclasses.dataclass(frozen=True)
 class Chunking:
-    """The order of shuffle="chunks" follows from this, so it may depend only on what is stored."""
+    """How a source's samples are grouped into chunks.
 
-    edges: NDArray[np.int64]  # Each chunk's first sample, and then the end.
-    bytes: int  # Decoded, of one chunk of the field that decides.
-    held_bytes: int  # The same, with all other fields.
-    waste: float  # Samples decoded for each one, in a full shuffle.
-    # Where a subset is not in stored order: its samples in that order, which `edges` then count.
+    The order of shuffle="chunks" follows from this, so it may depend only on what is stored.
+    """
+
+    edges: NDArray[np.int64]  # These are each chunk's first sample, and then the end.
+    bytes: int  # This is the decoded size of one chunk of the field that decides the order.
+    held_bytes: int  # This adds the size of the other fields.
+    waste: float  # A full shuffle decodes this many samples for each one that it delivers.
+    # A subset that is not in stored order lists its samples in that order. `edges` counts in them.
     samples: NDArray[np.int64] | None = None
 
     @property
@@ -42,7 +45,7 @@ class Chunking:
         return max(4, min(32, 256 * _MIB // size), min(1024, 8 * _MIB // size))
 
     def select(self, indices: range | NDArray[np.int64]) -> "Chunking":
-        """Of a subset."""
+        """Returns the chunking of a subset."""
         if self.samples is not None:
             indices = np.argsort(self.samples)[indices]
         if isinstance(indices, range):
@@ -54,7 +57,7 @@ class Chunking:
 
 
 def cache_bytes(chunking: Chunking | None, shuffle: object, workers: int) -> int:
-    """The budget for decoded chunks. More is not better: memory that is reused is faster."""
+    """Returns the budget for decoded chunks. It is modest, since reused memory is faster."""
     if chunking is None:
         return _USUAL_CACHE
     if shuffle == "chunks":  # Two windows are in use as one gives way to the next.
@@ -65,7 +68,7 @@ def cache_bytes(chunking: Chunking | None, shuffle: object, workers: int) -> int
 
 
 def _count_reached(ends: NDArray[np.int64], start: int, places: NDArray[np.int64]) -> Any:
-    """`searchsorted(ends, places, "right")`, which is slow on random places if a division does."""
+    """Returns `searchsorted(ends, places, "right")`, by a faster division if chunks are equal."""
     sizes = np.diff(ends)
     if len(sizes) and (sizes == sizes[0]).all() and ends[0] - start <= sizes[0]:
         return (places - (ends[0] - sizes[0])) // sizes[0]
@@ -73,7 +76,7 @@ def _count_reached(ends: NDArray[np.int64], start: int, places: NDArray[np.int64
 
 
 class ChunkShuffle:
-    """The chunks, shuffled and laid end to end. A run of that line is mixed window by window."""
+    """Shuffles the chunks into a line, and then mixes samples within windows of that line."""
 
     def __init__(self, chunking: Chunking, key: int) -> None:
         self._chunking = chunking
@@ -81,10 +84,10 @@ class ChunkShuffle:
         count = len(chunking.edges) - 1
         order = _core.Permutation(count, key).take(np.arange(count))
         self._ends = np.cumsum(np.diff(chunking.edges)[order])
-        self._shifts = chunking.edges[order + 1] - self._ends  # From the line to stored order.
+        self._shifts = chunking.edges[order + 1] - self._ends  # These map back to stored order.
 
     def take(self, run: range, positions: NDArray[np.int64]) -> NDArray[np.int64]:
-        """The samples at these positions of the line, which ascend, and lie in `run`."""
+        """Returns the samples at these positions of the line, which ascend and lie in `run`."""
         first, last = np.searchsorted(self._ends, [run.start, run.stop - 1], "right").tolist()
         chunks = last - first + 1
         windows = -(-chunks // self._chunking.window)
@@ -109,7 +112,7 @@ class ChunkShuffle:
 def chunks_under(
     where: tuple[slice, ...], shape: tuple[int, ...], chunk: tuple[int, ...]
 ) -> Iterator[tuple[int, ...]]:
-    """The positions in their grid of the chunks that hold this part of an array."""
+    """Yields the grid positions of the chunks that hold this part of an array."""
     spans = []
     for axis, side in enumerate(chunk):
         part = where[axis] if axis < len(where) else slice(None)

@@ -34,12 +34,14 @@ class Image(BaseField):
             that much anyway. It is faster, and changes the pixels a little.
 
     Example:
-        >>> import numpy as np
-        >>> from turboloader import Arrays, Image, Loader
-        >>> data = Arrays(x=np.zeros((4, 32, 32, 3), "uint8"))
-        >>> images = next(iter(Loader(data, 4, fields=Image("x", mode="L"))))
-        >>> tuple(images.shape)
-        (4, 1, 32, 32)
+        ```python
+        import numpy as np
+        from turboloader import Arrays, Image, Loader
+
+        data = Arrays(x=np.zeros((4, 32, 32, 3), "uint8"))
+        images = next(iter(Loader(data, 4, fields=Image("x", mode="L"))))
+        assert images.shape == (4, 1, 32, 32)
+        ```
     """
 
     name: str

@@ -16,12 +16,14 @@ class Index(BaseField):
     """A field that holds each sample's index in the dataset that `Loader` was given.
 
     Example:
-        >>> import numpy as np
-        >>> from turboloader import Arrays, Index, Loader
-        >>> loader = Loader(Arrays(x=np.zeros((4, 3))), 4, fields=["x", Index()])
-        >>> x, indices = next(iter(loader))
-        >>> indices.tolist()
-        [0, 1, 2, 3]
+        ```python
+        import numpy as np
+        from turboloader import Arrays, Index, Loader
+
+        loader = Loader(Arrays(x=np.zeros((4, 3))), 4, fields=["x", Index()])
+        x, indices = next(iter(loader))
+        assert indices.tolist() == [0, 1, 2, 3]
+        ```
     """
 
     name = None

@@ -20,7 +20,7 @@ _PNG_BITS_AT = 24
 
 
 class Refused(Exception):
-    """The message is the whole cause."""
+    """An image cannot be converted without loss. The message gives the whole cause."""
 
 
 def to_array(image: PIL.Image.Image) -> NDArray[Any]:
@@ -37,7 +37,7 @@ def as_pillow_converts(image: PIL.Image.Image, mode: str) -> NDArray[Any]:
 
 
 def in_mode(image: PIL.Image.Image, data: bytes, mode: str) -> NDArray[Any]:
-    """`data` is the file that the image was opened from."""
+    """Converts an image to a mode. `data` is the file that the image was opened from."""
     dtype = type_of_mode(mode)
     if (values := _wide_values(image, data, needs_all_bits=dtype != np.uint8)) is None:
         pixels = as_pillow_converts(image, mode.replace("RGB;16", "RGB").replace("A;16", "A"))
@@ -64,7 +64,7 @@ def as_classes(image: PIL.Image.Image, data: bytes) -> NDArray[Any]:
         return np.asarray(values != 0, np.uint8)
     colours, alpha = _colours(values), values[..., -1:]
     if image.mode in ("LA", "RGBA") and (alpha != np.iinfo(alpha.dtype).max).any():
-        is_tint = alpha.any() and (alpha == alpha[0, 0]).all()  # As of an overlay.
+        is_tint = alpha.any() and (alpha == alpha[0, 0]).all()  # An overlay has such an alpha.
         if (colours == colours[0, 0]).all() and not is_tint:
             return alpha.copy()
         if colours[alpha[..., 0] == 0].any():

@@ -21,13 +21,15 @@ class Mask(BaseField):
         name: The source's name for the field.
 
     Example:
-        >>> import numpy as np
-        >>> from turboloader import Arrays, Image, Loader, Mask, transforms as T
-        >>> data = Arrays(x=np.zeros((4, 32, 32, 3), "uint8"), y=np.zeros((4, 32, 32), "uint8"))
-        >>> loader = Loader(data, 4, fields=[Image("x"), Mask("y")], transform=T.RandomCrop(16))
-        >>> images, masks = next(iter(loader))
-        >>> tuple(masks.shape)
-        (4, 16, 16)
+        ```python
+        import numpy as np
+        from turboloader import Arrays, Image, Loader, Mask, transforms as T
+
+        data = Arrays(x=np.zeros((4, 32, 32, 3), "uint8"), y=np.zeros((4, 32, 32), "uint8"))
+        loader = Loader(data, 4, fields=[Image("x"), Mask("y")], transform=T.RandomCrop(16))
+        images, masks = next(iter(loader))
+        assert masks.shape == (4, 16, 16)
+        ```
     """
 
     name: str

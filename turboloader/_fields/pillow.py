@@ -1,4 +1,4 @@
-"""The fall-back: Pillow decodes what the core cannot, and has the last word on damaged files."""
+"""The fallback decoder. Pillow decodes what the core cannot and judges damaged files."""
 
 import contextlib
 import functools
@@ -39,21 +39,21 @@ def _formats() -> list[str]:
 
 
 def suffixes() -> set[str]:
-    """The file name endings of every format that Pillow and its plug-ins decode."""
+    """Returns the file name endings of every format that Pillow and its plug-ins decode."""
     formats = set(_formats())
     known = {suffix for suffix, name in PIL.Image.EXTENSION.items() if name in formats}
     return known - _OTHER_SUFFIXES
 
 
 def is_image_suffix(suffix: str) -> bool:
-    """Spares the import of Pillow's plug-ins where it can."""
+    """Returns whether images have this ending. For common ones it imports no plug-ins."""
     if suffix in COMMON_SUFFIXES or suffix in (".cls", ".txt", ".json", ".npy", ".__key__"):
         return suffix in COMMON_SUFFIXES
     return suffix in suffixes()
 
 
 def is_image(file: str | io.BytesIO) -> bool:
-    """Whether a file begins as an image does."""
+    """Returns whether a file begins as an image does."""
     if isinstance(file, str) and not filesystem.isfile(file):
         return False
     formats = _formats()
@@ -109,11 +109,11 @@ def _decode(
 def decoder(
     mode: str, exif: bool, max_bytes: int, as_pillow: bool = False
 ) -> "functools.partial[NDArray[Any] | str]":
-    """The core's callback: from bytes to H,W,C pixels, or to the reason why there are none.
+    """Returns the core's callback, which turns bytes into H,W,C pixels or an error message.
 
     `mode` is an `Image` field's, "classes" for a mask, or "float bytes" where the four bytes of a
-    pixel are a float32. With `as_pillow` the pixels are exactly
-    those of Pillow's `convert`, as in a torchvision dataset.
+    pixel are a float32. With `as_pillow` the pixels are exactly those of Pillow's `convert`, as in
+    a torchvision dataset.
     """
     return functools.partial(
         _decode, mode=mode, exif=exif, max_bytes=max_bytes, as_pillow=as_pillow

@@ -41,14 +41,14 @@ class BatchOptions:
 class BatchPlan:
     """Checks the options, describes the work to the core, and finishes the core's batches."""
 
-    def __init__(self, recipe: BatchOptions) -> None:
-        self.recipe = recipe
-        self._source = recipe.source
+    def __init__(self, options: BatchOptions) -> None:
+        self._options = options
+        self._source = options.source
         self._by_sample = not (
-            recipe.batched and recipe.sample_transform is None and recipe.collate_fn is None
+            options.batched and options.sample_transform is None and options.collate_fn is None
         )
-        has_gpu = recipe.has_gpu and not self._by_sample
-        self.by_field = plan_outputs(recipe.source, recipe.transform, recipe.output, has_gpu)
+        has_gpu = options.has_gpu and not self._by_sample
+        self.by_field = plan_outputs(options.source, options.transform, options.output, has_gpu)
         self._outputs = flat(self.by_field)
         self.uses_gpu = any(output.is_on_gpu for output in self._outputs)
         self._has_views = any(isinstance(each, tuple) for each in self.by_field)
@@ -57,7 +57,7 @@ class BatchPlan:
             filter(None, (output.unknown_step for output in self._outputs)), None
         )
         self._in_core: list[Output] = []
-        if recipe.sample_transform is not None and any(
+        if options.sample_transform is not None and any(
             output.makes_bfloat16 for output in self._outputs
         ):
             raise ValueError(
@@ -65,26 +65,28 @@ class BatchPlan:
                 "convert in batch_transform instead"
             )
 
-    def columns(
+    def core_outputs(
         self,
         pool: Callable[[int], _core.BufferPool],
         cache: Callable[[int], _core.SampleCache | None],
-        notes: _core.DiskCache | None,
+        disk_cache: _core.DiskCache | None,
     ) -> list[_core.Output]:
         """Returns the core's outputs. `pool(n)` and `cache(n)` give the n-th output's memory."""
-        columns = {}
+        core_outputs = {}
         for n, output in enumerate(self._outputs):
             is_cached = output.is_decoded or self._source._caches_values
-            options = DecodeOptions(
-                self.recipe.max_sample_bytes,
+            decode_options = DecodeOptions(
+                self._options.max_sample_bytes,
                 cache(n) if is_cached else None,
-                notes,
-                as_pillow=self.recipe.as_pillow,
+                disk_cache,
+                as_pillow=self._options.as_pillow,
             )
             # Samples that Python takes one by one may differ in shape, and need no batch.
-            columns[output] = output.core_output(None if self._by_sample else pool(n), options)
-        self._in_core = [output for output, column in columns.items() if column is not None]
-        return [column for column in columns.values() if column is not None]
+            core_outputs[output] = output.core_output(
+                None if self._by_sample else pool(n), decode_options
+            )
+        self._in_core = [output for output, each in core_outputs.items() if each is not None]
+        return [each for each in core_outputs.values() if each is not None]
 
     def split(self) -> dict[str, dict[str, list[str]]]:
         """Returns the steps on the CPU and on the GPU, by each field's key or name and its view."""
@@ -99,13 +101,15 @@ class BatchPlan:
         return split
 
     def error(self, fault: _core.Fault) -> DataError:
+        """Returns the error for a bad sample, which names its file and field."""
         return self._source._error(fault.index, self._in_core[fault.column].name, fault.cause)
 
     def finish(
-        self, columns: list[Any], indices: NDArray[np.int64], result: _core.BatchResult
+        self, core_values: list[Any], indices: NDArray[np.int64], result: _core.BatchResult
     ) -> Any:
-        recipe = self.recipe
-        from_core = dict(zip(self._in_core, columns, strict=True))
+        """Returns the user's batch, given the values that the core made for each output."""
+        options = self._options
+        from_core = dict(zip(self._in_core, core_values, strict=True))
         values = [output.finish(from_core.get(output), indices) for output in self._outputs]
         if self._by_sample:
             batch = self._finish_by_sample(values, indices, result.keys)
@@ -115,12 +119,12 @@ class BatchPlan:
                     value
                     if output.stays_a_list
                     else tensors.batch_to_output(
-                        self._stack(value, indices, [output]), recipe.output
+                        self._stack(value, indices, [output]), options.output
                     )
                     for output, value in zip(self._outputs, values, strict=True)
                 ]
             )
-        is_a_list = recipe.stands_for and recipe.collate_fn is None and type(batch) is tuple
+        is_a_list = options.stands_for and options.collate_fn is None and type(batch) is tuple
         return list(batch) if is_a_list else batch
 
     def _pack(self, values: Sequence[Any]) -> Any:
@@ -136,28 +140,28 @@ class BatchPlan:
     def _finish_by_sample(
         self, values: list[Any], indices: NDArray[np.int64], keys: list[int]
     ) -> Any:
-        recipe = self.recipe
-        if recipe.stands_for == "image folder":
+        options = self._options
+        if options.stands_for == "image folder":
             values = [
                 *values[:-1],
                 [int(x) if isinstance(x, np.integer) else x for x in values[-1]],
             ]
         samples = [self._pack(row) for row in zip(*values, strict=True)]
-        if recipe.sample_transform is not None:
+        if options.sample_transform is not None:
             for row, key in enumerate(keys):
                 rng = sample_rng(key)
-                samples[row] = recipe.sample_transform(samples[row], rng)
-        to_output = functools.partial(tensors.to_output, output=recipe.output)
+                samples[row] = options.sample_transform(samples[row], rng)
+        to_output = functools.partial(tensors.to_output, output=options.output)
 
         def collate_fn(given: Any) -> Any:
-            assert recipe.collate_fn is not None
-            with _seeded_for_torch(recipe.output, derive(keys[0], "collate")):
-                return recipe.collate_fn(to_output(given))
+            assert options.collate_fn is not None
+            with _seeded_for_torch(options.output, derive(keys[0], "collate")):
+                return options.collate_fn(to_output(given))
 
         return collation.collate(
             samples,
-            recipe.batched,
-            None if recipe.collate_fn is None else collate_fn,
+            options.batched,
+            None if options.collate_fn is None else collate_fn,
             lambda rows: to_output(self._stack(rows, indices, self._outputs)),
             to_output,
         )

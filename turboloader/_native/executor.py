@@ -95,7 +95,7 @@ class NativeExecutor(Executor[Schedule]):
             read_ahead=0 if access else workers,
         )
         self.jpeg_index = cache_folder.jpeg_notes(self._built_ns)
-        return self.batch_plan.columns(self._pool, self._cache, self.jpeg_index), read_options
+        return self.batch_plan.core_outputs(self._pool, self._cache, self.jpeg_index), read_options
 
     def _engine(
         self, key: int, outputs: list[_core.Output], read_options: _core.ReadOptions

@@ -33,10 +33,10 @@ _ADVICE = (
 class Finisher:
     """Applies `transform`, `sample_transform` and `collate_fn`."""
 
-    def __init__(self, arguments: LoaderOptions) -> None:
-        self._arguments = arguments
-        self.transforms = not (arguments.transform is None and arguments.sample_transform is None)
-        self._router = router = Router(arguments.transform)
+    def __init__(self, options: LoaderOptions) -> None:
+        self._options = options
+        self.transforms = not (options.transform is None and options.sample_transform is None)
+        self._router = router = Router(options.transform)
         self._shared = None if router.shared is None else _ImageTransform(router.shared)
         self._by_name = {name: _ImageTransform(x) for name, x in (router.by_name or {}).items()}
 
@@ -46,13 +46,13 @@ class Finisher:
             sample = _transform_by_name(self._by_name, sample, key)
         elif self._shared is not None:
             sample = _transform_sample(self._shared, sample, key)
-        if (sample_transform := self._arguments.sample_transform) is None:
+        if (sample_transform := self._options.sample_transform) is None:
             return sample
         rng = sample_rng(key)
         return tensors.to_output(sample_transform(tensors.from_torch(sample), rng), "torch")
 
     def collate(self, samples: list[Any]) -> Any:
-        options, data = self._arguments, torch.utils.data
+        options, data = self._options, torch.utils.data
         return collation.collate(
             samples,
             options.is_batched,

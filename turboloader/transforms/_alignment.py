@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Compose, Lambda, Transform
 
-# Steps that move the pixels of every image alike, and the arguments that say where to.
+# Every step that moves pixels must be named in one of these two tables. The first has those that
+# move every image alike, with the arguments that decide how. The second has the random ones.
 _FIXED = {
     "Resize": ("size", "max_size"),
     "CenterCrop": ("size",),

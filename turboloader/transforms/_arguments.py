@@ -1,4 +1,4 @@
-"""torchvision's spellings of sizes, paddings and the like, checked and put in one form."""
+"""Checks sizes, paddings and other arguments in torchvision's spellings, and normalises them."""
 
 import enum
 import math
@@ -11,13 +11,21 @@ import numpy as np
 from turboloader import _core
 from turboloader._util import checks
 
-_MAX_PIXELS = 2**24  # Along one side.
+_MAX_PIXELS = 2**24  # This is the limit for one side of an image.
 
 Fill: TypeAlias = float | Sequence[float] | Mapping[Any, float | Sequence[float] | None] | None
 
 
 class InterpolationMode(str, enum.Enum):
-    """torchvision's enum, Pillow's constants and plain strings serve as well."""
+    """How pixels are resampled. torchvision's enum, Pillow's constants and strings work too.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.Resize(256, T.InterpolationMode.BICUBIC)
+        ```
+    """
 
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
@@ -28,7 +36,7 @@ class InterpolationMode(str, enum.Enum):
 
 @dataclass(frozen=True)
 class Fills:
-    """A `fill` that was given as a dict."""
+    """The fills for images and for masks, when `fill` was given as a dict."""
 
     image: Any
     mask: Any
@@ -38,7 +46,7 @@ class Fills:
 
 
 def plain(value: Any) -> Any:
-    """Python numbers and tuples, for NumPy's, torch's, and any list."""
+    """Converts NumPy's and torch's values, and any list, to Python numbers and tuples."""
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, Iterable) and not isinstance(value, str | bytes | dict):
@@ -47,7 +55,7 @@ def plain(value: Any) -> Any:
 
 
 def plain_fill(fill: Any) -> Any:
-    """A dict's keys are names or types: ours, torchvision's or Pillow's."""
+    """Converts a fill. A dict's keys are names, or types of ours, torchvision's or Pillow's."""
     if not isinstance(fill, Mapping):
         return plain(fill)
     by_name = {str(getattr(key, "__name__", key)).lower(): plain(x) for key, x in fill.items()}
@@ -71,7 +79,7 @@ def length(name: str, value: Any) -> int:
 
 
 def sides(size: Any, name: str = "size") -> list[int]:
-    """One side, or height and width."""
+    """Returns one side, or the height and the width."""
     return [length(name, side) for side in as_tuple(name, size, (1, 2))]
 
 
@@ -132,7 +140,7 @@ def bounds(name: str, value: Any, positive: bool) -> tuple[float, float]:
 
 
 def _mask_fill(fill: Any) -> list[float]:
-    """A colour has none, unless it is a grey."""
+    """Returns the distinct values of a mask's fill. More than one means a colour, not a class."""
     own = fill.mask if isinstance(fill, Fills) else fill
     return list({0.0} if own is None else set(numbers("fill", own)))
 
@@ -146,7 +154,10 @@ def border(fill: Any, padding_mode: str = "constant") -> _core.Border:
 
 
 def mask_fill_fits(fill: Any, dtype: str | None) -> bool:
-    """Raises unless int64 would do. An unknown type is sure to hold only what uint8 does."""
+    """Returns whether a mask's type holds its fill, and raises if not even int64 would.
+
+    An unknown type is sure to hold only what uint8 does.
+    """
     value, *more = _mask_fill(fill)
     stored = np.dtype(dtype or "uint8")
     if more or not (stored.kind == "f" or (value.is_integer() and abs(value) < 2**53)):

@@ -17,11 +17,13 @@ class Transform:
     """The base of every step and pipeline. `|` joins it to other transforms or to any callable.
 
     Example:
-        >>> import numpy as np
-        >>> from turboloader import transforms as T
-        >>> pipeline = T.RandomCrop(24) | T.ToTensor()
-        >>> pipeline(np.zeros((32, 32, 3), "uint8"), seed=0).shape
-        (3, 24, 24)
+        ```python
+        import numpy as np
+        from turboloader import transforms as T
+
+        pipeline = T.RandomCrop(24) | T.ToTensor()
+        assert pipeline(np.zeros((32, 32, 3), "uint8"), seed=0).shape == (3, 24, 24)
+        ```
     """
 
     # The code that runs transforms imports every declaration, so the package's __init__ sets this.
@@ -114,10 +116,21 @@ class Step(Transform):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Lambda(Transform):
-    """A Python function as a step. In a `Loader` it runs on the workers, several at a time.
+    """Makes a Python function a step. In a `Loader` it runs on the workers, several at a time.
 
-    It gets an H,W,C NumPy array before `ToTensor`, and C,H,W in the output type after it.
-    `types`, which torchvision uses to pick inputs, may name only types of image.
+    The function gets an H,W,C NumPy array before `ToTensor`, and C,H,W in the output type after it.
+    A plain callable that is joined with `|` becomes a `Lambda` by itself.
+
+    Args:
+        lambd: The function, which returns the new image.
+        *types: torchvision uses these to pick inputs. Only types of image are allowed here.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.Lambda(lambda image: image // 2) | T.ToTensor()
+        ```
     """
 
     lambd: Callable[[Any], Any]
@@ -144,7 +157,18 @@ class Lambda(Transform):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Compose(Transform):
-    """Steps in a row: `Compose([a, b])` is `a | b`."""
+    """Runs transforms one after another. `Compose([a, b])` is the same as `a | b`.
+
+    Args:
+        transforms: Steps, pipelines or plain callables.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.Compose([T.Resize(256), T.CenterCrop(224), T.ToTensor()])
+        ```
+    """
 
     transforms: tuple[Step | Lambda, ...]
 
@@ -176,6 +200,7 @@ class Compose(Transform):
 
 
 def check_one_kind(transform: Transform) -> None:
+    """Refuses a pipeline that has both steps for batches and steps for single images."""
     by_kind = {step._takes_batches: step for step in transform._leaves() if isinstance(step, Step)}
     if len(by_kind) > 1:
         raise ValueError(

@@ -14,19 +14,23 @@ from turboloader.transforms._base import Step
 
 _Spread: TypeAlias = float | Sequence[float] | None
 
-MAX_FACTOR = 1e6  # Far beyond any effect, and the core's arithmetic cannot overflow.
+MAX_FACTOR = 1e6  # This is far beyond any effect, yet the core's arithmetic cannot overflow.
 
 
 def adjust(what: str, amount: float = 0) -> _core.Adjust:
+    """Returns the core's step for one of its named adjustments, by a fixed amount."""
     return _core.Adjust(_core.Adjustment[what], (amount, amount))
 
 
 def sometimes(native: Any, p: float) -> _core.Choice:
+    """Returns a step that applies the given one with probability `p`."""
     return _core.Choice([[native], []], [parse.probability(p), 1 - p])
 
 
 @dataclass(frozen=True, repr=False)
 class ColorStep(Step):
+    """The base of steps that need grey or RGB images in uint8."""
+
     def _image_spec(self, spec: ImageSpec) -> ImageSpec:
         name = type(self).__name__
         if spec.dtype not in (None, "uint8"):
@@ -40,10 +44,21 @@ class ColorStep(Step):
 
 @dataclass(frozen=True, repr=False)
 class ColorJitter(ColorStep):
-    """Changes each by a random amount, in a random order.
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 
-    A number x means factors from 1 - x to 1 + x, and for `hue` a turn from -x to x of the colour
-    wheel. A pair gives the range itself.
+    Args:
+        brightness: A number x means a factor from 1 - x to 1 + x. A pair gives the range itself.
+        contrast: It is given as `brightness` is.
+        saturation: It is given as `brightness` is.
+        hue: A number x means a turn from -x to x of the colour wheel, where x is at most 0.5. A
+            pair gives the range itself.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.ColorJitter(brightness=0.4, contrast=0.4, hue=0.1)
+        ```
     """
 
     brightness: _Spread = None
@@ -66,7 +81,18 @@ class ColorJitter(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class Grayscale(ColorStep):
-    """The luma, in 1 or 3 channels."""
+    """Replaces the colours with their luma.
+
+    Args:
+        num_output_channels: 1, or 3 to repeat the luma.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.Grayscale(num_output_channels=3)
+        ```
+    """
 
     num_output_channels: int = 1
 
@@ -80,7 +106,18 @@ class Grayscale(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class RandomGrayscale(ColorStep):
-    """With probability `p`, the luma in every channel of colour."""
+    """Sometimes puts the luma in every colour channel.
+
+    Args:
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomGrayscale(p=0.2)
+        ```
+    """
 
     p: float = 0.1
 
@@ -90,7 +127,18 @@ class RandomGrayscale(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class RandomInvert(ColorStep):
-    """With probability `p`, 255 minus each level."""
+    """Sometimes replaces each level with 255 minus that level.
+
+    Args:
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomInvert(p=0.1)
+        ```
+    """
 
     p: float = 0.5
 
@@ -100,7 +148,19 @@ class RandomInvert(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class RandomSolarize(ColorStep):
-    """With probability `p`, inverts the levels from `threshold` up, which is out of 255."""
+    """Sometimes inverts the levels at or above a threshold.
+
+    Args:
+        threshold: The lowest level that is inverted, out of 255.
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomSolarize(threshold=128, p=0.2)
+        ```
+    """
 
     threshold: float
     p: float = 0.5
@@ -112,7 +172,19 @@ class RandomSolarize(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class RandomPosterize(ColorStep):
-    """With probability `p`, keeps only the highest `bits` of each level."""
+    """Sometimes keeps only the highest bits of each level.
+
+    Args:
+        bits: How many bits to keep, from 0 to 8.
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomPosterize(bits=4)
+        ```
+    """
 
     bits: int
     p: float = 0.5
@@ -123,7 +195,18 @@ class RandomPosterize(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class RandomAutocontrast(ColorStep):
-    """With probability `p`, stretches each channel to reach from 0 to 255."""
+    """Sometimes stretches each channel to reach from 0 to 255.
+
+    Args:
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomAutocontrast(p=0.3)
+        ```
+    """
 
     p: float = 0.5
 
@@ -133,7 +216,18 @@ class RandomAutocontrast(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class RandomEqualize(ColorStep):
-    """With probability `p`, flattens each channel's histogram."""
+    """Sometimes flattens the histogram of each channel.
+
+    Args:
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomEqualize(p=0.3)
+        ```
+    """
 
     p: float = 0.5
 
@@ -143,7 +237,19 @@ class RandomEqualize(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class RandomAdjustSharpness(ColorStep):
-    """With probability `p`, softens (0), keeps (1) or sharpens (more)."""
+    """Sometimes softens or sharpens the image.
+
+    Args:
+        sharpness_factor: 0 softens the image, 1 leaves it as it is, and more sharpens it.
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomAdjustSharpness(sharpness_factor=2)
+        ```
+    """
 
     sharpness_factor: float
     p: float = 0.5

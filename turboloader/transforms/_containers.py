@@ -20,6 +20,7 @@ def _pipelines(kind: str, transforms: Any) -> tuple[Compose, ...]:
 
 
 def _in_common(specs: Sequence[ImageSpec]) -> ImageSpec:
+    """Returns what is known about an image that may have any of these specs."""
     names = ("channels", "dtype", "mode", "conversion")
     unknown: Any = {name: None for name in names if len({getattr(x, name) for x in specs}) > 1}
     return dataclasses.replace(specs[0], **unknown)
@@ -27,7 +28,7 @@ def _in_common(specs: Sequence[ImageSpec]) -> ImageSpec:
 
 @dataclass(frozen=True, repr=False)
 class Branching(Step):
-    """Takes one of its branches."""
+    """The base of steps that run one of several branches, chosen at random."""
 
     transforms: Sequence[Callable[..., Any]]
 
@@ -45,7 +46,7 @@ class Branching(Step):
         raise NotImplementedError
 
     def _native(self) -> _core.Choice:
-        """Without its callables, which is what a mask needs, and is enough to pick a branch."""
+        """Leaves out callables. A mask skips those, and picking a branch does not need them."""
         return _core.Choice(
             [natives(each.transforms) for each in self._branches()], self._weights()
         )
@@ -74,7 +75,19 @@ class Branching(Step):
 
 @dataclass(frozen=True, repr=False)
 class RandomApply(Branching):
-    """All of the transforms with probability `p`, or else none."""
+    """Applies all of the transforms with probability `p`, and otherwise none.
+
+    Args:
+        transforms: The transforms, in order.
+        p: The probability that they apply.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomApply([T.ColorJitter(0.4, 0.4, 0.2, 0.1)], p=0.8)
+        ```
+    """
 
     p: float = 0.5
 
@@ -87,7 +100,19 @@ class RandomApply(Branching):
 
 @dataclass(frozen=True, repr=False)
 class RandomChoice(Branching):
-    """One of the transforms, with chances in proportion to `p`, or else equal."""
+    """Applies one of the transforms, chosen at random.
+
+    Args:
+        transforms: The transforms to choose from.
+        p: A weight for each transform. By default their chances are equal.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomChoice([T.GaussianBlur(5), T.Grayscale(3)], p=[3, 1])
+        ```
+    """
 
     p: Sequence[float] | None = None
 
@@ -106,10 +131,21 @@ class RandomChoice(Branching):
 
 @dataclass(frozen=True, init=False, repr=False)
 class Views(Step):
-    """Several views of an image from one decoding, as a tuple in the image's place.
+    """Makes several views of an image from one decoding, as a tuple in the image's place.
 
-    Each is made by its own transform, with its own draws. Steps before `Views` have the same draws
-    in every view; steps after it apply to each view apart.
+    Steps before `Views` have the same random draws in every view. Steps after it apply to each view
+    separately.
+
+    Args:
+        *views: A transform for each view. Each gets its own random draws.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        view = T.RandomResizedCrop(224) | T.RandomHorizontalFlip()
+        transform = T.Views(view, view) | T.ToTensor()
+        ```
     """
 
     views: tuple[Compose, ...]
@@ -139,6 +175,8 @@ class Views(Step):
 
 @dataclass(frozen=True, repr=False)
 class BeginView(Step):
+    """Marks where a view's own random draws begin, in a pipeline from `split_views`."""
+
     number: int
 
     def _native(self) -> _core.BeginView:
@@ -146,7 +184,7 @@ class BeginView(Step):
 
 
 def split_views(pipeline: Compose) -> list[Compose] | None:
-    """A whole pipeline for each view, if there are views."""
+    """Returns a whole pipeline for each view, or None if there are no `Views`."""
     steps = pipeline.transforms
     for at, step in enumerate(steps):
         if isinstance(step, Views):

@@ -14,7 +14,19 @@ from turboloader.transforms._color import sometimes
 
 @dataclass(frozen=True, repr=False)
 class GaussianBlur(Step):
-    """With a kernel of odd (width, height), and a `sigma` that is drawn from its range."""
+    """Blurs the image with a Gaussian kernel of random strength.
+
+    Args:
+        kernel_size: The kernel's side, or its (width, height). These must be odd.
+        sigma: The standard deviation, or the range from which it is drawn.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.GaussianBlur(23, sigma=(0.1, 2.0))
+        ```
+    """
 
     kernel_size: int | Sequence[int]
     sigma: float | Sequence[float] = (0.1, 2.0)
@@ -30,9 +42,19 @@ class GaussianBlur(Step):
 
 @dataclass(frozen=True, repr=False)
 class GaussianNoise(Step):
-    """Adds normal noise. `mean` and `sigma` are on a scale of 0 to 1, for uint8 too.
+    """Adds normally distributed noise to each value.
 
-    `clip` keeps the result on that scale. Without it, uint8 wraps round.
+    Args:
+        mean: The mean of the noise. Its scale is from 0 to 1, even for uint8.
+        sigma: The standard deviation, on the same scale.
+        clip: Keep the result on that scale. Without this, uint8 values wrap around.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.ToTensor() | T.GaussianNoise(sigma=0.05)
+        ```
     """
 
     mean: float = 0.0
@@ -54,10 +76,21 @@ class GaussianNoise(Step):
 
 @dataclass(frozen=True, repr=False)
 class RandomErasing(Step):
-    """With probability `p`, fills a rectangle with `value`, or with normal noise for "random".
+    """Sometimes fills a random rectangle with a value or with noise.
 
-    `scale` is its share of the area, and `ratio` its height over its width. `inplace` changes
-    nothing.
+    Args:
+        p: The probability that the step applies.
+        scale: The range of the rectangle's share of the area.
+        ratio: The range of its height divided by its width.
+        value: A number, one for each channel, or "random" for normal noise.
+        inplace: Accepted as in torchvision. It changes nothing.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.ToTensor() | T.RandomErasing(p=0.25, value="random")
+        ```
     """
 
     p: float = 0.5

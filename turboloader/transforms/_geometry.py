@@ -22,9 +22,23 @@ class _Resizing(Step):
 
 @dataclass(frozen=True, repr=False)
 class Resize(_Resizing):
-    """To (height, width); or, given one number, the shorter side to that and the other in ratio.
+    """Resizes the image to an exact size, or so that it keeps its aspect ratio.
 
-    `max_size` then limits the longer side. With `size=None` it sets the longer side.
+    Args:
+        size: The (height, width) of the result. One number sets the shorter side and keeps the
+            ratio.
+        interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or an `InterpolationMode`.
+        max_size: The limit of the longer side, when `size` is one number. With `size=None` it sets
+            the longer side.
+        antialias: Resizing is always antialiased, as in Pillow, so False is refused unless the
+            interpolation is nearest.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.Resize(256) | T.CenterCrop(224)
+        ```
     """
 
     size: _Pixels | None
@@ -49,7 +63,22 @@ class Resize(_Resizing):
 
 @dataclass(frozen=True, repr=False)
 class RandomResize(_Resizing):
-    """The shorter side to a length from `min_size` up to, but not including, `max_size`."""
+    """Resizes the shorter side to a random length, and keeps the aspect ratio.
+
+    Args:
+        min_size: The least length.
+        max_size: One more than the greatest length.
+        interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or an `InterpolationMode`.
+        antialias: Resizing is always antialiased, as in Pillow, so False is refused unless the
+            interpolation is nearest.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomResize(256, 481) | T.RandomCrop(224)
+        ```
+    """
 
     min_size: int
     max_size: int
@@ -65,7 +94,18 @@ class RandomResize(_Resizing):
 
 @dataclass(frozen=True, repr=False)
 class CenterCrop(Step):
-    """The middle of the image. A smaller image is padded with zeros."""
+    """Crops the middle of the image. A smaller image is padded with zeros.
+
+    Args:
+        size: The (height, width) of the result, or one number for a square.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.Resize(256) | T.CenterCrop(224)
+        ```
+    """
 
     size: _Pixels
 
@@ -75,7 +115,24 @@ class CenterCrop(Step):
 
 @dataclass(frozen=True, repr=False)
 class RandomCrop(Step):
-    """A crop at a uniformly random place, after padding as `Pad` does."""
+    """Crops the image at a uniformly random place, after any padding.
+
+    Args:
+        size: The (height, width) of the result, or one number for a square.
+        padding: One width for all sides, (left and right, top and bottom), or (left, top, right,
+            bottom).
+        pad_if_needed: Pad an image that is smaller than the crop.
+        fill: The value of new pixels: a number, or one for each channel. A dict such as `{"image":
+            0, "mask": 255}` gives masks their own.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomCrop(32, padding=4)
+        ```
+    """
 
     size: _Pixels
     padding: _Pixels | None = None
@@ -94,7 +151,23 @@ class RandomCrop(Step):
 
 @dataclass(frozen=True, repr=False)
 class RandomResizedCrop(_Resizing):
-    """A crop with a random share (`scale`) of the area and a random `ratio`, resized to `size`."""
+    """Crops a region of random size and shape, and resizes it.
+
+    Args:
+        size: The (height, width) of the result, or one number for a square.
+        scale: The range of the region's share of the area.
+        ratio: The range of its width divided by its height.
+        interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or an `InterpolationMode`.
+        antialias: Resizing is always antialiased, as in Pillow, so False is refused unless the
+            interpolation is nearest.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomResizedCrop(224) | T.RandomHorizontalFlip()
+        ```
+    """
 
     size: _Pixels
     scale: Sequence[float] = (0.08, 1.0)
@@ -113,7 +186,18 @@ class RandomResizedCrop(_Resizing):
 
 @dataclass(frozen=True, repr=False)
 class RandomHorizontalFlip(Step):
-    """Swaps left and right with probability `p`."""
+    """Sometimes swaps left and right.
+
+    Args:
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomHorizontalFlip()
+        ```
+    """
 
     p: float = 0.5
 
@@ -123,7 +207,18 @@ class RandomHorizontalFlip(Step):
 
 @dataclass(frozen=True, repr=False)
 class RandomVerticalFlip(Step):
-    """Swaps top and bottom with probability `p`."""
+    """Sometimes swaps top and bottom.
+
+    Args:
+        p: The probability that the step applies.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomVerticalFlip()
+        ```
+    """
 
     p: float = 0.5
 
@@ -133,8 +228,22 @@ class RandomVerticalFlip(Step):
 
 @dataclass(frozen=True, repr=False)
 class Pad(Step):
-    """Adds a border: one width for all sides, (left and right, top and bottom), or (left, top,
-    right, bottom). `padding_mode` is "constant", "edge", "reflect" or "symmetric"."""
+    """Adds a border around the image.
+
+    Args:
+        padding: One width for all sides, (left and right, top and bottom), or (left, top, right,
+            bottom).
+        fill: The value of new pixels: a number, or one for each channel. A dict such as `{"image":
+            0, "mask": 255}` gives masks their own.
+        padding_mode: "constant", "edge", "reflect" or "symmetric".
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.Pad(4, padding_mode="reflect")
+        ```
+    """
 
     padding: _Pixels
     fill: parse.Fill = 0

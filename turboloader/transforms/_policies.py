@@ -25,7 +25,15 @@ _OPERATIONS = ("Identity", *_WITH_MAGNITUDE, "AutoContrast", "Equalize")
 
 
 class AutoAugmentPolicy(str, enum.Enum):
-    """The data set on which a policy was learnt. torchvision's enum and strings serve as well."""
+    """The dataset on which a policy was learnt. torchvision's enum and strings work too.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.AutoAugment(T.AutoAugmentPolicy.SVHN)
+        ```
+    """
 
     IMAGENET = "imagenet"
     CIFAR10 = "cifar10"
@@ -34,7 +42,7 @@ class AutoAugmentPolicy(str, enum.Enum):
 
 @dataclass(frozen=True)
 class _Strongest:
-    """The magnitudes of the last bin."""
+    """The magnitude of each operation in a policy's last bin."""
 
     shear: float
     shift: float
@@ -49,7 +57,7 @@ _WIDE = _Strongest(0.99, 32, False, 135, 0.99, 6)
 
 
 def _between(start: float, end: float, level: int, bins: int) -> float:
-    """torch.linspace(start, end, bins)[level]: its last bit can decide a threshold or a pixel."""
+    """Returns exactly `torch.linspace(start, end, bins)[level]`, whose last bit can matter."""
     first, last = np.float32(start), np.float32(end)
     step = float((last - first) / np.float32(bins - 1))
     if level < bins // 2:
@@ -70,7 +78,7 @@ class _Operations:
         self._border = parse.border(fill)
 
     def at(self, name: str, level: int) -> Any:
-        """The operation at one magnitude, and in either direction if it has two."""
+        """Returns an operation at one magnitude, with a random direction if it has two."""
         if name in _GEOMETRY or name in _FACTORS:
             return _one_of(self._signed(name, level, sign) for sign in (1, -1))
         if name == "Posterize":
@@ -106,7 +114,23 @@ def _in_turn(natives: Sequence[Any]) -> _core.Choice:
 
 @dataclass(frozen=True, repr=False)
 class RandAugment(ColorStep):
-    """`num_ops` operations, each drawn from 14, at the given `magnitude`."""
+    """Applies several operations, each drawn from a set of 14, at one magnitude.
+
+    Args:
+        num_ops: How many operations apply to each image.
+        magnitude: Their strength, from 0 to `num_magnitude_bins - 1`.
+        num_magnitude_bins: The number of magnitudes, from the weakest to the strongest.
+        interpolation: "nearest", "bilinear" or "bicubic", or an `InterpolationMode`.
+        fill: The value of new pixels: a number, or one for each channel. A dict such as `{"image":
+            0, "mask": 255}` gives masks their own.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomResizedCrop(224) | T.RandAugment(num_ops=2, magnitude=9)
+        ```
+    """
 
     num_ops: int = 2
     magnitude: int = 9
@@ -123,7 +147,21 @@ class RandAugment(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class TrivialAugmentWide(ColorStep):
-    """One operation drawn from 14, at a random magnitude."""
+    """Applies one operation, drawn from a set of 14, at a random magnitude.
+
+    Args:
+        num_magnitude_bins: The number of magnitudes, from the weakest to the strongest.
+        interpolation: "nearest", "bilinear" or "bicubic", or an `InterpolationMode`.
+        fill: The value of new pixels: a number, or one for each channel. A dict such as `{"image":
+            0, "mask": 255}` gives masks their own.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomResizedCrop(224) | T.TrivialAugmentWide()
+        ```
+    """
 
     num_magnitude_bins: int = 31
     interpolation: Any = "nearest"
@@ -139,7 +177,21 @@ class TrivialAugmentWide(ColorStep):
 
 @dataclass(frozen=True, repr=False)
 class AutoAugment(ColorStep):
-    """One of the 25 pairs of operations that were learnt on "imagenet", "cifar10" or "svhn"."""
+    """Applies one of the 25 pairs of operations that were learnt on a dataset.
+
+    Args:
+        policy: "imagenet", "cifar10" or "svhn", or an `AutoAugmentPolicy`.
+        interpolation: "nearest", "bilinear" or "bicubic", or an `InterpolationMode`.
+        fill: The value of new pixels: a number, or one for each channel. A dict such as `{"image":
+            0, "mask": 255}` gives masks their own.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.AutoAugment("cifar10")
+        ```
+    """
 
     policy: Any = "imagenet"
     interpolation: Any = "nearest"

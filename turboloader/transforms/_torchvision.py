@@ -1,4 +1,4 @@
-"""torchvision's transforms, v1 and v2, as ours: but only where the result is known to be the same.
+"""Translates torchvision's transforms, v1 and v2, into ours where the result is the same.
 
 What a torchvision step does depends on what it is given, so translation follows the kind of the
 image: a PIL image, a tensor of integers, or one of floats.
@@ -7,6 +7,7 @@ image: a PIL image, a tensor of integers, or one of floats.
 import contextlib
 import dataclasses
 import enum
+import functools
 import itertools
 import sys
 from collections.abc import Iterable, Iterator, Mapping
@@ -26,7 +27,7 @@ from turboloader.transforms._torchvision_classes import (
 
 
 class Unknown(Exception):
-    """Its message names the step."""
+    """No step of ours gives the same result as the step that the message names."""
 
 
 def no_step_like(step: object) -> str:
@@ -34,22 +35,24 @@ def no_step_like(step: object) -> str:
 
 
 class Misplaced(ValueError):
-    """It is known, and cannot work where it stands."""
+    """A known step was given where it cannot work."""
 
 
 class ImageKind(enum.Flag):
+    """The kind of image that a torchvision step would be given."""
+
     PIL = enum.auto()
     BYTES = enum.auto()  # A uint8 tensor.
     # A tensor as it was stored, which torchvision would scale otherwise; or one of bfloat16, in
     # which it would round after each operation.
     OTHER = enum.auto()
     FLOATS = enum.auto()
-    WRAPPED = enum.auto()  # With one of those: it is a tv_tensors.Image.
+    WRAPPED = enum.auto()  # This joins another flag if the tensor is a tv_tensors.Image.
 
 
-# By name, ours, and the kinds of image on which torchvision's gives the same: within 1 level of 255
-# for 99.9% of values, and within 2 for all. Ours follow Pillow. On tensors, torchvision rounds
-# colours otherwise, and its warps pick other pixels and blend their edges with the fill.
+# Our steps give torchvision's results on these kinds of image: within 1 level of 255 for 99.9% of
+# values, and within 2 for all. Ours follow Pillow. On tensors, torchvision rounds colours in
+# another way, and its warps pick other pixels and blend their edges with the fill.
 _KINDS_BY_MODULE = {
     _geometry: ~ImageKind.WRAPPED,
     _degrade: ~ImageKind.WRAPPED,
@@ -77,7 +80,7 @@ def _flattened(transform: Any) -> Iterator[Any]:
 
 
 def _for_type(by_type: dict[Any, Any], kind: ImageKind | None) -> Any:
-    """What a dict of v2's holds for an image of a kind, or for a mask."""
+    """Returns what one of v2's dicts holds for a kind of image, or for a mask if that is None."""
     tv_tensors = sys.modules["torchvision.tv_tensors"]
     if kind is None:
         own = tv_tensors.Mask
@@ -89,7 +92,7 @@ def _for_type(by_type: dict[Any, Any], kind: ImageKind | None) -> Any:
 
 
 def _resizes_alike(step: Any, is_v2: bool, kind: ImageKind) -> bool:
-    """On a tensor."""
+    """Returns whether torchvision's step resizes a tensor as ours does."""
     mode = getattr(step.interpolation, "value", step.interpolation)
     # v1 resizes integers as floats, so bicubic's overshoot is not clipped between the axes.
     clips_alike = ImageKind.FLOATS in kind or (is_v2 and ImageKind.BYTES in kind)
@@ -172,7 +175,7 @@ def _in_turn(transforms: Iterable[Any], kind: ImageKind) -> tuple[list[Step], Im
             found = _translated(step, kind)
         except Misplaced:
             raise
-        except (TypeError, ValueError):  # Arguments that ours does not take.
+        except (TypeError, ValueError):  # Our step does not take these arguments.
             found = None
         if found is None:
             name = getattr(step, "__name__", type(step).__name__)
@@ -190,7 +193,7 @@ def _in_turn(transforms: Iterable[Any], kind: ImageKind) -> tuple[list[Step], Im
 
 
 def translate(transform: Any, kind: ImageKind = ImageKind.PIL) -> tuple[list[Step], ImageKind]:
-    """Our steps, and the kind of image that torchvision's would give. Raises Unknown."""
+    """Returns our steps and the kind of image that torchvision's give, or raises `Unknown`."""
     if (module := patched_functional()) is not None:
         raise Unknown(f"what the patched {module} does")
     return _in_turn([transform], kind)
@@ -206,7 +209,7 @@ def readings(transform: Any) -> list[object]:
 
 
 def labels_by_name(batch: Any) -> Any:
-    """torchvision's default, which in a dict goes by the keys."""
+    """Finds a batch's labels as torchvision does by default, which in a dict is by the keys."""
     if not isinstance(batch, Mapping):
         return batch[1]
     names = sorted(
@@ -215,8 +218,13 @@ def labels_by_name(batch: Any) -> Any:
     return batch[names[0]] if names else None
 
 
+@functools.cache
+def _default_labels_getter(name: str) -> Any:
+    return getattr(sys.modules["torchvision.transforms.v2"], name)()._labels_getter
+
+
 def as_ours(transform: Any) -> Any:
-    """A whole transform of torchvision's, on PIL images, if it is known; anything else as it is."""
+    """Translates a torchvision transform of PIL images, and returns anything else as it is."""
     try:
         return Compose(translate(transform)[0]) if is_torchvision(transform) else transform
     except Unknown as step:
@@ -224,15 +232,15 @@ def as_ours(transform: Any) -> Any:
 
 
 def translate_mixing(transform: Any) -> Compose:
-    """A batch transform with ours in the place of MixUp, CutMix and the choices among them."""
+    """Returns a batch transform with our steps for MixUp, CutMix and choices among them."""
     if isinstance(transform, Compose):
         return Compose(map(translate_mixing, transform.transforms))
     if isinstance(transform, Lambda):
         return translate_mixing(transform.lambd)
     name, _ = exact_name(transform) or ("", False)
     if name in ("MixUp", "CutMix"):
-        getter = transform._labels_getter
-        if getattr(getter, "__name__", "") == "_find_labels_default_heuristic":
+        getter = transform._labels_getter  # It has no public name, so a test watches this one.
+        if getter is _default_labels_getter(name):
             getter = labels_by_name
         arguments = {"alpha": transform.alpha, "num_classes": transform.num_classes}
         return Compose([getattr(_mixing, name)(**arguments, labels_getter=getter)])

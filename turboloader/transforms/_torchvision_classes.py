@@ -28,6 +28,7 @@ def is_torchvision(thing: Any) -> bool:
 def _is_patched(step: object) -> bool:
     """Returns whether other code than torchvision's would run, for a step of one of its classes."""
     kind, own = type(step), vars(step)
+    # torch has no public way to list a module's hooks, so a test watches these names.
     if own.get("_forward_hooks") or own.get("_forward_pre_hooks"):
         return True
     if any(callable(getattr(kind, name, None)) for name in own):

@@ -16,12 +16,19 @@ from turboloader.transforms._base import Step
 
 @dataclass(frozen=True, repr=False)
 class ToTensor(Step):
-    """Scales uint8 to [0, 1], and only casts other types.
+    """Converts the image to floats. It scales uint8 to [0, 1], and only casts other types.
 
     Args:
         dtype: "float32", "float16" or "bfloat16", or torch's or NumPy's object for one. The native
             steps that follow compute in float32 and round once.
-        channels_last: Keep the channels innermost in memory. The shape is N,C,H,W all the same.
+        channels_last: Keep the channels innermost in memory. The shape is still N,C,H,W.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.CenterCrop(224) | T.ToTensor("float16", channels_last=True)
+        ```
     """
 
     dtype: Any = "float32"
@@ -40,9 +47,19 @@ class ToTensor(Step):
 
 @dataclass(frozen=True, repr=False)
 class Normalize(Step):
-    """(x - mean) / std for each channel. On integers it implies `ToTensor()`.
+    """Computes (x - mean) / std for each channel. On integers it implies `ToTensor()`.
 
-    `inplace` changes nothing: the result is written once, straight into the batch.
+    Args:
+        mean: One number, or one for each channel.
+        std: One number, or one for each channel.
+        inplace: Accepted as in torchvision. The result is always written straight into the batch.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.ToTensor() | T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+        ```
     """
 
     mean: float | Sequence[float]

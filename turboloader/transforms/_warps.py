@@ -13,7 +13,7 @@ from turboloader.transforms._color import sometimes
 
 
 def _as_float32(ends: tuple[float, float]) -> tuple[float, float]:
-    """As torchvision draws from them. Where they are equal, the last bit decides ties of pixels."""
+    """Rounds a range as torchvision does. If its ends are equal, the last bit can pick a pixel."""
     return float(np.float32(ends[0])), float(np.float32(ends[1]))
 
 
@@ -29,9 +29,22 @@ def _center(value: Any) -> tuple[float, float] | None:
 
 @dataclass(frozen=True, repr=False)
 class RandomRotation(Step):
-    """Anticlockwise, by an angle from the range `degrees`, or from -`degrees` to `degrees`.
+    """Turns the image anticlockwise by a random angle.
 
-    `expand` makes the image large enough to hold all of it, if it turns about its middle.
+    Args:
+        degrees: The range of angles. A number x means from -x to x.
+        interpolation: "nearest", "bilinear" or "bicubic", or an `InterpolationMode`.
+        expand: Enlarge the result to hold the whole image, if it turns about its middle.
+        center: The (x, y) point to turn about. By default it is the middle of the image.
+        fill: The value of new pixels: a number, or one for each channel. A dict such as `{"image":
+            0, "mask": 255}` gives masks their own.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomRotation(15, interpolation="bilinear")
+        ```
     """
 
     degrees: float | Sequence[float]
@@ -52,12 +65,24 @@ class RandomRotation(Step):
 
 @dataclass(frozen=True, repr=False)
 class RandomAffine(Step):
-    """Shears, turns clockwise, scales and shifts, each by a random amount.
+    """Shears, turns clockwise, scales and shifts the image, each by a random amount.
 
     Args:
+        degrees: The range of angles. A number x means from -x to x.
         translate: The longest shift, as shares of the width and the height.
-        scale: The range of the factor.
-        shear: The range of angles along x; or with four values, along x and along y.
+        scale: The range of the factor by which the image is scaled.
+        shear: The range of angles along x. Four values give ranges along x and along y.
+        interpolation: "nearest", "bilinear" or "bicubic", or an `InterpolationMode`.
+        fill: The value of new pixels: a number, or one for each channel. A dict such as `{"image":
+            0, "mask": 255}` gives masks their own.
+        center: The (x, y) point to turn about. By default it is the middle of the image.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomAffine(10, translate=(0.1, 0.1), scale=(0.8, 1.2))
+        ```
     """
 
     degrees: float | Sequence[float]
@@ -88,7 +113,22 @@ class RandomAffine(Step):
 
 @dataclass(frozen=True, repr=False)
 class RandomPerspective(Step):
-    """With probability `p`, moves each corner inwards, by up to that share of half the image."""
+    """Sometimes slants the image, by moving each corner inwards by a random amount.
+
+    Args:
+        distortion_scale: The furthest that a corner moves, as a share of half the image.
+        p: The probability that the step applies.
+        interpolation: "nearest", "bilinear" or "bicubic", or an `InterpolationMode`.
+        fill: The value of new pixels: a number, or one for each channel. A dict such as `{"image":
+            0, "mask": 255}` gives masks their own.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomPerspective(distortion_scale=0.3)
+        ```
+    """
 
     distortion_scale: float = 0.5
     p: float = 0.5

@@ -9,12 +9,12 @@ from turboloader.transforms import _torchvision
 from turboloader.transforms._base import Compose, Lambda, Step, has_callables
 from turboloader.transforms._containers import Branching
 from turboloader.transforms._mixing import Mix
-from turboloader.transforms._run import callables
+from turboloader.transforms._run import callables, mixing
 from turboloader.transforms._torchvision_classes import is_torchvision
 
 
 class _Translated(Compose):
-    """Our steps for a transform of torchvision's, which is kept because it may be changed."""
+    """Our steps for a torchvision transform, which is kept because the user may change it."""
 
     original: Any
 
@@ -24,6 +24,7 @@ class _Translated(Compose):
 
 
 def prepare(given: Callable[[Any], Any] | None) -> Compose | None:
+    """Checks a `batch_transform` argument, and returns it as a pipeline."""
     if checks.callable_or_none("batch_transform", given) is None:
         return None
     translate = _Translated if is_torchvision(given) else _torchvision.translate_mixing
@@ -35,9 +36,10 @@ def prepare(given: Callable[[Any], Any] | None) -> Compose | None:
 
 
 def run(pipeline: Compose, batch: Any, key: int, in_place: bool, on_host: Mapping[int, Any]) -> Any:
-    """`in_place` says that nobody else holds the batch's arrays.
+    """Transforms one batch.
 
-    `on_host` has the values of some that are on a GPU, by their ids.
+    `in_place` says that nobody else holds the batch's arrays, so they may be changed. `on_host`
+    maps the ids of some tensors on a GPU to copies on the CPU, which can be read without waiting.
     """
     if isinstance(pipeline, _Translated):
         pipeline = _torchvision.translate_mixing(pipeline.original)
@@ -53,6 +55,6 @@ def run(pipeline: Compose, batch: Any, key: int, in_place: bool, on_host: Mappin
             in_place = in_place and not has_callables(branch)
         else:
             assert isinstance(step, Mix)
-            batch = step._apply(batch, own_key, in_place, on_host)
-        on_host = {}  # The step may have changed them.
+            batch = mixing.apply(step, batch, own_key, in_place, on_host)
+        on_host = {}  # The step may have changed those tensors.
     return batch

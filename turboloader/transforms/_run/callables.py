@@ -23,7 +23,7 @@ def is_image(value: Any) -> bool:
 
 
 def to_chw(value: Any) -> Any:
-    """Of a tensor, a PIL image, or an array that is H,W,C or H,W. Anything else stays as it is."""
+    """Returns a tensor, PIL image, H,W,C array or H,W array as C,H,W, and all else as it is."""
     if tensors.is_tensor(value):
         return tensors.to_numpy(value)
     if isinstance(value, PIL.Image.Image):
@@ -40,10 +40,11 @@ def _to_hwc(value: Any) -> Any:
 
 @dataclass
 class CallContext:
-    """A callable at work on one sample. It may itself call pipelines, as in `(p(x), p(x))`.
+    """The state of a callable at work on one sample. It may call pipelines, as in `(p(x), p(x))`.
 
-    Those draw from the sample's key, so that the batch stays a function of the seed. And they give
-    C,H,W where the callable owes H,W,C, so their results are remembered, to be recognised.
+    Those pipelines draw from the sample's key, so that the batch still depends only on the seed.
+    They return C,H,W where the callable is expected to return H,W,C, so their results are kept in
+    order to recognise them.
     """
 
     key: int
@@ -53,7 +54,7 @@ class CallContext:
         return derive(self.key, len(self.results))
 
     def is_chw(self, value: Any) -> bool:
-        # By shape too, so that arithmetic on a result keeps its layout. Only a cube is ambiguous.
+        # Shapes count too, so that arithmetic on a result keeps its layout. A cube is ambiguous.
         return is_image(value) and any(
             value is result or (value.shape == result.shape and len(set(value.shape)) > 1)
             for result in filter(is_image, self.results)
@@ -65,17 +66,17 @@ current_call: ContextVar[CallContext | None] = ContextVar("current_call", defaul
 
 @contextlib.contextmanager
 def calling(key: int) -> Iterator[CallContext]:
-    token = current_call.set(this := CallContext(key))
+    token = current_call.set(context := CallContext(key))
     try:
-        yield this
+        yield context
     finally:
         current_call.reset(token)
 
 
 def call(function: Callable[[Any], Any], image: Any, key: int, output: str | None) -> Any:
-    """`output` is the type that the function gets after ToTensor, and None before it."""
+    """Calls the function on an image. `output` is its type after `ToTensor`, and None before."""
     given = tensors.to_output(image, output) if output else nesting.map_leaves(_to_hwc, image)
-    with calling(key) as this:
+    with calling(key) as context:
         result = function(given)
     if result is None:
         raise TypeError(f"{function!r} returned None; it must return the image")
@@ -84,7 +85,7 @@ def call(function: Callable[[Any], Any], image: Any, key: int, output: str | Non
         if isinstance(value, np.ndarray):
             # A matrix beside an image in a tuple is no image, though a matrix alone is.
             beside = value is not result and value.ndim == 2
-            if output or beside or this.is_chw(value):
+            if output or beside or context.is_chw(value):
                 return value
         return to_chw(value)
 

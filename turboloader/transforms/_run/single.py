@@ -80,7 +80,7 @@ def _compiled(transform: Transform, spec: ImageSpec | MaskSpec, output: str) -> 
     if (found := cache.get((spec, output))) is None:
         pipeline = Compose([transform])
         views = split_views(pipeline)
-        compiled = [
+        compiled: list[CompiledPipeline] = [
             MaskPipeline(x, spec) if isinstance(spec, MaskSpec) else ImagePipeline(x, spec, output)
             for x in views or [pipeline]
         ]
