@@ -42,11 +42,11 @@ def test_the_reference_lists_what_is_public(name):
     module = importlib.import_module(name)
     sections = (ROOT / "docs/reference/index.md").read_text().split("\n## ")
     [section] = [each for each in sections if each.startswith(f"`{name}`\n")]
-    rows = re.findall(r"^\| (`.*`) \| \[.*\]\((\w[\w-]*\.md)", section, re.MULTILINE)
+    rows = re.findall(r"^\| (`.*`) \| \[.*\]\(([\w./-]+\.md)", section, re.MULTILINE)
     pages = {each: page for names, page in rows for each in re.findall(r"`(\w+)`", names)}
     assert sorted(pages) == sorted(module.__all__)
     for each, page in pages.items():
-        assert re.search(rf"\b{each}\b", (ROOT / "docs" / page).read_text()), each
+        assert re.search(rf"\b{each}\b", (ROOT / "docs/reference" / page).read_text()), each
 
 
 def test_everything_works_without_torch(folder):
