@@ -35,7 +35,12 @@ from turboloader._cli import main
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 CONTRIBUTING = ROOT / "CONTRIBUTING.md"
+SELF_CONTAINED = ("README", "index", "start/tutorial")  # Their samples take no name for granted.
 JPEG = encode(picture((300, 260)), "JPEG")
+
+
+def page_id(page):
+    return str(page.relative_to(ROOT).with_suffix("")).removeprefix("docs/")
 
 
 def samples(page):
@@ -165,9 +170,9 @@ def run_command(line):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
 def test_the_samples_run(page, services, cache):
-    scope = {} if page.stem == "README" else names()
+    scope = {} if page_id(page) in SELF_CONTAINED else names()
     for language, code in samples(page):
         if language == "python" and (shown := signatures(code)):
             for each in shown:
@@ -192,7 +197,7 @@ def test_the_samples_for_contributors_are_from_the_source():
         assert " ".join(code.split()) in source
 
 
-@pytest.mark.parametrize("page", [*PAGES, CONTRIBUTING], ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, CONTRIBUTING], ids=page_id)
 def test_links_and_paths_lead_somewhere(page):
     text = re.sub(r"(?s)```.*?```", "", page.read_text())
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
