@@ -27,16 +27,7 @@ py::object load(const Field& field, uint64_t index, const ReadOptions& options) 
   {
     const WithoutGil released;
     Workspace workspace(options);
-    std::exception_ptr failure;
-    do {  // As in a batch, a file that got a new version meanwhile is opened and read again.
-      try {
-        array = field.load_alone(index, {}, workspace);
-        failure = nullptr;
-      } catch (const DataError&) {
-        failure = std::current_exception();
-      }
-    } while (workspace.take_doubt());
-    if (failure) std::rethrow_exception(failure);
+    array = field.load_alone(index, {}, workspace);
   }
   return to_python(std::move(array));
 }

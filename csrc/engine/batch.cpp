@@ -64,7 +64,6 @@ std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspac
 
 void Batch::fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled) {
   const uint64_t index = request_.indices[row];
-  rows_[row] = {};
   std::optional<Fault>& fault = rows_[row].fault;
   fault = load(row, index, workspace);
   if (!fault || recipe_.on_error != OnError::kReplace) return;
@@ -119,11 +118,7 @@ bool Batch::work(Workspace& workspace, const std::atomic<bool>& cancelled) {
   workspace.mark = Workspace::Clock::now();
   const size_t begin = next_run_++ * run_length_;
   const size_t end = std::min(begin + run_length_, rows_.size());
-  // If a file got a new version meanwhile, opening it again tells a touch from a change.
-  std::optional<size_t> failure;
-  do {
-    failure = fill_run(begin, end, workspace, cancelled);
-  } while (workspace.take_doubt());
+  const std::optional<size_t> failure = fill_run(begin, end, workspace, cancelled);
 
   {
     const std::scoped_lock lock(mutex_);

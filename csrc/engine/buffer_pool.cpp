@@ -8,7 +8,7 @@
 namespace turboloader {
 
 std::shared_ptr<uint8_t> BufferPool::acquire(size_t bytes, bool may_grow) {
-  Block block = take_idle(bytes, may_grow);
+  Block block = take_idle(bytes);
   if (!block.memory && !may_grow) return nullptr;
   if (!block.memory) block = {platform::allocate(bytes), bytes};
   uint8_t* data = block.memory.get();
@@ -17,16 +17,12 @@ std::shared_ptr<uint8_t> BufferPool::acquire(size_t bytes, bool may_grow) {
           }};
 }
 
-BufferPool::Block BufferPool::take_idle(size_t bytes, bool may_grow) {
+BufferPool::Block BufferPool::take_idle(size_t bytes) {
   const std::scoped_lock lock(platform::fork_safe_mutex());
   // The newest that fits: it is the likeliest to be in a cache still.
   const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
                                   [&](const Block& block) { return block.capacity >= bytes; });
-  if (found == idle_.rend()) {
-    if (may_grow) surplus_.note_growth(Surplus::Clock::now());
-    return {};
-  }
-  surplus_.note_reuse(Surplus::Clock::now());
+  if (found == idle_.rend()) return {};
   Block block = std::move(*found);
   idle_.erase(std::next(found).base());
   return block;
@@ -35,9 +31,8 @@ BufferPool::Block BufferPool::take_idle(size_t bytes, bool may_grow) {
 void BufferPool::put_back(Block block) {
   Block evicted;  // Freed after the lock is released.
   const std::scoped_lock lock(platform::fork_safe_mutex());
-  if (idle_.empty()) surplus_.note_idle(Surplus::Clock::now());
   idle_.push_back(std::move(block));
-  if (idle_.size() > max_idle_ || surplus_.shed()) {
+  if (idle_.size() > max_idle_) {
     evicted = std::move(idle_.front());
     idle_.erase(idle_.begin());
   }

@@ -4,14 +4,12 @@
 #include <memory>
 #include <vector>
 
-#include "engine/surplus.h"
-
 namespace turboloader {
 
 // Recycles batch memory, because fresh pages cost several times as much to fill as used ones.
 // A buffer returns when its last reference goes, on any thread, and may outlive the pool. The pool
-// grows rather than wait for one, and frees those that it has stopped needing. It must be owned by
-// a shared_ptr.
+// grows rather than wait for one, and keeps up to `max_idle` that are not in use. It must be owned
+// by a shared_ptr.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   explicit BufferPool(size_t max_idle) : max_idle_(max_idle) { idle_.reserve(max_idle + 1); }
@@ -27,13 +25,11 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
     size_t capacity = 0;
   };
 
-  Block take_idle(size_t bytes, bool may_grow);
+  Block take_idle(size_t bytes);
   void put_back(Block block);
 
   size_t max_idle_;
-  // The fork-safe mutex guards these.
-  std::vector<Block> idle_;  // Oldest first.
-  Surplus surplus_;
+  std::vector<Block> idle_;  // The oldest is first. The fork-safe mutex guards it.
 };
 
 }  // namespace turboloader

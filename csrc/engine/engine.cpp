@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <condition_variable>
-#include <new>
 #include <numeric>
 #include <stdexcept>
 #include <thread>
@@ -21,7 +20,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
 
   void start(size_t workers) {
     if (workers == 0) own_workspace_.emplace(recipe_.reading);
-    std::unique_lock lock(mutex_);
+    const std::scoped_lock lock(mutex_);
     threads_.reserve(workers);
     for (size_t i = 0; i < workers; ++i) {
       // A failure to allocate it can be reported from here, and not from the worker.
@@ -31,8 +30,6 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
       threads_.push_back(platform::start_thread("turboloader", std::move(body)));
       ++running_;
     }
-    progress_.wait(lock, [&] { return reported_ == workers; });
-    if (stopped_) throw std::bad_alloc();
   }
 
   void submit(BatchIndices request) {
@@ -124,15 +121,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     return job.has_value();
   }
 
-  // One at a time, and after all stacks are made, so that none takes the memory of another.
-  void report_for_work() {
-    const std::scoped_lock lock(mutex_);
-    if (!platform::try_claim_thread_data()) stopped_ = true;
-    if (++reported_ == threads_.size()) progress_.notify_all();
-  }
-
   void work(Workspace& workspace) {
-    report_for_work();
+    platform::claim_thread_data();
     while (!stopped_) {
       if (work_once(workspace)) continue;
       std::unique_lock lock(mutex_);
@@ -155,7 +145,6 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   std::condition_variable work_arrived_;
   std::condition_variable progress_;
   std::vector<std::thread> threads_;
-  size_t reported_ = 0;
   size_t running_ = 0;
 };
 

@@ -115,15 +115,6 @@ void claim_thread_data() noexcept {
   ours = std::uncaught_exceptions();  // That reads the runtime's.
 }
 
-bool try_claim_thread_data() noexcept {
-  // Not `new (std::nothrow)`, which throws and catches within.
-  void* volatile trial = std::malloc(size_t{32} << 10);
-  if (trial == nullptr) return false;
-  std::free(trial);
-  claim_thread_data();
-  return true;
-}
-
 bool await_threads(std::chrono::duration<double> patience) {
   const auto deadline = std::chrono::steady_clock::now() + patience;
   while (live_threads > 0 && std::chrono::steady_clock::now() < deadline) {

@@ -33,9 +33,6 @@ std::thread start_thread(const char* name, std::function<void()> body);
 // throw std::bad_alloc. So a thread claims that data before it does any work.
 void claim_thread_data() noexcept;
 
-// For a new thread, which may have no memory at all. If this is false, it must end at once.
-[[nodiscard]] bool try_claim_thread_data() noexcept;
-
 // Whether all of our threads ended in time, those that were detached too.
 bool await_threads(std::chrono::duration<double> patience);
 

@@ -94,7 +94,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   void work() try {
-    if (!platform::try_claim_thread_data()) return;
+    platform::claim_thread_data();
     ReadContext reading(reading_);
     remote::Link& link = reading.files.link();
     link.start_holding();

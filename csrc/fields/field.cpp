@@ -34,7 +34,6 @@ void PlainField::load(uint64_t index, Key /*key*/, Workspace& workspace,
       return entry ? entry->data.get() : allocate(spec);
     });
     if (!entry) return;
-    workspace.files.confirm();
     held = cache_->add(index, std::move(entry));
   }
   copy_bytes(held->data.get(), static_cast<size_t>(held->spec.bytes()), allocate(held->spec));

@@ -91,7 +91,6 @@ const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
     return nullptr;
   }
   if (!entry) return nullptr;
-  workspace.files.confirm();
   workspace.charge(kDecode);
   views.make_next([&](const ArraySpec& /*spec*/) { return entry->data.get(); });
   workspace.charge(kTransform);

@@ -57,14 +57,6 @@ struct ReadContext : Meter, ReadOptions {
   Scratch converted;
   std::shared_ptr<void> foreign;
 
-  // See OpenFiles. What is in hand may have come from that file.
-  bool take_doubt() {
-    if (!files.take_doubt()) return false;
-    record.owner = nullptr;
-    small_reads.clear();
-    return true;
-  }
-
   void read(const File& file, uint64_t offset, size_t count, uint8_t* out) {
     file.read(offset, count, out);
     costs.bytes_read += count;

@@ -164,11 +164,6 @@ int64_t File::fingerprint() const {
   return static_cast<int64_t>(hash.value);
 }
 
-bool File::has_new_version() const {
-  struct stat status{};
-  return !is_remote() && (::fstat(descriptor(), &status) != 0 || !(version_in(status) == version_));
-}
-
 void File::read(uint64_t offset, size_t count, uint8_t* out) const {
   if (offset > INT64_MAX - count)
     throw DataError("the offset " + std::to_string(offset) + " is absurd");

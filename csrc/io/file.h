@@ -65,8 +65,6 @@ class File {
   // A hash of 64 KiB from the start, the middle and the end, and so of all of a small file. It
   // tells a file that was only touched from another. For a remote object it is the version's tag.
   int64_t fingerprint() const;
-  // Whether its version has moved since it was opened. That happens before its bytes change.
-  bool has_new_version() const;
 
   // Reads exactly `count` bytes.
   void read(uint64_t offset, size_t count, uint8_t* out) const;

@@ -49,12 +49,13 @@ File FileRef::open_expected(remote::Link& link) const try {
   throw FileChanged(path, error.what());
 }
 
-OpenFiles::~OpenFiles() { close_all(); }
+OpenFiles::~OpenFiles() {
+  if (!files_.empty()) spent -= static_cast<int64_t>(files_.size() - 1);
+}
 
 const File& OpenFiles::get(const FileRef& ref) {
   if (const File* open = find(ref.id)) return *open;
-  return ref.version ? keep(ref.id, ref.open_expected(link_))
-                     : keep(ref.id, open(ref.path, Access::kParts), /*may_change=*/true);
+  return keep(ref.id, ref.version ? ref.open_expected(link_) : open(ref.path, Access::kParts));
 }
 
 File OpenFiles::open(const std::string& path, Access access) {
@@ -79,51 +80,18 @@ void OpenFiles::want(const std::string& path) {
 
 const File* OpenFiles::find(uint64_t id) {
   const auto found = files_.find(id);
-  if (found == files_.end()) return nullptr;
-  Held& held = found->second;
-  if (!held.is_in_use && !held.may_change) {
-    in_use_.push_back(id);
-    held.is_in_use = true;
-  }
-  return &held.file;
+  return found == files_.end() ? nullptr : &found->second;
 }
 
-const File& OpenFiles::keep(uint64_t id, File file, bool may_change) {
+const File& OpenFiles::keep(uint64_t id, File file) {
   if (!files_.empty() && !spend_one()) {
-    examine();
     // Any file will do. A hash picks it, so that two that take turns do not evict each other.
     auto victim = files_.begin();
     const size_t bucket = id % files_.bucket_count();
     if (files_.bucket_size(bucket) > 0) victim = files_.find(files_.begin(bucket)->first);
     files_.erase(victim);
   }
-  files_.emplace(id, Held{std::move(file), may_change});
-  return *find(id);
-}
-
-void OpenFiles::examine() {
-  for (const uint64_t id : in_use_) {
-    Held& held = files_.at(id);
-    held.is_in_use = false;
-    is_in_doubt_ |= held.file.has_new_version();
-  }
-  in_use_.clear();
-}
-
-void OpenFiles::confirm() {
-  examine();
-  if (is_in_doubt_) throw DataError("the file has changed while it was being read");
-}
-
-bool OpenFiles::take_doubt() {
-  examine();
-  if (is_in_doubt_) close_all();
-  return std::exchange(is_in_doubt_, false);
-}
-
-void OpenFiles::close_all() {
-  if (!files_.empty()) spent -= static_cast<int64_t>(files_.size() - 1);
-  files_.clear();
+  return files_.emplace(id, std::move(file)).first->second;
 }
 
 }  // namespace turboloader

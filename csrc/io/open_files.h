@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
-#include <vector>
 
 #include "io/file.h"
 
@@ -40,9 +39,8 @@ class FileRef {
 // Each thread opens its own, so there is no lock here, and none in the kernel's count of
 // references.
 //
-// A file is checked when it is opened. One that is then overwritten in place would give
-// bytes from the wrong offsets. Asking the system after every read would cost half as much again,
-// so it is asked before the bytes are handed on: see `confirm` and `take_doubt`.
+// A file is checked when a thread opens it, which each epoch does anew. A file that is overwritten
+// in place while it is open is not noticed, unless that makes a read come up short.
 class OpenFiles {
  public:
   explicit OpenFiles(remote::Link link = remote::Link()) : link_(std::move(link)) {}
@@ -66,28 +64,11 @@ class OpenFiles {
   remote::Link& link() { return link_; }
 
   const File* find(uint64_t id);
-  const File& keep(uint64_t id, File file, bool may_change = false);
-
-  // Whether any file that was used since the last call has a new version. All are then closed, so
-  // that reading again checks them again.
-  bool take_doubt();
-  // Throws DataError if there is such doubt, and leaves it to be taken.
-  void confirm();
+  const File& keep(uint64_t id, File file);
 
  private:
-  struct Held {
-    File file;
-    bool may_change;
-    bool is_in_use = false;  // And so in `in_use_`.
-  };
-
-  void examine();
-  void close_all();
-
   remote::Link link_;
-  std::unordered_map<uint64_t, Held> files_;
-  std::vector<uint64_t> in_use_;
-  bool is_in_doubt_ = false;
+  std::unordered_map<uint64_t, File> files_;
 };
 
 }  // namespace turboloader

@@ -118,40 +118,15 @@ TEST_CASE("a buffer is reused only once it is let go, and may outlive its pool")
   std::fill_n(second.get(), 100, 1);
 }
 
-TEST_CASE("a pool sheds a buffer that it can spare, and grows wary if it could not") {
-  using std::chrono::milliseconds;
-  Surplus surplus;
-  Surplus::Clock::time_point now;
-  // Loans come 20 ms apart, each of a buffer that has been idle for so long. Zero if none is shed.
-  const auto loans_until_shed = [&](milliseconds idle) {
-    for (uint64_t loans = 1; loans <= 1000; ++loans) {
-      now += milliseconds(20);
-      surplus.note_idle(now - idle);
-      surplus.note_reuse(now);
-      if (surplus.shed()) return loans;
-    }
-    return uint64_t{0};
-  };
-  surplus.note_growth(now);
-  CHECK(loans_until_shed(milliseconds(1)) == 0);
-  CHECK(loans_until_shed(milliseconds(19)) == Surplus::kFirstPatience);
-  CHECK(loans_until_shed(milliseconds(19)) == Surplus::kFirstPatience);
-  surplus.note_growth(now);
-  surplus.note_growth(now);
-  CHECK(loans_until_shed(milliseconds(19)) == 2 * Surplus::kFirstPatience);
-}
-
-TEST_CASE("a pool frees the buffers of a burst once it is over") {
-  auto pool = std::make_shared<BufferPool>(4);
+TEST_CASE("a pool keeps as many idle buffers as it may, and no more") {
+  auto pool = std::make_shared<BufferPool>(2);
   std::vector<std::shared_ptr<uint8_t>> held(4);
   for (auto& buffer : held) buffer = pool->acquire(100, true);
   held.clear();
-  for (uint64_t i = 0; i < 3 * Surplus::kFirstPatience; ++i) {
-    std::this_thread::sleep_for(std::chrono::microseconds(10));  // For a coarse clock.
-    REQUIRE(static_cast<bool>(pool->acquire(100, false)));
-  }
-  const auto last = pool->acquire(100, false);
-  CHECK(static_cast<bool>(last));
+  for (int i = 0; i < 100; ++i) REQUIRE(static_cast<bool>(pool->acquire(100, false)));
+  const auto first = pool->acquire(100, false);
+  const auto second = pool->acquire(100, false);
+  CHECK(static_cast<bool>(second));
   CHECK(!pool->acquire(100, false));
 }
 

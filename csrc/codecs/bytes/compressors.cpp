@@ -143,21 +143,10 @@ Bytes decode_hdf5_lz4(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
 #endif
 
 #ifdef TURBOLOADER_BLOSC
-// Blosc allocates three blocks and a little, and writes to them even if that failed.
-void try_blosc_scratch(Bytes in) {
-  size_t size = 0;
-  size_t stored = 0;
-  size_t block = 0;
-  blosc_cbuffer_sizes(in.data(), &size, &stored, &block);
-  void* volatile scratch = ::operator new(3 * std::min(block, size) + 4096);
-  ::operator delete(scratch);
-}
-
 Bytes decode_blosc(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
   size_t size = 0;
   if (blosc_cbuffer_validate(in.data(), in.size(), &size) != 0 || size > room.size)
     corrupt("blosc");
-  try_blosc_scratch(in);
   errno = 0;
   if (blosc_decompress_ctx(in.data(), room.data, size, 1) != static_cast<int>(size)) {
     if (errno == ENOMEM) throw std::bad_alloc();  // Its result does not tell that from damage.

@@ -138,7 +138,6 @@ bool Grid::read_through_cache(const Piece& piece, ReadContext& reading) const {
       reading.recent_chunks.get(*reading.chunks, place, [&](uint64_t number, Chunk& fresh) {
         const auto bytes = static_cast<size_t>(layout_.chunk_bytes);
         decode(number, [&] { return fresh.allocate(bytes); }, reading);
-        reading.files.confirm();
       });
   if (chunk.data() == nullptr) return false;
   piece.copy.run(chunk.data() + piece.offset, piece.out);

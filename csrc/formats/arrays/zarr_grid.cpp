@@ -107,7 +107,6 @@ std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const Sharding& sharding
 
   const auto read = [&](uint64_t /*number*/, Chunk& index) {
     if (const File* shard = get_file()) read_index(*shard, sharding, index, reading);
-    reading.files.confirm();
   };
 
   const auto index = reading.chunks->get({id.value, 0}, read);

@@ -96,7 +96,6 @@ void Shard::decode_span(size_t point, Chunk& span, ReadContext& reading) const {
   for (size_t made = 0; made < size; made += inflater.read(out + made, size - made)) {
     if (inflater.at_end()) throw DataError("the file has changed since it was indexed");
   }
-  reading.files.confirm();
   reading.charge(kDecode);
 }
 
