@@ -55,15 +55,13 @@ py::array to_numpy(Array array) {
   return {numpy_type(array.spec.dtype), array.spec.shape, owner.release()->get(), base};
 }
 
-ImageView view_of(const py::array& image, bool has_alpha, bool is_mask) {
+ImageView view_of(const py::array& image, bool has_alpha, const FieldKind& kind) {
   if (image.ndim() == 3 && (image.flags() & py::array::c_style) != 0 && image.size() > 0 &&
       image.size() <= INT_MAX) {
     const Size size{static_cast<int>(image.shape(1)), static_cast<int>(image.shape(0))};
     for (size_t number = 0; number < static_cast<size_t>(DType::kComplex64); ++number) {
       const auto type = static_cast<DType>(number);
-      if (!(is_mask ? image.shape(2) == 1 : is_pixel_type(type)) ||
-          !image.dtype().equal(numpy_type(type)))
-        continue;
+      if (!kind.accepts(type, image.shape(2)) || !image.dtype().equal(numpy_type(type))) continue;
       return ImageView::packed({size, static_cast<int>(image.shape(2)), type, has_alpha},
                                static_cast<const uint8_t*>(image.data()));
     }

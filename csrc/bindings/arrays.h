@@ -5,6 +5,7 @@
 
 #include <vector>
 
+#include "base/field_kind.h"
 #include "bindings/python.h"
 
 namespace turboloader::bindings {
@@ -23,7 +24,7 @@ py::array to_numpy(Array array);
 ArrayView view_of_value(const py::handle& value);
 
 // Of a contiguous H,W,C array, which must outlive the view.
-ImageView view_of(const py::array& image, bool has_alpha, bool is_mask = false);
+ImageView view_of(const py::array& image, bool has_alpha, const FieldKind& kind);
 
 template <class T>
 py::array_t<T> to_numpy(const std::vector<T>& values) {

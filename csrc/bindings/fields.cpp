@@ -15,11 +15,12 @@ namespace {
 using namespace py::literals;
 
 // `decode(bytes)` gives an H,W,C array, or a string that says why it cannot.
-ForeignImage decode_in_python(const Object& decode, Bytes bytes, bool has_alpha, bool is_mask) {
+ForeignImage decode_in_python(const Object& decode, Bytes bytes, bool has_alpha,
+                              const FieldKind& kind) {
   const WithGil gil;
   const py::object result = call(decode, py::make_tuple(to_bytes(bytes)));
   if (py::isinstance<py::str>(result)) throw DataError(result.cast<std::string>());
-  return {view_of(result, has_alpha, is_mask), hold(result)};
+  return {view_of(result, has_alpha, kind), hold(result)};
 }
 
 py::object load(const Field& field, uint64_t index, const ReadOptions& options) {
@@ -98,7 +99,7 @@ void bind_fields(py::module_& module) {
                        bool may_stay_coded, std::optional<double> max_pixels, bool as_pillow) {
              const auto in_python = [decode = hold(std::move(fallback)), has_alpha,
                                      mode](Bytes bytes) {
-               return decode_in_python(decode, bytes, has_alpha, mode == ColorMode::kClasses);
+               return decode_in_python(decode, bytes, has_alpha, kind_of(mode));
              };
              const auto limit = static_cast<int64_t>(
                  std::min<double>(max_pixels.value_or(kMaxNativePixels), kMaxNativePixels));

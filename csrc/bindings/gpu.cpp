@@ -58,7 +58,8 @@ void bind_gpu(py::module_& module) {
                const WithGil gil;
                const py::tuple result =
                    call(function, py::make_tuple(to_python(std::move(image)), key.value));
-               return ForeignImage{view_of(result[0], result[1].cast<bool>(), false), hold(result)};
+               return ForeignImage{view_of(result[0], result[1].cast<bool>(), kImageKind),
+                                   hold(result)};
              };
              return TailField(std::move(head), in_python, std::move(tail));
            }),

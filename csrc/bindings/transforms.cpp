@@ -117,7 +117,7 @@ void bind_containers(py::module_& module) {
 }
 
 py::array apply(const Pipeline& pipeline, const py::array& image, bool has_alpha, uint64_t key) {
-  const ImageView view = view_of(image, has_alpha, pipeline.masks != MaskHandling::kNone);
+  const ImageView view = view_of(image, has_alpha, kind_of(pipeline.masks));
   Array result;
   {
     const WithoutGil released;

@@ -148,12 +148,11 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
     std::rotate(hwc.begin(), hwc.begin() + 1, hwc.end());
   if (hwc.size() == 2) hwc.push_back(1);
   const auto is_unfit = [](uint64_t extent) { return extent == 0 || extent > INT_MAX / 8; };
-  const bool is_mask = mode_ == ColorMode::kClasses;
-  const bool has_type = is_mask ? spec.dtype < DType::kComplex64 : is_pixel_type(spec.dtype);
-  if (hwc.size() != 3 || std::any_of(hwc.begin(), hwc.end(), is_unfit) || !has_type ||
-      (is_mask && hwc[2] != 1)) {
-    throw DataError(std::string("expected ") + (is_mask ? "a mask" : "an image") + ", found " +
-                    info_of(spec.dtype).name + " of shape " + to_string(spec.shape));
+  const FieldKind kind = kind_of(mode_);
+  if (hwc.size() != 3 || std::any_of(hwc.begin(), hwc.end(), is_unfit) ||
+      !kind.accepts(spec.dtype, hwc[2])) {
+    throw DataError(std::string("expected ") + kind.noun + ", found " + info_of(spec.dtype).name +
+                    " of shape " + to_string(spec.shape));
   }
   if (is_transposed_) std::swap(hwc[0], hwc[1]);
   if (is_color(mode_) && (spec.dtype != DType::kUint8 || hwc[2] == 2 || hwc[2] > 4)) {

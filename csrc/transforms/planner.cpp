@@ -57,7 +57,8 @@ void round_as_pillow(Homography& m) {
 
 }  // namespace
 
-Planner::Planner(const ImageInfo& input, MaskHandling masks) : image_(input) {
+Planner::Planner(const ImageInfo& input, MaskHandling masks)
+    : field_(kind_of(masks)), image_(input) {
   check_size(input.size, input.size.width, input.size.height);
   if (masks != MaskHandling::kNone) {
     const bool widens = masks == MaskHandling::kWidened && !is_float(input.dtype);
@@ -110,8 +111,7 @@ Pass& Planner::reshape(Pass::Kind kind, int64_t width, int64_t height) {
 
 void Planner::resize(int64_t width, int64_t height, Interpolation interpolation) {
   if (width == size().width && height == size().height) return;
-  reshape(Pass::Kind::kResize, width, height).interpolation =
-      is_mask() ? Interpolation::kNearest : interpolation;
+  reshape(Pass::Kind::kResize, width, height).interpolation = allowed(interpolation);
 }
 
 void Planner::pad(const Margins& margins, const Border& border) {
@@ -137,7 +137,7 @@ void Planner::warp(const Homography& m, double width, double height, Interpolati
   checked_size("image to warp", (size().width + uint64_t{8}) * (size().height + 8), INT32_MAX);
   effects::Warp warp{{static_cast<int>(width), static_cast<int>(height)},
                      m,
-                     is_mask() ? Interpolation::kNearest : interpolation,
+                     allowed(interpolation),
                      fill_of(border)};
   if (warp.size == size() && m == Homography{1, 0, 0, 0, 1, 0, 0, 0}) return;
 
@@ -150,7 +150,7 @@ void Planner::warp(const Homography& m, double width, double height, Interpolati
 }
 
 void Planner::blur(Size kernel, double sigma) {
-  if (is_mask()) return;
+  if (!field_.takes_value_steps) return;
   // Beyond so many deviations, all the weights together are too light to show in the type.
   const double reach = sigma * (image_.dtype == DType::kUint8 ? 4 : 6);
   const auto radius = [&](int length) {
@@ -180,7 +180,7 @@ void Planner::look_up(const LevelTable& table) {
 }
 
 void Planner::recolor(Effect effect) {
-  if (is_mask()) return;
+  if (!field_.takes_value_steps) return;
   if (image_.dtype != DType::kUint8 || image_.channels > 4) {
     throw DataError("a colour step needs uint8 and at most 4 channels, but the image has " +
                     std::to_string(image_.channels) + " of " + info_of(image_.dtype).name);
@@ -191,7 +191,7 @@ void Planner::recolor(Effect effect) {
 }
 
 void Planner::add_noise(const effects::AddNoise& noise) {
-  if (is_mask()) return;
+  if (!field_.takes_value_steps) return;
   if (image_.dtype != DType::kUint8 && !is_float(image_.dtype)) {
     throw DataError(std::string("GaussianNoise needs uint8 or floats, but the image is ") +
                     info_of(image_.dtype).name + "; put ToTensor() before it");
@@ -200,14 +200,14 @@ void Planner::add_noise(const effects::AddNoise& noise) {
 }
 
 void Planner::erase(const Erasure& erasure) {
-  if (is_mask()) return;
+  if (!field_.takes_value_steps) return;
   check_channels(erasure.value, "RandomErasing's value");
   if (!last().effects.empty()) add_pass();
   last().erasures.push_back(erasure);
 }
 
 void Planner::to_float() {
-  if (is_mask() || is_float(image_.dtype)) return;
+  if (!field_.takes_value_steps || is_float(image_.dtype)) return;
   Pass& pass = open_pass();
   image_.dtype = DType::kFloat32;
   image_.has_alpha = false;  // As in torchvision, a tensor's channels are all alike.
@@ -216,7 +216,7 @@ void Planner::to_float() {
 }
 
 void Planner::normalize(const Normalization& normalization) {
-  if (is_mask()) return;
+  if (!field_.takes_value_steps) return;
   check_channels(normalization.mean, "Normalize's mean");
   check_channels(normalization.deviation, "Normalize's std");
   to_float();
@@ -240,7 +240,7 @@ void Planner::check_channels(const PerChannel& values, const char* what) const {
 }
 
 Plan Planner::finish(DType float_type, Layout layout, uint64_t max_bytes) && {
-  plan_.layout = is_mask() ? Layout::kInterleaved : layout;
+  plan_.layout = plan_.mask_type ? Layout::kInterleaved : layout;
   const DType type = is_float(image_.dtype) ? float_type : image_.dtype;
   if (!last().effects.empty() && (plan_.layout != Layout::kPlanar || type != image_.dtype))
     add_pass();

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "base/field_kind.h"
 #include "transforms/plan.h"
 
 namespace turboloader {
@@ -14,6 +15,10 @@ struct Margins {
 };
 
 enum class MaskHandling : uint8_t { kNone, kAsStored, kWidened };  // The last makes integers int64.
+
+constexpr FieldKind kind_of(MaskHandling masks) {
+  return masks == MaskHandling::kNone ? kImageKind : kMaskKind;
+}
 
 // Takes operations in the user's order and fuses them into as few passes as give the same bits.
 // An operation that cannot apply to the image throws DataError.
@@ -48,7 +53,9 @@ class Planner {
   Plan finish(DType float_type, Layout layout, uint64_t max_bytes) &&;
 
  private:
-  bool is_mask() const { return plan_.mask_type.has_value(); }
+  Interpolation allowed(Interpolation asked) const {
+    return field_.interpolates ? asked : Interpolation::kNearest;
+  }
   Pass& last() { return plan_.passes.back(); }
   void add_pass();
   Pass& open_pass();
@@ -57,6 +64,7 @@ class Planner {
   PerChannel fill_of(const Border& border) const;
   void check_channels(const PerChannel& values, const char* what) const;
 
+  FieldKind field_;
   Plan plan_;
   ImageInfo image_;
   bool converted_ = false;  // The last pass has changed the values, and not only moved them.

@@ -29,7 +29,7 @@ struct ByteCodec {
                   (detail.empty() ? "" : " (" + detail + ")"));
 }
 
-extern const ByteCodec kZlibCodec, kGzipCodec, kZstdCodec, kLz4Codec, kHdf5Lz4Codec, kBloscCodec;
-extern const ByteCodec kLzfCodec, kShuffleCodec, kFletcher32Codec, kCrc32cCodec;
+// Zarr's shard index uses this one directly. The others are declared beside the table in chain.cpp.
+extern const ByteCodec kCrc32cCodec;
 
 }  // namespace turboloader

@@ -5,6 +5,9 @@
 
 namespace turboloader {
 
+extern const ByteCodec kZlibCodec, kGzipCodec, kZstdCodec, kLz4Codec, kHdf5Lz4Codec, kBloscCodec;
+extern const ByteCodec kLzfCodec, kShuffleCodec, kFletcher32Codec;
+
 const std::vector<const ByteCodec*>& byte_codecs() {
   static const auto& codecs = *new std::vector<const ByteCodec*>{
       &kZlibCodec,  &kGzipCodec,    &kLzfCodec, &kShuffleCodec, &kFletcher32Codec, &kCrc32cCodec,

@@ -160,17 +160,17 @@ std::string blosc_version() { return std::string("c-blosc ") + blosc_get_version
 
 }  // namespace
 
-const ByteCodec kZlibCodec{"zlib", decode_zlib, deflate_version};
-const ByteCodec kGzipCodec{"gzip", decode_gzip, deflate_version};
+extern const ByteCodec kZlibCodec{"zlib", decode_zlib, deflate_version};
+extern const ByteCodec kGzipCodec{"gzip", decode_gzip, deflate_version};
 #ifdef TURBOLOADER_ZSTD
-const ByteCodec kZstdCodec{"zstd", decode_zstd, zstd_version};
+extern const ByteCodec kZstdCodec{"zstd", decode_zstd, zstd_version};
 #endif
 #ifdef TURBOLOADER_LZ4
-const ByteCodec kLz4Codec{"lz4", decode_lz4, lz4_version};
-const ByteCodec kHdf5Lz4Codec{"hdf5-lz4", decode_hdf5_lz4, lz4_version};
+extern const ByteCodec kLz4Codec{"lz4", decode_lz4, lz4_version};
+extern const ByteCodec kHdf5Lz4Codec{"hdf5-lz4", decode_hdf5_lz4, lz4_version};
 #endif
 #ifdef TURBOLOADER_BLOSC
-const ByteCodec kBloscCodec{"blosc", decode_blosc, blosc_version};
+extern const ByteCodec kBloscCodec{"blosc", decode_blosc, blosc_version};
 #endif
 
 }  // namespace turboloader

@@ -106,9 +106,9 @@ Bytes decode_crc32c(Bytes in, MutableBytes /*room*/, size_t /*item_bytes*/) {
 
 }  // namespace
 
-const ByteCodec kLzfCodec{"lzf", decode_lzf, nullptr};
-const ByteCodec kShuffleCodec{"shuffle", decode_shuffle, nullptr};
-const ByteCodec kFletcher32Codec{"fletcher32", decode_fletcher32, nullptr};
-const ByteCodec kCrc32cCodec{"crc32c", decode_crc32c, nullptr};
+extern const ByteCodec kLzfCodec{"lzf", decode_lzf, nullptr};
+extern const ByteCodec kShuffleCodec{"shuffle", decode_shuffle, nullptr};
+extern const ByteCodec kFletcher32Codec{"fletcher32", decode_fletcher32, nullptr};
+extern const ByteCodec kCrc32cCodec{"crc32c", decode_crc32c, nullptr};
 
 }  // namespace turboloader

@@ -7,6 +7,7 @@
 #include "base/bytes.h"
 #include "base/content_cache.h"
 #include "base/error.h"
+#include "base/field_kind.h"
 #include "base/image.h"
 #include "codecs/image/jpeg_coded.h"
 
@@ -18,6 +19,10 @@ enum class ColorMode : uint8_t { kOther = 0, kGrey = 1, kRgb = 3, kRgba = 4, kCl
 
 constexpr bool is_color(ColorMode mode) {
   return mode != ColorMode::kOther && mode != ColorMode::kClasses;
+}
+
+constexpr FieldKind kind_of(ColorMode mode) {
+  return mode == ColorMode::kClasses ? kMaskKind : kImageKind;
 }
 
 // A native decoder gives up: the file is damaged or uses a rare feature. Pillow then has the last
@@ -79,8 +84,8 @@ struct ImageCodec {
   std::unique_ptr<ImageDecoder> (*open)(Bytes bytes);
 };
 
+// These two are in every build, and are also used directly.
 extern const ImageCodec kJpegCodec;
 extern const ImageCodec kPngCodec;
-extern const ImageCodec kWebpCodec;
 
 }  // namespace turboloader

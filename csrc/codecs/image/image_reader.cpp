@@ -11,6 +11,8 @@
 
 namespace turboloader {
 
+extern const ImageCodec kWebpCodec;
+
 const std::vector<const ImageCodec*>& image_codecs() {
   // Never destroyed: a worker that was left behind at exit may still be reading it.
   static const auto& codecs = *new std::vector<const ImageCodec*>{
@@ -59,10 +61,10 @@ Picture ImageReader::read(Bytes bytes, const ImageOptions& options, const Choose
 
 Picture ImageReader::read_natively(const ImageOptions& options, const ChooseRegion& choose) {
   const Size stored = decoder_->size();
-  const bool is_mask = options.mode == ColorMode::kClasses;
-  ImageInfo image{stored, is_mask ? 1 : static_cast<int>(options.mode),
-                  is_mask ? decoder_->class_type() : DType::kUint8,
-                  options.mode == ColorMode::kRgba};
+  ImageInfo image = is_color(options.mode)
+                        ? ImageInfo{stored, static_cast<int>(options.mode), DType::kUint8,
+                                    options.mode == ColorMode::kRgba}
+                        : ImageInfo{stored, 1, decoder_->class_type()};
   check_image_bytes(stored.width, stored.height, static_cast<int64_t>(image.pixel_bytes()),
                     options.max_bytes);
   if (int64_t{stored.width} * stored.height > options.max_pixels) {
@@ -85,7 +87,7 @@ Picture ImageReader::read_natively(const ImageOptions& options, const ChooseRegi
   const Size reduced{divide_up(stored.width, by), divide_up(stored.height, by)};
   const ImageView pixels =
       decoder_->decode({orientation.stored(region, reduced), by}, options.mode, tools_);
-  if (is_mask) return pixels;
+  if (!is_color(options.mode)) return pixels;
   return orientation.apply(convert_color(pixels, options.mode, converted_), oriented_);
 }
 

@@ -48,7 +48,7 @@ class WebpDecoder : public ImageDecoder {
 
 }  // namespace
 
-constexpr ImageCodec kWebpCodec{
+extern const ImageCodec kWebpCodec{
     "webp",
     [] {
       const int number = WebPGetDecoderVersion();

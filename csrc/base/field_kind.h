@@ -1,0 +1,36 @@
+// How each kind of field goes through a transform. All kinds take the same crops, flips, resizes
+// and warps from the same random draws, which is what keeps a mask lined up with its image.
+#pragma once
+
+#include <cstdint>
+
+#include "base/image.h"
+
+namespace turboloader {
+
+struct FieldKind {
+  const char* noun;  // Error messages call a sample this.
+  // Whether a resize or a warp may blend neighbouring pixels. If not, it takes the nearest one.
+  bool interpolates;
+  // Whether it takes the steps that change values: colour, blur, noise, erasing and normalising.
+  bool takes_value_steps;
+  // Whether its pixels can have this type and this many channels.
+  bool (*accepts)(DType type, uint64_t channels);
+};
+
+inline constexpr FieldKind kImageKind{
+    "an image",
+    /*interpolates=*/true,
+    /*takes_value_steps=*/true,
+    [](DType type, uint64_t /*channels*/) { return is_pixel_type(type); },
+};
+
+// A mask holds class numbers, and a blend of two class numbers would be a third class.
+inline constexpr FieldKind kMaskKind{
+    "a mask",
+    /*interpolates=*/false,
+    /*takes_value_steps=*/false,
+    [](DType type, uint64_t channels) { return type < DType::kComplex64 && channels == 1; },
+};
+
+}  // namespace turboloader
