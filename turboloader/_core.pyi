@@ -219,18 +219,18 @@ class Selection:
     def __init__(self, first: int, count: int) -> None: ...
 
 class Selected(ColumnReader):
-    def __init__(self, values: ColumnReader, selection: Selection) -> None: ...
+    def __init__(self, reader: ColumnReader, selection: Selection) -> None: ...
 
 class Chained(ColumnReader):
     def __init__(self, parts: Sequence[ColumnReader]) -> None: ...
 
 class Converted(ColumnReader):
     def __init__(
-        self, values: ColumnReader, dtype: str | None, big_endian: bool, shape: Sequence[int] | None
+        self, reader: ColumnReader, dtype: str | None, big_endian: bool, shape: Sequence[int] | None
     ) -> None: ...
 
 class CodePoints(ColumnReader):
-    def __init__(self, values: ColumnReader, big_endian: bool) -> None: ...
+    def __init__(self, reader: ColumnReader, big_endian: bool) -> None: ...
 
 class Indices(ColumnReader):
     def __init__(self, size: int) -> None: ...
@@ -364,7 +364,7 @@ def parse_feature(message: bytes, kind: FeatureKind, is_sequence: bool) -> Any: 
 def read_features(summary: bytes) -> tuple[int, list[tuple[bytes, bool, int, int, int, int]]]: ...
 
 class SerializedTensors(ColumnReader):
-    def __init__(self, values: ColumnReader) -> None: ...
+    def __init__(self, reader: ColumnReader) -> None: ...
 
 class Payloads(ColumnReader):
     def __init__(self, records: Records, check_crc: bool) -> None: ...
@@ -431,7 +431,7 @@ class DiskCache:
     has_room: bool
     kept: int
     def __init__(
-        self, catalog: CacheIndex, max_bytes: int, since_ns: int, of_copies: bool = False
+        self, cache_index: CacheIndex, max_bytes: int, since_ns: int, of_copies: bool = False
     ) -> None: ...
 
 class CacheBudget:
@@ -441,14 +441,14 @@ class SampleCache:
     def __init__(self, budget: CacheBudget, samples: int) -> None: ...
 
 class PlainField(Field):
-    def __init__(self, values: ColumnReader, cache: SampleCache | None = None) -> None: ...
+    def __init__(self, reader: ColumnReader, cache: SampleCache | None = None) -> None: ...
 
 class NextViewField(Field): ...
 
 class ArrayImageField(Field):
     def __init__(
         self,
-        values: ColumnReader,
+        reader: ColumnReader,
         layout: Layout,
         mode: ColorMode,
         pipelines: Sequence[Pipeline],
@@ -459,13 +459,13 @@ class ArrayImageField(Field):
 class ImageField(Field):
     def __init__(
         self,
-        values: ColumnReader,
+        reader: ColumnReader,
         pipelines: Sequence[Pipeline],
         mode: ColorMode,
         max_bytes: int,
         fallback: Callable[[bytes], NDArray[Any] | str],
         cache: SampleCache | None,
-        notes: DiskCache | None = None,
+        jpeg_indexes: DiskCache | None = None,
         has_alpha: bool = False,
         exif: bool = False,
         draft: bool = False,
@@ -485,8 +485,8 @@ class TailField(Field):
 class GpuJob:
     form: tuple[str, tuple[int, ...]]
     misfit: tuple[int, tuple[str, tuple[int, ...]]] | None
-    # Each has a slab, its bytes of scratch, and launches: file, kernel, blocks, threads and list.
-    waves: list[tuple[NDArray[np.uint8], int, list[tuple[str, str, int, int, int]]]]
+    # Each is (staging buffer, scratch bytes, launches of (file, kernel, blocks, threads, list)).
+    uploads: list[tuple[NDArray[np.uint8], int, list[tuple[str, str, int, int, int]]]]
 
 class OnError(enum.Enum):  # Also "raise", which is no identifier.
     skip = ...
@@ -504,7 +504,7 @@ class Output:
     def __init__(
         self,
         field: Field,
-        stream: int,
+        rng_id: int,
         pool: BufferPool | None,
         callback: Callable[[NDArray[Any], int], Any] | None,
         pad: NDArray[Any] | None,
@@ -512,7 +512,7 @@ class Output:
         is_on_gpu: bool = False,
     ) -> None: ...
 
-class Call:
+class MergedRequest:
     path: bytes
     kind: str
     range: tuple[int, int, tuple[int, int]]  # Its start, its end, and the version that it is of.
@@ -522,11 +522,13 @@ class Call:
     def fail(self, why: bytes, code: int) -> None: ...
 
 def set_stores(
-    find: Callable[[str], tuple[Callable[[list[Call]], None], DiskCache | None, int, int]],
+    find: Callable[[str], tuple[Callable[[list[MergedRequest]], None], DiskCache | None, int, int]],
 ) -> None: ...
 
 class ReadAhead:
-    def __init__(self, columns: Sequence[Output], reading: ReadOptions, max_bytes: int) -> None: ...
+    def __init__(
+        self, outputs: Sequence[Output], read_options: ReadOptions, max_bytes: int
+    ) -> None: ...
     def submit(self, batch: int, indices: NDArray[np.int64]) -> None: ...
     def release_before(self, batch: int) -> None: ...
     def stop(self) -> None: ...
@@ -553,11 +555,11 @@ class BatchResult:
 class Engine:
     def __init__(
         self,
-        columns: Sequence[Output],
+        outputs: Sequence[Output],
         dataset_size: int,
         key: int,
         on_error: OnError,
-        reading: ReadOptions,
+        read_options: ReadOptions,
         workers: int,
         depth: int,
     ) -> None: ...

@@ -20,7 +20,7 @@ class ContentCache {
   virtual ~ContentCache() = default;
 
   // With all that it takes to keep them, notes are at most 3% of what they are about.
-  static size_t longest_note(size_t length) {
+  static size_t longest_entry(size_t length) {
     constexpr size_t kOverhead = 64;
     const size_t share = length / 35;
     return share > kOverhead ? share - kOverhead : 0;
@@ -30,7 +30,7 @@ class ContentCache {
   // Whether `find` is likely to succeed. It may cost less.
   virtual bool holds(const Fingerprint& subject) { return find(subject).has_value(); }
   virtual bool has_room() const = 0;
-  virtual void keep(const Fingerprint& subject, Bytes note) = 0;
+  virtual void keep(const Fingerprint& subject, Bytes entry) = 0;
 };
 
 }  // namespace turboloader

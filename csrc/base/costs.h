@@ -46,7 +46,7 @@ struct Meter {
   }
 
   // A sample counts as cached only if all its fields were.
-  void note_cache(bool is_hit) {
+  void count_cache_lookup(bool is_hit) {
     missed_cache |= !is_hit;
     marks.set(kCached, !missed_cache);
   }

@@ -26,8 +26,8 @@ class FileChanged : public std::runtime_error {
 };
 
 // Runs `action`. If that finds bad data, the cause gets `place()` before it.
-template <class Place, class Action>
-decltype(auto) at_place(const Place& place, const Action& action) {
+template <class Describe, class Action>
+decltype(auto) at_place(const Describe& place, const Action& action) {
   try {
     return action();
   } catch (const DataError& error) {

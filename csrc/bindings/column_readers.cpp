@@ -17,11 +17,11 @@ class FallbackReader : public ColumnReader {
 
   uint64_t size() const override { return size_; }
 
-  ArrayView view(uint64_t index, ReadContext& reading) const override {
-    reading.marks.set(kFallback);
+  ArrayView view(uint64_t index, ReadContext& context) const override {
+    context.marks.set(kFallback);
     const WithGil gil;
     const py::object value = call(read_, py::make_tuple(index));
-    reading.foreign = hold(value);
+    context.foreign = hold(value);
     return view_of_value(value);
   }
 
@@ -61,19 +61,19 @@ void bind_adapters(py::module_& module) {
       .def(py::init([](uint64_t first, uint64_t count) { return Selection{{}, first, count}; }),
            "first"_a, "count"_a);
   py::classh<Selected, ColumnReader>(module, "Selected")
-      .def(py::init<ColumnReaderPtr, std::shared_ptr<const Selection>>(), "values"_a,
+      .def(py::init<ColumnReaderPtr, std::shared_ptr<const Selection>>(), "reader"_a,
            "selection"_a);
   py::classh<Chained, ColumnReader>(module, "Chained")
       .def(py::init<std::vector<ColumnReaderPtr>>(), "parts"_a);
   py::classh<Converted, ColumnReader>(module, "Converted")
-      .def(py::init([](ColumnReaderPtr values, const std::optional<std::string>& dtype,
+      .def(py::init([](ColumnReaderPtr reader, const std::optional<std::string>& dtype,
                        bool big_endian, std::optional<std::vector<int64_t>> shape) {
              const auto type = dtype ? std::optional(dtype_named(*dtype)) : std::nullopt;
-             return Converted(std::move(values), {type, big_endian, std::move(shape)});
+             return Converted(std::move(reader), {type, big_endian, std::move(shape)});
            }),
-           "values"_a, "dtype"_a, "big_endian"_a, "shape"_a);
+           "reader"_a, "dtype"_a, "big_endian"_a, "shape"_a);
   py::classh<CodePoints, ColumnReader>(module, "CodePoints")
-      .def(py::init<ColumnReaderPtr, bool>(), "values"_a, "big_endian"_a);
+      .def(py::init<ColumnReaderPtr, bool>(), "reader"_a, "big_endian"_a);
   py::classh<Indices, ColumnReader>(module, "Indices").def(py::init<uint64_t>(), "size"_a);
   py::classh<FallbackReader, ColumnReader>(module, "FallbackReader")
       .def(py::init<uint64_t, py::object>(), "size"_a, "read"_a);
@@ -81,7 +81,7 @@ void bind_adapters(py::module_& module) {
 
 }  // namespace
 
-void bind_values(py::module_& module) {
+void bind_column_readers(py::module_& module) {
   py::classh<ColumnReader>(module, "ColumnReader").def("__len__", &ColumnReader::size);
   bind_file_list(module);
   bind_adapters(module);

@@ -22,14 +22,16 @@ struct StopWithoutGil {
 };
 using EngineHolder = std::unique_ptr<Engine, StopWithoutGil>;
 
-OutputSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
+OutputSpec make_output(std::shared_ptr<Field> field, uint64_t rng_id,
                        std::shared_ptr<BufferPool> pool, py::object callback, const py::object& pad,
                        bool is_aligned, bool is_on_gpu) {
-  OutputSpec spec{std::move(field), stream,     std::move(pool), nullptr,
+  OutputSpec spec{std::move(field), rng_id,     std::move(pool), nullptr,
                   std::nullopt,     is_aligned, nullptr};
   if (is_on_gpu) {
-    spec.slabs = std::make_shared<gpu::StagingBuffers>();
-    spec.slabs->acquire = [pool = spec.pool](size_t bytes) { return pool->acquire(bytes, true); };
+    spec.staging_buffers = std::make_shared<gpu::StagingBuffers>();
+    spec.staging_buffers->acquire = [pool = spec.pool](size_t bytes) {
+      return pool->acquire(bytes, true);
+    };
   }
   if (!pad.is_none()) {
     const ArrayView number = view_of_value(pad);
@@ -44,9 +46,9 @@ OutputSpec make_column(std::shared_ptr<Field> field, uint64_t stream,
   return spec;
 }
 
-py::object column_to_python(const OutputValues& values) {
+py::object output_to_python(const OutputValues& values) {
   if (const auto* stacked = std::get_if<Array>(&values)) return to_numpy(*stacked);
-  if (const auto* job = std::get_if<gpu::Job>(&values)) return py::cast(*job);
+  if (const auto* batch = std::get_if<gpu::BatchUploads>(&values)) return py::cast(*batch);
   py::list cells;
   for (const Cell& cell : std::get<std::vector<Cell>>(values)) {
     if (const auto* array = std::get_if<Array>(&cell)) {
@@ -61,7 +63,7 @@ py::object column_to_python(const OutputValues& values) {
 void bind_result(py::module_& module) {
   py::class_<Fault>(module, "Fault")
       .def_readonly("index", &Fault::index)
-      .def_readonly("column", &Fault::column)
+      .def_readonly("column", &Fault::output)
       .def_property_readonly("cause", [](const Fault& fault) { return readable(fault.cause); });
 
   py::class_<Costs>(module, "Costs")
@@ -98,11 +100,11 @@ void bind_result(py::module_& module) {
              if (result.exception) std::rethrow_exception(std::exchange(result.exception, nullptr));
            })
       .def("take_columns", [](BatchResult& result) {
-        py::list columns;
-        for (const OutputValues& values : std::exchange(result.columns, {})) {
-          columns.append(column_to_python(values));
+        py::list outputs;
+        for (const OutputValues& values : std::exchange(result.outputs, {})) {
+          outputs.append(output_to_python(values));
         }
-        return columns;
+        return outputs;
       });
 }
 
@@ -128,17 +130,18 @@ void bind_engine(py::module_& module) {
       .def(py::init([](size_t max_idle) { return std::make_shared<BufferPool>(max_idle); }),
            "max_idle"_a);
   py::class_<OutputSpec>(module, "Output")
-      .def(py::init(&make_column), "field"_a, "stream"_a, "pool"_a, "callback"_a, "pad"_a,
+      .def(py::init(&make_output), "field"_a, "rng_id"_a, "pool"_a, "callback"_a, "pad"_a,
            "is_aligned"_a = false, "is_on_gpu"_a = false);
 
   py::class_<Engine, EngineHolder>(module, "Engine")
-      .def(
-          py::init([](std::vector<OutputSpec> columns, uint64_t dataset_size, uint64_t key,
-                      OnError on_error, ReadOptions reading, size_t workers, size_t depth) {
-            BatchPlan recipe{std::move(columns), dataset_size, {key}, on_error, std::move(reading)};
-            return EngineHolder(new Engine(std::move(recipe), workers, depth));
-          }),
-          "columns"_a, "dataset_size"_a, "key"_a, "on_error"_a, "reading"_a, "workers"_a, "depth"_a)
+      .def(py::init([](std::vector<OutputSpec> outputs, uint64_t dataset_size, uint64_t key,
+                       OnError on_error, ReadOptions read_options, size_t workers, size_t depth) {
+             BatchPlan plan{
+                 std::move(outputs), dataset_size, {key}, on_error, std::move(read_options)};
+             return EngineHolder(new Engine(std::move(plan), workers, depth));
+           }),
+           "outputs"_a, "dataset_size"_a, "key"_a, "on_error"_a, "read_options"_a, "workers"_a,
+           "depth"_a)
       .def(
           "submit",
           [](Engine& engine, const IndexArray& indices, const IndexArray& positions) {

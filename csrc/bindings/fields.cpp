@@ -70,14 +70,14 @@ void bind_fields(py::module_& module) {
   module.attr("key_row_bytes") = sizeof(KeyRow);
   py::classh<CacheIndex>(module, "CacheIndex").def(py::init<std::string>(), "folder"_a);
   py::classh<DiskCache>(module, "DiskCache")
-      .def(py::init([](std::shared_ptr<CacheIndex> catalog, uint64_t max_bytes, int64_t since_ns,
-                       bool of_copies) {
+      .def(py::init([](std::shared_ptr<CacheIndex> cache_index, uint64_t max_bytes,
+                       int64_t since_ns, bool of_copies) {
              return std::make_shared<DiskCache>(
-                 std::move(catalog), max_bytes,
+                 std::move(cache_index), max_bytes,
                  CacheIndex::Time(std::chrono::nanoseconds(since_ns)),
-                 of_copies ? DiskCache::Content::kCopies : DiskCache::Content::kNotes);
+                 of_copies ? DiskCache::Content::kCopies : DiskCache::Content::kIndexes);
            }),
-           "catalog"_a, "max_bytes"_a, "since_ns"_a, "of_copies"_a = false)
+           "cache_index"_a, "max_bytes"_a, "since_ns"_a, "of_copies"_a = false)
       .def_property_readonly("has_room", &DiskCache::has_room)
       .def_property_readonly("kept", &DiskCache::kept);
   py::classh<CacheBudget>(module, "CacheBudget").def(py::init<uint64_t>(), "bytes"_a);
@@ -87,29 +87,30 @@ void bind_fields(py::module_& module) {
   using Cache = std::shared_ptr<SampleCache>;
   py::classh<Field>(module, "Field").def("load", load, "index"_a, "options"_a);
   py::classh<PlainField, Field>(module, "PlainField")
-      .def(py::init<ColumnReaderPtr, Cache>(), "values"_a, "cache"_a = nullptr);
+      .def(py::init<ColumnReaderPtr, Cache>(), "reader"_a, "cache"_a = nullptr);
   py::classh<NextViewField, Field>(module, "NextViewField").def(py::init());
   py::classh<ArrayImageField, Field>(module, "ArrayImageField")
-      .def(py::init<ColumnReaderPtr, Layout, ColorMode, Pipelines, Cache, bool>(), "values"_a,
+      .def(py::init<ColumnReaderPtr, Layout, ColorMode, Pipelines, Cache, bool>(), "reader"_a,
            "layout"_a, "mode"_a, "pipelines"_a, "cache"_a, "is_transposed"_a);
   py::classh<ImageField, Field>(module, "ImageField")
-      .def(py::init([](ColumnReaderPtr values, Pipelines pipelines, ColorMode mode,
+      .def(py::init([](ColumnReaderPtr reader, Pipelines pipelines, ColorMode mode,
                        uint64_t max_bytes, py::object fallback, Cache cache,
-                       std::shared_ptr<DiskCache> notes, bool has_alpha, bool exif, bool draft,
-                       bool may_stay_coded, std::optional<double> max_pixels, bool as_pillow) {
+                       std::shared_ptr<DiskCache> jpeg_indexes, bool has_alpha, bool exif,
+                       bool draft, bool may_stay_coded, std::optional<double> max_pixels,
+                       bool as_pillow) {
              const auto in_python = [decode = hold(std::move(fallback)), has_alpha,
                                      mode](Bytes bytes) {
                return decode_in_python(decode, bytes, has_alpha, kind_of(mode));
              };
              const auto limit = static_cast<int64_t>(
                  std::min<double>(max_pixels.value_or(kMaxNativePixels), kMaxNativePixels));
-             return ImageField(
-                 std::move(values),
-                 {mode, exif, draft, max_bytes, in_python, std::move(notes), limit, as_pillow},
-                 std::move(pipelines), std::move(cache), may_stay_coded);
+             return ImageField(std::move(reader),
+                               {mode, exif, draft, max_bytes, in_python, std::move(jpeg_indexes),
+                                limit, as_pillow},
+                               std::move(pipelines), std::move(cache), may_stay_coded);
            }),
-           "values"_a, "pipelines"_a, "mode"_a, "max_bytes"_a, "fallback"_a, "cache"_a,
-           "notes"_a = nullptr, "has_alpha"_a = false, "exif"_a = false, "draft"_a = false,
+           "reader"_a, "pipelines"_a, "mode"_a, "max_bytes"_a, "fallback"_a, "cache"_a,
+           "jpeg_indexes"_a = nullptr, "has_alpha"_a = false, "exif"_a = false, "draft"_a = false,
            "may_stay_coded"_a = false, "max_pixels"_a = py::none(), "as_pillow"_a = false);
 }
 

@@ -33,13 +33,13 @@ py::tuple form_of(const ArraySpec& spec) {
 }
 
 // Of its slab, the bytes of its scratch memory, and its launches.
-py::tuple describe(const gpu::Upload& wave) {
+py::tuple describe(const gpu::Upload& upload) {
   py::list launches;
-  for (const auto& [kernel, blocks, list] : wave.launches) {
+  for (const auto& [kernel, blocks, list] : upload.launches) {
     launches.append(py::make_tuple(kernel->file, kernel->name, blocks, kernel->threads, list));
   }
-  return py::make_tuple(to_numpy({{DType::kUint8, {wave.bytes}}, wave.slab}), wave.scratch_bytes,
-                        launches);
+  return py::make_tuple(to_numpy({{DType::kUint8, {upload.bytes}}, upload.staging}),
+                        upload.scratch_bytes, launches);
 }
 
 }  // namespace
@@ -65,18 +65,19 @@ void bind_gpu(py::module_& module) {
            }),
            "head"_a, "between"_a, "tail"_a);
 
-  py::class_<gpu::Job>(module, "GpuJob")
-      .def_property_readonly("form", [](const gpu::Job& job) { return form_of(job.spec); })
+  py::class_<gpu::BatchUploads>(module, "GpuJob")
+      .def_property_readonly("form",
+                             [](const gpu::BatchUploads& batch) { return form_of(batch.spec); })
       .def_property_readonly("misfit",
-                             [](const gpu::Job& job) -> py::object {
-                               if (!job.misfit) return py::none();
-                               return py::make_tuple(job.misfit->first,
-                                                     form_of(job.misfit->second));
+                             [](const gpu::BatchUploads& batch) -> py::object {
+                               if (!batch.misfit) return py::none();
+                               return py::make_tuple(batch.misfit->first,
+                                                     form_of(batch.misfit->second));
                              })
-      .def_property_readonly("waves", [](const gpu::Job& job) {
-        py::list waves;
-        for (const gpu::Upload& wave : job.waves) waves.append(describe(wave));
-        return waves;
+      .def_property_readonly("uploads", [](const gpu::BatchUploads& batch) {
+        py::list uploads;
+        for (const gpu::Upload& upload : batch.uploads) uploads.append(describe(upload));
+        return uploads;
       });
 }
 

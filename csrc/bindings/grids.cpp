@@ -78,7 +78,7 @@ void bind_stores(py::module_& module) {
   py::classh<TableGrid, Grid>(module, "TableGrid")
       .def(py::init(
                [](GridLayout layout, const Codecs& codecs, FileRef file, const IndexArray& rows) {
-                 TableGrid::Table table(rows.nbytes() / sizeof(TableGrid::Entry));
+                 TableGrid::ChunkTable table(rows.nbytes() / sizeof(TableGrid::Entry));
                  copy_bytes(rows.data(), table.size() * sizeof(TableGrid::Entry), table.data());
                  return TableGrid(std::move(layout), chain_of(codecs), std::move(file),
                                   std::move(table));

@@ -123,7 +123,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_random(module);
   bind_facts(module);
   bind_transforms(module);
-  bind_values(module);
+  bind_column_readers(module);
   bind_grids(module);
   bind_records(module);
   bind_fields(module);

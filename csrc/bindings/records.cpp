@@ -122,7 +122,7 @@ void bind_tfrecord(py::module_& module) {
       },
       "summary"_a);
   py::classh<SerializedTensors, ColumnReader>(module, "SerializedTensors")
-      .def(py::init<ColumnReaderPtr>(), "values"_a);
+      .def(py::init<ColumnReaderPtr>(), "reader"_a);
   py::classh<Payloads, ColumnReader>(module, "Payloads")
       .def(py::init<RecordsPtr, bool>(), "records"_a, "check_crc"_a);
   py::classh<FeatureReader, ColumnReader>(module, "FeatureReader")

@@ -60,7 +60,7 @@ std::string CacheIndex::path(uint64_t segment, const char* suffix) const {
 
 // The system's own stamp lags the clock by a tick, so it serves only for someone else's file.
 void CacheIndex::mark_used(uint64_t segment) const {
-  const std::string path = notes_path(segment);
+  const std::string path = entries_path(segment);
   const int64_t count = std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
   const timespec time{static_cast<time_t>(count / 1'000'000'000),
                       static_cast<long>(count % 1'000'000'000)};
@@ -147,7 +147,7 @@ void CacheIndex::refresh() {
   refreshed_ = Clock::now();
 }
 
-std::optional<CacheIndex::Place> CacheIndex::find(uint64_t key, Time since) {
+std::optional<CacheIndex::EntryLocation> CacheIndex::find(uint64_t key, Time since) {
   const std::scoped_lock lock(mutex_);
   const Time now = Clock::now();
   const bool is_missing = slot_of(key).key_low == 0;
@@ -163,7 +163,7 @@ std::optional<CacheIndex::Place> CacheIndex::find(uint64_t key, Time since) {
     mark_used(segment.number);
     segment.marked = now;
   }
-  return Place{segment.number, slot.offset};
+  return EntryLocation{segment.number, slot.offset};
 }
 
 std::optional<uint64_t> CacheIndex::newest_segment() {
@@ -180,16 +180,16 @@ std::optional<uint64_t> CacheIndex::next_segment(std::optional<uint64_t> full, u
 
   std::vector<std::tuple<Time, uint64_t, uint64_t>> by_use;
   for (const Segment& segment : segments_) {
-    const Usage notes = usage_of(notes_path(segment.number));
-    by_use.emplace_back(notes.used, segment.number,
-                        notes.bytes + usage_of(keys_path(segment.number)).bytes);
+    const Usage entries = usage_of(entries_path(segment.number));
+    by_use.emplace_back(entries.used, segment.number,
+                        entries.bytes + usage_of(keys_path(segment.number)).bytes);
     bytes += std::get<2>(by_use.back());
   }
   std::sort(by_use.begin(), by_use.end());
   for (const auto& [used, number, size] : by_use) {
     if (bytes <= limit || used >= since) break;
     ::unlink(keys_path(number).c_str());
-    if (::unlink(notes_path(number).c_str()) == 0 || errno == ENOENT) bytes -= size;
+    if (::unlink(entries_path(number).c_str()) == 0 || errno == ENOENT) bytes -= size;
   }
   if (bytes > limit) return std::nullopt;
 
@@ -199,7 +199,7 @@ std::optional<uint64_t> CacheIndex::next_segment(std::optional<uint64_t> full, u
   const uint64_t number = segments_.empty() ? ticks : segments_.back().number + 1;
   std::error_code ignored;
   std::filesystem::create_directories(folder_, ignored);
-  if (!create(notes_path(number)) || !create(keys_path(number))) return std::nullopt;
+  if (!create(entries_path(number)) || !create(keys_path(number))) return std::nullopt;
   mark_used(number);
   refresh();
   return number;

@@ -32,18 +32,18 @@ class CacheIndex {
  public:
   using Time = std::chrono::system_clock::time_point;
 
-  struct Place {
+  struct EntryLocation {
     uint64_t segment;
     uint32_t offset;
   };
 
   explicit CacheIndex(std::string folder) : folder_(std::move(folder)) {}
 
-  std::string notes_path(uint64_t segment) const { return path(segment, ".notes"); }
+  std::string entries_path(uint64_t segment) const { return path(segment, ".notes"); }
   std::string keys_path(uint64_t segment) const { return path(segment, ".keys"); }
 
   // Also marks the segment as having been used `since` then.
-  std::optional<Place> find(uint64_t key, Time since);
+  std::optional<EntryLocation> find(uint64_t key, Time since);
 
   void mark_used(uint64_t segment) const;
 

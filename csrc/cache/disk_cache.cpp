@@ -16,7 +16,7 @@ namespace {
 // A record is this, and then the note.
 struct Header {
   uint32_t checksum;  // Of all that follows.
-  uint32_t note_bytes;
+  uint32_t entry_bytes;
   Fingerprint subject;
 };
 
@@ -38,22 +38,22 @@ bool write_whole(const Descriptor& file, const void* data, size_t count) {
 size_t DiskCache::longest(const Fingerprint& subject) const {
   constexpr uint64_t kLongestCopy = uint64_t{1} << 30;
   const auto length = static_cast<size_t>(std::min(subject.length, kLongestCopy));
-  return content_ == Content::kCopies ? length : longest_note(length);
+  return content_ == Content::kCopies ? length : longest_entry(length);
 }
 
 bool DiskCache::holds(const Fingerprint& subject) {
-  return catalog_->find(key_of(subject), began_).has_value();
+  return index_->find(key_of(subject), began_).has_value();
 }
 
 std::optional<std::string> DiskCache::find(const Fingerprint& subject) {
-  const auto place = catalog_->find(key_of(subject), began_);
+  const auto place = index_->find(key_of(subject), began_);
   if (!place) return std::nullopt;
   std::string record(sizeof(Header) + longest(subject), '\0');
-  const ssize_t count = ::pread(open_file(catalog_->notes_path(place->segment), O_RDONLY).number(),
+  const ssize_t count = ::pread(open_file(index_->entries_path(place->segment), O_RDONLY).number(),
                                 record.data(), record.size(), place->offset);
   const auto header = load<Header>(data_of(record));
-  if (count < static_cast<int64_t>(sizeof header) + header.note_bytes) return std::nullopt;
-  record.resize(sizeof header + header.note_bytes);
+  if (count < static_cast<int64_t>(sizeof header) + header.entry_bytes) return std::nullopt;
+  record.resize(sizeof header + header.entry_bytes);
   if (header.subject.hash != subject.hash || header.subject.length != subject.length ||
       header.checksum != checksum_of(record)) {
     return std::nullopt;
@@ -65,30 +65,30 @@ std::optional<std::string> DiskCache::find(const Fingerprint& subject) {
 uint64_t DiskCache::segment_bytes() const { return std::min(max_bytes_ / 16, uint64_t{1} << 30); }
 
 DiskCache::Outcome DiskCache::append(uint64_t segment, uint64_t key, Bytes record) const {
-  const Descriptor notes = open_file(catalog_->notes_path(segment), O_WRONLY | O_APPEND);
-  const Descriptor keys = open_file(catalog_->keys_path(segment), O_WRONLY | O_APPEND);
-  const off_t notes_bytes = ::lseek(notes.number(), 0, SEEK_END);
+  const Descriptor entries = open_file(index_->entries_path(segment), O_WRONLY | O_APPEND);
+  const Descriptor keys = open_file(index_->keys_path(segment), O_WRONLY | O_APPEND);
+  const off_t entries_bytes = ::lseek(entries.number(), 0, SEEK_END);
   const off_t keys_bytes = ::lseek(keys.number(), 0, SEEK_END);
-  const uint64_t after = notes_bytes + keys_bytes + record.size() + sizeof(KeyRow);
-  if (notes_bytes < 0 || keys_bytes < 0 || (after > segment_bytes() && notes_bytes > 0)) {
+  const uint64_t after = entries_bytes + keys_bytes + record.size() + sizeof(KeyRow);
+  if (entries_bytes < 0 || keys_bytes < 0 || (after > segment_bytes() && entries_bytes > 0)) {
     return Outcome::kNeedsSegment;
   }
-  if (!write_whole(notes, record.data(), record.size())) return Outcome::kFailed;
-  catalog_->mark_used(segment);
-  const auto end = static_cast<uint32_t>(::lseek(notes.number(), 0, SEEK_CUR));
+  if (!write_whole(entries, record.data(), record.size())) return Outcome::kFailed;
+  index_->mark_used(segment);
+  const auto end = static_cast<uint32_t>(::lseek(entries.number(), 0, SEEK_CUR));
   const KeyRow row = KeyRow::of(key, end - static_cast<uint32_t>(record.size()));
   return write_whole(keys, &row, sizeof row) ? Outcome::kDone : Outcome::kFailed;
 }
 
-void DiskCache::keep(const Fingerprint& subject, Bytes note) {
-  if (!has_room_ || note.size() > longest(subject)) return;
-  Header header{0, static_cast<uint32_t>(note.size()), subject};
+void DiskCache::keep(const Fingerprint& subject, Bytes entry) {
+  if (!has_room_ || entry.size() > longest(subject)) return;
+  Header header{0, static_cast<uint32_t>(entry.size()), subject};
   std::string record(reinterpret_cast<const char*>(&header), sizeof header);
-  header.checksum = checksum_of(record.append(note));
+  header.checksum = checksum_of(record.append(entry));
   std::memcpy(record.data(), &header, sizeof header);
 
-  const uint64_t room = std::max<uint64_t>(segment_bytes(), record.size() + sizeof(KeyRow));
-  std::optional<uint64_t> segment = catalog_->newest_segment();
+  const uint64_t capacity = std::max<uint64_t>(segment_bytes(), record.size() + sizeof(KeyRow));
+  std::optional<uint64_t> segment = index_->newest_segment();
   // Others may fill a new segment before our turn comes, but hardly time and again.
   for (int attempt = 0; attempt < 8; ++attempt) {
     const Outcome outcome =
@@ -98,7 +98,7 @@ void DiskCache::keep(const Fingerprint& subject, Bytes note) {
       return;
     }
     if (outcome == Outcome::kFailed) break;
-    segment = catalog_->next_segment(segment, room, max_bytes_, since_);
+    segment = index_->next_segment(segment, capacity, max_bytes_, since_);
     if (!segment) break;
   }
   has_room_ = false;

@@ -14,18 +14,18 @@ namespace turboloader {
 class DiskCache : public ContentCache {
  public:
   // Short notes on their subjects, or copies of them.
-  enum class Content : uint8_t { kNotes, kCopies };
+  enum class Content : uint8_t { kIndexes, kCopies };
 
   // It makes no room by removing what has been used `since` then.
-  DiskCache(std::shared_ptr<CacheIndex> catalog, uint64_t max_bytes,
+  DiskCache(std::shared_ptr<CacheIndex> cache_index, uint64_t max_bytes,
             CacheIndex::Time since = std::chrono::system_clock::now(),
-            Content content = Content::kNotes)
-      : catalog_(std::move(catalog)), max_bytes_(max_bytes), since_(since), content_(content) {}
+            Content content = Content::kIndexes)
+      : index_(std::move(cache_index)), max_bytes_(max_bytes), since_(since), content_(content) {}
 
   std::optional<std::string> find(const Fingerprint& subject) override;
   bool holds(const Fingerprint& subject) override;
   bool has_room() const override { return has_room_; }
-  void keep(const Fingerprint& subject, Bytes note) override;
+  void keep(const Fingerprint& subject, Bytes entry) override;
 
   uint64_t kept() const { return kept_; }
 
@@ -36,7 +36,7 @@ class DiskCache : public ContentCache {
   uint64_t segment_bytes() const;
   Outcome append(uint64_t segment, uint64_t key, Bytes record) const;
 
-  std::shared_ptr<CacheIndex> catalog_;
+  std::shared_ptr<CacheIndex> index_;
   uint64_t max_bytes_;
   CacheIndex::Time since_;
   Content content_;

@@ -79,12 +79,12 @@ class Draft {
 
  private:
   static constexpr auto kHeartbeat = 250ms;
-  static constexpr auto kPatience = 3s;  // Some file systems keep times in whole seconds.
+  static constexpr auto kTimeout = 3s;  // Some file systems keep times in whole seconds.
 
   bool lock(const std::function<void()>& while_waiting) {
     using Clock = std::chrono::steady_clock;
     std::pair<time_t, int64_t> last_beat;
-    Clock::time_point deadline = Clock::now() + kPatience;
+    Clock::time_point deadline = Clock::now() + kTimeout;
     for (int attempts = 0; attempts < 100;) {
       // It is opened anew each time, since only that makes NFS fetch its times.
       file_ = Descriptor(::open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
@@ -97,7 +97,7 @@ class Draft {
         continue;
       }
       const decltype(last_beat) beat{status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-      if (std::exchange(last_beat, beat) != beat) deadline = Clock::now() + kPatience;
+      if (std::exchange(last_beat, beat) != beat) deadline = Clock::now() + kTimeout;
       if (Clock::now() > deadline && is_at(file_, path_) && ::unlink(path_.c_str()) != 0 &&
           errno != ENOENT) {
         return false;

@@ -32,29 +32,29 @@ std::vector<uint64_t> replacements(uint64_t dataset_size, Key sample_key) {
   return indices;
 }
 
-Batch::Batch(const BatchPlan& recipe, BatchIndices request, size_t run_length)
-    : recipe_(recipe),
-      request_(std::move(request)),
-      rows_(request_.indices.size()),
+Batch::Batch(const BatchPlan& plan, BatchIndices batch_indices, size_t run_length)
+    : plan_(plan),
+      batch_indices_(std::move(batch_indices)),
+      rows_(batch_indices_.indices.size()),
       run_length_(std::max(run_length, (rows_.size() + kMaxRuns - 1) / kMaxRuns)) {
-  for (const OutputSpec& spec : recipe.columns) columns_.emplace_back(spec, rows_.size());
+  for (const OutputSpec& spec : plan.outputs) outputs_.emplace_back(spec, rows_.size());
 }
 
 Key Batch::sample_key(size_t row, uint64_t index) const {
-  return recipe_.key.with(request_.positions[row]).with(index);
+  return plan_.key.with(batch_indices_.positions[row]).with(index);
 }
 
 std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspace) {
   workspace.begin_sample();
   const Key key = sample_key(row, index);
   std::optional<Size> aligned;
-  for (size_t column = 0; column < columns_.size(); ++column) {
+  for (size_t output = 0; output < outputs_.size(); ++output) {
     try {
-      columns_[column].load(row, index, key, workspace);
-      if (recipe_.columns[column].is_aligned) check_size(workspace.decoded_size, aligned);
+      outputs_[output].load(row, index, key, workspace);
+      if (plan_.outputs[output].is_aligned) check_size(workspace.decoded_size, aligned);
     } catch (const DataError& error) {
       workspace.charge(kDecode);
-      return Fault{index, column, error.what()};
+      return Fault{index, output, error.what()};
     }
   }
   workspace.count_sample();
@@ -63,13 +63,13 @@ std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspac
 }
 
 void Batch::fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled) {
-  const uint64_t index = request_.indices[row];
+  const uint64_t index = batch_indices_.indices[row];
   std::optional<Fault>& fault = rows_[row].fault;
   fault = load(row, index, workspace);
-  if (!fault || recipe_.on_error != OnError::kReplace) return;
+  if (!fault || plan_.on_error != OnError::kReplace) return;
 
   // A bad candidate is passed over in silence: it is reported when its own turn comes.
-  const auto candidates = replacements(recipe_.dataset_size, sample_key(row, index));
+  const auto candidates = replacements(plan_.dataset_size, sample_key(row, index));
   const uint64_t tries = candidates.size();
   for (uint64_t i = 0; i < tries && !cancelled; ++i) {
     if (candidates[i] != index && !load(row, candidates[i], workspace)) return;
@@ -78,13 +78,12 @@ void Batch::fill(size_t row, Workspace& workspace, const std::atomic<bool>& canc
 }
 
 void Batch::prefetch(size_t begin, size_t end, Workspace& workspace) const {
-  const std::vector<uint64_t>& indices = request_.indices;
+  const std::vector<uint64_t>& indices = batch_indices_.indices;
   workspace.is_in_order = indices[end - 1] - indices[begin] == end - 1 - begin;
   workspace.record.owner = nullptr;
   workspace.small_reads.clear();
   for (size_t row = begin; row < end; ++row) {
-    for (const OutputSpec& column : recipe_.columns)
-      column.field->prefetch(indices[row], workspace);
+    for (const OutputSpec& output : plan_.outputs) output.field->prefetch(indices[row], workspace);
   }
   workspace.small_reads.fetch(workspace.files, workspace);
   workspace.charge(kRead);
@@ -104,7 +103,7 @@ std::optional<size_t> Batch::fill_run(size_t begin, size_t end, Workspace& works
       } catch (...) {
         rows_[row].exception = std::current_exception();
       }
-      if (rows_[row].exception || (!rows_[row].loaded && recipe_.on_error != OnError::kSkip)) {
+      if (rows_[row].exception || (!rows_[row].loaded && plan_.on_error != OnError::kSkip)) {
         failure = row;
       }
     }
@@ -152,8 +151,8 @@ void Batch::finish() {
     result_.indices.push_back(*index);
     result_.keys.push_back(sample_key(row, *index).value);
   }
-  for (Output& column : columns_)
-    result_.columns.push_back(column.finish(kept, recipe_.reading.max_stored_bytes()));
+  for (Output& output : outputs_)
+    result_.outputs.push_back(output.finish(kept, plan_.read_options.max_stored_bytes()));
 }
 
 }  // namespace turboloader

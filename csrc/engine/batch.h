@@ -17,11 +17,11 @@ enum class OnError : uint8_t { kRaise, kSkip, kReplace };
 
 // What every batch of a pass is made of.
 struct BatchPlan {
-  std::vector<OutputSpec> columns;
+  std::vector<OutputSpec> outputs;
   uint64_t dataset_size = 0;
   Key key;  // Of the pass. A sample's key adds its position and index.
   OnError on_error = OnError::kRaise;
-  ReadOptions reading;
+  ReadOptions read_options;
 };
 
 // Which samples one batch holds, and where each stands in the epoch.
@@ -32,14 +32,14 @@ struct BatchIndices {
 
 struct Fault {
   uint64_t index = 0;
-  size_t column = 0;
+  size_t output = 0;
   std::string cause;
 };
 
 struct BatchResult {
   std::vector<uint64_t> indices;  // Without the skipped samples, and with the replacements.
   std::vector<uint64_t> keys;
-  std::vector<OutputValues> columns;
+  std::vector<OutputValues> outputs;
   std::vector<Fault> faults;  // Skipped or replaced.
   Costs costs;
 
@@ -62,8 +62,8 @@ class Batch {
  public:
   static constexpr size_t kMaxRuns = 256;
 
-  // `request` is not empty, and `recipe` outlives the batch. `run_length` may be raised.
-  Batch(const BatchPlan& recipe, BatchIndices request, size_t run_length);
+  // `batch_indices` is not empty, and `plan` outlives the batch. `run_length` may be raised.
+  Batch(const BatchPlan& plan, BatchIndices batch_indices, size_t run_length);
 
   size_t runs() const { return (rows_.size() + run_length_ - 1) / run_length_; }
 
@@ -89,10 +89,10 @@ class Batch {
                                  const std::atomic<bool>& cancelled);
   void finish();
 
-  const BatchPlan& recipe_;
-  const BatchIndices request_;
+  const BatchPlan& plan_;
+  const BatchIndices batch_indices_;
   std::vector<Row> rows_;
-  std::deque<Output> columns_;
+  std::deque<Output> outputs_;
   size_t run_length_;
   std::atomic<size_t> next_run_{0};
   std::atomic<size_t> first_failure_{SIZE_MAX};  // Rows past it need no loading.

@@ -15,33 +15,33 @@ namespace turboloader {
 // All that workers touch. They own it together with the Engine, so that they can outlive it.
 class Engine::Shared : public std::enable_shared_from_this<Shared> {
  public:
-  Shared(BatchPlan recipe, size_t depth)
-      : recipe_(std::move(recipe)), depth_(depth), tickets_(depth * Batch::kMaxRuns) {}
+  Shared(BatchPlan plan, size_t depth)
+      : plan_(std::move(plan)), depth_(depth), tasks_(depth * Batch::kMaxRuns) {}
 
   void start(size_t workers) {
-    if (workers == 0) own_workspace_.emplace(recipe_.reading);
+    if (workers == 0) own_workspace_.emplace(plan_.read_options);
     const std::scoped_lock lock(mutex_);
     threads_.reserve(workers);
     for (size_t i = 0; i < workers; ++i) {
       // A failure to allocate it can be reported from here, and not from the worker.
-      auto body = [self = shared_from_this(), own = std::make_shared<Workspace>(recipe_.reading)] {
-        self->work(*own);
-      };
+      auto body = [self = shared_from_this(),
+                   own = std::make_shared<Workspace>(plan_.read_options)] { self->work(*own); };
       threads_.push_back(platform::start_thread("turboloader", std::move(body)));
       ++running_;
     }
   }
 
-  void submit(BatchIndices request) {
-    const auto out_of_range = [&](uint64_t index) { return index >= recipe_.dataset_size; };
-    if (request.indices.empty() || request.indices.size() != request.positions.size() ||
-        std::any_of(request.indices.begin(), request.indices.end(), out_of_range)) {
+  void submit(BatchIndices batch_indices) {
+    const auto out_of_range = [&](uint64_t index) { return index >= plan_.dataset_size; };
+    if (batch_indices.indices.empty() ||
+        batch_indices.indices.size() != batch_indices.positions.size() ||
+        std::any_of(batch_indices.indices.begin(), batch_indices.indices.end(), out_of_range)) {
       throw std::invalid_argument("a request needs indices in range, and a position for each");
     }
-    if (jobs_.size() == depth_) throw std::logic_error("more batches than the engine's depth");
+    if (pending_.size() == depth_) throw std::logic_error("more batches than the engine's depth");
 
-    Job& job = jobs_.emplace_back(recipe_, std::move(request), run_length_);
-    for (size_t run = job.batch.runs(); run > 0; --run) tickets_.push(&job);
+    PendingBatch& pending = pending_.emplace_back(plan_, std::move(batch_indices), run_length_);
+    for (size_t run = pending.batch.runs(); run > 0; --run) tasks_.push(&pending);
     // A worker that saw the ring empty holds the mutex until it sleeps, and so gets the call.
     {
       const std::scoped_lock lock(mutex_);
@@ -49,11 +49,11 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     work_arrived_.notify_all();
   }
 
-  std::optional<BatchResult> next(std::chrono::duration<double> patience) {
-    if (jobs_.empty()) throw std::logic_error("no batch was submitted");
-    Job& job = jobs_.front();
-    const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(patience);
-    const auto over = [&] { return job.finished || stopped_; };
+  std::optional<BatchResult> next(std::chrono::duration<double> timeout) {
+    if (pending_.empty()) throw std::logic_error("no batch was submitted");
+    PendingBatch& pending = pending_.front();
+    const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);
+    const auto over = [&] { return pending.finished || stopped_; };
     if (own_workspace_) {
       Workspace& workspace = *own_workspace_;
       while (!over() && work_once(workspace) && Clock::now() < deadline) {
@@ -62,11 +62,11 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
       std::unique_lock lock(mutex_);
       progress_.wait_until(lock, deadline, over);
     }
-    if (!job.finished) return std::nullopt;
-    BatchResult result = job.batch.take_result();
-    jobs_.pop_front();
+    if (!pending.finished) return std::nullopt;
+    BatchResult result = pending.batch.take_result();
+    pending_.pop_front();
     adapt_run_length(result);
-    const remote::Reads::Totals fetched = recipe_.reading.remote->take_totals();
+    const remote::Reads::Totals fetched = plan_.read_options.remote->take_totals();
     result.costs.requests = fetched.requests;
     result.costs.bytes_fetched = fetched.bytes;
     return result;
@@ -75,7 +75,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   void stop() {
     std::unique_lock lock(mutex_);
     stopped_ = true;
-    recipe_.reading.remote->cancel();
+    plan_.read_options.remote->cancel();
     work_arrived_.notify_all();
     progress_.notify_all();
     std::vector<std::thread> threads = std::exchange(threads_, {});
@@ -93,9 +93,9 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kGrace{500};
 
-  struct Job {
-    Job(const BatchPlan& recipe, BatchIndices request, size_t run_length)
-        : batch(recipe, std::move(request), run_length) {}
+  struct PendingBatch {
+    PendingBatch(const BatchPlan& plan, BatchIndices batch_indices, size_t run_length)
+        : batch(plan, std::move(batch_indices), run_length) {}
 
     Batch batch;
     std::atomic<bool> finished{false};
@@ -112,13 +112,13 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
 
   // False if there was no ticket.
   bool work_once(Workspace& workspace) {
-    const std::optional<Job*> job = tickets_.pop();
-    if (job && (*job)->batch.work(workspace, stopped_)) {
+    const std::optional<PendingBatch*> pending = tasks_.pop();
+    if (pending && (*pending)->batch.work(workspace, stopped_)) {
       const std::scoped_lock lock(mutex_);
-      (*job)->finished = true;
+      (*pending)->finished = true;
       progress_.notify_all();
     }
-    return job.has_value();
+    return pending.has_value();
   }
 
   void work(Workspace& workspace) {
@@ -126,19 +126,19 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     while (!stopped_) {
       if (work_once(workspace)) continue;
       std::unique_lock lock(mutex_);
-      work_arrived_.wait(lock, [&] { return stopped_ || !tickets_.empty(); });
+      work_arrived_.wait(lock, [&] { return stopped_ || !tasks_.empty(); });
     }
     const std::scoped_lock lock(mutex_);
     --running_;
     progress_.notify_all();
   }
 
-  const BatchPlan recipe_;
+  const BatchPlan plan_;
   const size_t depth_;
   size_t run_length_ = 1;
-  std::deque<Job> jobs_;  // Oldest first. Workers reach them only through tickets.
+  std::deque<PendingBatch> pending_;  // Oldest first. Workers reach them only through tickets.
   std::optional<Workspace> own_workspace_;
-  Ring<Job*> tickets_;
+  Ring<PendingBatch*> tasks_;
   std::atomic<bool> stopped_{false};
 
   std::mutex mutex_;  // For sleeping and waking; no ticket passes through it.
@@ -148,9 +148,8 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   size_t running_ = 0;
 };
 
-Engine::Engine(BatchPlan recipe, size_t workers, size_t depth)
-    : shared_(std::make_shared<Shared>(std::move(recipe), depth)),
-      process_(platform::process_id()) {
+Engine::Engine(BatchPlan plan, size_t workers, size_t depth)
+    : shared_(std::make_shared<Shared>(std::move(plan), depth)), process_(platform::process_id()) {
   try {
     shared_->start(workers);
   } catch (...) {
@@ -161,10 +160,10 @@ Engine::Engine(BatchPlan recipe, size_t workers, size_t depth)
 
 Engine::~Engine() { stop(); }
 
-void Engine::submit(BatchIndices request) { shared_->submit(std::move(request)); }
+void Engine::submit(BatchIndices batch_indices) { shared_->submit(std::move(batch_indices)); }
 
-std::optional<BatchResult> Engine::next(std::chrono::duration<double> patience) {
-  return shared_->next(patience);
+std::optional<BatchResult> Engine::next(std::chrono::duration<double> timeout) {
+  return shared_->next(timeout);
 }
 
 // In a forked child the workers are gone and may have left a mutex locked. Their references are

@@ -21,15 +21,15 @@ namespace turboloader {
 class Engine {
  public:
   // With no workers, `next` does the work on its caller's thread.
-  Engine(BatchPlan recipe, size_t workers, size_t depth);
+  Engine(BatchPlan plan, size_t workers, size_t depth);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
 
-  void submit(BatchIndices request);
+  void submit(BatchIndices batch_indices);
 
-  // Nothing if the batch is not ready within `patience`, or the engine has stopped.
-  std::optional<BatchResult> next(std::chrono::duration<double> patience);
+  // Nothing if the batch is not ready within `timeout`, or the engine has stopped.
+  std::optional<BatchResult> next(std::chrono::duration<double> timeout);
 
   // Ends the workers, each after the sample in hand. One that takes long over it, in a user's
   // callable or on a hung disk, is not waited for: it ends by itself and frees what is left.

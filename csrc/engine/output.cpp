@@ -10,13 +10,13 @@
 namespace turboloader {
 
 Output::Output(const OutputSpec& spec, size_t rows) : spec_(spec), cells_(rows) {
-  if (spec.slabs) shipment_.emplace(rows, *spec.slabs);
+  if (spec.staging_buffers) gpu_commands_.emplace(rows, *spec.staging_buffers);
 }
 
 void Output::load(size_t row, uint64_t index, Key sample_key, Workspace& workspace) {
-  const Key key = sample_key.with(spec_.stream);
-  if (shipment_) {
-    shipment_->add(row, spec_.field->pack(index, key, workspace));
+  const Key key = sample_key.with(spec_.rng_id);
+  if (gpu_commands_) {
+    gpu_commands_->add(row, spec_.field->pack(index, key, workspace));
     workspace.charge(kTransform);
   } else if (spec_.callback) {
     has_cells_ = true;
@@ -61,7 +61,7 @@ void Output::move_into_block(size_t row) {
 }
 
 OutputValues Output::finish(const std::vector<size_t>& rows, uint64_t max_bytes) {
-  if (shipment_) return shipment_->finish(rows);
+  if (gpu_commands_) return gpu_commands_->finish(rows);
   if (has_cells_) {
     for (const size_t row : rows) move_into_block(row);
   }

@@ -22,17 +22,17 @@ using Cell = std::variant<Array, Object>;
 
 // A field's values for a batch: one array with the samples along its first axis, or else each
 // apart; or what the GPU needs to make that array.
-using OutputValues = std::variant<Array, std::vector<Cell>, gpu::Job>;
+using OutputValues = std::variant<Array, std::vector<Cell>, gpu::BatchUploads>;
 
 struct OutputSpec {
   std::shared_ptr<const Field> field;
-  uint64_t stream = 0;               // Columns with the same stream share their random draws.
+  uint64_t rng_id = 0;               // Columns with the same stream share their random draws.
   std::shared_ptr<BufferPool> pool;  // Without one, the samples are left apart.
   // Runs on the worker, after the field: the part of a pipeline that is not native.
   std::function<Object(Array, Key)> callback;
   std::optional<Array> pad;  // A number that fills short samples up to the batch's longest.
   bool is_aligned = false;   // It holds images or masks, of one size with the other such columns'.
-  std::shared_ptr<gpu::StagingBuffers> slabs = nullptr;  // If the GPU is to make it.
+  std::shared_ptr<gpu::StagingBuffers> staging_buffers = nullptr;  // If the GPU is to make it.
 };
 
 // Gathers one field of one batch, from many threads.
@@ -66,8 +66,8 @@ class Output {
   std::atomic<bool> has_block_{false};
   std::atomic<bool> has_cells_{false};  // Until then `cells_`, which is cold, needs no look.
   size_t waiting_rows_ = 0;
-  std::vector<std::optional<Cell>> cells_;      // Empty for a row that is in the block.
-  std::optional<gpu::BatchCommands> shipment_;  // In place of all that, for the GPU.
+  std::vector<std::optional<Cell>> cells_;          // Empty for a row that is in the block.
+  std::optional<gpu::BatchCommands> gpu_commands_;  // In place of all that, for the GPU.
 };
 
 }  // namespace turboloader

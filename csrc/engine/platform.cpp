@@ -115,8 +115,8 @@ void claim_thread_data() noexcept {
   ours = std::uncaught_exceptions();  // That reads the runtime's.
 }
 
-bool await_threads(std::chrono::duration<double> patience) {
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+bool await_threads(std::chrono::duration<double> timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (live_threads > 0 && std::chrono::steady_clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }

@@ -34,7 +34,7 @@ std::thread start_thread(const char* name, std::function<void()> body);
 void claim_thread_data() noexcept;
 
 // Whether all of our threads ended in time, those that were detached too.
-bool await_threads(std::chrono::duration<double> patience);
+bool await_threads(std::chrono::duration<double> timeout);
 
 int64_t process_id();
 

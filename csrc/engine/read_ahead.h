@@ -17,7 +17,7 @@ namespace turboloader {
 class ReadAhead {
  public:
   // It asks for no more while `max_bytes` have been asked for and not yet used.
-  ReadAhead(std::vector<std::shared_ptr<const Field>> fields, ReadOptions reading,
+  ReadAhead(std::vector<std::shared_ptr<const Field>> fields, ReadOptions read_options,
             uint64_t max_bytes);
   ReadAhead(const ReadAhead&) = delete;
   ReadAhead& operator=(const ReadAhead&) = delete;

@@ -25,7 +25,7 @@ void PlainField::load(uint64_t index, Key /*key*/, Workspace& workspace,
     return;
   }
   const SampleCache::Entry* held = cache_->find(index);
-  workspace.note_cache(held != nullptr);
+  workspace.count_cache_lookup(held != nullptr);
   if (held == nullptr) {
     std::unique_ptr<SampleCache::Entry> entry;
     read(index, workspace, [&](const ArraySpec& spec) {
@@ -41,11 +41,11 @@ void PlainField::load(uint64_t index, Key /*key*/, Workspace& workspace,
 }
 
 void PlainField::read(uint64_t index, Workspace& workspace, const Allocate& allocate) const {
-  if (const std::optional<ArraySpec> spec = values_->spec_ahead(index)) {
+  if (const std::optional<ArraySpec> spec = reader_->spec_ahead(index)) {
     checked_size("sample", spec->bytes(), workspace.max_bytes);
-    values_->read(index, nullptr, allocate(*spec), workspace);
+    reader_->read(index, nullptr, allocate(*spec), workspace);
   } else {
-    const ArrayView value = values_->view(index, workspace);
+    const ArrayView value = reader_->view(index, workspace);
     const size_t bytes = checked_size("sample", value.spec.bytes(), workspace.max_bytes);
     copy_bytes(value.data, bytes, allocate(value.spec));
   }

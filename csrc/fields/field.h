@@ -50,7 +50,7 @@ class Field {
     throw std::logic_error("this field has no work for the GPU");
   }
 
-  virtual void scout(uint64_t /*index*/, ReadContext& /*reading*/) const {}
+  virtual void read_ahead(uint64_t /*index*/, ReadContext& /*context*/) const {}
   virtual void prefetch(uint64_t /*index*/, Workspace& /*workspace*/) const {}
 
   // `load`, into memory of its own.
@@ -60,21 +60,21 @@ class Field {
 // Values as they are.
 class PlainField : public Field {
  public:
-  explicit PlainField(ColumnReaderPtr values, std::shared_ptr<SampleCache> cache = nullptr)
-      : values_(std::move(values)), cache_(std::move(cache)) {}
+  explicit PlainField(ColumnReaderPtr reader, std::shared_ptr<SampleCache> cache = nullptr)
+      : reader_(std::move(reader)), cache_(std::move(cache)) {}
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
-  void scout(uint64_t index, ReadContext& reading) const override {
-    if (!cache_ || cache_->find(index) == nullptr) values_->scout(index, reading);
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    if (!cache_ || cache_->find(index) == nullptr) reader_->read_ahead(index, context);
   }
   void prefetch(uint64_t index, Workspace& workspace) const override {
-    if (!cache_ || cache_->find(index) == nullptr) values_->prefetch(index, workspace);
+    if (!cache_ || cache_->find(index) == nullptr) reader_->prefetch(index, workspace);
   }
 
  private:
   void read(uint64_t index, Workspace& workspace, const Allocate& allocate) const;
 
-  ColumnReaderPtr values_;
+  ColumnReaderPtr reader_;
   std::shared_ptr<SampleCache> cache_;
 };
 

@@ -99,7 +99,7 @@ const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
 
 void PixelField::prepare_views(uint64_t index, Key key, Workspace& workspace) const {
   const SampleCache::Entry* held = cache_ ? cache_->find(index) : nullptr;
-  workspace.note_cache(held != nullptr);
+  workspace.count_cache_lookup(held != nullptr);
   if (!cache_) {
     read_for_views(index, key, workspace);
   } else if (held == nullptr) {
@@ -128,9 +128,9 @@ const gpu::SampleCommands& PixelField::pack(uint64_t index, Key key, Workspace& 
 
 Picture ImageField::read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const {
   const Picture picture =
-      workspace.images.read(values_->view(index, workspace).bytes(), options_, choose);
+      workspace.images.read(reader_->view(index, workspace).bytes(), options_, choose);
   if (workspace.images.used_fallback()) workspace.marks.set(kFallback);
-  if (workspace.images.used_memo()) workspace.marks.set(kIndexed);
+  if (workspace.images.used_cache()) workspace.marks.set(kIndexed);
   return picture;
 }
 
@@ -165,9 +165,9 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
 
 Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
                               const ChooseRegion& choose) const {
-  std::optional<ArraySpec> ahead = values_->spec_ahead(index);
+  std::optional<ArraySpec> ahead = reader_->spec_ahead(index);
   ArrayView stored =
-      ahead ? ArrayView{std::move(*ahead), nullptr} : values_->view(index, workspace);
+      ahead ? ArrayView{std::move(*ahead), nullptr} : reader_->view(index, workspace);
   ImageInfo info = stored_info(stored.spec);
   ImageInfo converted = info;
   if (is_color(mode_)) converted.channels = static_cast<int>(mode_);
@@ -189,10 +189,10 @@ Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
         std::inner_product(strides.begin(), strides.end(), box.start.begin(), uint64_t{0});
     interleave(stored.data + corner, strides);
   } else if (!is_transposed_ && (info.channels == 1 || layout_ == Layout::kInterleaved)) {
-    values_->read(index, &box, pixels, workspace);
+    reader_->read(index, &box, pixels, workspace);
   } else {
     uint8_t* planes = workspace.planes.reserve(bytes);
-    values_->read(index, &box, planes, workspace);
+    reader_->read(index, &box, planes, workspace);
     interleave(planes, c_strides(box.shape, item));
   }
   info.size = rect.size();

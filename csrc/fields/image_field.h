@@ -21,15 +21,15 @@ class PixelField : public Field {
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const final;
   const gpu::SampleCommands& pack(uint64_t index, Key key, Workspace& workspace) const final;
-  void scout(uint64_t index, ReadContext& reading) const final {
-    if (!cache_ || cache_->find(index) == nullptr) values().scout(index, reading);
+  void read_ahead(uint64_t index, ReadContext& context) const final {
+    if (!cache_ || cache_->find(index) == nullptr) reader().read_ahead(index, context);
   }
   void prefetch(uint64_t index, Workspace& workspace) const final {
-    if (!cache_ || cache_->find(index) == nullptr) values().prefetch(index, workspace);
+    if (!cache_ || cache_->find(index) == nullptr) reader().prefetch(index, workspace);
   }
 
  private:
-  virtual const ColumnReader& values() const = 0;
+  virtual const ColumnReader& reader() const = 0;
   virtual Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const = 0;
 
   void prepare_views(uint64_t index, Key key, Workspace& workspace) const;
@@ -47,18 +47,18 @@ class PixelField : public Field {
 // Encoded images.
 class ImageField : public PixelField {
  public:
-  ImageField(ColumnReaderPtr values, ImageOptions options, Pipelines pipelines,
+  ImageField(ColumnReaderPtr reader, ImageOptions options, Pipelines pipelines,
              std::shared_ptr<SampleCache> cache = nullptr, bool may_stay_coded = false)
       : PixelField(std::move(pipelines), options.draft ? nullptr : std::move(cache),
                    may_stay_coded),
-        values_(std::move(values)),
+        reader_(std::move(reader)),
         options_(std::move(options)) {}
 
  private:
   Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
-  const ColumnReader& values() const override { return *values_; }
+  const ColumnReader& reader() const override { return *reader_; }
 
-  ColumnReaderPtr values_;
+  ColumnReaderPtr reader_;
   ImageOptions options_;
 };
 
@@ -67,21 +67,21 @@ class ArrayImageField : public PixelField {
  public:
   // A colour mode converts the colours of uint8 images, and kClasses takes masks. In an array that
   // is transposed, the columns come before the rows.
-  ArrayImageField(ColumnReaderPtr values, Layout layout, ColorMode mode, Pipelines pipelines,
+  ArrayImageField(ColumnReaderPtr reader, Layout layout, ColorMode mode, Pipelines pipelines,
                   std::shared_ptr<SampleCache> cache, bool is_transposed)
       : PixelField(std::move(pipelines), std::move(cache)),
-        values_(std::move(values)),
+        reader_(std::move(reader)),
         layout_(layout),
         mode_(mode),
         is_transposed_(is_transposed) {}
 
  private:
   Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const override;
-  const ColumnReader& values() const override { return *values_; }
+  const ColumnReader& reader() const override { return *reader_; }
   ImageInfo stored_info(const ArraySpec& spec) const;
   Shape as_stored(Shape hwc, size_t rank) const;
 
-  ColumnReaderPtr values_;
+  ColumnReaderPtr reader_;
   Layout layout_;
   ColorMode mode_;
   bool is_transposed_;

@@ -19,7 +19,9 @@ class TailField : public Field {
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
   const gpu::SampleCommands& pack(uint64_t index, Key key, Workspace& workspace) const override;
-  void scout(uint64_t index, ReadContext& reading) const override { head_->scout(index, reading); }
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    head_->read_ahead(index, context);
+  }
 
  private:
   Views& plan_tail(uint64_t index, Key key, Workspace& workspace) const;

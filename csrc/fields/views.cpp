@@ -59,9 +59,9 @@ const gpu::SampleCommands& Views::pack_next(Meter& meter) {
     meter.marks.set(kGpuDecoded);
     return packer_.pack(runner_, **coded, region_);
   }
-  const gpu::SampleCommands& packet = packer_.pack(runner_, own_pixels());
+  const gpu::SampleCommands& commands = packer_.pack(runner_, own_pixels());
   if (packer_.shrank_on_cpu()) meter.marks.set(kCpuResized);
-  return packet;
+  return commands;
 }
 
 }  // namespace turboloader

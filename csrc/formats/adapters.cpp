@@ -23,29 +23,29 @@ Shape reshape(const Shape& stored, const std::vector<int64_t>& wanted) {
 
 }  // namespace
 
-ArrayView Redirected::view(uint64_t index, ReadContext& reading) const {
-  const auto [values, at] = target(index);
-  return values.view(at, reading);
+ArrayView Redirected::view(uint64_t index, ReadContext& context) const {
+  const auto [reader, at] = target(index);
+  return reader.view(at, context);
 }
 
 std::optional<ArraySpec> Redirected::spec_ahead(uint64_t index) const {
-  const auto [values, at] = target(index);
-  return values.spec_ahead(at);
+  const auto [reader, at] = target(index);
+  return reader.spec_ahead(at);
 }
 
-void Redirected::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const {
-  const auto [values, at] = target(index);
-  values.read(at, part, out, reading);
+void Redirected::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const {
+  const auto [reader, at] = target(index);
+  reader.read(at, part, out, context);
 }
 
-void Redirected::scout(uint64_t index, ReadContext& reading) const {
-  const auto [values, at] = target(index);
-  values.scout(at, reading);
+void Redirected::read_ahead(uint64_t index, ReadContext& context) const {
+  const auto [reader, at] = target(index);
+  reader.read_ahead(at, context);
 }
 
-void Redirected::prefetch(uint64_t index, ReadContext& reading) const {
-  const auto [values, at] = target(index);
-  values.prefetch(at, reading);
+void Redirected::prefetch(uint64_t index, ReadContext& context) const {
+  const auto [reader, at] = target(index);
+  reader.prefetch(at, context);
 }
 
 Chained::Chained(std::vector<ColumnReaderPtr> parts) : parts_(std::move(parts)) {
@@ -53,33 +53,33 @@ Chained::Chained(std::vector<ColumnReaderPtr> parts) : parts_(std::move(parts)) 
 }
 
 std::pair<const ColumnReader&, uint64_t> Chained::target(uint64_t index) const {
-  const Partition::Place place = partition_.find(index);
+  const Partition::Position place = partition_.find(index);
   return {*parts_.at(place.part), place.offset};
 }
 
-Selected::Selected(ColumnReaderPtr values, std::shared_ptr<const Selection> selection)
-    : values_(std::move(values)), selection_(std::move(selection)) {}
+Selected::Selected(ColumnReaderPtr reader, std::shared_ptr<const Selection> selection)
+    : reader_(std::move(reader)), selection_(std::move(selection)) {}
 
 std::pair<const ColumnReader&, uint64_t> Selected::target(uint64_t index) const {
   const std::vector<uint64_t>& table = selection_->table;
   const uint64_t at = table.empty() ? selection_->first + index : table.at(index);
-  if (at >= values_->size()) throw std::out_of_range("a subset's index is out of range");
-  return {*values_, at};
+  if (at >= reader_->size()) throw std::out_of_range("a subset's index is out of range");
+  return {*reader_, at};
 }
 
-ArrayView Converted::view(uint64_t index, ReadContext& reading) const {
-  ArrayView value = values_->view(index, reading);
-  if (conversion_.dtype) value = retype(std::move(value), *conversion_.dtype, reading);
+ArrayView Converted::view(uint64_t index, ReadContext& context) const {
+  ArrayView value = reader_->view(index, context);
+  if (conversion_.dtype) value = retype(std::move(value), *conversion_.dtype, context);
   if (conversion_.shape) value.spec.shape = reshape(value.spec.shape, *conversion_.shape);
   return value;
 }
 
-ArrayView Converted::retype(ArrayView value, DType dtype, ReadContext& reading) const {
+ArrayView Converted::retype(ArrayView value, DType dtype, ReadContext& context) const {
   const Bytes stored = value.bytes();
   if (value.spec.dtype != DType::kBytes) {
     const DType from = std::exchange(value.spec.dtype, dtype);
     uint8_t* out =
-        reading.converted.reserve(checked_size("value", value.spec.bytes(), reading.max_bytes));
+        context.converted.reserve(checked_size("value", value.spec.bytes(), context.max_bytes));
     cast(from, value.data, stored.size() / size_of(from), dtype, out);
     value.data = out;
     return value;
@@ -90,7 +90,7 @@ ArrayView Converted::retype(ArrayView value, DType dtype, ReadContext& reading) 
   }
   value.spec = {dtype, {stored.size() / size_of(dtype)}};
   if (conversion_.big_endian) {
-    uint8_t* out = reading.converted.reserve(stored.size());
+    uint8_t* out = context.converted.reserve(stored.size());
     copy_bytes(stored.data(), stored.size(), out);
     swap_byte_order(dtype, out, stored.size());
     value.data = out;
@@ -99,24 +99,24 @@ ArrayView Converted::retype(ArrayView value, DType dtype, ReadContext& reading) 
 }
 
 std::optional<ArraySpec> Converted::spec_ahead(uint64_t index) const {
-  std::optional<ArraySpec> spec = values_->spec_ahead(index);
+  std::optional<ArraySpec> spec = reader_->spec_ahead(index);
   if (!spec || spec->dtype == DType::kBytes || conversion_.shape) return std::nullopt;
   spec->dtype = conversion_.dtype.value_or(spec->dtype);
   return spec;
 }
 
-void Converted::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const {
-  ArraySpec spec = values_->spec_ahead(index).value();  // NOLINT: the caller has seen to it
+void Converted::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const {
+  ArraySpec spec = reader_->spec_ahead(index).value();  // NOLINT: the caller has seen to it
   if (part != nullptr) spec.shape = part->shape;
-  const size_t bytes = checked_size("value", spec.bytes(), reading.max_stored_bytes());
-  uint8_t* stored = reading.converted.reserve(bytes);
-  values_->read(index, part, stored, reading);
+  const size_t bytes = checked_size("value", spec.bytes(), context.max_stored_bytes());
+  uint8_t* stored = context.converted.reserve(bytes);
+  reader_->read(index, part, stored, context);
   cast(spec.dtype, stored, bytes / size_of(spec.dtype), conversion_.dtype.value_or(spec.dtype),
        out);
 }
 
-ArrayView CodePoints::view(uint64_t index, ReadContext& reading) const {
-  ArrayView value = values_->view(index, reading);
+ArrayView CodePoints::view(uint64_t index, ReadContext& context) const {
+  ArrayView value = reader_->view(index, context);
   const Bytes bytes = value.bytes();
   for (size_t at = 0; at < bytes.size(); at += 4) {
     if (read_integer(bytes.substr(at, 4), big_endian_) > 0x10ffff) {
@@ -126,9 +126,9 @@ ArrayView CodePoints::view(uint64_t index, ReadContext& reading) const {
   return value;
 }
 
-ArrayView Indices::view(uint64_t index, ReadContext& reading) const {
-  reading.marks.set(kFallback);
-  uint8_t* out = reading.value.reserve(sizeof(index));
+ArrayView Indices::view(uint64_t index, ReadContext& context) const {
+  context.marks.set(kFallback);
+  uint8_t* out = context.value.reserve(sizeof(index));
   std::memcpy(out, &index, sizeof(index));
   return {{DType::kInt64, {}}, out};
 }

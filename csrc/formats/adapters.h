@@ -10,7 +10,7 @@ namespace turboloader {
 // Finds the part that holds an item, among parts laid end to end.
 class Partition {
  public:
-  struct Place {
+  struct Position {
     size_t part;
     uint64_t offset;
   };
@@ -18,7 +18,7 @@ class Partition {
   void add(uint64_t size) { ends_.push_back(total() + size); }
   uint64_t total() const { return ends_.empty() ? 0 : ends_.back(); }
 
-  Place find(uint64_t item) const {
+  Position find(uint64_t item) const {
     const size_t part = std::upper_bound(ends_.begin(), ends_.end(), item) - ends_.begin();
     return {part, item - (part == 0 ? 0 : ends_[part - 1])};
   }
@@ -30,11 +30,11 @@ class Partition {
 // Each sample is some sample of other values.
 class Redirected : public ColumnReader {
  public:
-  ArrayView view(uint64_t index, ReadContext& reading) const final;
+  ArrayView view(uint64_t index, ReadContext& context) const final;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const final;
-  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const final;
-  void scout(uint64_t index, ReadContext& reading) const final;
-  void prefetch(uint64_t index, ReadContext& reading) const final;
+  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const final;
+  void read_ahead(uint64_t index, ReadContext& context) const final;
+  void prefetch(uint64_t index, ReadContext& context) const final;
 
  private:
   virtual std::pair<const ColumnReader&, uint64_t> target(uint64_t index) const = 0;
@@ -63,14 +63,14 @@ struct Selection {
 
 class Selected : public Redirected {
  public:
-  Selected(ColumnReaderPtr values, std::shared_ptr<const Selection> selection);
+  Selected(ColumnReaderPtr reader, std::shared_ptr<const Selection> selection);
 
   uint64_t size() const override { return selection_->count; }
 
  private:
   std::pair<const ColumnReader&, uint64_t> target(uint64_t index) const override;
 
-  ColumnReaderPtr values_;
+  ColumnReaderPtr reader_;
   std::shared_ptr<const Selection> selection_;
 };
 
@@ -83,41 +83,41 @@ struct Conversion {
 
 class Converted : public ColumnReader {
  public:
-  Converted(ColumnReaderPtr values, Conversion conversion)
-      : values_(std::move(values)), conversion_(std::move(conversion)) {}
+  Converted(ColumnReaderPtr reader, Conversion conversion)
+      : reader_(std::move(reader)), conversion_(std::move(conversion)) {}
 
-  uint64_t size() const override { return values_->size(); }
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  uint64_t size() const override { return reader_->size(); }
+  ArrayView view(uint64_t index, ReadContext& context) const override;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const override;
-  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const override;
-  void scout(uint64_t index, ReadContext& reading) const override {
-    values_->scout(index, reading);
+  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    reader_->read_ahead(index, context);
   }
-  void prefetch(uint64_t index, ReadContext& reading) const override {
-    values_->prefetch(index, reading);
+  void prefetch(uint64_t index, ReadContext& context) const override {
+    reader_->prefetch(index, context);
   }
 
  private:
-  ArrayView retype(ArrayView value, DType dtype, ReadContext& reading) const;
+  ArrayView retype(ArrayView value, DType dtype, ReadContext& context) const;
 
-  ColumnReaderPtr values_;
+  ColumnReaderPtr reader_;
   Conversion conversion_;
 };
 
 // The bytes of NumPy's strings, which Python would fail on if any were no Unicode.
 class CodePoints : public ColumnReader {
  public:
-  CodePoints(ColumnReaderPtr values, bool big_endian)
-      : values_(std::move(values)), big_endian_(big_endian) {}
+  CodePoints(ColumnReaderPtr reader, bool big_endian)
+      : reader_(std::move(reader)), big_endian_(big_endian) {}
 
-  uint64_t size() const override { return values_->size(); }
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
-  void scout(uint64_t index, ReadContext& reading) const override {
-    values_->scout(index, reading);
+  uint64_t size() const override { return reader_->size(); }
+  ArrayView view(uint64_t index, ReadContext& context) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    reader_->read_ahead(index, context);
   }
 
  private:
-  ColumnReaderPtr values_;
+  ColumnReaderPtr reader_;
   bool big_endian_;
 };
 
@@ -127,7 +127,7 @@ class Indices : public ColumnReader {
   explicit Indices(uint64_t size) : size_(size) {}
 
   uint64_t size() const override { return size_; }
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& context) const override;
 
  private:
   uint64_t size_;

@@ -23,26 +23,26 @@ std::shared_ptr<ChunkCache::Entry> ChunkCache::find_or_add(uint64_t key) {
   return entry;
 }
 
-std::shared_ptr<const Chunk> ChunkCache::get(const Place& place, const Decode& decode) {
-  std::shared_ptr<Entry> entry = find_or_add(key_of(place.owner, place.number));
-  if (!entry->ready) await(place, *entry, decode);
+std::shared_ptr<const Chunk> ChunkCache::get(const ChunkId& chunk_id, const Decode& decode) {
+  std::shared_ptr<Entry> entry = find_or_add(key_of(chunk_id.owner, chunk_id.number));
+  if (!entry->ready) await(chunk_id, *entry, decode);
   return entry;
 }
 
-bool ChunkCache::has(const Place& place) {
-  const uint64_t key = key_of(place.owner, place.number);
+bool ChunkCache::has(const ChunkId& chunk_id) {
+  const uint64_t key = key_of(chunk_id.owner, chunk_id.number);
   Stripe& stripe = stripe_of(key);
   const std::scoped_lock lock(stripe.mutex);
   const auto found = stripe.entries.find(key);
   return found != stripe.entries.end() && found->second->ready;
 }
 
-void ChunkCache::await(const Place& place, Entry& entry, const Decode& decode) {
+void ChunkCache::await(const ChunkId& chunk_id, Entry& entry, const Decode& decode) {
   std::unique_lock lock(entry.decoding, std::try_to_lock);
-  uint64_t number = place.number;
+  uint64_t number = chunk_id.number;
   for (size_t i = 0; !lock && !entry.ready && i < read_ahead_; ++i) {
-    if (++number >= place.end) break;
-    const std::shared_ptr<Entry> next = find_or_add(key_of(place.owner, number));
+    if (++number >= chunk_id.end) break;
+    const std::shared_ptr<Entry> next = find_or_add(key_of(chunk_id.owner, number));
     try {
       if (const std::unique_lock free(next->decoding, std::try_to_lock); free) {
         fill(*next, number, decode);
@@ -52,7 +52,7 @@ void ChunkCache::await(const Place& place, Entry& entry, const Decode& decode) {
     }
   }
   if (!lock) lock.lock();
-  fill(entry, place.number, decode);
+  fill(entry, chunk_id.number, decode);
 }
 
 // A failed entry stays, empty, and whoever wants it next tries again.

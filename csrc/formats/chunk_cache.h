@@ -38,7 +38,7 @@ class Chunk {
 class ChunkCache {
  public:
   // A chunk. Reading in order would want those after it next, up to `end`.
-  struct Place {
+  struct ChunkId {
     uint64_t owner;
     uint64_t number;
     uint64_t end = 0;
@@ -50,9 +50,9 @@ class ChunkCache {
   ChunkCache(uint64_t capacity, size_t read_ahead) : capacity_(capacity), read_ahead_(read_ahead) {}
 
   // The result stays valid after its eviction. After a failure, the next call tries again.
-  std::shared_ptr<const Chunk> get(const Place& place, const Decode& decode);
+  std::shared_ptr<const Chunk> get(const ChunkId& chunk_id, const Decode& decode);
 
-  bool has(const Place& place);
+  bool has(const ChunkId& chunk_id);
 
   // The chunks that one thread has lately had, which it can have again without a lock or a write
   // to shared memory. It lets go of them all once the cache has evicted any.
@@ -60,24 +60,24 @@ class ChunkCache {
    public:
     // The result is valid until the next call.
     template <class Function>
-    const Chunk& get(ChunkCache& cache, const Place& place, const Function& decode) {
+    const Chunk& get(ChunkCache& cache, const ChunkId& chunk_id, const Function& decode) {
       if (const uint64_t now = cache.evictions_; now != evictions_) {
         evictions_ = now;
         for (const uint16_t used : used_) slots_[used].chunk.reset();
         used_.clear();
       }
-      const auto number = slot_of(place);
+      const auto number = slot_of(chunk_id);
       Slot& slot = slots_[number];
-      if (!slot.holds(place)) {
+      if (!slot.holds(chunk_id)) {
         if (!slot.chunk) used_.push_back(number);
-        slot = {place.owner, place.number, cache.get(place, decode)};
+        slot = {chunk_id.owner, chunk_id.number, cache.get(chunk_id, decode)};
       }
       return *slot.chunk;
     }
 
-    const uint8_t* peek(const Place& place) const {
-      const Slot& slot = slots_[slot_of(place)];
-      return slot.holds(place) ? slot.chunk->data() : nullptr;
+    const uint8_t* peek(const ChunkId& chunk_id) const {
+      const Slot& slot = slots_[slot_of(chunk_id)];
+      return slot.holds(chunk_id) ? slot.chunk->data() : nullptr;
     }
 
    private:
@@ -88,13 +88,13 @@ class ChunkCache {
       uint64_t number = 0;
       std::shared_ptr<const Chunk> chunk;
 
-      bool holds(const Place& place) const {
-        return chunk && owner == place.owner && number == place.number;
+      bool holds(const ChunkId& chunk_id) const {
+        return chunk && owner == chunk_id.owner && number == chunk_id.number;
       }
     };
 
-    static uint16_t slot_of(const Place& place) {
-      return static_cast<uint16_t>((place.owner + place.number) % kSlots);
+    static uint16_t slot_of(const ChunkId& chunk_id) {
+      return static_cast<uint16_t>((chunk_id.owner + chunk_id.number) % kSlots);
     }
 
     std::array<Slot, kSlots> slots_;
@@ -117,7 +117,7 @@ class ChunkCache {
   static uint64_t key_of(uint64_t owner, uint64_t number);
   Stripe& stripe_of(uint64_t key) { return stripes_[key % stripes_.size()]; }
   std::shared_ptr<Entry> find_or_add(uint64_t key);
-  void await(const Place& place, Entry& entry, const Decode& decode);
+  void await(const ChunkId& chunk_id, Entry& entry, const Decode& decode);
   void fill(Entry& entry, uint64_t number, const Decode& decode);
   void admit(const Entry& entry);
 

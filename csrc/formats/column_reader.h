@@ -20,23 +20,23 @@ class ColumnReader {
 
   virtual uint64_t size() const = 0;
 
-  // Valid until the next use of `reading`.
-  virtual ArrayView view(uint64_t index, ReadContext& reading) const = 0;
+  // Valid until the next use of `context`.
+  virtual ArrayView view(uint64_t index, ReadContext& context) const = 0;
 
   virtual std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const { return std::nullopt; }
 
   // Only where there is a spec ahead. `part` is null for the whole value.
   virtual void read(uint64_t /*index*/, const Box* /*part*/, uint8_t* /*out*/,
-                    ReadContext& /*reading*/) const {
+                    ReadContext& /*context*/) const {
     throw std::logic_error("these values can only be viewed");
   }
 
   // Asks for the sample's bytes, long before they are read; see engine/read_ahead.h.
-  virtual void scout(uint64_t /*index*/, ReadContext& /*reading*/) const {}
+  virtual void read_ahead(uint64_t /*index*/, ReadContext& /*context*/) const {}
 
   // A hint that this sample is soon to be read. Waiting for a small one, from memory or from the
   // system, costs more than all else, and several can be waited for at once. It never fails.
-  virtual void prefetch(uint64_t /*index*/, ReadContext& /*reading*/) const {}
+  virtual void prefetch(uint64_t /*index*/, ReadContext& /*context*/) const {}
 };
 
 using ColumnReaderPtr = std::shared_ptr<const ColumnReader>;

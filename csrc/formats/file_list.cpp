@@ -22,11 +22,11 @@ std::string FileList::full_path(uint64_t index) const {
   return starts_with(given, "/") || remote::is_remote(given) ? given : base_ + "/" + given;
 }
 
-ArrayView FileList::view(uint64_t index, ReadContext& reading) const {
-  const File file = reading.files.open(full_path(index), Access::kWhole);
-  const size_t size = checked_size("file", file.size(), reading.max_stored_bytes());
-  uint8_t* data = reading.stored.reserve(size);
-  reading.read(file, 0, size, data);
+ArrayView FileList::view(uint64_t index, ReadContext& context) const {
+  const File file = context.files.open(full_path(index), Access::kWhole);
+  const size_t size = checked_size("file", file.size(), context.max_stored_bytes());
+  uint8_t* data = context.stored.reserve(size);
+  context.read(file, 0, size, data);
   return ArrayView::of(as_bytes(data, size));
 }
 
@@ -36,9 +36,9 @@ FileList FileList::select(const std::vector<uint64_t>& indices) const {
   return {base_, prefix_, std::move(names)};
 }
 
-ArrayView FilePaths::view(uint64_t index, ReadContext& reading) const {
+ArrayView FilePaths::view(uint64_t index, ReadContext& context) const {
   const std::string path = remote::plain_url(files_->path(index));
-  uint8_t* data = reading.value.reserve(path.size());
+  uint8_t* data = context.value.reserve(path.size());
   copy_bytes(path.data(), path.size(), data);
   return ArrayView::of(as_bytes(data, path.size()));
 }

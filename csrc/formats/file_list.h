@@ -15,9 +15,9 @@ class FileList : public ColumnReader {
   FileList(std::string base, std::string prefix, std::string names);
 
   uint64_t size() const override { return starts_.size(); }
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
-  void scout(uint64_t index, ReadContext& reading) const override {
-    reading.files.want(full_path(index));
+  ArrayView view(uint64_t index, ReadContext& context) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    context.files.want(full_path(index));
   }
 
   std::string path(uint64_t index) const { return prefix_ + name(index); }
@@ -43,7 +43,7 @@ class FilePaths : public ColumnReader {
   explicit FilePaths(std::shared_ptr<const FileList> files) : files_(std::move(files)) {}
 
   uint64_t size() const override { return files_->size(); }
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& context) const override;
 
  private:
   std::shared_ptr<const FileList> files_;

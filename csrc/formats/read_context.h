@@ -40,7 +40,7 @@ struct ReadContext : Meter, ReadOptions {
   explicit ReadContext(ReadOptions options = {}) : ReadOptions(std::move(options)) {}
 
   ChunkCache::Recent recent_chunks;
-  OpenFiles files{remote::Link(remote)};
+  OpenFiles files{remote::Session(remote)};
   SmallReads small_reads;
   FileWindow record_bytes{files, *this};
   FileWindow heap_bytes{files, *this};

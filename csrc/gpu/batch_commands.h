@@ -19,16 +19,16 @@ struct Launch {
 
 // See "the way through the GPU" in operations.h.
 struct Upload {
-  std::shared_ptr<uint8_t> slab;
+  std::shared_ptr<uint8_t> staging;
   size_t bytes = 0;  // That are in use.
   size_t scratch_bytes = 0;
   std::vector<Launch> launches;
 };
 
 // All that the GPU needs to make one field of one batch.
-struct Job {
+struct BatchUploads {
   ArraySpec spec;  // With the samples along its first axis.
-  std::vector<Upload> waves;
+  std::vector<Upload> uploads;
 
   // If it is set, there is nothing to make: this row's shape is not the first's.
   std::optional<std::pair<size_t, ArraySpec>> misfit;
@@ -45,43 +45,43 @@ struct StagingBuffers {
 class BatchCommands {
  public:
   // A wave exceeds these only if one sample does. They bound the GPU's memory.
-  static constexpr size_t kMaxSlabBytes = size_t{64} << 20;
+  static constexpr size_t kMaxStagingBytes = size_t{64} << 20;
   static constexpr size_t kMaxScratchBytes = size_t{256} << 20;
 
   // It takes its first slab at once. Later, all workers would wait while one asked Python for it.
-  BatchCommands(size_t rows, StagingBuffers& slabs);
+  BatchCommands(size_t rows, StagingBuffers& staging_buffers);
 
   // Different rows may be added at the same time; a row may be added again.
-  void add(size_t row, const SampleCommands& packet);
+  void add(size_t row, const SampleCommands& commands);
 
   // After all that: keeps the given rows, in ascending order.
-  Job finish(const std::vector<size_t>& rows);
+  BatchUploads finish(const std::vector<size_t>& rows);
 
  private:
-  struct Sample {
-    size_t wave = 0;
+  struct StagedSample {
+    size_t upload = 0;
     size_t offset = 0;  // In the slab.
     size_t source = 0;
     std::array<size_t, 2> scratch_bytes{};
     size_t in_scratch = 0;
     size_t in_batch = 0;
-    std::vector<SampleCommands::Step> steps;
+    std::vector<SampleCommands::KernelStep> steps;
     size_t launched = 0;
     ArraySpec spec;
 
-    Place place_of(uint32_t image) const;
+    Address address_of(uint32_t image) const;
   };
 
-  void begin_wave(size_t least_bytes);
-  uint8_t* reserve(const SampleCommands& packet, Sample& sample);
-  static void schedule_in_turns(const std::vector<Sample*>& samples, Upload& wave);
-  static void schedule(std::vector<Sample*> samples, Upload& wave);
+  void begin_upload(size_t least_bytes);
+  uint8_t* reserve(const SampleCommands& commands, StagedSample& sample);
+  static void schedule_in_turns(const std::vector<StagedSample*>& samples, Upload& upload);
+  static void schedule(std::vector<StagedSample*> samples, Upload& upload);
 
-  std::vector<Sample> samples_;
-  StagingBuffers& slabs_;
+  std::vector<StagedSample> samples_;
+  StagingBuffers& staging_buffers_;
   std::mutex mutex_;  // Guards what follows.
-  std::vector<Upload> waves_;
-  size_t room_ = 0;  // In the last slab, beyond what its launches will take.
+  std::vector<Upload> uploads_;
+  size_t free_bytes_ = 0;  // In the last slab, beyond what its launches will take.
   size_t added_ = 0;
   size_t bytes_ = 0;  // That those took.
 };

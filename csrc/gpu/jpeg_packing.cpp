@@ -22,29 +22,29 @@ Rect window_around(const Rect& region, const jpeg::CodedImage& image) {
 }
 
 // Adds each row's run of the scan to the source, and gives where the pieces begin in that.
-std::vector<Piece> add_pieces(const jpeg::CodedImage& image, const Rect& window,
-                              SampleCommands& packet) {
+std::vector<ScanSegment> add_segments(const jpeg::CodedImage& image, const Rect& window,
+                                      SampleCommands& commands) {
   const jpeg::EntryIndex& index = image.index;
   const int right = window.left + window.width;
-  std::vector<Piece> pieces;
-  pieces.reserve(static_cast<size_t>(window.width / index.spacing() + 2) * window.height);
+  std::vector<ScanSegment> segments;
+  segments.reserve(static_cast<size_t>(window.width / index.spacing() + 2) * window.height);
   for (int row = window.top; row < window.top + window.height; ++row) {
     const size_t begin = index.at(window.left, row).position / 8;
     const auto end = divide_up<size_t>(index.after(right - 1, row, image.scan.size() * 8), 8);
     for (int column = window.left - window.left % index.spacing(); column < right;
          column += index.spacing()) {
       const auto [position, dc] = index.at(column, row);
-      pieces.push_back({static_cast<uint32_t>(position + 8 * (packet.source_bytes() - begin)),
-                        {dc[0], dc[1], dc[2], 0}});
+      segments.push_back({static_cast<uint32_t>(position + 8 * (commands.source_bytes() - begin)),
+                          {dc[0], dc[1], dc[2], 0}});
     }
-    packet.add_source(image.scan.substr(begin, end - begin));
+    commands.add_source(image.scan.substr(begin, end - begin));
   }
-  return pieces;
+  return segments;
 }
 
-List<HuffmanCodes> add_tables(const jpeg::CodedImage& image, SampleCommands& packet) {
-  static_assert(sizeof(HuffmanCodes) == sizeof(jpeg::CodedImage::Table));
-  return {packet.add_list(image.tables.data(), image.tables.size()).offset};
+List<HuffmanCodes> add_tables(const jpeg::CodedImage& image, SampleCommands& commands) {
+  static_assert(sizeof(HuffmanCodes) == sizeof(jpeg::CodedImage::CodeTable));
+  return {commands.add_list(image.tables.data(), image.tables.size()).offset};
 }
 
 // libjpeg interpolates only by factors of two, and across only in an image wide enough.
@@ -55,17 +55,17 @@ bool interpolates(const ComposePixels::Component& own) {
 }  // namespace
 
 void pack_jpeg(const jpeg::CodedImage& image, const Rect& region, const View& pixels,
-               SampleCommands& packet) {
+               SampleCommands& commands) {
   const Rect window = window_around(region, image);
-  const std::vector<Piece> pieces = add_pieces(image, window, packet);
+  const std::vector<ScanSegment> segments = add_segments(image, window, commands);
   const auto count = static_cast<int>(image.components.size());
 
   DecodeBlocks decode{};
-  decode.pieces = packet.add_list(pieces.data(), pieces.size());
-  decode.tables = add_tables(image, packet);
+  decode.segments = commands.add_list(segments.data(), segments.size());
+  decode.tables = add_tables(image, commands);
   decode.table_count = static_cast<int>(image.tables.size());
-  decode.words = static_cast<int>(packet.source_bytes() / 4 + 1);
-  decode.pieces_per_row = static_cast<int>(pieces.size()) / window.height;
+  decode.words = static_cast<int>(commands.source_bytes() / 4 + 1);
+  decode.pieces_per_row = static_cast<int>(segments.size()) / window.height;
   decode.spacing = std::min(image.index.spacing(), image.mcus.width);
   decode.left = window.left;
   decode.right = window.left + window.width;
@@ -95,8 +95,9 @@ void pack_jpeg(const jpeg::CodedImage& image, const Rect& region, const View& pi
     own.interpolates = interpolates(own);
     planes_bytes += pitch * window.height * samples.height;
   }
-  packet.add(decode, pieces.size(), planes_bytes, &DecodeBlocks::pieces, &DecodeBlocks::tables);
-  packet.add(compose, pixels.pixels(), static_cast<size_t>(pixels.pixels()) * pixels.channels);
+  commands.add(decode, segments.size(), planes_bytes, &DecodeBlocks::segments,
+               &DecodeBlocks::tables);
+  commands.add(compose, pixels.pixels(), static_cast<size_t>(pixels.pixels()) * pixels.channels);
 }
 
 }  // namespace turboloader::gpu

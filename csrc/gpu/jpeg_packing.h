@@ -8,6 +8,6 @@ namespace turboloader::gpu {
 // Begins a packet with the parts of the scan that `region` needs, and with the operations that make
 // the image `pixels` of them.
 void pack_jpeg(const jpeg::CodedImage& image, const Rect& region, const View& pixels,
-               SampleCommands& packet);
+               SampleCommands& commands);
 
 }  // namespace turboloader::gpu

@@ -36,17 +36,17 @@ namespace turboloader::gpu {
   X(AddNoise, add_noise, noise, 256, 2048)                    \
   X(Erase, erase, noise, 256, 2048)
 
-enum class Space : uint8_t { kSlab, kScratch, kBatch };
+enum class Space : uint8_t { kStaging, kScratch, kBatch };
 
-struct Place {
+struct Address {
   uint64_t offset;
   Space space;
 };
 
 // A launch is given a list with a word for each block: the offset of its task in the slab.
-struct Task {
-  Place in;
-  Place out;
+struct KernelTask {
+  Address in;
+  Address out;
   uint32_t operation;  // An offset in the slab.
   uint32_t first_block;
   uint32_t blocks;
@@ -98,7 +98,7 @@ struct HuffmanCodes {
 };
 
 // Where a thread begins to decode.
-struct Piece {
+struct ScanSegment {
   uint32_t position;  // In bits.
   uint16_t dc[4];
 };
@@ -117,7 +117,7 @@ struct DecodeBlocks : Operation {
     uint16_t quantization[64];
   };
 
-  List<Piece> pieces;
+  List<ScanSegment> segments;
   List<HuffmanCodes> tables;
   int32_t table_count;
   int32_t words;  // Of data.

@@ -71,7 +71,7 @@ Plan split_off_resampling(Plan& plan, const ImageInfo& input) {
   resampling.output.size = first.output.size;
   resampling.erasures.clear();
   resampling.effects.clear();
-  first.kind = Pass::Kind::kCopy;
+  first.kind = Pass::Resampling::kCopy;
   first.x = Axis::identity({0, first.output.size.width});
   first.y = Axis::identity({0, first.output.size.height});
   return {{std::move(resampling)}, Layout::kInterleaved, std::nullopt};
@@ -85,7 +85,7 @@ const SampleCommands& Packer::pack(const Runner& runner, const jpeg::CodedImage&
   image_ = {region.size(), runner.plan().passes.front().output.channels};
   view_ = packed(image_);
   latest_bytes_ = image_.bytes();
-  pack_jpeg(image, region, view_, packet_);
+  pack_jpeg(image, region, view_, commands_);
   return finish(runner.plan(), runner.across(), runner.down());
 }
 
@@ -112,7 +112,7 @@ const SampleCommands& Packer::pack(Runner& runner, const ImageView& pixels) {
 }
 
 void Packer::begin(const Plan& plan) {
-  packet_.clear(plan.output_spec());
+  commands_.clear(plan.output_spec());
   layout_ = plan.layout;
   shrank_on_cpu_ = false;
 }
@@ -122,7 +122,7 @@ void Packer::take_pixels(const ImageView& pixels) {
   view_ = view_of(image_, Layout::kInterleaved);
   latest_bytes_ = image_.bytes();
   for (int y = 0; y < pixels.size.height; ++y) {
-    packet_.add_source(as_bytes(pixels.row(y), pixels.row_bytes()));
+    commands_.add_source(as_bytes(pixels.row(y), pixels.row_bytes()));
   }
 }
 
@@ -136,10 +136,10 @@ const SampleCommands& Packer::finish(const Plan& plan, const Taps& x, const Taps
   }
   // The last image that is made is the batch's row, so it must be the result and no more.
   const bool is_in_order = layout_ == Layout::kPlanar ? view_.is_planar() : view_.is_interleaved();
-  if (packet_.latest_image() == 0 || !is_in_order || latest_bytes_ != image_.bytes()) {
+  if (commands_.latest_image() == 0 || !is_in_order || latest_bytes_ != image_.bytes()) {
     add_conversion(image_, {});
   }
-  return packet_;
+  return commands_;
 }
 
 View Packer::packed(const ImageInfo& image) const { return view_of(image, layout_); }
@@ -152,7 +152,7 @@ void Packer::crop(const Rect& rect) {
 template <class Op, class... T>
 void Packer::change(Op op, List<T> Op::*... lists) {
   op.in = op.out = view_;
-  packet_.add(op, image_.pixels(), 0, lists...);
+  commands_.add(op, image_.pixels(), 0, lists...);
 }
 
 template <class Op, class... T>
@@ -161,18 +161,18 @@ void Packer::make(const ImageInfo& result, Op op, List<T> Op::*... lists) {
   op.out = view_ = packed(result);
   image_ = result;
   latest_bytes_ = result.bytes();
-  packet_.add(op, result.pixels(), result.bytes(), lists...);
+  commands_.add(op, result.pixels(), result.bytes(), lists...);
 }
 
 List<float> Packer::add_list(const PerChannel& values) {
   std::vector<float> each(image_.channels);
   for (size_t c = 0; c < each.size(); ++c) each[c] = values[c];
-  return packet_.add_list(each.data(), each.size());
+  return commands_.add_list(each.data(), each.size());
 }
 
 void Packer::add_pass(const Pass& pass, const Taps& x, const Taps& y) {
   view_ = flipped(view_, x.reach().mirrored, y.reach().mirrored);
-  if (pass.kind == Pass::Kind::kCopy) {
+  if (pass.kind == Pass::Resampling::kCopy) {
     view_ = flipped(view_, pass.x.window.mirrored, pass.y.window.mirrored);
   } else {
     const bool weighs = image_.dtype == DType::kUint8 && pass.weighs_by_alpha(image_);
@@ -193,11 +193,11 @@ void Packer::add_pass(const Pass& pass, const Taps& x, const Taps& y) {
 
 void Packer::add_filter(const Pass& pass, const Taps& taps, bool is_vertical) {
   const turboloader::Filter all = taps.filter(0, taps.size());
-  Filter op{{}, is_vertical, {packet_.add_list(all.taps, all.outputs).offset}, {}, {}, {}};
+  Filter op{{}, is_vertical, {commands_.add_list(all.taps, all.outputs).offset}, {}, {}, {}};
   if (image_.dtype == DType::kUint8) {
-    op.fixed_weights = packet_.add_list(all.weights, taps.weight_count());
+    op.fixed_weights = commands_.add_list(all.weights, taps.weight_count());
   } else {
-    op.weights = packet_.add_list(taps.weights({}), taps.weight_count());
+    op.weights = commands_.add_list(taps.weights({}), taps.weight_count());
   }
   op.fill = add_list(pass.border.fill);
   ImageInfo result = image_;
@@ -219,29 +219,29 @@ void Packer::add_conversion(const ImageInfo& result, const Normalization& normal
 void Packer::add_erasure(const Erasure& erasure) {
   const View part = cropped(view_, erasure.rect);
   if (part.pixels() == 0) return;
-  const Erase op{
-      {part, part},
-      erasure.noise.value_or(Key{}).value,
-      erasure.noise.has_value(),
-      erasure.noise ? packet_.add_list(kNormalQuantiles, kQuantileCount) : add_list(erasure.value)};
-  packet_.add(op, part.pixels(), 0, &Erase::values);
+  const Erase op{{part, part},
+                 erasure.noise.value_or(Key{}).value,
+                 erasure.noise.has_value(),
+                 erasure.noise ? commands_.add_list(kNormalQuantiles, kQuantileCount)
+                               : add_list(erasure.value)};
+  commands_.add(op, part.pixels(), 0, &Erase::values);
 }
 
 void Packer::add_weighing(bool divides) { change(Weigh{{}, divides}); }
 
 void Packer::add(const effects::Retone& effect) {
-  const List<uint8_t> fixed = packet_.add_list(effect.table.data(), effect.table.size());
+  const List<uint8_t> fixed = commands_.add_list(effect.table.data(), effect.table.size());
   if (effect.fit == Fit::kNone) {
     change(LookUp{{}, fixed, 0}, &LookUp::tables);
     return;
   }
   const bool by_luma = effect.fit == Fit::kContrast;
   const size_t entries = effect.table.size() * (by_luma ? 1 : view_.colors());
-  const List<uint32_t> counts = packet_.add_zeros<uint32_t>(entries);
-  const List<uint8_t> tables = packet_.add_zeros<uint8_t>(entries);
+  const List<uint32_t> counts = commands_.add_zeros<uint32_t>(entries);
+  const List<uint8_t> tables = commands_.add_zeros<uint8_t>(entries);
   change(CountLevels{{}, by_luma, counts}, &CountLevels::counts);
-  packet_.add(FitTables{{view_, view_}, effect.fit, effect.contrast, counts, fixed, tables}, 1, 0,
-              &FitTables::counts, &FitTables::fixed, &FitTables::tables);
+  commands_.add(FitTables{{view_, view_}, effect.fit, effect.contrast, counts, fixed, tables}, 1, 0,
+                &FitTables::counts, &FitTables::fixed, &FitTables::tables);
   change(LookUp{{}, tables, by_luma ? 0 : 256}, &LookUp::tables);
 }
 
@@ -259,7 +259,7 @@ void Packer::add(const effects::AddNoise& effect) {
                   effect.mean,
                   effect.sigma,
                   effect.clip,
-                  packet_.add_list(kNormalQuantiles, kQuantileCount)},
+                  commands_.add_list(kNormalQuantiles, kQuantileCount)},
          &AddNoise::quantiles);
 }
 
@@ -270,8 +270,8 @@ void Packer::add(const effects::Warp& effect) {
   op.fill = add_list(effect.fill);
   if (const std::optional<NearestPixels> nearest = nearest_pixels(effect, image_.size)) {
     op.is_listed = true;
-    op.columns = packet_.add_list(nearest->columns.data(), nearest->columns.size());
-    op.rows = packet_.add_list(nearest->rows.data(), nearest->rows.size());
+    op.columns = commands_.add_list(nearest->columns.data(), nearest->columns.size());
+    op.rows = commands_.add_list(nearest->rows.data(), nearest->rows.size());
   }
   const bool weighs = image_.dtype == DType::kUint8 && image_.has_alpha && op.taps > 1;
   if (weighs) add_weighing(false);

@@ -51,7 +51,7 @@ class Packer {
   template <class Op, class... T>
   void make(const ImageInfo& result, Op op, List<T> Op::*... lists);
 
-  SampleCommands packet_;
+  SampleCommands commands_;
   Layout layout_ = Layout::kPlanar;  // Of the result, and so of every image that is made.
   ImageInfo image_;
   View view_{};              // Of the latest image,

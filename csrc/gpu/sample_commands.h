@@ -32,7 +32,7 @@ constexpr size_t kAlignment = 16;
 class SampleCommands {
  public:
   // Images are numbered as they are made. The source is image 0.
-  struct Step {
+  struct KernelStep {
     const Kernel* kernel;
     uint32_t operation;  // An offset in the packet.
     uint32_t blocks;
@@ -64,7 +64,7 @@ class SampleCommands {
   }
 
   const ArraySpec& result() const { return result_; }
-  const std::vector<Step>& steps() const { return steps_; }
+  const std::vector<KernelStep>& steps() const { return steps_; }
   uint32_t latest_image() const { return static_cast<uint32_t>(image_bytes_.size()); }
 
   size_t source_offset() const { return operations_.size(); }
@@ -81,7 +81,7 @@ class SampleCommands {
 
   ArraySpec result_;
   std::vector<uint8_t> operations_;
-  std::vector<Step> steps_;
+  std::vector<KernelStep> steps_;
   std::vector<size_t> image_bytes_;  // From image 1 on.
   std::vector<Bytes> source_;
   size_t source_bytes_ = 0;

@@ -12,7 +12,7 @@ namespace turboloader::remote {
 
 class DiskCopies {
  public:
-  struct Sighting {
+  struct SeenVersion {
     FileVersion version;
     int64_t time;
   };
@@ -20,15 +20,15 @@ class DiskCopies {
   DiskCopies(const Store& store, Bytes path)
       : disk_(*store.disk), object_(Key{store.realm}.with(plain_url(path))) {}
 
-  std::optional<Sighting> last_seen() const {
-    const std::optional<std::string> note = disk_.find({object_.value, sizeof(Sighting)});
-    if (!note || note->size() != sizeof(Sighting)) return std::nullopt;
-    return load<Sighting>(data_of(*note));
+  std::optional<SeenVersion> last_seen() const {
+    const std::optional<std::string> entry = disk_.find({object_.value, sizeof(SeenVersion)});
+    if (!entry || entry->size() != sizeof(SeenVersion)) return std::nullopt;
+    return load<SeenVersion>(data_of(*entry));
   }
 
-  void note_seen(const FileVersion& version) const {
+  void record_seen(const FileVersion& version) const {
     const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
-    const Sighting seen{version, now.count()};
+    const SeenVersion seen{version, now.count()};
     disk_.keep({object_.value, sizeof seen}, {reinterpret_cast<const char*>(&seen), sizeof seen});
   }
 

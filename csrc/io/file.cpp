@@ -51,10 +51,10 @@ FileVersion version_in(const struct stat& status) {
 }  // namespace
 
 bool is_transient_error(int code) {
-  constexpr std::array kPassing{EMFILE,   ENFILE,     ENOMEM,      ENOBUFS,      ESTALE,
-                                ENOTCONN, ETIMEDOUT,  EHOSTDOWN,   EHOSTUNREACH, ECONNABORTED,
-                                ENETDOWN, ECONNRESET, ENETUNREACH, EAGAIN};
-  return std::count(kPassing.begin(), kPassing.end(), code) > 0;
+  constexpr std::array kTransient{EMFILE,   ENFILE,     ENOMEM,      ENOBUFS,      ESTALE,
+                                  ENOTCONN, ETIMEDOUT,  EHOSTDOWN,   EHOSTUNREACH, ECONNABORTED,
+                                  ENETDOWN, ECONNRESET, ENETUNREACH, EAGAIN};
+  return std::count(kTransient.begin(), kTransient.end(), code) > 0;
 }
 
 bool has_broken_link(std::string path) {
@@ -97,21 +97,22 @@ File::File(Descriptor descriptor, std::string path)
 }
 
 std::optional<File> File::open_if_present(const std::string& path, Access access,
-                                          remote::Link& link) {
+                                          remote::Session& session) {
   if (!remote::is_remote(path)) return open_if_present(path);
-  using Kind = remote::Wish::Kind;
-  File file(path, link);
-  if (access == Access::kWhole) file.whole_ = link.reads().want({Kind::kWhole, path, {}, 0, 0});
+  using Target = remote::Request::Target;
+  File file(path, session);
+  if (access == Access::kWhole)
+    file.whole_ = session.reads().want({Target::kWhole, path, {}, 0, 0});
   const remote::TransferPtr transfer =
-      file.whole_ ? file.whole_ : link.reads().want_for_good({Kind::kVersion, path, {}, 0, 0});
-  const std::optional<FileVersion>& version = link.await(transfer).version;
+      file.whole_ ? file.whole_ : session.reads().want_for_good({Target::kVersion, path, {}, 0, 0});
+  const std::optional<FileVersion>& version = session.await(transfer).version;
   if (!version) return std::nullopt;
   file.version_ = *version;
   return file;
 }
 
-File::File(const std::string& path, const FileVersion& version, remote::Link& link)
-    : File(remote::is_remote(path) ? File(path, link) : File(path)) {
+File::File(const std::string& path, const FileVersion& version, remote::Session& session)
+    : File(remote::is_remote(path) ? File(path, session) : File(path)) {
   if (is_remote()) version_ = version;
 }
 
@@ -119,9 +120,10 @@ void File::want(uint64_t offset, uint64_t count, bool for_good) const {
   count = std::min(count, size() - std::min(offset, size()));
   if (count == 0 || whole_) return;
   if (is_remote()) {
-    remote::Wish wish{remote::Wish::Kind::kRange, path_, version_, offset, count};
-    remote::Reads& reads = link_->reads();
-    link_->hold(for_good ? reads.want_for_good(std::move(wish)) : reads.want(std::move(wish)));
+    remote::Request request{remote::Request::Target::kRange, path_, version_, offset, count};
+    remote::Reads& reads = session_->reads();
+    session_->hold(for_good ? reads.want_for_good(std::move(request))
+                            : reads.want(std::move(request)));
     return;
   }
 #ifdef POSIX_FADV_WILLNEED
@@ -135,12 +137,13 @@ void File::read_remote(uint64_t offset, size_t count, uint8_t* out) const {
   while (count > 0) {
     const remote::TransferPtr transfer =
         whole_ ? whole_
-               : link_->reads().want_front(
-                     {remote::Wish::Kind::kRange, path_, version_, offset, count});
-    const bool is_all = !whole_ && transfer->wish.offset == offset && transfer->wish.size == count;
-    if (is_all && link_->reads().read_stored(*transfer, out)) return;
-    const Bytes part = Bytes(link_->await(transfer).data)
-                           .substr(static_cast<size_t>(offset - transfer->wish.offset), count);
+               : session_->reads().want_front(
+                     {remote::Request::Target::kRange, path_, version_, offset, count});
+    const bool is_all =
+        !whole_ && transfer->request.offset == offset && transfer->request.size == count;
+    if (is_all && session_->reads().read_stored(*transfer, out)) return;
+    const Bytes part = Bytes(session_->await(transfer).data)
+                           .substr(static_cast<size_t>(offset - transfer->request.offset), count);
     if (part.empty()) truncated(offset + count, offset);
     out = std::copy_n(data_of(part), part.size(), out);
     offset += part.size();

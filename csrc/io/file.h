@@ -6,7 +6,7 @@
 #include <string>
 #include <utility>
 
-#include "io/link.h"
+#include "io/remote_session.h"
 
 namespace turboloader {
 
@@ -47,13 +47,13 @@ class File {
   explicit File(const std::string& path);
   static std::optional<File> open_if_present(const std::string& path);
 
-  // These take remote paths too. `link` outlives the file. A remote object is taken to
+  // These take remote paths too. `session` outlives the file. A remote object is taken to
   // have the given version, and nothing is fetched.
   static std::optional<File> open_if_present(const std::string& path, Access access,
-                                             remote::Link& link);
-  File(const std::string& path, const FileVersion& version, remote::Link& link);
+                                             remote::Session& session);
+  File(const std::string& path, const FileVersion& version, remote::Session& session);
 
-  bool is_remote() const { return link_ != nullptr; }
+  bool is_remote() const { return session_ != nullptr; }
   int descriptor() const { return descriptor_.number(); }
   uint64_t size() const { return version_.size; }
   const FileVersion& version() const { return version_; }
@@ -75,7 +75,7 @@ class File {
  private:
   File(Descriptor descriptor, std::string path);
 
-  File(std::string path, remote::Link& link) : link_(&link), path_(std::move(path)) {}
+  File(std::string path, remote::Session& session) : session_(&session), path_(std::move(path)) {}
   void read_remote(uint64_t offset, size_t count, uint8_t* out) const;
 
   Descriptor descriptor_{-1};
@@ -83,7 +83,7 @@ class File {
   int64_t modified_ = 0;
   int64_t changed_ = 0;
 
-  remote::Link* link_ = nullptr;
+  remote::Session* session_ = nullptr;
   std::string path_;
   remote::TransferPtr whole_;
 };

@@ -4,14 +4,14 @@
 
 namespace turboloader {
 
-void FileWindow::look_at(const FileRef& file, uint64_t end, size_t read_ahead) {
+void FileWindow::attach(const FileRef& file, uint64_t end, size_t read_ahead) {
   file_ = &file;
   end_ = end;
   read_ahead_ = read_ahead;
   held_ = {};
 }
 
-void FileWindow::look_at(Bytes bytes, uint64_t offset) {
+void FileWindow::attach(Bytes bytes, uint64_t offset) {
   file_ = nullptr;
   end_ = offset + bytes.size();
   held_ = bytes;

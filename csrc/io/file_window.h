@@ -14,9 +14,9 @@ class FileWindow : public ByteSource {
   FileWindow(OpenFiles& files, Meter& meter) : files_(files), meter_(meter) {}
 
   // From now on: `file` up to `end`, in reads of at least `read_ahead` bytes.
-  void look_at(const FileRef& file, uint64_t end, size_t read_ahead);
+  void attach(const FileRef& file, uint64_t end, size_t read_ahead);
   // Or bytes that are in memory already, and that stand at `offset`.
-  void look_at(Bytes bytes, uint64_t offset);
+  void attach(Bytes bytes, uint64_t offset);
 
   Bytes fetch(uint64_t offset, size_t count) override;
 

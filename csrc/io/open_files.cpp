@@ -33,9 +33,9 @@ FileRef::FileRef(std::string path, FileVersion version, int64_t fingerprint)
       id(Key{}.with(this->path).with(version.tag).value),
       matching_tag_(std::make_shared<std::atomic<int64_t>>(version.tag)) {}
 
-File FileRef::open_expected(remote::Link& link) const try {
+File FileRef::open_expected(remote::Session& session) const try {
   const FileVersion expected = version.value_or(FileVersion{});
-  File file(path, expected, link);
+  File file(path, expected, session);
   if (file.size() != expected.size) {
     throw FileChanged(path, "it had " + std::to_string(expected.size) + " bytes, and has " +
                                 std::to_string(file.size()));
@@ -55,7 +55,7 @@ OpenFiles::~OpenFiles() {
 
 const File& OpenFiles::get(const FileRef& ref) {
   if (const File* open = find(ref.id)) return *open;
-  return keep(ref.id, ref.version ? ref.open_expected(link_) : open(ref.path, Access::kParts));
+  return keep(ref.id, ref.version ? ref.open_expected(session_) : open(ref.path, Access::kParts));
 }
 
 File OpenFiles::open(const std::string& path, Access access) {
@@ -67,12 +67,12 @@ File OpenFiles::open(const std::string& path, Access access) {
 
 void OpenFiles::want(const File& file, uint64_t offset, uint64_t count, bool for_good) {
   file.want(offset, count, for_good);
-  if (!file.is_remote()) link_.local_bytes += count;
+  if (!file.is_remote()) session_.local_bytes += count;
 }
 
 void OpenFiles::want(const std::string& path) {
   if (remote::is_remote(path)) {
-    link_.hold(link_.reads().want({remote::Wish::Kind::kWhole, path, {}, 0, 0}));
+    session_.hold(session_.reads().want({remote::Request::Target::kWhole, path, {}, 0, 0}));
   } else if (const std::optional<File> file = File::open_if_present(path)) {
     want(*file, 0, file->size());
   }

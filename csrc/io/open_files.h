@@ -21,7 +21,7 @@ class FileRef {
 
   // Throws FileChanged if the expected file is gone, or another is in its place. It needs a
   // version.
-  File open_expected(remote::Link& link) const;
+  File open_expected(remote::Session& session) const;
 
   std::string path;
   std::optional<FileVersion> version;
@@ -43,7 +43,7 @@ class FileRef {
 // in place while it is open is not noticed, unless that makes a read come up short.
 class OpenFiles {
  public:
-  explicit OpenFiles(remote::Link link = remote::Link()) : link_(std::move(link)) {}
+  explicit OpenFiles(remote::Session session = remote::Session()) : session_(std::move(session)) {}
   OpenFiles(const OpenFiles&) = delete;
   OpenFiles& operator=(const OpenFiles&) = delete;
   ~OpenFiles();
@@ -53,7 +53,7 @@ class OpenFiles {
 
   // For one use. They must not outlive this.
   std::optional<File> open_if_present(const std::string& path, Access access) {
-    return File::open_if_present(path, access, link_);
+    return File::open_if_present(path, access, session_);
   }
   File open(const std::string& path, Access access);
 
@@ -61,13 +61,13 @@ class OpenFiles {
   void want(const File& file, uint64_t offset, uint64_t count, bool for_good = false);
   void want(const std::string& path);
 
-  remote::Link& link() { return link_; }
+  remote::Session& session() { return session_; }
 
   const File* find(uint64_t id);
   const File& keep(uint64_t id, File file);
 
  private:
-  remote::Link link_;
+  remote::Session session_;
   std::unordered_map<uint64_t, File> files_;
 };
 

@@ -11,7 +11,7 @@
 namespace turboloader::remote {
 namespace {
 
-using Kind = Wish::Kind;
+using Target = Request::Target;
 
 constexpr uint64_t kMaxMergedBytes = uint64_t{4} << 20;
 constexpr uint64_t kMaxKeptBytes = uint64_t{128} << 20;
@@ -24,15 +24,15 @@ Host& host() {
   return only;
 }
 
-uint64_t object_of(const Wish& wish) {
-  const Key key = Key{}.with(wish.path).with(static_cast<uint64_t>(wish.kind));
-  return key.with(wish.version.size).with(wish.version.tag).value;
+uint64_t object_of(const Request& request) {
+  const Key key = Key{}.with(request.path).with(static_cast<uint64_t>(request.target));
+  return key.with(request.version.size).with(request.version.tag).value;
 }
 
 // Gaps are fetched too, so they may add up to only a small share.
-bool joins(const Wish& merged, const Wish& next, uint64_t& gaps) {
-  if (next.kind != Kind::kRange || merged.kind != Kind::kRange || next.path != merged.path ||
-      !(next.version == merged.version)) {
+bool joins(const Request& merged, const Request& next, uint64_t& gaps) {
+  if (next.target != Target::kRange || merged.target != Target::kRange ||
+      next.path != merged.path || !(next.version == merged.version)) {
     return false;
   }
   const uint64_t size = next.offset + next.size - merged.offset;
@@ -46,14 +46,15 @@ bool joins(const Wish& merged, const Wish& next, uint64_t& gaps) {
 
 void set_host(Host given) { host() = std::move(given); }
 
-Transfer::Transfer(Wish wish, std::shared_ptr<std::atomic<int64_t>> held, uint64_t expected_bytes)
-    : wish(std::move(wish)),
+Transfer::Transfer(Request request, std::shared_ptr<std::atomic<int64_t>> held,
+                   uint64_t expected_bytes)
+    : request(std::move(request)),
       held_(std::move(held)),
       counted_(static_cast<int64_t>(expected_bytes)) {
   *held_ += counted_;
 }
 
-bool Call::is_wanted() const {
+bool MergedRequest::is_wanted() const {
   const std::shared_ptr<Reads> owner = reads.lock();
   if (!owner) return false;
   const std::scoped_lock lock(owner->mutex_);
@@ -61,7 +62,7 @@ bool Call::is_wanted() const {
                                               [](const auto& each) { return !each.expired(); });
 }
 
-void Call::finish(Answer answer) const {
+void MergedRequest::finish(Answer answer) const {
   if (const std::shared_ptr<Reads> owner = reads.lock()) owner->finish(*this, std::move(answer));
 }
 
@@ -81,12 +82,12 @@ const Store& Reads::store_of(const std::string& path) {
 }
 
 // Ranges may overlap, so the nearest need not reach furthest.
-TransferPtr Reads::find(const Wish& wish, uint64_t least_size) {
+TransferPtr Reads::find(const Request& request, uint64_t least_size) {
   constexpr int kLookBack = 8;
-  const uint64_t object = object_of(wish);
+  const uint64_t object = object_of(request);
   TransferPtr best;
-  uint64_t furthest = wish.offset + least_size;
-  auto at = live_.upper_bound({object, wish.offset});
+  uint64_t furthest = request.offset + least_size;
+  auto at = live_.upper_bound({object, request.offset});
   for (int looked = 0; looked < kLookBack && at != live_.begin();) {
     if ((--at)->first.first != object) break;
     TransferPtr each = at->second.lock();
@@ -95,51 +96,51 @@ TransferPtr Reads::find(const Wish& wish, uint64_t least_size) {
       continue;
     }
     ++looked;
-    if (each->wish.offset + each->wish.size < furthest) continue;
-    furthest = each->wish.offset + each->wish.size;
+    if (each->request.offset + each->request.size < furthest) continue;
+    furthest = each->request.offset + each->request.size;
     best = std::move(each);
   }
   return best;
 }
 
-TransferPtr Reads::add(Wish wish) {
-  if (live_.size() >= next_sweep_) {
+TransferPtr Reads::add(Request request) {
+  if (live_.size() >= next_cleanup_) {
     for (auto at = live_.begin(); at != live_.end();) {
       at = at->second.expired() ? live_.erase(at) : std::next(at);
     }
-    next_sweep_ = 2 * live_.size() + 1024;
+    next_cleanup_ = 2 * live_.size() + 1024;
   }
-  const Place place{object_of(wish), wish.offset};
-  uint64_t bytes = wish.size;
-  if (wish.kind == Kind::kWhole) {
+  const RangeStart place{object_of(request), request.offset};
+  uint64_t bytes = request.size;
+  if (request.target == Target::kWhole) {
     is_guessing_ = whole_objects_ == 0;
     bytes = is_guessing_ ? kGuessedBytes : whole_bytes_ / whole_objects_;
   }
-  auto transfer = std::make_shared<Transfer>(std::move(wish), held_, bytes);
+  auto transfer = std::make_shared<Transfer>(std::move(request), held_, bytes);
   live_.emplace(place, transfer);
   return transfer;
 }
 
-TransferPtr Reads::want(Wish wish) {
+TransferPtr Reads::want(Request request) {
   const std::scoped_lock lock(mutex_);
-  TransferPtr found = find(wish, wish.size);
-  return found ? found : add(std::move(wish));
+  TransferPtr found = find(request, request.size);
+  return found ? found : add(std::move(request));
 }
 
-TransferPtr Reads::want_for_good(Wish wish) {
+TransferPtr Reads::want_for_good(Request request) {
   const std::scoped_lock lock(mutex_);
-  TransferPtr found = find(wish, wish.size);
+  TransferPtr found = find(request, request.size);
   if (found) return found;
-  const uint64_t bytes = wish.size + kOverheadBytes;
+  const uint64_t bytes = request.size + kOverheadBytes;
   if (kept_bytes_ + bytes > kMaxKeptBytes) {
     kept_.clear();
     kept_bytes_ = 0;
   }
   kept_bytes_ += bytes;
-  return kept_.emplace_back(add(std::move(wish)));
+  return kept_.emplace_back(add(std::move(request)));
 }
 
-TransferPtr Reads::want_front(Wish range) {
+TransferPtr Reads::want_front(Request range) {
   const std::scoped_lock lock(mutex_);
   TransferPtr found = find(range, 1);
   return found ? found : add(std::move(range));
@@ -158,8 +159,8 @@ void Reads::start(const std::vector<TransferPtr>& transfers, bool is_urgent) {
   try {
     std::vector<TransferPtr> absent;
     std::copy_if(own.begin(), own.end(), std::back_inserter(absent),
-                 [this](const TransferPtr& each) { return !look_on_disk(each); });
-    request(std::move(absent), is_urgent);
+                 [this](const TransferPtr& each) { return !find_on_disk(each); });
+    send(std::move(absent), is_urgent);
   } catch (...) {
     for (const TransferPtr& each : own) give_up(*each);
     throw;
@@ -174,33 +175,34 @@ void Reads::give_up(Transfer& transfer) {
 }
 
 // True if the disk cache will do. Its data is read by the first thread that waits for it.
-bool Reads::look_on_disk(const TransferPtr& transfer) {
-  const Wish& wish = transfer->wish;
-  const Store& store = store_of(wish.path);
+bool Reads::find_on_disk(const TransferPtr& transfer) {
+  const Request& request = transfer->request;
+  const Store& store = store_of(request.path);
   if (!store.disk) return false;
-  const DiskCopies copies(store, wish.path);
-  FileVersion version = wish.version;
-  if (wish.kind != Kind::kRange) {
-    const std::optional<DiskCopies::Sighting> seen = copies.last_seen();
-    if (!seen || (seen->time < store.opened && wish.kind == Kind::kVersion)) return false;
+  const DiskCopies copies(store, request.path);
+  FileVersion version = request.version;
+  if (request.target != Target::kRange) {
+    const std::optional<DiskCopies::SeenVersion> seen = copies.last_seen();
+    if (!seen || (seen->time < store.opened && request.target == Target::kVersion)) return false;
     version = seen->version;
     if (seen->time < store.opened) {  // Only its version is asked for, if we may have the rest.
       if (!copies.holds(version, 0, version.size)) return false;
       transfer->stored_version_ = version;
-      Call check;
-      check.wish.kind = Kind::kVersion;
-      check.wish.path = wish.path;
+      MergedRequest check;
+      check.request.target = Target::kVersion;
+      check.request.path = request.path;
       check.transfers = {transfer};
       check.reads = weak_from_this();
       store.start({check});
       return true;
     }
-    if (wish.kind == Kind::kVersion) {
+    if (request.target == Target::kVersion) {
       settle(*transfer, {{}, version, {}, 0});
       return true;
     }
   }
-  if (!copies.holds(version, wish.offset, wish.kind == Kind::kRange ? wish.size : version.size)) {
+  if (!copies.holds(version, request.offset,
+                    request.target == Target::kRange ? request.size : version.size)) {
     return false;
   }
   const std::scoped_lock lock(mutex_);
@@ -211,42 +213,43 @@ bool Reads::look_on_disk(const TransferPtr& transfer) {
 }
 
 void Reads::load_from_disk(const TransferPtr& transfer) try {
-  const Wish& wish = transfer->wish;
+  const Request& request = transfer->request;
   const FileVersion& version = transfer->stored_version_;
-  const uint64_t size = wish.kind == Kind::kRange ? wish.size : version.size;
-  auto data = DiskCopies(store_of(wish.path), wish.path).find(version, wish.offset, size);
+  const uint64_t size = request.target == Target::kRange ? request.size : version.size;
+  auto data = DiskCopies(store_of(request.path), request.path).find(version, request.offset, size);
   if (data && data->size() == size) {
     settle(*transfer, {std::move(*data), version, {}, 0});
   } else {
-    request({transfer}, true);
+    send({transfer}, true);
   }
 } catch (...) {
   give_up(*transfer);
   throw;
 }
 
-void Reads::request(std::vector<TransferPtr> transfers, bool is_urgent) {
+void Reads::send(std::vector<TransferPtr> transfers, bool is_urgent) {
   std::sort(transfers.begin(), transfers.end(), [](const TransferPtr& a, const TransferPtr& b) {
-    return std::tie(a->wish.path, a->wish.offset) < std::tie(b->wish.path, b->wish.offset);
+    return std::tie(a->request.path, a->request.offset) <
+           std::tie(b->request.path, b->request.offset);
   });
-  std::map<const Store*, std::vector<Call>> calls;
+  std::map<const Store*, std::vector<MergedRequest>> requests;
   uint64_t gaps = 0;
   for (const TransferPtr& each : transfers) {
-    std::vector<Call>& own = calls[&store_of(each->wish.path)];
-    if (own.empty() || !joins(own.back().wish, each->wish, gaps)) {
-      own.push_back({each->wish, is_urgent, {}, weak_from_this()});
+    std::vector<MergedRequest>& own = requests[&store_of(each->request.path)];
+    if (own.empty() || !joins(own.back().request, each->request, gaps)) {
+      own.push_back({each->request, is_urgent, {}, weak_from_this()});
       gaps = 0;
     }
-    Wish& merged = own.back().wish;
-    merged.size = std::max(merged.size, each->wish.offset + each->wish.size - merged.offset);
+    Request& merged = own.back().request;
+    merged.size = std::max(merged.size, each->request.offset + each->request.size - merged.offset);
     own.back().transfers.push_back(each);
   }
-  for (auto& [store, own] : calls) store->start(std::move(own));
+  for (auto& [store, own] : requests) store->start(std::move(own));
 }
 
-void Reads::finish(const Call& call, Answer answer) {
-  const Wish& asked = call.wish;
-  const bool is_range = asked.kind == Kind::kRange;
+void Reads::finish(const MergedRequest& outgoing, Answer answer) {
+  const Request& asked = outgoing.request;
+  const bool is_range = asked.target == Target::kRange;
   if (is_range && answer.failure.empty() && answer.data.size() != asked.size) {
     answer.failure = answer.version ? "the object is truncated" : "the object has vanished";
   }
@@ -258,16 +261,16 @@ void Reads::finish(const Call& call, Answer answer) {
   const Store& store = store_of(asked.path);
   if (store.disk && answer.failure.empty() && answer.version && has_tag(*answer.version)) {
     copies.emplace(store, asked.path);
-    if (!is_range) copies->note_seen(*answer.version);
+    if (!is_range) copies->record_seen(*answer.version);
   }
 
-  for (const auto& held : call.transfers) {
+  for (const auto& held : outgoing.transfers) {
     const TransferPtr transfer = held.lock();
     if (!transfer) continue;
-    const Wish& wish = transfer->wish;
-    if (wish.kind != asked.kind && answer.version) {  // The check of a stored copy.
+    const Request& request = transfer->request;
+    if (request.target != asked.target && answer.version) {  // The check of a stored copy.
       if (!(*answer.version == transfer->stored_version_)) {
-        request({transfer}, false);
+        send({transfer}, false);
         continue;
       }
       const std::scoped_lock lock(mutex_);
@@ -276,13 +279,13 @@ void Reads::finish(const Call& call, Answer answer) {
       continue;
     }
     Answer own{{}, answer.version, answer.failure, answer.code};
-    if (call.transfers.size() == 1) {
+    if (outgoing.transfers.size() == 1) {
       own.data.swap(answer.data);
     } else if (answer.failure.empty()) {
-      own.data = answer.data.substr(wish.offset - asked.offset, wish.size);
+      own.data = answer.data.substr(request.offset - asked.offset, request.size);
     }
-    if (copies && own.version && asked.kind != Kind::kVersion) {
-      copies->keep(*own.version, wish.offset, own.data);
+    if (copies && own.version && asked.target != Target::kVersion) {
+      copies->keep(*own.version, request.offset, own.data);
     }
     settle(*transfer, std::move(own));
   }
@@ -293,7 +296,7 @@ void Reads::settle(Transfer& transfer, Answer answer) {
   if (transfer.state_ == Transfer::State::kDone) return;
   const auto bytes = static_cast<int64_t>(answer.data.size());
   *held_ += bytes - std::exchange(transfer.counted_, bytes);
-  if (transfer.wish.kind == Kind::kWhole && bytes > 0) {
+  if (transfer.request.target == Target::kWhole && bytes > 0) {
     ++whole_objects_;
     whole_bytes_ += bytes;
   }
@@ -305,11 +308,11 @@ void Reads::settle(Transfer& transfer, Answer answer) {
 const Answer& Reads::await(const TransferPtr& transfer,
                            const std::function<void()>& while_waiting) {
   using State = Transfer::State;
-  constexpr std::chrono::milliseconds kPatience{50};
+  constexpr std::chrono::milliseconds kTimeout{50};
   const auto can_go_on = [&] { return is_cancelled_ || transfer->state_ != State::kUnderWay; };
   while (true) {
     std::unique_lock lock(mutex_);
-    changed_.wait_for(lock, kPatience, can_go_on);
+    changed_.wait_for(lock, kTimeout, can_go_on);
     const State state = transfer->state_;
     if (state == State::kDone) break;
     if (is_cancelled_) throw std::runtime_error("reading was cancelled");
@@ -325,7 +328,7 @@ const Answer& Reads::await(const TransferPtr& transfer,
     }
   }
   const Answer& answer = transfer->answer_;
-  if (answer.code == ESTALE) throw FileChanged(transfer->wish.path, answer.failure);
+  if (answer.code == ESTALE) throw FileChanged(transfer->request.path, answer.failure);
   if (answer.code != 0)
     throw std::system_error(answer.code, std::generic_category(), answer.failure);
   if (!answer.failure.empty()) throw DataError(answer.failure);
@@ -334,7 +337,7 @@ const Answer& Reads::await(const TransferPtr& transfer,
 
 bool Reads::read_stored(const Transfer& range, uint8_t* out) {
   if (const std::scoped_lock lock(mutex_); range.state_ != Transfer::State::kOnDisk) return false;
-  const auto& [kind, path, version, offset, size] = range.wish;
+  const auto& [target, path, version, offset, size] = range.request;
   const auto data = DiskCopies(store_of(path), path).find(version, offset, size);
   if (!data || data->size() != size) return false;
   copy_bytes(data->data(), data->size(), out);

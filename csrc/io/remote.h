@@ -23,10 +23,10 @@ namespace turboloader::remote {
 // Without one, as from a server that gives neither ETag nor date, nothing of it may be cached.
 inline bool has_tag(const FileVersion& version) { return version.tag != 0; }
 
-struct Wish {
-  enum class Kind : uint8_t { kRange, kWhole, kVersion };
+struct Request {
+  enum class Target : uint8_t { kRange, kWhole, kVersion };
 
-  Kind kind = Kind::kRange;
+  Target target = Target::kRange;
   std::string path;
   FileVersion version;  // That a range must come from.
   uint64_t offset = 0;
@@ -45,12 +45,12 @@ class Reads;
 // A wish, and in time its answer. Whoever holds it keeps that in memory.
 class Transfer {
  public:
-  Transfer(Wish wish, std::shared_ptr<std::atomic<int64_t>> held, uint64_t expected_bytes);
+  Transfer(Request request, std::shared_ptr<std::atomic<int64_t>> held, uint64_t expected_bytes);
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer() { *held_ -= counted_; }
 
-  const Wish wish;
+  const Request request;
 
  private:
   friend class Reads;
@@ -65,8 +65,8 @@ class Transfer {
 using TransferPtr = std::shared_ptr<Transfer>;
 
 // One request, for one transfer or several that lie close.
-struct Call {
-  Wish wish;
+struct MergedRequest {
+  Request request;
   bool is_urgent = false;  // A thread is waiting for it.
   std::vector<std::weak_ptr<Transfer>> transfers;
   std::weak_ptr<Reads> reads;
@@ -76,8 +76,9 @@ struct Call {
 };
 
 struct Store {
-  std::function<void(std::vector<Call>)> start;  // Does not wait. Each call must be finished.
-  std::shared_ptr<ContentCache> disk;            // May be null.
+  std::function<void(std::vector<MergedRequest>)>
+      start;                           // Does not wait. Each call must be finished.
+  std::shared_ptr<ContentCache> disk;  // May be null.
   int64_t opened = 0;  // What was seen of an object before this time must be checked again.
   uint64_t realm = 0;  // Of the settings, such as an endpoint, that decide what a URL stands for.
 };
@@ -102,11 +103,11 @@ class Reads : public std::enable_shared_from_this<Reads> {
   explicit Reads(bool uses_disk = true) : uses_disk_(uses_disk) {}
 
   // A live transfer that covers the wish, or else a new one, which is yet to be started.
-  TransferPtr want(Wish wish);
+  TransferPtr want(Request request);
   // Likewise, but it lives as long as we do, while such take little room.
-  TransferPtr want_for_good(Wish wish);
+  TransferPtr want_for_good(Request request);
   // The live one that reaches furthest from the first byte of this range, or else as `want`.
-  TransferPtr want_front(Wish range);
+  TransferPtr want_front(Request range);
 
   void start(const std::vector<TransferPtr>& transfers, bool is_urgent = false);
 
@@ -125,17 +126,17 @@ class Reads : public std::enable_shared_from_this<Reads> {
   Totals take_totals();
 
  private:
-  friend struct Call;
-  using Place = std::pair<uint64_t, uint64_t>;  // An object, and an offset in it.
+  friend struct MergedRequest;
+  using RangeStart = std::pair<uint64_t, uint64_t>;  // An object, and an offset in it.
 
   const Store& store_of(const std::string& path);
-  TransferPtr find(const Wish& wish, uint64_t least_size);
-  TransferPtr add(Wish wish);
+  TransferPtr find(const Request& request, uint64_t least_size);
+  TransferPtr add(Request request);
   void give_up(Transfer& transfer);
-  bool look_on_disk(const TransferPtr& transfer);
+  bool find_on_disk(const TransferPtr& transfer);
   void load_from_disk(const TransferPtr& transfer);
-  void request(std::vector<TransferPtr> transfers, bool is_urgent);
-  void finish(const Call& call, Answer answer);
+  void send(std::vector<TransferPtr> transfers, bool is_urgent);
+  void finish(const MergedRequest& outgoing, Answer answer);
   void settle(Transfer& transfer, Answer answer);
 
   const bool uses_disk_;
@@ -143,8 +144,8 @@ class Reads : public std::enable_shared_from_this<Reads> {
   std::mutex mutex_;  // Guards what follows.
   std::condition_variable changed_;
   std::map<std::string, Store> stores_;
-  std::multimap<Place, std::weak_ptr<Transfer>> live_;
-  size_t next_sweep_ = 1024;
+  std::multimap<RangeStart, std::weak_ptr<Transfer>> live_;
+  size_t next_cleanup_ = 1024;
   std::vector<TransferPtr> kept_;
   uint64_t kept_bytes_ = 0;
   uint64_t whole_objects_ = 0;  // That have come, and their bytes.

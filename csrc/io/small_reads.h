@@ -29,7 +29,7 @@ class SmallReads {
  private:
   static constexpr size_t kMaxBytes = 4096;
 
-  struct Wish {
+  struct PendingRead {
     uint64_t file;
     const uint64_t* bounds;
   };
@@ -38,7 +38,7 @@ class SmallReads {
   bool is_possible_ = true;
   Scratch memory_;
   std::array<Uring::Read, kMaxCount> reads_{};
-  std::array<Wish, kMaxCount> wishes_{};  // After `fetch`, those of the reads.
+  std::array<PendingRead, kMaxCount> pending_{};  // After `fetch`, those of the reads.
   size_t count_ = 0;
   size_t next_ = 0;
 };

@@ -27,7 +27,7 @@ void store_planes(Rgb planes, Channels colors) {
 U16 over_255(U16 x) { return (x + 1 + (x >> 8)) >> 8; }
 
 [[gnu::always_inline]] inline U8 hue_of(Channels pixel, U8 value, U8 chroma,
-                                        const Table& shortfall) {
+                                        const ByteTable& shortfall) {
   const auto [r, g, b] = pixel;
   const U8 ahead = r == value ? g : g == value ? b : r;
   const U8 behind = r == value ? b : g == value ? r : g;
@@ -79,7 +79,7 @@ void reverse(const uint8_t* levels, size_t count, uint8_t* out) {
 }
 
 void look_up(const uint8_t* table, size_t count, uint8_t* levels) {
-  const Table entries(table);
+  const ByteTable entries(table);
   const size_t done =
       each_vector(count, [&](size_t i) { store(levels + i, entries[load<U8>(levels + i)]); });
   scalar::look_up(table, count - done, levels + done);
@@ -161,7 +161,7 @@ void smooth(const uint8_t* levels, ptrdiff_t stride, size_t count, uint8_t* out)
 }
 
 void shift_hue(uint8_t shift, size_t count, Rgb planes) {
-  const Table shortfall(kHueShortfall);
+  const ByteTable shortfall(kHueShortfall);
   const auto saturate = [](U16 chroma, U16 value) {
     return widened([](I32 a, I32 b) { return quotient(a, b); }, chroma * 255, value);
   };

@@ -15,14 +15,14 @@
 namespace turboloader {
 namespace {
 
-using Table = std::array<uint32_t, 256>;
+using CrcTable = std::array<uint32_t, 256>;
 
 // Table k gives a byte's effect on the checksum once k more bytes have followed it.
-constexpr std::array<Table, 8> kSlices = [] {
-  std::array<Table, 8> tables{};
+constexpr std::array<CrcTable, 8> kSlices = [] {
+  std::array<CrcTable, 8> tables{};
   for (uint32_t byte = 0; byte < 256; ++byte) {
     uint32_t crc = byte;
-    for (Table& table : tables) {
+    for (CrcTable& table : tables) {
       for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1) * 0x82f63b78;
       table[byte] = crc;
     }
@@ -60,12 +60,12 @@ uint32_t add_word(uint32_t crc, const uint8_t* data) {
 constexpr size_t kLane = 1024;
 
 // The effect of kLane zero bytes on each byte of a checksum. It is linear in the checksum's bits.
-constexpr std::array<Table, 4> kSkips = [] {
-  std::array<Table, 4> tables{};
+constexpr std::array<CrcTable, 4> kSkips = [] {
+  std::array<CrcTable, 4> tables{};
   for (int bit = 0; bit < 32; ++bit) {
     uint32_t crc = 1U << bit;
     for (size_t i = 0; i < kLane; ++i) crc = add_byte(crc, 0);
-    Table& table = tables[bit / 8];
+    CrcTable& table = tables[bit / 8];
     const size_t top = size_t{1} << bit % 8;
     for (size_t rest = 0; rest < top; ++rest) table[top + rest] = table[rest] ^ crc;
   }

@@ -64,9 +64,9 @@ inline U32 gather(const void* base, I32 at) {
 
 // A shuffle looks up 16 entries, and gives zero for a negative index. So each half of the table
 // is held as the differences between its rows, and an index collects them until it has run out.
-class Table {
+class ByteTable {
  public:
-  explicit Table(const uint8_t* entries) {
+  explicit ByteTable(const uint8_t* entries) {
     const auto row = [=](size_t n) {
       return _mm256_broadcastsi128_si256(load<__m128i>(entries + 16 * n));
     };

@@ -88,13 +88,13 @@ inline U32 gather(const void* base, I32 at) {
 }
 
 // A look-up leaves alone the lanes whose index is past its part of the table.
-class Table {
+class ByteTable {
  public:
-  explicit Table(const uint8_t* entries) { std::memcpy(parts_, entries, sizeof parts_); }
+  explicit ByteTable(const uint8_t* entries) { std::memcpy(parts_, entries, sizeof parts_); }
 
   U8 operator[](U8 index) const {
     uint8x16_t found{};
-    for (const Part& part : parts_) {
+    for (const Registers& part : parts_) {
       const auto at = as<uint8x16_t>(index);
 #ifdef __aarch64__
       found = vqtbx4q_u8(found, part, at);
@@ -109,11 +109,11 @@ class Table {
 
  private:
 #ifdef __aarch64__
-  using Part = uint8x16x4_t;
+  using Registers = uint8x16x4_t;
 #else
-  using Part = uint8x8x4_t;
+  using Registers = uint8x8x4_t;
 #endif
-  Part parts_[256 / sizeof(Part)];
+  Registers parts_[256 / sizeof(Registers)];
 };
 
 inline Channels load_rgb(const uint8_t* pixels) {

@@ -29,20 +29,20 @@ struct TexelGrid {
 };
 
 // For each output, the first texel that it reads, and how far it lies past the middle ones.
-struct Spots {
+struct SourcePoints {
   int32_t* corners;
   float* across;
   float* down;
 };
 
-// These two round `count` up to a multiple of kSpotGroup, and their arrays must have that room.
-constexpr size_t kSpotGroup = 8;
+// These two round `count` up to a multiple of kPointGroup, and their arrays must have that room.
+constexpr size_t kPointGroup = 8;
 using Locate = void(const double* m, int row, const TexelGrid& grid, size_t count,
-                    const Spots& spots);
+                    const SourcePoints& points);
 
 // Interpolates along rows and then down, in float32, and truncates and clamps.
-using Sample = void(const uint32_t* texels, const TexelGrid& grid, int channels, const Spots& spots,
-                    size_t count, uint32_t* out);
+using Sample = void(const uint32_t* texels, const TexelGrid& grid, int channels,
+                    const SourcePoints& points, size_t count, uint32_t* out);
 
 // Between texels and `channels` planes that lie `plane_stride` apart.
 using Pack = void(const uint8_t* planes, ptrdiff_t plane_stride, int channels, size_t count,

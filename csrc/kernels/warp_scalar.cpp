@@ -20,7 +20,8 @@ uint32_t sample_one(const uint32_t* corner, int stride, int channels, float acro
 
 }  // namespace
 
-void locate(const double* m, int row, const TexelGrid& grid, size_t count, const Spots& spots) {
+void locate(const double* m, int row, const TexelGrid& grid, size_t count,
+            const SourcePoints& points) {
   const double offset = kTexelMargin - (grid.taps - 1) / 2.0;
   for (size_t i = 0; i < count; ++i) {
     const double u = static_cast<double>(i) + 0.5;
@@ -28,25 +29,26 @@ void locate(const double* m, int row, const TexelGrid& grid, size_t count, const
     const double w = m[6] * u + m[7] * v + 1;
     const double x = (m[0] * u + m[1] * v + m[2]) / w;
     const double y = (m[3] * u + m[4] * v + m[5]) / w;
-    spots.corners[i] = grid.outside;
-    spots.across[i] = spots.down[i] = 0;
+    points.corners[i] = grid.outside;
+    points.across[i] = points.down[i] = 0;
     if (x >= 0 && x < grid.width && y >= 0 && y < grid.height) {
       const auto column = static_cast<int>(x + offset);
       const auto line = static_cast<int>(y + offset);
-      spots.corners[i] = line * grid.stride + column;
-      spots.across[i] = static_cast<float>(x + offset - column);
-      spots.down[i] = static_cast<float>(y + offset - line);
+      points.corners[i] = line * grid.stride + column;
+      points.across[i] = static_cast<float>(x + offset - column);
+      points.down[i] = static_cast<float>(y + offset - line);
     }
   }
 }
 
-void sample(const uint32_t* texels, const TexelGrid& grid, int channels, const Spots& spots,
+void sample(const uint32_t* texels, const TexelGrid& grid, int channels, const SourcePoints& points,
             size_t count, uint32_t* out) {
   const auto filter = grid.taps == 2 ? sample_one<2> : sample_one<4>;
   for (size_t i = 0; i < count; ++i) {
-    const uint32_t* corner = texels + spots.corners[i];
-    out[i] = grid.taps == 1 ? *corner
-                            : filter(corner, grid.stride, channels, spots.across[i], spots.down[i]);
+    const uint32_t* corner = texels + points.corners[i];
+    out[i] = grid.taps == 1
+                 ? *corner
+                 : filter(corner, grid.stride, channels, points.across[i], points.down[i]);
   }
 }
 

@@ -11,7 +11,8 @@ using HalfI32 [[gnu::vector_size(kBytes / 2)]] = int32_t;
 constexpr size_t kDoubles = kBytes / 8;
 
 template <bool kDivides, bool kFilters>
-void locate_as(const double* map, double v, const TexelGrid grid, size_t count, const Spots spots) {
+void locate_as(const double* map, double v, const TexelGrid grid, size_t count,
+               const SourcePoints points) {
   const double offset = kTexelMargin - (grid.taps - 1) / 2.0;
   const int outside_row = grid.outside / grid.stride;
   const F64 outside_x = F64{} + static_cast<double>(grid.outside % grid.stride);
@@ -34,15 +35,15 @@ void locate_as(const double* map, double v, const TexelGrid grid, size_t count, 
     y = inside ? y + offset : outside_y;
     const auto column = __builtin_convertvector(x, HalfI32);
     const auto row = __builtin_convertvector(y, HalfI32);
-    store(spots.corners + i, row * grid.stride + column);
+    store(points.corners + i, row * grid.stride + column);
     if constexpr (kFilters) {
       const auto past = [](F64 place, HalfI32 whole) {
         F64 start;
         for (size_t lane = 0; lane < kDoubles; ++lane) start[lane] = whole[lane];
         return __builtin_convertvector(place - start, HalfF32);
       };
-      store(spots.across + i, past(x, column));
-      store(spots.down + i, past(y, row));
+      store(points.across + i, past(x, column));
+      store(points.down + i, past(y, row));
     }
   }
 }
@@ -66,20 +67,21 @@ U32 filter(const uint32_t* texels, int stride, int channels, I32 corners, F32 ac
 
 }  // namespace
 
-void locate(const double* m, int row, const TexelGrid& grid, size_t count, const Spots& spots) {
+void locate(const double* m, int row, const TexelGrid& grid, size_t count,
+            const SourcePoints& points) {
   const size_t padded = (count + kWords - 1) / kWords * kWords;  // What `sample` will read.
   if (m[6] != 0 || m[7] != 0) {
-    locate_as<true, true>(m, row + 0.5, grid, padded, spots);
+    locate_as<true, true>(m, row + 0.5, grid, padded, points);
   } else if (grid.taps > 1) {
-    locate_as<false, true>(m, row + 0.5, grid, padded, spots);
+    locate_as<false, true>(m, row + 0.5, grid, padded, points);
   } else {
-    locate_as<false, false>(m, row + 0.5, grid, padded, spots);
+    locate_as<false, false>(m, row + 0.5, grid, padded, points);
   }
 }
 
-void sample(const uint32_t* texels, const TexelGrid& grid, int channels, const Spots& spots,
+void sample(const uint32_t* texels, const TexelGrid& grid, int channels, const SourcePoints& points,
             size_t count, uint32_t* out) {
-  const auto each = [&, from = spots](auto texel_at) {
+  const auto each = [&, from = points](auto texel_at) {
     for (size_t i = 0; i < count; i += kWords) {
       store(out + i, texel_at(load<I32>(from.corners + i), from.across + i, from.down + i));
     }

@@ -130,7 +130,7 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
   const bool splits = !source.is_planar() && line.runs == 3;
   const bool keeps_layout = source.is_planar() == (line.runs > 1);
   const bool mirrored = pass.x.window.mirrored;
-  if (pass.kind == Pass::Kind::kCopy && (splits || keeps_layout) &&
+  if (pass.kind == Pass::Resampling::kCopy && (splits || keeps_layout) &&
       (!mirrored || line.pixel_step == 1)) {
     const auto planes = [](uint8_t* first, size_t apart) {
       return Rgb{first, first + apart, first + 2 * apart};
@@ -175,7 +175,7 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
   }
 
   // A constant border is the outputs that have no taps.
-  const bool has_border = pass.kind == Pass::Kind::kPad;
+  const bool has_border = pass.kind == Pass::Resampling::kPad;
   size_t inner_begin = 0;
   size_t inner_end = line.width;
   if (has_border) {

@@ -16,7 +16,8 @@ ArraySpec Plan::output_spec() const {
 
 int Plan::possible_reduction(int most) const {
   const Pass& first = passes.front();
-  if (first.kind != Pass::Kind::kResize || first.interpolation == Interpolation::kNearest) return 1;
+  if (first.kind != Pass::Resampling::kResize || first.interpolation == Interpolation::kNearest)
+    return 1;
   const auto allows = [](const Axis& axis, int by) {
     return axis.source.length / by >= axis.extent;
   };
@@ -26,7 +27,7 @@ int Plan::possible_reduction(int most) const {
 
 void Plan::reduce_input(int by) {
   for (Axis* axis : {&passes.front().x, &passes.front().y}) {
-    Span& source = axis->source;
+    PixelRange& source = axis->source;
     const int end = source.begin + source.length;
     const int inset = source.mirrored ? round_up(end, by) - end : source.begin % by;
     axis->covered = static_cast<double>(source.length) / by;

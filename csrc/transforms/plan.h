@@ -26,28 +26,28 @@ struct Normalization {
 };
 
 // A run of pixels along one axis, read forwards or backwards.
-struct Span {
+struct PixelRange {
   int begin = 0;
   int length = 0;
   bool mirrored = false;
 
   // `count` of its pixels from `offset` on, counted in its own direction.
-  Span part(int offset, int count) const {
+  PixelRange part(int offset, int count) const {
     return {begin + (mirrored ? length - offset - count : offset), count, mirrored};
   }
 };
 
 // Take `source` from the input, make `extent` pixels of it, and keep `window` of those.
 struct Axis {
-  Span source;
+  PixelRange source;
   int extent = 0;
   int margin = 0;  // What a pad puts before the source, or how far a blur reaches.
-  Span window;
+  PixelRange window;
   // In a reduced input, a resize covers only this much of the source, from `inset` into it.
   double covered = 0;
   double inset = 0;
 
-  static Axis identity(Span source) { return {source, source.length, 0, {0, source.length}}; }
+  static Axis identity(PixelRange source) { return {source, source.length, 0, {0, source.length}}; }
 };
 
 struct Erasure {
@@ -59,9 +59,9 @@ struct Erasure {
 // One trip over the pixels: crop and flip; resize, pad or blur; crop and flip; convert; normalise.
 // Then come its erasures, and then its effects.
 struct Pass {
-  enum class Kind : uint8_t { kCopy, kResize, kPad, kBlur };
+  enum class Resampling : uint8_t { kCopy, kResize, kPad, kBlur };
 
-  Kind kind = Kind::kCopy;
+  Resampling kind = Resampling::kCopy;
   Axis x;
   Axis y;
   Interpolation interpolation = Interpolation::kNearest;  // For kResize.
@@ -75,7 +75,8 @@ struct Pass {
 
   // Pillow weights colours by their opacity, so that invisible pixels do not bleed into the rest.
   bool weighs_by_alpha(const ImageInfo& input) const {
-    return input.has_alpha && kind == Kind::kResize && interpolation != Interpolation::kNearest;
+    return input.has_alpha && kind == Resampling::kResize &&
+           interpolation != Interpolation::kNearest;
   }
 };
 

@@ -97,9 +97,9 @@ void Planner::flip_vertically() { open_pass().y.window.mirrored ^= true; }
 
 // A pass has room for one resize, pad or blur, ahead of its conversion. What it had cropped and
 // flipped until now becomes the source, and so filter taps stop at the crop's edge.
-Pass& Planner::reshape(Pass::Kind kind, int64_t width, int64_t height) {
+Pass& Planner::reshape(Pass::Resampling kind, int64_t width, int64_t height) {
   check_size(size(), width, height);
-  if (open_pass().kind != Pass::Kind::kCopy || converted_) add_pass();
+  if (open_pass().kind != Pass::Resampling::kCopy || converted_) add_pass();
   Pass& pass = last();
   const Size extent{static_cast<int>(width), static_cast<int>(height)};
   pass.kind = kind;
@@ -111,7 +111,7 @@ Pass& Planner::reshape(Pass::Kind kind, int64_t width, int64_t height) {
 
 void Planner::resize(int64_t width, int64_t height, Interpolation interpolation) {
   if (width == size().width && height == size().height) return;
-  reshape(Pass::Kind::kResize, width, height).interpolation = allowed(interpolation);
+  reshape(Pass::Resampling::kResize, width, height).interpolation = allowed(interpolation);
 }
 
 void Planner::pad(const Margins& margins, const Border& border) {
@@ -122,8 +122,9 @@ void Planner::pad(const Margins& margins, const Border& border) {
   PerChannel fill = fill_of(border);  // A bad one is bad whether or not this image needs it.
   if (std::max({margins.left, margins.top, margins.right, margins.bottom}) <= 0) return;
 
-  Pass& pass = reshape(Pass::Kind::kPad, size().width + add(margins.left) + add(margins.right),
-                       size().height + add(margins.top) + add(margins.bottom));
+  Pass& pass =
+      reshape(Pass::Resampling::kPad, size().width + add(margins.left) + add(margins.right),
+              size().height + add(margins.top) + add(margins.bottom));
   pass.x.margin = static_cast<int>(add(margins.left));
   pass.y.margin = static_cast<int>(add(margins.top));
   pass.border = {border.mode, std::move(fill)};
@@ -157,7 +158,7 @@ void Planner::blur(Size kernel, double sigma) {
     return static_cast<int>(std::min((length - 1) / 2.0, reach));
   };
   if (radius(kernel.width) == 0 && radius(kernel.height) == 0) return;
-  Pass& pass = reshape(Pass::Kind::kBlur, size().width, size().height);
+  Pass& pass = reshape(Pass::Resampling::kBlur, size().width, size().height);
   pass.x.margin = radius(kernel.width);
   pass.y.margin = radius(kernel.height);
   pass.sigma = sigma;
@@ -252,7 +253,7 @@ Plan Planner::finish(DType float_type, Layout layout, uint64_t max_bytes) && {
   for (const Pass& pass : plan_.passes) {
     ImageInfo image = pass.output;
     check(image);
-    if (pass.kind == Pass::Kind::kResize) {  // The image between the two directions.
+    if (pass.kind == Pass::Resampling::kResize) {  // The image between the two directions.
       const int64_t rows = int64_t{image.size.height} * pass.y.source.length / pass.y.extent;
       check_image_bytes(image.size.width, rows, image.channels, max_bytes);
     }

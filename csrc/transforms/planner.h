@@ -59,7 +59,7 @@ class Planner {
   Pass& last() { return plan_.passes.back(); }
   void add_pass();
   Pass& open_pass();
-  Pass& reshape(Pass::Kind kind, int64_t width, int64_t height);
+  Pass& reshape(Pass::Resampling kind, int64_t width, int64_t height);
   void add_effect(Effect effect);
   PerChannel fill_of(const Border& border) const;
   void check_channels(const PerChannel& values, const char* what) const;

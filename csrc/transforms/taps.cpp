@@ -41,11 +41,11 @@ void Taps::build(const Pass& pass, const Axis& axis) {
   taps_.clear();
   used_weights_ = 1;
 
-  if (pass.kind == Pass::Kind::kBlur && axis.margin > 0) {
+  if (pass.kind == Pass::Resampling::kBlur && axis.margin > 0) {
     add_blurred(axis, pass.sigma);
   } else if (axis.extent == axis.source.length && axis.covered == 0) {
     for (int i = 0; i < axis.window.length; ++i) add_single(axis.window.begin + i);
-  } else if (pass.kind == Pass::Kind::kPad) {
+  } else if (pass.kind == Pass::Resampling::kPad) {
     add_padded(axis, pass.border.mode);
   } else if (pass.interpolation == Interpolation::kNearest) {
     add_nearest(axis);

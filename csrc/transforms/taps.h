@@ -14,7 +14,7 @@ class Taps {
   void build(const Pass& pass, const Axis& axis);
 
   // The part of the input that is read. Taps count from its start, in its direction.
-  const Span& reach() const { return reach_; }
+  const PixelRange& reach() const { return reach_; }
 
   size_t size() const { return taps_.size(); }
   const Tap& operator[](size_t output) const { return taps_[output]; }
@@ -39,7 +39,7 @@ class Taps {
   std::vector<int16_t> fixed_weights_{1 << kWeightBits};
   size_t used_weights_ = 1;
   std::vector<double> unscaled_;
-  Span reach_;
+  PixelRange reach_;
 };
 
 inline Rect reach_of(const Taps& x, const Taps& y) {

@@ -81,9 +81,9 @@ const T* Warper::lay_out(T fill, CopyRow copy_row) {
 template <class UseRow>
 void Warper::each_row(const effects::Warp& warp, UseRow use) {
   const size_t width = warp.size.width;
-  const size_t room = round_up(width, kSpotGroup);
-  auto* const fractions = fractions_.reserve<float>(2 * room);
-  const Spots spots{corners_.reserve<int32_t>(room), fractions, fractions + room};
+  const size_t capacity = round_up(width, kPointGroup);
+  auto* const fractions = fractions_.reserve<float>(2 * capacity);
+  const SourcePoints points{corners_.reserve<int32_t>(capacity), fractions, fractions + capacity};
   const std::optional<NearestPixels> nearest = nearest_pixels(warp, {grid_.width, grid_.height});
   for (int y = 0; y < warp.size.height; ++y) {
     if (nearest) {
@@ -93,12 +93,12 @@ void Warper::each_row(const effects::Warp& warp, UseRow use) {
         return row < 0 || column < 0 ? outside : first + column;
       };
       std::fill(
-          std::transform(nearest->columns.begin(), nearest->columns.end(), spots.corners, corner),
-          spots.corners + room, grid_.outside);
+          std::transform(nearest->columns.begin(), nearest->columns.end(), points.corners, corner),
+          points.corners + capacity, grid_.outside);
     } else {
-      kernels_.locate(warp.map.data(), y, grid_, width, spots);
+      kernels_.locate(warp.map.data(), y, grid_, width, points);
     }
-    use(y * width, spots);
+    use(y * width, points);
   }
 }
 
@@ -106,7 +106,7 @@ void Warper::run_on_bytes(const effects::Warp& warp, const Planes& image, const 
   const bool weigh_by_alpha = image.has_alpha && grid_.taps > 1;
   if (weigh_by_alpha) apply_alpha(image, multiply_levels);
   const size_t width = warp.size.width;
-  auto* const line = line_.reserve<uint32_t>(round_up(width, kSpotGroup));
+  auto* const line = line_.reserve<uint32_t>(round_up(width, kPointGroup));
   for (int first = 0; first < image.channels; first += 4) {
     const int channels = std::min(image.channels - first, 4);
     uint32_t fill = 0;
@@ -116,8 +116,8 @@ void Warper::run_on_bytes(const effects::Warp& warp, const Planes& image, const 
       kernels_.pack(image.plane(first) + y * grid_.width, static_cast<ptrdiff_t>(image.pixels()),
                     channels, grid_.width, to);
     });
-    each_row(warp, [&](size_t start, const Spots& spots) {
-      kernels_.sample(texels, grid_, channels, spots, width, line);
+    each_row(warp, [&](size_t start, const SourcePoints& points) {
+      kernels_.sample(texels, grid_, channels, points, width, line);
       kernels_.unpack(line, width, channels, out.plane(first) + start,
                       static_cast<ptrdiff_t>(out.pixels()));
     });
@@ -132,13 +132,13 @@ void Warper::run_on_wide(const effects::Warp& warp, const Planes& image, const P
     const float* values = lay_out(warp.fill[c], [&](size_t y, float* to) {
       std::copy_n(image.plane<T>(c) + y * grid_.width, grid_.width, to);
     });
-    each_row(warp, [&](size_t start, const Spots& spots) {
+    each_row(warp, [&](size_t start, const SourcePoints& points) {
       T* row = out.plane<T>(c) + start;
       for (int x = 0; x < warp.size.width; ++x) {
-        const float* corner = values + spots.corners[x];
+        const float* corner = values + points.corners[x];
         row[x] = truncated<T>(grid_.taps == 1
                                   ? *corner
-                                  : filter(corner, grid_.stride, spots.across[x], spots.down[x]));
+                                  : filter(corner, grid_.stride, points.across[x], points.down[x]));
       }
     });
   }

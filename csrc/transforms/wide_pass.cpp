@@ -46,7 +46,7 @@ void store_row(const float* values, const Pass& pass, Layout layout, size_t chan
 template <class T>
 void filter_row(const T* pixels, size_t step, const Pass& pass, const Taps& x, float fill,
                 float* out) {
-  if (pass.kind == Pass::Kind::kCopy && !pass.x.window.mirrored) {
+  if (pass.kind == Pass::Resampling::kCopy && !pass.x.window.mirrored) {
     for (size_t column = 0; column < x.size(); ++column) out[column] = pixels[column * step];
     return;
   }

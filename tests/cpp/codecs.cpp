@@ -34,15 +34,15 @@ TEST_CASE("a JPEG's crop is libjpeg's whole image, cropped, with an index or wit
     const int by = 1 << std::max(dice.between(-3, 3), 0);
     const Size small = reduced(size, by);
     const Pixels whole = reference(bytes_of(file), size, by);
-    const auto memo = std::make_shared<OneNote>();
+    const auto cache = std::make_shared<OneEntryCache>();
     for (const Rect& region :
          {dice.rect_in(small), dice.rect_in(small), dice.rect_in(small), Rect::covering(small),
           Rect{small.width - 1, small.height - 1, 1, 1}}) {
       INFO("round ", round);
       REQUIRE((decode(bytes_of(file), size, {region, by}) == crop(whole, small, region)));
-      REQUIRE((decode(bytes_of(file), size, {region, by}, memo) == crop(whole, small, region)));
+      REQUIRE((decode(bytes_of(file), size, {region, by}, cache) == crop(whole, small, region)));
     }
-    indexed += memo->found == 4 ? 1 : 0;
+    indexed += cache->found == 4 ? 1 : 0;
   }
   CHECK(indexed > 100);
 }
@@ -56,9 +56,9 @@ TEST_CASE("a damaged JPEG is refused for every crop, or decoded as libjpeg does 
     const Size size{dice.between(60, 120), dice.between(60, 120)};
     const Pixels file = damaged(any_jpeg(dice, size), dice);
     const Rect region = dice.rect_in(size);
-    const auto memo = std::make_shared<OneNote>();
-    const auto part = decode(bytes_of(file), size, {region}, memo);
-    const auto whole = decode(bytes_of(file), size, {Rect::covering(size)}, memo);
+    const auto cache = std::make_shared<OneEntryCache>();
+    const auto part = decode(bytes_of(file), size, {region}, cache);
+    const auto whole = decode(bytes_of(file), size, {Rect::covering(size)}, cache);
     INFO("round ", round);
     REQUIRE(whole.has_value() == part.has_value());
     if (whole) {
@@ -67,7 +67,7 @@ TEST_CASE("a damaged JPEG is refused for every crop, or decoded as libjpeg does 
     } else {
       ++refused;
     }
-    indexed += memo->found;
+    indexed += cache->found;
   }
   CHECK(refused > kRounds / 10);
   CHECK(refused < kRounds / 2);
@@ -92,10 +92,10 @@ TEST_CASE("a survey finds the index that walking the scan finds, or else neither
     const auto empty = jpeg::EntryIndex::plan(jpeg.mcus(), file.size());
     if (!empty) continue;
     const auto walked = jpeg::ScanWalker(*data, layout, {}, empty).finish();
-    const auto surveyed = jpeg::survey(*data, layout, *empty, starts);
+    const auto built = jpeg::build_index(*data, layout, *empty, starts);
     INFO("round ", round);
-    REQUIRE(walked.has_value() == surveyed.has_value());
-    if (walked && surveyed) REQUIRE((walked->stored() == surveyed->stored()));
+    REQUIRE(walked.has_value() == built.has_value());
+    if (walked && built) REQUIRE((walked->stored() == built->stored()));
     ++outcomes[walked ? 1 : 0];
   }
   CHECK(std::min(outcomes[0], outcomes[1]) > 100);

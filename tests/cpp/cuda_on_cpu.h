@@ -44,11 +44,11 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t choices) {
 using Kernel = void(uint8_t*, uint8_t*, uint8_t*, uint32_t);
 
 // Backwards, since blocks run in no order that a kernel could count on.
-extern "C" inline __attribute__((used)) void launch(Kernel* kernel, unsigned blocks, uint8_t* slab,
-                                                    uint8_t* scratch, uint8_t* batch,
-                                                    uint32_t list) {
+extern "C" inline __attribute__((used)) void launch(Kernel* kernel, unsigned blocks,
+                                                    uint8_t* staging, uint8_t* scratch,
+                                                    uint8_t* batch, uint32_t list) {
   while (blocks > 0) {
     blockIdx.x = --blocks;
-    kernel(slab, scratch, batch, list);
+    kernel(staging, scratch, batch, list);
   }
 }

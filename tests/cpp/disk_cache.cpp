@@ -12,7 +12,7 @@ TEST_CASE("threads and catalogs share one store, within its limit, and get only 
   std::string folder = std::filesystem::temp_directory_path() / "notes-XXXXXX";
   REQUIRE(::mkdtemp(folder.data()) != nullptr);
   constexpr uint64_t kLimit = 400'000;
-  const auto note_of = [](uint64_t n) { return std::string(100 + n % 50, static_cast<char>(n)); };
+  const auto entry_of = [](uint64_t n) { return std::string(100 + n % 50, static_cast<char>(n)); };
   const std::array catalogs{std::make_shared<CacheIndex>(folder),
                             std::make_shared<CacheIndex>(folder)};
 
@@ -26,10 +26,10 @@ TEST_CASE("threads and catalogs share one store, within its limit, and get only 
       threads[t] = std::thread([&, t] {
         for (uint64_t i = t; i < count; i += threads.size()) {
           const uint64_t n = first + i * 7919 % count;
-          const auto note = stores[t % 2].find({n, 20'000});
-          found += note ? 1 : 0;
-          wrong += note && note != note_of(n) ? 1 : 0;
-          if (!note) stores[t % 2].keep({n, 20'000}, note_of(n));
+          const auto entry = stores[t % 2].find({n, 20'000});
+          found += entry ? 1 : 0;
+          wrong += entry && entry != entry_of(n) ? 1 : 0;
+          if (!entry) stores[t % 2].keep({n, 20'000}, entry_of(n));
         }
       });
     }

@@ -31,10 +31,10 @@ class Numbers : public Field {
   std::function<void(uint64_t)> before_;
 };
 
-BatchPlan recipe_of(std::function<void(uint64_t)> before, OnError on_error = OnError::kRaise) {
-  const OutputSpec column{std::make_shared<Numbers>(std::move(before)), 0,
+BatchPlan plan_of(std::function<void(uint64_t)> before, OnError on_error = OnError::kRaise) {
+  const OutputSpec output{std::make_shared<Numbers>(std::move(before)), 0,
                           std::make_shared<BufferPool>(4), nullptr, std::nullopt};
-  return {{column}, 100000, Key{1}, on_error, {}};
+  return {{output}, 100000, Key{1}, on_error, {}};
 }
 
 void all_good(uint64_t /*index*/) {}
@@ -55,14 +55,14 @@ BatchResult wait_for(Engine& engine) {
   return std::move(*result);
 }
 
-BatchResult one_batch(BatchPlan recipe, size_t workers, size_t count) {
-  Engine engine(std::move(recipe), workers, 1);
+BatchResult one_batch(BatchPlan plan, size_t workers, size_t count) {
+  Engine engine(std::move(plan), workers, 1);
   engine.submit(run_of(0, count));
   return wait_for(engine);
 }
 
 bool rows_match_indices(const BatchResult& result) {
-  const auto& array = std::get<Array>(result.columns.at(0));
+  const auto& array = std::get<Array>(result.outputs.at(0));
   bool match = array.spec.shape == Shape{result.indices.size(), 4};
   for (size_t i = 0; match && i < 4 * result.indices.size(); ++i) {
     match = array.data.get()[i] == static_cast<uint8_t>(result.indices[i / 4]);
@@ -133,7 +133,7 @@ TEST_CASE("a pool keeps as many idle buffers as it may, and no more") {
 TEST_CASE("batches come in order and stay intact while they are held") {
   for (const size_t workers : {0, 1, 2, 7}) {
     for (const size_t size : {1, 13, 700}) {
-      Engine engine(recipe_of(all_good), workers, 3);
+      Engine engine(plan_of(all_good), workers, 3);
       std::vector<BatchResult> held;
       for (size_t i = 0; i < 42; ++i) {
         if (i < 40) engine.submit(run_of(i * size, size));
@@ -153,19 +153,19 @@ TEST_CASE("the failure that is raised is the first by row, not by time") {
     if (index == 2) std::this_thread::sleep_for(50ms);
     thirds_bad(index);
   };
-  CHECK(one_batch(recipe_of(slow_first), 4, 30).fatal_fault.value_or(Fault{}).cause == "bad 2");
+  CHECK(one_batch(plan_of(slow_first), 4, 30).fatal_fault.value_or(Fault{}).cause == "bad 2");
 }
 
 TEST_CASE("skipping closes the gaps") {
-  const BatchResult result = one_batch(recipe_of(thirds_bad, OnError::kSkip), 3, 8);
+  const BatchResult result = one_batch(plan_of(thirds_bad, OnError::kSkip), 3, 8);
   CHECK(result.indices == Indices{0, 1, 3, 4, 6, 7});
   CHECK(rows_match_indices(result));
   CHECK(result.faults.size() == 2);
 }
 
 TEST_CASE("replacements are good samples, and the same for any number of workers") {
-  const BatchResult result = one_batch(recipe_of(thirds_bad, OnError::kReplace), 7, 300);
-  CHECK(result.indices == one_batch(recipe_of(thirds_bad, OnError::kReplace), 0, 300).indices);
+  const BatchResult result = one_batch(plan_of(thirds_bad, OnError::kReplace), 7, 300);
+  CHECK(result.indices == one_batch(plan_of(thirds_bad, OnError::kReplace), 0, 300).indices);
   CHECK(std::none_of(result.indices.begin(), result.indices.end(),
                      [](auto i) { return i % 3 == 2; }));
   CHECK(std::set(result.indices.begin(), result.indices.end()).size() > 290);
@@ -175,16 +175,16 @@ TEST_CASE("replacements are good samples, and the same for any number of workers
 
 TEST_CASE("a failure that is not the data's is never skipped") {
   const auto failing = [](uint64_t) { throw std::bad_alloc(); };
-  const BatchResult result = one_batch(recipe_of(failing, OnError::kSkip), 2, 5);
+  const BatchResult result = one_batch(plan_of(failing, OnError::kSkip), 2, 5);
   CHECK_THROWS_AS(std::rethrow_exception(result.exception), std::bad_alloc);
 }
 
 TEST_CASE("an engine may be dropped at any point, and then holds nothing") {
   for (int round = 0; round < 100; ++round) {
-    BatchPlan recipe = recipe_of(all_good);
-    const std::weak_ptr<const Field> field = recipe.columns[0].field;
+    BatchPlan plan = plan_of(all_good);
+    const std::weak_ptr<const Field> field = plan.outputs[0].field;
     {
-      Engine engine(std::move(recipe), 3, 2);
+      Engine engine(std::move(plan), 3, 2);
       engine.submit(run_of(0, 500));
       engine.submit(run_of(0, 500));
       if (round % 2 == 0) wait_for(engine);
@@ -196,13 +196,13 @@ TEST_CASE("an engine may be dropped at any point, and then holds nothing") {
 TEST_CASE("stopping neither waits for a stuck worker nor leaves the consumer waiting") {
   const auto entered = std::make_shared<std::promise<void>>();
   std::promise<void> release;
-  BatchPlan recipe = recipe_of([entered, released = release.get_future().share()](uint64_t) {
+  BatchPlan plan = plan_of([entered, released = release.get_future().share()](uint64_t) {
     entered->set_value();
     released.wait();
   });
-  const std::weak_ptr<const Field> field = recipe.columns[0].field;
+  const std::weak_ptr<const Field> field = plan.outputs[0].field;
   {
-    Engine engine(std::move(recipe), 2, 1);
+    Engine engine(std::move(plan), 2, 1);
     auto has_entered = entered->get_future();
     engine.submit(run_of(0, 1));
     has_entered.wait();

@@ -30,17 +30,17 @@ namespace {
   return nullptr;
 }
 
-Pixels run(const gpu::SampleCommands& packet) {
-  gpu::StagingBuffers slabs{platform::allocate};
-  gpu::BatchCommands shipment(1, slabs);
-  shipment.add(0, packet);
-  const gpu::Job job = shipment.finish({0});
-  Pixels batch(job.spec.bytes());
-  for (const gpu::Upload& wave : job.waves) {
-    Pixels slab(wave.slab.get(), wave.slab.get() + wave.bytes);
-    Pixels scratch(wave.scratch_bytes);
-    for (const auto& [kernel, blocks, list] : wave.launches) {
-      launch(function_of(kernel), blocks, slab.data(), scratch.data(), batch.data(), list);
+Pixels run(const gpu::SampleCommands& commands) {
+  gpu::StagingBuffers staging_buffers{platform::allocate};
+  gpu::BatchCommands batch_commands(1, staging_buffers);
+  batch_commands.add(0, commands);
+  const gpu::BatchUploads batch = batch_commands.finish({0});
+  Pixels batch(batch.spec.bytes());
+  for (const gpu::Upload& upload : batch.uploads) {
+    Pixels staging(upload.staging.get(), upload.staging.get() + upload.bytes);
+    Pixels scratch(upload.scratch_bytes);
+    for (const auto& [kernel, blocks, list] : upload.launches) {
+      launch(function_of(kernel), blocks, staging.data(), scratch.data(), batch.data(), list);
     }
   }
   return batch;

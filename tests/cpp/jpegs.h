@@ -102,24 +102,24 @@ inline Pixels reference(Bytes file, Size size, int reduction = 1) {
 inline Bytes bytes_of(const Pixels& file) { return as_bytes(file.data(), file.size()); }
 
 // For one file.
-struct OneNote : ContentCache {
-  std::optional<std::string> note;
+struct OneEntryCache : ContentCache {
+  std::optional<std::string> entry;
   int found = 0;
 
   std::optional<std::string> find(const Fingerprint& /*subject*/) override {
-    found += note ? 1 : 0;
-    return note;
+    found += entry ? 1 : 0;
+    return entry;
   }
   bool has_room() const override { return true; }
-  void keep(const Fingerprint& /*subject*/, Bytes kept) override { note = kept; }
+  void keep(const Fingerprint& /*subject*/, Bytes kept) override { entry = kept; }
 };
 
 // Nothing if the image is refused.
 inline std::optional<Pixels> decode(Bytes file, Size size, const Wanted& wanted,
-                                    std::shared_ptr<ContentCache> memo = nullptr) {
+                                    std::shared_ptr<ContentCache> cache = nullptr) {
   ImageOptions options;
   options.draft = true;
-  options.memo = std::move(memo);
+  options.cache = std::move(cache);
   try {
     return copy_of(std::get<ImageView>(
         ImageReader().read(file, options, [&](const ImageInfo& image, int /*max_reduction*/) {

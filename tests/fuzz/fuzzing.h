@@ -90,7 +90,7 @@ inline std::string as_file(Bytes content, const char* name = "input") {
   return write_file(folder.path() / name, content);
 }
 
-inline std::unique_ptr<ReadContext> new_reading() {
+inline std::unique_ptr<ReadContext> new_context() {
   constexpr uint64_t kMaxBytes = uint64_t{4} << 20;
   return std::make_unique<ReadContext>(
       ReadOptions{kMaxBytes, std::make_shared<ChunkCache>(kMaxBytes, 0)});
@@ -103,16 +103,16 @@ inline uint32_t checksum_of(const ArrayView& value) {
 }
 
 // A checksum of each of the first and last samples. A bad one has none.
-inline std::vector<std::optional<uint32_t>> read_all(const ColumnReader& values,
-                                                     ReadContext& reading) {
+inline std::vector<std::optional<uint32_t>> read_all(const ColumnReader& reader,
+                                                     ReadContext& context) {
   constexpr uint64_t kEnough = 24;
   std::vector<std::optional<uint32_t>> sums;
-  for (uint64_t index = 0; index < values.size(); ++index) {
-    if (index == kEnough) index = std::max(index, values.size() - kEnough);
+  for (uint64_t index = 0; index < reader.size(); ++index) {
+    if (index == kEnough) index = std::max(index, reader.size() - kEnough);
     std::optional<uint32_t>& sum = sums.emplace_back();
     accepts([&] {
-      values.scout(index, reading);
-      sum = checksum_of(values.view(index, reading));
+      reader.read_ahead(index, context);
+      sum = checksum_of(reader.view(index, context));
     });
   }
   return sums;

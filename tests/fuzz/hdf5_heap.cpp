@@ -13,7 +13,7 @@ class References : public ColumnReader {
   explicit References(Bytes all) : all_(all) {}
 
   uint64_t size() const override { return kReferences; }
-  ArrayView view(uint64_t index, ReadContext& /*reading*/) const override {
+  ArrayView view(uint64_t index, ReadContext& /*context*/) const override {
     const size_t each = all_.size() / kReferences;
     return ArrayView::of(all_.substr(index * each, each));
   }
@@ -35,9 +35,9 @@ void fuzz(Bytes input) {
                           has(5)};
   const size_t size = kReferences * (8 + layout.address_bytes);
   if (input.size() < size) return;
-  const HeapReader values(std::make_shared<References>(input.substr(0, size)),
+  const HeapReader reader(std::make_shared<References>(input.substr(0, size)),
                           FileRef(as_file(input.substr(size))), layout);
-  read_all(values, *new_reading());
+  read_all(reader, *new_context());
 }
 
 }  // namespace turboloader

@@ -12,7 +12,7 @@ constexpr Size kSize{120, 40};
 struct Example {
   Pixels file;
   Pixels whole;
-  std::string note;
+  std::string entry;
 };
 
 const std::vector<Example>& examples() {
@@ -20,9 +20,9 @@ const std::vector<Example>& examples() {
     std::vector<Example> indexed;
     for (Dice dice(1); indexed.size() < 16;) {
       const Pixels file = any_jpeg(dice, kSize);
-      const auto memo = std::make_shared<OneNote>();
-      decode(bytes_of(file), kSize, {{0, 0, 1, 1}}, memo);
-      if (memo->note) indexed.push_back({file, reference(bytes_of(file), kSize), *memo->note});
+      const auto cache = std::make_shared<OneEntryCache>();
+      decode(bytes_of(file), kSize, {{0, 0, 1, 1}}, cache);
+      if (cache->entry) indexed.push_back({file, reference(bytes_of(file), kSize), *cache->entry});
     }
     return indexed;
   }();
@@ -55,9 +55,9 @@ void fuzz(Bytes input) {
   if (where < 2) {
     through_files(example, region, where == 0 ? ".keys" : ".notes", input);
   } else {
-    const auto memo = std::make_shared<OneNote>();
-    memo->note = changed(example.note, input);
-    require(decode(bytes_of(example.file), kSize, {region}, memo).has_value());
+    const auto cache = std::make_shared<OneEntryCache>();
+    cache->entry = changed(example.entry, input);
+    require(decode(bytes_of(example.file), kSize, {region}, cache).has_value());
   }
 }
 

@@ -11,7 +11,7 @@ void check_blocks(Bytes compressed, Bytes whole) {
   OpenFiles files;
   Meter meter;
   FileWindow input(files, meter);
-  input.look_at(compressed, 0);
+  input.attach(compressed, 0);
   std::vector<uint8_t> out(whole.size() + 1);
   Inflater front(input, compression_of(compressed));
   int entries = 0;

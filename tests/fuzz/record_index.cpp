@@ -22,11 +22,11 @@ Sums read_shard(const std::string& path, const fs::path& cache) {
   if (path.find(".tar") != std::string::npos) {
     const Indexed indexed(path, kWebDataset, cache);
     const MemberSummary summary(indexed.summary);
-    return read_all(MemberReader(indexed.records, {{"txt"}}), *new_reading());
+    return read_all(MemberReader(indexed.records, {{"txt"}}), *new_context());
   }
   const Indexed indexed(path, kTfRecord, cache);
   const ExampleSummary summary(indexed.summary);
-  return read_all(Payloads(indexed.records, true), *new_reading());
+  return read_all(Payloads(indexed.records, true), *new_context());
 }
 
 // write_seeds.py leaves the shards in the working folder.

@@ -17,7 +17,7 @@ void as_zarr_shard(Bytes input) {
   const ZarrKeys keys{path.substr(0, path.size() - 3), ".", 2, path};
   const GridLayout layout{DType::kUint8, false, {4, 6}, {2, 3}, 0, {3, 1}, 6, "\x07", {}, 1};
   const auto grid = std::make_shared<ZarrGrid>(layout, chain, keys, sharding);
-  read_all(Windowing({grid}, {{1}, {1}, {4}, 0, true}), *new_reading());
+  read_all(Windowing({grid}, {{1}, {1}, {4}, 0, true}), *new_context());
 }
 
 void as_sidecar(Bytes input) {

@@ -23,12 +23,12 @@ std::string mended(std::string file) {
 void read_members(const Indexed& indexed) {
   const MemberSummary summary(indexed.summary);
   require(summary.list_of_record.size() == indexed.records->size());
-  const auto reading = new_reading();
-  const auto keys = read_all(MemberReader(indexed.records, {}), *reading);
+  const auto context = new_context();
+  const auto keys = read_all(MemberReader(indexed.records, {}), *context);
   require(std::count(keys.begin(), keys.end(), std::nullopt) == 0);
   for (const std::string& list : summary.lists) {
     read_all(MemberReader(indexed.records, {{list.substr(0, list.find('/'))}}, summary.links),
-             *reading);
+             *context);
   }
 }
 

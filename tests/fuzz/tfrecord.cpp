@@ -21,7 +21,7 @@ std::string mended(std::string file) {
 }
 
 void read_features(const Indexed& indexed, bool check_crc) {
-  const auto reading = new_reading();
+  const auto context = new_context();
   ExampleSummary summary(indexed.summary);
   summary.features.resize(std::min<size_t>(summary.features.size(), 4));
   for (const auto& [name, is_sequence, found] : summary.features) {
@@ -31,7 +31,7 @@ void read_features(const Indexed& indexed, bool check_crc) {
       const bool is_one = form == FeatureForm::kSingle && !is_sequence;
       if (kind == FeatureKind::kBytes && !is_one && form != FeatureForm::kMessage) continue;
       const FeatureRequest request{name, is_sequence, kind, form, !is_one};
-      read_all(FeatureReader(indexed.records, check_crc, request), *reading);
+      read_all(FeatureReader(indexed.records, check_crc, request), *context);
     }
   }
 }
@@ -45,7 +45,7 @@ void fuzz(Bytes input) {
     });
     with_index(file, kRawTfRecord, [](const Indexed& indexed) {
       // Without checksums, whatever was indexed can be read.
-      const auto sums = read_all(Payloads(indexed.records, false), *new_reading());
+      const auto sums = read_all(Payloads(indexed.records, false), *new_context());
       require(std::count(sums.begin(), sums.end(), std::nullopt) == 0);
     });
   }

@@ -18,9 +18,9 @@ struct MutableBytes {
 
 struct ByteCodec {
   const char* name;
-  // The result is in `room`, or is a part of `in`. Throws DataError, also if `room` is too small.
-  // Whatever a library must prepare is kept by the thread.
-  Bytes (*decode)(Bytes in, MutableBytes room, size_t item_bytes);
+  // The result is in `buffer`, or is a part of `in`. Throws DataError, also if `buffer` is too
+  // small. Whatever a library must prepare is kept by the thread.
+  Bytes (*decode)(Bytes in, MutableBytes buffer, size_t item_bytes);
   std::string (*version)();  // Of the library behind it. Null for our own code.
 };
 

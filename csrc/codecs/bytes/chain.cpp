@@ -28,21 +28,22 @@ void Chain::add(const std::string& name, size_t item_bytes) {
   const auto& codecs = byte_codecs();
   const auto found = std::find_if(codecs.begin(), codecs.end(),
                                   [&](const ByteCodec* codec) { return name == codec->name; });
-  if (found == codecs.end() || steps_.size() == 32) {
+  if (found == codecs.end() || stages_.size() == 32) {
     throw std::invalid_argument("cannot add the codec " + name);
   }
-  steps_.push_back({*found, item_bytes});
+  stages_.push_back({*found, item_bytes});
 }
 
 void Chain::decode(Bytes stored, uint32_t skipped, MutableBytes out, Buffers& buffers) const {
   const auto between = static_cast<size_t>(stored_limit(out.size));
   size_t turn = 0;
-  for (size_t k = steps_.size(); k-- > 0;) {
+  for (size_t k = stages_.size(); k-- > 0;) {
     if ((skipped >> k & 1) != 0) continue;
     const bool is_last = (~skipped & ((1U << k) - 1)) == 0;
-    const MutableBytes room = is_last ? out : MutableBytes{buffers[turn].reserve(between), between};
-    stored = steps_[k].codec->decode(stored, room, steps_[k].item_bytes);
-    if (data_of(stored) == room.data) turn ^= 1;
+    const MutableBytes buffer =
+        is_last ? out : MutableBytes{buffers[turn].reserve(between), between};
+    stored = stages_[k].codec->decode(stored, buffer, stages_[k].item_bytes);
+    if (data_of(stored) == buffer.data) turn ^= 1;
   }
   if (stored.size() != out.size) {
     throw DataError("expected it to decode to " + std::to_string(out.size) + " bytes, found " +

@@ -13,7 +13,7 @@ const std::vector<const ByteCodec*>& byte_codecs();
 // The codecs that a chunk went through when it was written, in that order.
 class Chain {
  public:
-  struct Step {
+  struct Stage {
     const ByteCodec* codec;
     size_t item_bytes;
   };
@@ -22,7 +22,7 @@ class Chain {
   // Throws std::invalid_argument for a name that this build lacks.
   void add(const std::string& name, size_t item_bytes);
 
-  bool empty() const { return steps_.empty(); }
+  bool empty() const { return stages_.empty(); }
 
   // More than any codec stores for `decoded` bytes.
   static uint64_t stored_limit(uint64_t decoded) { return decoded + decoded / 2 + 65536; }
@@ -31,7 +31,7 @@ class Chain {
   void decode(Bytes stored, uint32_t skipped, MutableBytes out, Buffers& buffers) const;
 
  private:
-  std::vector<Step> steps_;
+  std::vector<Stage> stages_;
 };
 
 }  // namespace turboloader

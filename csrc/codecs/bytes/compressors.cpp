@@ -40,12 +40,12 @@ auto* context() {
 std::string deflate_version() { return std::string("libdeflate ") + LIBDEFLATE_VERSION_STRING; }
 
 // Takes one stream off the front of `in`.
-size_t inflate_stream(Bytes& in, MutableBytes room, bool gzip) {
+size_t inflate_stream(Bytes& in, MutableBytes buffer, bool gzip) {
   const auto inflate = gzip ? libdeflate_gzip_decompress_ex : libdeflate_zlib_decompress_ex;
   size_t used = 0;
   size_t made = 0;
   if (inflate(context<libdeflate_alloc_decompressor, libdeflate_free_decompressor>(), in.data(),
-              in.size(), room.data, room.size, &used, &made) != LIBDEFLATE_SUCCESS) {
+              in.size(), buffer.data, buffer.size, &used, &made) != LIBDEFLATE_SUCCESS) {
     corrupt("gzip");
   }
   in.remove_prefix(used);
@@ -56,14 +56,14 @@ size_t inflate_stream(Bytes& in, MutableBytes room, bool gzip) {
 
 std::string deflate_version() { return std::string("zlib ") + zlibVersion(); }
 
-size_t inflate_stream(Bytes& in, MutableBytes room, bool gzip) {
-  if (in.size() > UINT_MAX || room.size > UINT_MAX) corrupt("gzip", "over 4 GiB");
+size_t inflate_stream(Bytes& in, MutableBytes buffer, bool gzip) {
+  if (in.size() > UINT_MAX || buffer.size > UINT_MAX) corrupt("gzip", "over 4 GiB");
   z_stream stream{};
   if (inflateInit2(&stream, gzip ? 31 : 15) != Z_OK) throw std::bad_alloc();
   stream.next_in = const_cast<uint8_t*>(data_of(in));
   stream.avail_in = static_cast<uInt>(in.size());
-  stream.next_out = room.data;
-  stream.avail_out = static_cast<uInt>(room.size);
+  stream.next_out = buffer.data;
+  stream.avail_out = static_cast<uInt>(buffer.size);
   const int status = inflate(&stream, Z_FINISH);
   inflateEnd(&stream);
   if (status != Z_STREAM_END) corrupt("gzip");
@@ -73,26 +73,26 @@ size_t inflate_stream(Bytes& in, MutableBytes room, bool gzip) {
 
 #endif
 
-Bytes decode_zlib(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
-  return room.first(inflate_stream(in, room, false));
+Bytes decode_zlib(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
+  return buffer.first(inflate_stream(in, buffer, false));
 }
 
-Bytes decode_gzip(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
-  size_t made = inflate_stream(in, room, true);
+Bytes decode_gzip(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
+  size_t made = inflate_stream(in, buffer, true);
   while (starts_with(in, "\x1f\x8b")) {
-    made += inflate_stream(in, {room.data + made, room.size - made}, true);
+    made += inflate_stream(in, {buffer.data + made, buffer.size - made}, true);
   }
-  return room.first(made);
+  return buffer.first(made);
 }
 
 #ifdef TURBOLOADER_ZSTD
 std::string zstd_version() { return std::string("zstd ") + ZSTD_versionString(); }
 
-Bytes decode_zstd(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
-  const size_t made = ZSTD_decompressDCtx(context<ZSTD_createDCtx, ZSTD_freeDCtx>(), room.data,
-                                          room.size, in.data(), in.size());
+Bytes decode_zstd(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
+  const size_t made = ZSTD_decompressDCtx(context<ZSTD_createDCtx, ZSTD_freeDCtx>(), buffer.data,
+                                          buffer.size, in.data(), in.size());
   if (ZSTD_isError(made) != 0) corrupt("zstd", ZSTD_getErrorName(made));
-  return room.first(made);
+  return buffer.first(made);
 }
 #endif
 
@@ -115,44 +115,44 @@ void decode_lz4_block(Bytes in, uint8_t* out, size_t size) {
 }
 
 // As numcodecs frames it: the size, and one block.
-Bytes decode_lz4(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
+Bytes decode_lz4(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
   const size_t size = read_integer(take(in, 4), false);
-  if (size > room.size) corrupt("lz4");
-  decode_lz4_block(in, room.data, size);
-  return room.first(size);
+  if (size > buffer.size) corrupt("lz4");
+  decode_lz4_block(in, buffer.data, size);
+  return buffer.first(size);
 }
 
 // As HDF5's filter does: the size, the size of a block, and each block after its stored size.
-Bytes decode_hdf5_lz4(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
+Bytes decode_hdf5_lz4(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
   const uint32_t high_half = read_integer(take(in, 4));
   const size_t size = read_integer(take(in, 4));
   const size_t block = read_integer(take(in, 4));
-  if (high_half != 0 || size > room.size || block == 0) corrupt("lz4");
+  if (high_half != 0 || size > buffer.size || block == 0) corrupt("lz4");
   for (size_t made = 0; made < size;) {
     const size_t wanted = std::min(block, size - made);
     const Bytes stored = take(in, read_integer(take(in, 4)));
     if (stored.size() == wanted) {
-      copy_bytes(stored.data(), wanted, room.data + made);
+      copy_bytes(stored.data(), wanted, buffer.data + made);
     } else {
-      decode_lz4_block(stored, room.data + made, wanted);
+      decode_lz4_block(stored, buffer.data + made, wanted);
     }
     made += wanted;
   }
-  return room.first(size);
+  return buffer.first(size);
 }
 #endif
 
 #ifdef TURBOLOADER_BLOSC
-Bytes decode_blosc(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
+Bytes decode_blosc(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
   size_t size = 0;
-  if (blosc_cbuffer_validate(in.data(), in.size(), &size) != 0 || size > room.size)
+  if (blosc_cbuffer_validate(in.data(), in.size(), &size) != 0 || size > buffer.size)
     corrupt("blosc");
   errno = 0;
-  if (blosc_decompress_ctx(in.data(), room.data, size, 1) != static_cast<int>(size)) {
+  if (blosc_decompress_ctx(in.data(), buffer.data, size, 1) != static_cast<int>(size)) {
     if (errno == ENOMEM) throw std::bad_alloc();  // Its result does not tell that from damage.
     corrupt("blosc");
   }
-  return room.first(size);
+  return buffer.first(size);
 }
 
 std::string blosc_version() { return std::string("c-blosc ") + blosc_get_version_string(); }

@@ -7,7 +7,7 @@ namespace turboloader {
 namespace {
 
 // A control byte starts either up to 32 literals, or a copy from up to 8 KiB back.
-Bytes decode_lzf(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
+Bytes decode_lzf(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
   size_t used = 0;
   size_t made = 0;
   const auto next = [&]() -> size_t {
@@ -18,20 +18,20 @@ Bytes decode_lzf(Bytes in, MutableBytes room, size_t /*item_bytes*/) {
     const size_t control = next();
     if (control < 32) {
       const size_t length = control + 1;
-      if (length > in.size() - used || length > room.size - made) corrupt("lzf");
-      copy_bytes(in.data() + used, length, room.data + made);
+      if (length > in.size() - used || length > buffer.size - made) corrupt("lzf");
+      copy_bytes(in.data() + used, length, buffer.data + made);
       used += length;
       made += length;
       continue;
     }
     const size_t length = (control >> 5) + 2 + (control >> 5 == 7 ? next() : 0);
     const size_t distance = ((control & 31) << 8 | next()) + 1;
-    if (distance > made || length > room.size - made) corrupt("lzf");
+    if (distance > made || length > buffer.size - made) corrupt("lzf");
     for (const size_t end = made + length; made < end; ++made) {
-      room.data[made] = room.data[made - distance];
+      buffer.data[made] = buffer.data[made - distance];
     }
   }
-  return room.first(made);
+  return buffer.first(made);
 }
 
 // With a constant for `item_bytes`, the compiler turns this into SIMD interleaving.
@@ -46,11 +46,11 @@ void interleave(const uint8_t* __restrict planes, size_t items, Size item_bytes,
 }
 
 // All first bytes, then all second bytes, and so on. What is less than an item stays at the end.
-Bytes decode_shuffle(Bytes in, MutableBytes room, size_t item_bytes) {
+Bytes decode_shuffle(Bytes in, MutableBytes buffer, size_t item_bytes) {
   if (item_bytes <= 1) return in;
-  if (in.size() > room.size) corrupt("shuffled");
+  if (in.size() > buffer.size) corrupt("shuffled");
   const size_t items = in.size() / item_bytes;
-  const auto with = [&](auto size) { interleave(data_of(in), items, size, room.data); };
+  const auto with = [&](auto size) { interleave(data_of(in), items, size, buffer.data); };
   if (item_bytes == 2) {
     with(std::integral_constant<size_t, 2>());
   } else if (item_bytes == 4) {
@@ -61,8 +61,8 @@ Bytes decode_shuffle(Bytes in, MutableBytes room, size_t item_bytes) {
     with(item_bytes);
   }
   const size_t whole = items * item_bytes;
-  copy_bytes(in.data() + whole, in.size() - whole, room.data + whole);
-  return room.first(in.size());
+  copy_bytes(in.data() + whole, in.size() - whole, buffer.data + whole);
+  return buffer.first(in.size());
 }
 
 // HDF5's variant: big-endian words, and sums in ones' complement.
@@ -91,7 +91,7 @@ Bytes without_checksum(const char* name, Bytes in, const Matches& matches) {
   throw DataError(std::string("its ") + name + " checksum does not match");
 }
 
-Bytes decode_fletcher32(Bytes in, MutableBytes /*room*/, size_t /*item_bytes*/) {
+Bytes decode_fletcher32(Bytes in, MutableBytes /*buffer*/, size_t /*item_bytes*/) {
   return without_checksum("fletcher32", in, [](Bytes data, uint32_t stored) {
     const uint32_t sum = fletcher32(data);
     // Before 1.6.3, HDF5 swapped the bytes of each half.
@@ -99,7 +99,7 @@ Bytes decode_fletcher32(Bytes in, MutableBytes /*room*/, size_t /*item_bytes*/) 
   });
 }
 
-Bytes decode_crc32c(Bytes in, MutableBytes /*room*/, size_t /*item_bytes*/) {
+Bytes decode_crc32c(Bytes in, MutableBytes /*buffer*/, size_t /*item_bytes*/) {
   return without_checksum("crc32c", in,
                           [](Bytes data, uint32_t stored) { return stored == crc32c(data); });
 }

@@ -130,12 +130,12 @@ void inflate_all(Bytes compressed, uint64_t max_bytes, std::string& out) {
   out.clear();
   while (!inflater.at_end()) {
     if (made == out.size()) {
-      uint64_t room = 2 * uint64_t{made} + 4096;
+      uint64_t capacity = 2 * uint64_t{made} + 4096;
       if (made >= kUnjudgedBytes) {
         const uint64_t expected = expected_size(compressed, inflater.bit() / 8, made);
-        room = std::max(checked_size("value", expected, max_bytes), made + made / 8);
+        capacity = std::max(checked_size("value", expected, max_bytes), made + made / 8);
       }
-      out.resize(static_cast<size_t>(std::min(room, max_bytes) + 1));
+      out.resize(static_cast<size_t>(std::min(capacity, max_bytes) + 1));
     }
     made += inflater.read(reinterpret_cast<uint8_t*>(out.data()) + made, out.size() - made);
     checked_size("value", made, max_bytes);

@@ -44,8 +44,8 @@ struct DecoderTools {
   Scratch pixels;
   Scratch stream;
   Scratch coefficients;
-  ContentCache* memo = nullptr;
-  bool used_memo = false;  // For the last image.
+  ContentCache* cache = nullptr;
+  bool used_cache = false;  // For the last image.
 };
 
 // Decodes one image. Its constructor reads the header.

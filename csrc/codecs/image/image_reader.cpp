@@ -28,8 +28,8 @@ const std::vector<const ImageCodec*>& image_codecs() {
 Picture ImageReader::read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose) {
   decoder_.reset();
   foreign_ = {};
-  tools_.memo = options.memo.get();
-  tools_.used_memo = false;
+  tools_.cache = options.cache.get();
+  tools_.used_cache = false;
   if (bytes.empty()) throw DataError("expected an image, but the file is empty");
 
   const auto& codecs = image_codecs();

@@ -27,7 +27,7 @@ struct ImageOptions {
   uint64_t max_bytes = kDefaultMaxBytes;
   // Decodes a whole image with these same options, or throws DataError.
   std::function<ForeignImage(Bytes)> fallback;
-  std::shared_ptr<ContentCache> memo;
+  std::shared_ptr<ContentCache> cache;
   int64_t max_pixels = kMaxNativePixels;  // A larger image is left to the fallback.
   bool as_pillow = false;  // So is an image that we would convert otherwise than Pillow does.
 };
@@ -49,7 +49,7 @@ class ImageReader {
   Picture read(Bytes bytes, const ImageOptions& options, const ChooseRegion& choose);
 
   bool used_fallback() const { return foreign_.owner != nullptr; }
-  bool used_memo() const { return tools_.used_memo; }
+  bool used_cache() const { return tools_.used_cache; }
 
  private:
   Picture read_natively(const ImageOptions& options, const ChooseRegion& choose);

@@ -60,20 +60,20 @@ class JpegDecoder : public ImageDecoder {
       return source.failed() ? std::nullopt : std::optional(pixels);
     };
 
-    ContentCache* const memo = jpeg_->num_components <= 3 ? tools.memo : nullptr;
-    auto index = memo != nullptr
-                     ? jpeg::EntryIndex::plan(mcus, ContentCache::longest_note(bytes_.size()))
+    ContentCache* const cache = jpeg_->num_components <= 3 ? tools.cache : nullptr;
+    auto index = cache != nullptr
+                     ? jpeg::EntryIndex::plan(mcus, ContentCache::longest_entry(bytes_.size()))
                      : std::nullopt;
     const Fingerprint subject = index ? jpeg::fingerprint(bytes_) : Fingerprint{};
-    if (auto found = jpeg::EntryIndex::find(index ? memo : nullptr, subject, mcus, data.bits)) {
+    if (auto found = jpeg::EntryIndex::find(index ? cache : nullptr, subject, mcus, data.bits)) {
       jpeg::IndexedScan scan(data, layout, window, std::move(*found), tools.coefficients);
-      tools.used_memo = true;
+      tools.used_cache = true;
       return read_from(scan);
     }
-    if (index && !memo->has_room()) index.reset();
+    if (index && !cache->has_room()) index.reset();
     jpeg::ScanWalker walker(data, layout, window, std::move(index));
     const std::optional<ImageView> pixels = read_from(walker);
-    if (const auto built = std::move(walker).finish()) memo->keep(subject, built->stored());
+    if (const auto built = std::move(walker).finish()) cache->keep(subject, built->stored());
     return pixels;
   }
 

@@ -19,16 +19,16 @@ bool has_plain_colors(const jpeg_decompress_struct& info) {
 std::optional<EntryIndex> find_or_build_index(Bytes bytes, const Decompressor& jpeg,
                                               const ScanData& data, Size mcus,
                                               DecoderTools& tools) {
-  auto empty = EntryIndex::plan(mcus, ContentCache::longest_note(bytes.size()));
+  auto empty = EntryIndex::plan(mcus, ContentCache::longest_entry(bytes.size()));
   if (!empty) return std::nullopt;
-  ContentCache* const memo = tools.memo;
-  const Fingerprint subject = memo != nullptr ? fingerprint(bytes) : Fingerprint{};
-  if (auto found = EntryIndex::find(memo, subject, mcus, data.bits)) {
-    tools.used_memo = true;
+  ContentCache* const cache = tools.cache;
+  const Fingerprint subject = cache != nullptr ? fingerprint(bytes) : Fingerprint{};
+  if (auto found = EntryIndex::find(cache, subject, mcus, data.bits)) {
+    tools.used_cache = true;
     return found;
   }
-  auto built = survey(data, jpeg.scan_layout(mcus), std::move(*empty), tools.coefficients);
-  if (built && memo != nullptr) memo->keep(subject, built->stored());
+  auto built = build_index(data, jpeg.scan_layout(mcus), std::move(*empty), tools.coefficients);
+  if (built && cache != nullptr) cache->keep(subject, built->stored());
   return built;
 }
 
@@ -38,7 +38,7 @@ void describe_components(const jpeg_decompress_struct& info, CodedImage& image) 
     const size_t number = std::find(known.begin(), known.end(), given) - known.begin();
     if (number == known.size()) {
       known.push_back(given);
-      CodedImage::Table& table = image.tables.emplace_back();
+      CodedImage::CodeTable& table = image.tables.emplace_back();
       std::copy_n(given->bits, table.counts.size(), table.counts.begin());
       std::copy_n(given->huffval, table.symbols.size(), table.symbols.begin());
     }

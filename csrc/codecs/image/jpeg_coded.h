@@ -15,7 +15,7 @@ namespace turboloader::jpeg {
 // A JPEG that another processor can decode from any of its entry points. Its whole scan has been
 // found well-formed, now or when the index was built, so that decoding cannot fail.
 struct CodedImage {
-  struct Table {
+  struct CodeTable {
     std::array<uint8_t, 17> counts;  // Of the codes of each length.
     std::array<uint8_t, 256> symbols;
   };
@@ -36,7 +36,7 @@ struct CodedImage {
   int restart_interval;
   bool is_ycc;  // Otherwise it is grey, or RGB.
   std::vector<Component> components;
-  std::vector<Table> tables;
+  std::vector<CodeTable> tables;
   Bytes scan;  // Without its stuffing and markers. It lives in the tools.
   EntryIndex index;
 };

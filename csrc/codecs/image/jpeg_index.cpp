@@ -58,10 +58,10 @@ std::optional<EntryIndex> EntryIndex::parse(std::string stored, Size mcus, size_
   return index;
 }
 
-std::optional<EntryIndex> EntryIndex::find(ContentCache* memo, const Fingerprint& subject,
+std::optional<EntryIndex> EntryIndex::find(ContentCache* cache, const Fingerprint& subject,
                                            Size mcus, size_t scan_bits) {
-  auto note = memo != nullptr ? memo->find(subject) : std::nullopt;
-  return note ? parse(std::move(*note), mcus, scan_bits) : std::nullopt;
+  auto entry = cache != nullptr ? cache->find(subject) : std::nullopt;
+  return entry ? parse(std::move(*entry), mcus, scan_bits) : std::nullopt;
 }
 
 size_t EntryIndex::offset_of(int column, int row) const {

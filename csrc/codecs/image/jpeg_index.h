@@ -31,8 +31,8 @@ class EntryIndex {
   static std::optional<EntryIndex> plan(Size mcus, size_t max_bytes);
   // None unless it fits a scan of so many MCUs and bits. It is then safe, though perhaps not true.
   static std::optional<EntryIndex> parse(std::string stored, Size mcus, size_t scan_bits);
-  // The one in `memo`, if there is a memo.
-  static std::optional<EntryIndex> find(ContentCache* memo, const Fingerprint& subject, Size mcus,
+  // The one in `cache`, if there is a memo.
+  static std::optional<EntryIndex> find(ContentCache* cache, const Fingerprint& subject, Size mcus,
                                         size_t scan_bits);
 
   int spacing() const { return spacing_; }

@@ -86,7 +86,7 @@ class Surveyor {
       : data_(data),
         layout_(layout),
         blocks_(blocks),
-        starts_(buffer.reserve<uint32_t>(kLanes * room())) {
+        starts_(buffer.reserve<uint32_t>(kLanes * capacity())) {
     build_states();
   }
 
@@ -104,8 +104,8 @@ class Surveyor {
   }
 
  private:
-  size_t room() const { return blocks_ + kTurns + 1; }
-  uint32_t* starts_of(size_t lane) const { return starts_ + lane * room(); }
+  size_t capacity() const { return blocks_ + kTurns + 1; }
+  uint32_t* starts_of(size_t lane) const { return starts_ + lane * capacity(); }
   uint32_t begin_of(size_t lane) const { return static_cast<uint32_t>(data_.bits * lane / kLanes); }
 
   void build_states() {
@@ -140,7 +140,7 @@ class Surveyor {
   [[gnu::noinline]] Reader step_with_care(size_t position, State state) const {
     const unsigned slot = state % kSlots;
     const size_t part = (state & 0xffff) / kSlots;
-    const ScanLayout::Part& tables = layout_.blocks[part];
+    const ScanLayout::BlockTables& tables = layout_.blocks[part];
     const bool is_dc = slot == kBeforeDc;
     const HuffmanTable::Entry entry =
         (is_dc ? tables.dc : tables.ac)->search(bits_at(data_.data, position));
@@ -235,8 +235,8 @@ class Surveyor {
 
 }  // namespace
 
-std::optional<EntryIndex> survey(const ScanData& data, const ScanLayout& layout, EntryIndex index,
-                                 Scratch& buffer) {
+std::optional<EntryIndex> build_index(const ScanData& data, const ScanLayout& layout,
+                                      EntryIndex index, Scratch& buffer) {
   const uint64_t blocks = uint64_t{layout.blocks.size()} * layout.mcus.width * layout.mcus.height;
   // A block takes two bits or more, and an index holds no position that is anywhere near so large.
   if (blocks > data.bits / 2 || data.bits >= kDamaged / kLanes) return std::nullopt;
@@ -253,7 +253,7 @@ std::optional<EntryIndex> survey(const ScanData& data, const ScanLayout& layout,
         next_entry += index.spacing();
         if (!index.add({*start, dc})) return std::nullopt;
       }
-      for (const ScanLayout::Part& part : layout.blocks) {
+      for (const ScanLayout::BlockTables& part : layout.blocks) {
         if (*start >= kDamaged) return std::nullopt;
         BlockReader<Keep::kNothing>{BitReader(data.data, *start++)}.begin(*part.dc,
                                                                           dc[part.component]);

@@ -20,7 +20,7 @@
 namespace turboloader::jpeg {
 
 // Fills an empty index, if all of the scan is in order. It equals what a ScanWalker finds.
-std::optional<EntryIndex> survey(const ScanData& data, const ScanLayout& layout, EntryIndex index,
-                                 Scratch& buffer);
+std::optional<EntryIndex> build_index(const ScanData& data, const ScanLayout& layout,
+                                      EntryIndex index, Scratch& buffer);
 
 }  // namespace turboloader::jpeg

@@ -22,7 +22,7 @@ size_t next_byte(size_t position) { return round_up<size_t>(position, 8); }
 struct Lane {
   BlockReader<Keep::kInOrder> block;
   const int16_t* end;
-  const ScanLayout::Part* part;
+  const ScanLayout::BlockTables* part;
   DcValues dc;
   int until_restart;
 };
@@ -137,7 +137,7 @@ void ScanWalker::read_next(Block* const* blocks) {
   // Data must not be read across a marker, where libjpeg would make up zeros.
   const size_t limit = restarts_ < data_.restarts.size() ? data_.restarts[restarts_] : data_.bits;
   BlockReader<kKeep> block{reader_};
-  for (const ScanLayout::Part& part : layout_.blocks) {
+  for (const ScanLayout::BlockTables& part : layout_.blocks) {
     block.ac = part.ac;
     if constexpr (kKeep != Keep::kNothing) block.coefficients = **blocks++;
     if (block.begin(*part.dc, dc_[part.component])) {
@@ -188,7 +188,7 @@ void IndexedScan::read_rows() {
   failed_ = count == 0;
 
   std::array<Lane, kLanes> lanes{};
-  const ScanLayout::Part& first = layout_.blocks.front();
+  const ScanLayout::BlockTables& first = layout_.blocks.front();
   const int column = window_.left - window_.left % index_.spacing();
   for (size_t i = 0; i < count; ++i, ++window_.top, --window_.height) {
     const EntryPoint point = index_.at(column, window_.top);

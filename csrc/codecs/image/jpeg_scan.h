@@ -21,14 +21,14 @@ namespace turboloader::jpeg {
 using Block = int16_t[64];
 
 struct ScanLayout {
-  struct Part {
+  struct BlockTables {
     const HuffmanTable* dc;
     const HuffmanTable* ac;
     int component;
   };
 
   std::deque<HuffmanTable> tables;
-  std::vector<Part> blocks;  // Of an MCU.
+  std::vector<BlockTables> blocks;  // Of an MCU.
   Size mcus;
   int restart_interval = 0;  // In MCUs. 0: there are no restarts.
 };

@@ -27,40 +27,41 @@ void each_read(uint64_t offset, const StridedCopy& copy, size_t depth, uint64_t 
 }
 
 void read_strided(const File& file, uint64_t start, const StridedCopy& copy, uint8_t* out,
-                  ReadContext& reading) {
+                  ReadContext& context) {
   each_read(start, copy, copy.depth(), 0, [&](uint64_t offset, size_t depth, uint64_t to) {
     const auto reach = static_cast<size_t>(copy.reach(depth));
-    uint8_t* span = depth == 0 ? out + to : reading.stored.reserve(reach);
-    reading.read(file, offset, reach, span);
+    uint8_t* span = depth == 0 ? out + to : context.stored.reserve(reach);
+    context.read(file, offset, reach, span);
     if (depth > 0) copy.run(depth, span, out + to);
   });
 }
 
 }  // namespace
 
-Access FileGrid::access_for(const Piece& piece) const {
-  const bool is_most = 2 * piece.copy.bytes(piece.copy.depth()) > layout().chunk_bytes;
+Access FileGrid::access_for(const Overlap& overlap) const {
+  const bool is_most = 2 * overlap.copy.bytes(overlap.copy.depth()) > layout().chunk_bytes;
   return !chain_.empty() || is_most ? Access::kWhole : Access::kParts;
 }
 
-void FileGrid::scout_piece(const Piece& piece, ReadContext& reading) const {
-  if (!chain_.empty() && reading.chunks->has({layout().id, piece.number})) return;
-  const Access access = access_for(piece);
-  if (const auto path = access == Access::kWhole ? path_of_chunk(piece.number) : std::nullopt) {
-    reading.files.want(*path);
+void FileGrid::read_overlap_ahead(const Overlap& overlap, ReadContext& context) const {
+  if (!chain_.empty() && context.chunks->has({layout().id, overlap.number})) return;
+  const Access access = access_for(overlap);
+  if (const auto path = access == Access::kWhole ? path_of_chunk(overlap.number) : std::nullopt) {
+    context.files.want(*path);
     return;
   }
   std::optional<File> own;
-  const std::optional<Extent> extent = find(piece.number, access, own, reading);
-  if (!extent || (!chain_.empty() && extent->size > reading.max_stored_bytes())) return;
+  const std::optional<Extent> extent = find(overlap.number, access, own, context);
+  if (!extent || (!chain_.empty() && extent->size > context.max_stored_bytes())) return;
   if (chain_.empty()) {
-    want_values(*extent, piece, reading);
+    want_values(*extent, overlap, context);
   } else {
-    reading.files.want(*extent->file, extent->offset, extent->size);
+    context.files.want(*extent->file, extent->offset, extent->size);
   }
 }
 
-void FileGrid::want_values(const Extent& extent, const Piece& piece, ReadContext& reading) const {
+void FileGrid::want_values(const Extent& extent, const Overlap& overlap,
+                           ReadContext& context) const {
   const File& file = *extent.file;
   // A request for each label would cost as much as that for its image. So tiny values in a small
   // array come in blocks, which stay.
@@ -69,52 +70,53 @@ void FileGrid::want_values(const Extent& extent, const Piece& piece, ReadContext
   constexpr uint64_t kBlock = uint64_t{256} << 10;
   const bool is_small =
       file.is_remote() && product(shape(), size_of(layout().dtype)) <= kSmallArrayBytes;
-  piece.copy.follow_source();
-  each_read(piece.offset, piece.copy, piece.copy.depth(), 0,
+  overlap.copy.follow_source();
+  each_read(overlap.offset, overlap.copy, overlap.copy.depth(), 0,
             [&](uint64_t offset, size_t depth, uint64_t) {
-              const uint64_t reach = piece.copy.reach(depth);
+              const uint64_t reach = overlap.copy.reach(depth);
               if (!is_small || reach >= kTinyBytes) {
-                reading.files.want(file, extent.offset + offset, reach);
+                context.files.want(file, extent.offset + offset, reach);
                 return;
               }
               for (uint64_t at = offset - offset % kBlock;
                    at < std::min(offset + reach, extent.size); at += kBlock) {
-                reading.files.want(file, extent.offset + at, std::min(kBlock, extent.size - at),
+                context.files.want(file, extent.offset + at, std::min(kBlock, extent.size - at),
                                    true);
               }
             });
 }
 
 // Where there is nothing to decode, only the wanted bytes are read.
-bool FileGrid::read_piece(const Piece& piece, ReadContext& reading) const {
-  if (!chain_.empty()) return Grid::read_piece(piece, reading);
-  return at_place(
-      [&] { return describe(piece.number); },
-      [&] {
-        std::optional<File> own;
-        const std::optional<Extent> extent = find(piece.number, access_for(piece), own, reading);
-        if (!extent) return false;
-        if (extent->size != layout().chunk_bytes) {
-          throw DataError("expected " + std::to_string(layout().chunk_bytes) + " bytes, found " +
-                          std::to_string(extent->size));
-        }
-        const remote::Link::Holding holding(reading.files.link());
-        if (extent->file->is_remote()) {  // As a scout would, in case none has.
-          want_values(*extent, piece, reading);
-          reading.files.link().start(/*is_urgent=*/piece.copy.depth() == 0);
-        }
-        piece.copy.follow_source();
-        read_strided(*extent->file, extent->offset + piece.offset, piece.copy, piece.out, reading);
-        return true;
-      });
+bool FileGrid::read_overlap(const Overlap& overlap, ReadContext& context) const {
+  if (!chain_.empty()) return Grid::read_overlap(overlap, context);
+  return at_place([&] { return describe(overlap.number); },
+                  [&] {
+                    std::optional<File> own;
+                    const std::optional<Extent> extent =
+                        find(overlap.number, access_for(overlap), own, context);
+                    if (!extent) return false;
+                    if (extent->size != layout().chunk_bytes) {
+                      throw DataError("expected " + std::to_string(layout().chunk_bytes) +
+                                      " bytes, found " + std::to_string(extent->size));
+                    }
+                    const remote::Session::Holding holding(context.files.session());
+                    if (extent->file->is_remote()) {  // As a scout would, in case none has.
+                      want_values(*extent, overlap, context);
+                      context.files.session().start(/*is_urgent=*/overlap.copy.depth() == 0);
+                    }
+                    overlap.copy.follow_source();
+                    read_strided(*extent->file, extent->offset + overlap.offset, overlap.copy,
+                                 overlap.out, context);
+                    return true;
+                  });
 }
 
-bool FileGrid::decode(uint64_t number, const std::function<uint8_t*()>& room,
-                      ReadContext& reading) const {
+bool FileGrid::decode(uint64_t number, const std::function<uint8_t*()>& allocate,
+                      ReadContext& context) const {
   return at_place([&] { return describe(number); },
                   [&] {
                     std::optional<File> own;
-                    const std::optional<Extent> extent = find(number, Access::kWhole, own, reading);
+                    const std::optional<Extent> extent = find(number, Access::kWhole, own, context);
                     if (!extent) return false;
                     const auto bytes = static_cast<size_t>(layout().chunk_bytes);
                     if (extent->size > Chain::stored_limit(bytes)) {
@@ -123,10 +125,10 @@ bool FileGrid::decode(uint64_t number, const std::function<uint8_t*()>& room,
                                       " bytes of data");
                     }
                     const auto size = static_cast<size_t>(extent->size);
-                    uint8_t* stored = reading.stored.reserve(size);
-                    reading.read(*extent->file, extent->offset, size, stored);
-                    chain_.decode(as_bytes(stored, size), extent->skipped_codecs, {room(), bytes},
-                                  reading.between_codecs);
+                    uint8_t* stored = context.stored.reserve(size);
+                    context.read(*extent->file, extent->offset, size, stored);
+                    chain_.decode(as_bytes(stored, size), extent->skipped_codecs,
+                                  {allocate(), bytes}, context.between_codecs);
                     return true;
                   });
 }
@@ -140,10 +142,10 @@ const TableGrid::Entry* TableGrid::entry(uint64_t number) const {
 
 std::optional<FileGrid::Extent> TableGrid::find(uint64_t number, Access /*access*/,
                                                 std::optional<File>& /*own*/,
-                                                ReadContext& reading) const {
+                                                ReadContext& context) const {
   const Entry* found = entry(number);
   if (found == nullptr) return std::nullopt;
-  return Extent{&reading.files.get(file_), found->offset, found->size,
+  return Extent{&context.files.get(file_), found->offset, found->size,
                 static_cast<uint32_t>(found->skipped_codecs)};
 }
 

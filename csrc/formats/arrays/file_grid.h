@@ -21,7 +21,7 @@ class FileGrid : public Grid {
 
   // Nothing for a chunk that was never written. A file that is opened for it alone goes in `own`.
   virtual std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
-                                     ReadContext& reading) const = 0;
+                                     ReadContext& context) const = 0;
   // Of a chunk that is a file of its own.
   virtual std::optional<std::string> path_of_chunk(uint64_t /*number*/) const {
     return std::nullopt;
@@ -30,12 +30,12 @@ class FileGrid : public Grid {
   virtual std::string describe(uint64_t number) const = 0;
 
  private:
-  bool read_piece(const Piece& piece, ReadContext& reading) const override;
-  void scout_piece(const Piece& piece, ReadContext& reading) const override;
-  void want_values(const Extent& extent, const Piece& piece, ReadContext& reading) const;
-  Access access_for(const Piece& piece) const;
-  bool decode(uint64_t number, const std::function<uint8_t*()>& room,
-              ReadContext& reading) const override;
+  bool read_overlap(const Overlap& overlap, ReadContext& context) const override;
+  void read_overlap_ahead(const Overlap& overlap, ReadContext& context) const override;
+  void want_values(const Extent& extent, const Overlap& overlap, ReadContext& context) const;
+  Access access_for(const Overlap& overlap) const;
+  bool decode(uint64_t number, const std::function<uint8_t*()>& allocate,
+              ReadContext& context) const override;
 
   Chain chain_;
 };
@@ -49,9 +49,9 @@ class TableGrid : public FileGrid {
     uint64_t size;
     uint64_t skipped_codecs;
   };
-  using Table = std::vector<Entry>;  // Sorted by number.
+  using ChunkTable = std::vector<Entry>;  // Sorted by number.
 
-  TableGrid(GridLayout layout, Chain chain, FileRef file, Table table)
+  TableGrid(GridLayout layout, Chain chain, FileRef file, ChunkTable table)
       : FileGrid(std::move(layout), std::move(chain)),
         file_(std::move(file)),
         table_(std::move(table)) {}
@@ -59,11 +59,11 @@ class TableGrid : public FileGrid {
  private:
   const Entry* entry(uint64_t number) const;
   std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
-                             ReadContext& reading) const override;
+                             ReadContext& context) const override;
   std::string describe(uint64_t number) const override;
 
   FileRef file_;
-  Table table_;
+  ChunkTable table_;
 };
 
 }  // namespace turboloader

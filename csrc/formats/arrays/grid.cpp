@@ -56,8 +56,8 @@ void Grid::check_pieces(const uint64_t* extent) const {
 }
 
 template <class Use>
-void Grid::each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
-                      const Use& use) const {
+void Grid::each_overlap(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+                        const Use& use) const {
   const size_t rank = shape().size();
   const size_t item = size_of(layout_.dtype);
   // The piece in hand: its first item in the array, and its extents.
@@ -68,7 +68,7 @@ void Grid::each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse
 
   for (size_t axis = 1; axis > 0;) {
     StridedCopy copy(item);
-    Piece piece{0, layout_.first_item, copy, out, reuse, sides.data()};
+    Overlap overlap{0, layout_.first_item, copy, out, reuse, sides.data()};
     uint64_t out_stride = item;
     uint64_t chunks = 1;
     for (size_t i = rank; i-- > 0; out_stride *= extent[i], chunks *= counts_[i]) {
@@ -77,12 +77,12 @@ void Grid::each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse
       const uint64_t inside = corner[i] - position * chunk;
       sides[i] = std::min(chunk - inside, start[i] + extent[i] - corner[i]);
       copy.wrap({sides[i], layout_.strides[i], out_stride});
-      piece.number += position * chunks;
-      piece.offset += inside * layout_.strides[i];
-      if (out != nullptr) piece.out += (corner[i] - start[i]) * out_stride;
+      overlap.number += position * chunks;
+      overlap.offset += inside * layout_.strides[i];
+      if (out != nullptr) overlap.out += (corner[i] - start[i]) * out_stride;
     }
 
-    use(piece);
+    use(overlap);
 
     for (axis = rank; axis > 0; --axis) {
       const size_t i = axis - 1;
@@ -93,66 +93,66 @@ void Grid::each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse
   }
 }
 
-void Grid::fill(const Piece& piece, const uint64_t* extent) const {
+void Grid::fill(const Overlap& overlap, const uint64_t* extent) const {
   uint64_t out_stride = size_of(layout_.dtype);
   StridedCopy copy(static_cast<size_t>(out_stride));
   for (size_t i = shape().size(); i-- > 0; out_stride *= extent[i])
-    copy.wrap({piece.sides[i], 0, out_stride});
-  copy.run(data_of(layout_.fill), piece.out);
+    copy.wrap({overlap.sides[i], 0, out_stride});
+  copy.run(data_of(layout_.fill), overlap.out);
 }
 
 void Grid::read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
-                ReadContext& reading) const {
+                ReadContext& context) const {
   size_t count = 1;
   for (size_t axis = 0; axis < shape().size(); ++axis) count *= static_cast<size_t>(extent[axis]);
   if (count == 0) return;
   const size_t bytes = count * size_of(layout_.dtype);
-  uint8_t* stored = layout_.unpacking ? reading.packed.reserve(bytes) : out;
-  each_piece(start, extent, reuse, stored, [&](const Piece& piece) {
-    if (!read_piece(piece, reading)) fill(piece, extent);
+  uint8_t* stored = layout_.unpacking ? context.packed.reserve(bytes) : out;
+  each_overlap(start, extent, reuse, stored, [&](const Overlap& overlap) {
+    if (!read_overlap(overlap, context)) fill(overlap, extent);
   });
   if (layout_.big_endian) swap_byte_order(layout_.dtype, stored, bytes);
   if (layout_.unpacking) unpack(layout_.dtype, stored, count, *layout_.unpacking, out);
 }
 
-void Grid::scout(const uint64_t* start, const uint64_t* extent, ReadContext& reading) const {
+void Grid::read_ahead(const uint64_t* start, const uint64_t* extent, ReadContext& context) const {
   if (std::find(extent, extent + shape().size(), 0) != extent + shape().size()) return;
-  each_piece(start, extent, Reuse::kNo, nullptr,
-             [&](const Piece& piece) { scout_piece(piece, reading); });
+  each_overlap(start, extent, Reuse::kNo, nullptr,
+               [&](const Overlap& overlap) { read_overlap_ahead(overlap, context); });
 }
 
-bool Grid::read_piece(const Piece& piece, ReadContext& reading) const {
-  const size_t bytes = checked_size("chunk", layout_.chunk_bytes, reading.max_bytes);
-  const bool is_whole = piece.copy.depth() == 0 && piece.copy.bytes(0) == bytes;
-  if (piece.reuse == Reuse::kYes && reading.chunks) return read_through_cache(piece, reading);
+bool Grid::read_overlap(const Overlap& overlap, ReadContext& context) const {
+  const size_t bytes = checked_size("chunk", layout_.chunk_bytes, context.max_bytes);
+  const bool is_whole = overlap.copy.depth() == 0 && overlap.copy.bytes(0) == bytes;
+  if (overlap.reuse == Reuse::kYes && context.chunks) return read_through_cache(overlap, context);
 
-  uint8_t* chunk = is_whole ? piece.out : reading.chunk.reserve(bytes);
-  if (!decode(piece.number, [chunk] { return chunk; }, reading)) return false;
-  if (!is_whole) piece.copy.run(chunk + piece.offset, piece.out);
+  uint8_t* chunk = is_whole ? overlap.out : context.chunk.reserve(bytes);
+  if (!decode(overlap.number, [chunk] { return chunk; }, context)) return false;
+  if (!is_whole) overlap.copy.run(chunk + overlap.offset, overlap.out);
   return true;
 }
 
-bool Grid::read_through_cache(const Piece& piece, ReadContext& reading) const {
-  const ChunkCache::Place place{layout_.id, piece.number, count_};
+bool Grid::read_through_cache(const Overlap& overlap, ReadContext& context) const {
+  const ChunkCache::ChunkId chunk_id{layout_.id, overlap.number, count_};
   const Chunk& chunk =
-      reading.recent_chunks.get(*reading.chunks, place, [&](uint64_t number, Chunk& fresh) {
+      context.recent_chunks.get(*context.chunks, chunk_id, [&](uint64_t number, Chunk& fresh) {
         const auto bytes = static_cast<size_t>(layout_.chunk_bytes);
-        decode(number, [&] { return fresh.allocate(bytes); }, reading);
+        decode(number, [&] { return fresh.allocate(bytes); }, context);
       });
   if (chunk.data() == nullptr) return false;
-  piece.copy.run(chunk.data() + piece.offset, piece.out);
+  overlap.copy.run(chunk.data() + overlap.offset, overlap.out);
   return true;
 }
 
-const uint8_t* Grid::at_hand(uint64_t number, const ReadContext& reading) const {
-  return reading.recent_chunks.peek({layout_.id, number});
+const uint8_t* Grid::at_hand(uint64_t number, const ReadContext& context) const {
+  return context.recent_chunks.peek({layout_.id, number});
 }
 
-void Grid::prefetch(uint64_t row, const ReadContext& reading) const {
+void Grid::prefetch(uint64_t row, const ReadContext& context) const {
   constexpr uint64_t kLine = 64;
-  if (reading.is_in_order || count_ != counts_[0]) return;
+  if (context.is_in_order || count_ != counts_[0]) return;
   const uint64_t number = row / layout_.chunk_shape[0];
-  const uint8_t* chunk = at_hand(number, reading);
+  const uint8_t* chunk = at_hand(number, context);
   if (chunk == nullptr) return;
   const uint64_t start = (row - number * layout_.chunk_shape[0]) * layout_.strides[0];
   const uint64_t end =
@@ -161,29 +161,29 @@ void Grid::prefetch(uint64_t row, const ReadContext& reading) const {
   if (start < end) __builtin_prefetch(chunk + end - 1);
 }
 
-const uint8_t* MemoryGrid::at_hand(uint64_t /*number*/, const ReadContext& /*reading*/) const {
+const uint8_t* MemoryGrid::at_hand(uint64_t /*number*/, const ReadContext& /*context*/) const {
   return data_;
 }
 
-bool MemoryGrid::read_piece(const Piece& piece, ReadContext& /*reading*/) const {
-  piece.copy.run(data_ + piece.offset, piece.out);
+bool MemoryGrid::read_overlap(const Overlap& overlap, ReadContext& /*context*/) const {
+  overlap.copy.run(data_ + overlap.offset, overlap.out);
   return true;
 }
 
-bool MemoryGrid::decode(uint64_t /*number*/, const std::function<uint8_t*()>& room,
-                        ReadContext& /*reading*/) const {
-  copy_bytes(data_, static_cast<size_t>(layout().chunk_bytes), room());
+bool MemoryGrid::decode(uint64_t /*number*/, const std::function<uint8_t*()>& allocate,
+                        ReadContext& /*context*/) const {
+  copy_bytes(data_, static_cast<size_t>(layout().chunk_bytes), allocate());
   return true;
 }
 
-bool FallbackGrid::read_piece(const Piece& piece, ReadContext& reading) const {
-  reading.marks.set(kFallback);
-  return Grid::read_piece(piece, reading);
+bool FallbackGrid::read_overlap(const Overlap& overlap, ReadContext& context) const {
+  context.marks.set(kFallback);
+  return Grid::read_overlap(overlap, context);
 }
 
-bool FallbackGrid::decode(uint64_t number, const std::function<uint8_t*()>& room,
-                          ReadContext& /*reading*/) const {
-  decode_(position_of(number), {room(), static_cast<size_t>(layout().chunk_bytes)});
+bool FallbackGrid::decode(uint64_t number, const std::function<uint8_t*()>& allocate,
+                          ReadContext& /*context*/) const {
+  decode_(position_of(number), {allocate(), static_cast<size_t>(layout().chunk_bytes)});
   return true;
 }
 

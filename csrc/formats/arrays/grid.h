@@ -39,17 +39,17 @@ class Grid {
 
   // Reads only the chunks that the box touches. `start` and `extent` have an item for each axis.
   void read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
-            ReadContext& reading) const;
+            ReadContext& context) const;
 
   // Asks for the bytes that reading the box will take.
-  void scout(const uint64_t* start, const uint64_t* extent, ReadContext& reading) const;
+  void read_ahead(const uint64_t* start, const uint64_t* extent, ReadContext& context) const;
 
   // Asks the CPU for the front of a row, if that is in memory.
-  void prefetch(uint64_t row, const ReadContext& reading) const;
+  void prefetch(uint64_t row, const ReadContext& context) const;
 
  protected:
   // The share of one chunk in a read.
-  struct Piece {
+  struct Overlap {
     uint64_t number;  // In C order.
     uint64_t offset;  // In the decoded chunk.
     StridedCopy& copy;
@@ -59,26 +59,26 @@ class Grid {
   };
 
   // False if the chunk was never written.
-  virtual bool read_piece(const Piece& piece, ReadContext& reading) const;
-  // Likewise. `room` gives memory for the whole chunk.
-  virtual bool decode(uint64_t number, const std::function<uint8_t*()>& room,
-                      ReadContext& reading) const = 0;
+  virtual bool read_overlap(const Overlap& overlap, ReadContext& context) const;
+  // Likewise. `allocate` gives memory for the whole chunk.
+  virtual bool decode(uint64_t number, const std::function<uint8_t*()>& allocate,
+                      ReadContext& context) const = 0;
 
-  virtual void scout_piece(const Piece& /*piece*/, ReadContext& /*reading*/) const {}
+  virtual void read_overlap_ahead(const Overlap& /*overlap*/, ReadContext& /*context*/) const {}
 
   // Null unless it can be had at no cost.
-  virtual const uint8_t* at_hand(uint64_t number, const ReadContext& reading) const;
+  virtual const uint8_t* at_hand(uint64_t number, const ReadContext& context) const;
 
   const GridLayout& layout() const { return layout_; }
   Shape position_of(uint64_t number) const;
 
  private:
   template <class Use>
-  void each_piece(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
-                  const Use& use) const;
+  void each_overlap(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
+                    const Use& use) const;
   void check_pieces(const uint64_t* extent) const;
-  void fill(const Piece& piece, const uint64_t* extent) const;
-  bool read_through_cache(const Piece& piece, ReadContext& reading) const;
+  void fill(const Overlap& overlap, const uint64_t* extent) const;
+  bool read_through_cache(const Overlap& overlap, ReadContext& context) const;
 
   GridLayout layout_;
   Shape counts_;  // Of chunks, along each axis.
@@ -91,10 +91,10 @@ class MemoryGrid : public Grid {
       : Grid(std::move(layout)), data_(data), owner_(std::move(owner)) {}
 
  private:
-  bool read_piece(const Piece& piece, ReadContext& reading) const override;
-  bool decode(uint64_t number, const std::function<uint8_t*()>& room,
-              ReadContext& reading) const override;
-  const uint8_t* at_hand(uint64_t number, const ReadContext& reading) const override;
+  bool read_overlap(const Overlap& overlap, ReadContext& context) const override;
+  bool decode(uint64_t number, const std::function<uint8_t*()>& allocate,
+              ReadContext& context) const override;
+  const uint8_t* at_hand(uint64_t number, const ReadContext& context) const override;
 
   const uint8_t* data_;
   std::shared_ptr<void> owner_;
@@ -109,9 +109,9 @@ class FallbackGrid : public Grid {
       : Grid(std::move(layout)), decode_(std::move(decode)) {}
 
  private:
-  bool read_piece(const Piece& piece, ReadContext& reading) const override;
-  bool decode(uint64_t number, const std::function<uint8_t*()>& room,
-              ReadContext& reading) const override;
+  bool read_overlap(const Overlap& overlap, ReadContext& context) const override;
+  bool decode(uint64_t number, const std::function<uint8_t*()>& allocate,
+              ReadContext& context) const override;
 
   Decode decode_;
 };

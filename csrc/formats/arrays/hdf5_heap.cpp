@@ -17,8 +17,8 @@ uint64_t little_endian(Bytes bytes) {
 HeapReader::HeapReader(ColumnReaderPtr references, FileRef file, HeapLayout layout)
     : references_(std::move(references)), file_(std::move(file)), layout_(layout) {}
 
-ArrayView HeapReader::view(uint64_t index, ReadContext& reading) const {
-  const Bytes reference = references_->view(index, reading).bytes();
+ArrayView HeapReader::view(uint64_t index, ReadContext& context) const {
+  const Bytes reference = references_->view(index, context).bytes();
   if (reference.size() != 8 + layout_.address_bytes) throw std::logic_error("not a heap reference");
   ArraySpec spec{layout_.dtype, {little_endian(reference.substr(0, 4))}};
   const uint64_t address = layout_.base + little_endian(reference.substr(4, layout_.address_bytes));
@@ -28,34 +28,34 @@ ArrayView HeapReader::view(uint64_t index, ReadContext& reading) const {
   const Bytes object = at_place([&] { return "the heap at byte " + std::to_string(address); },
                                 [&] {
                                   const size_t size = checked_size("value", spec.bytes(),
-                                                                   reading.max_stored_bytes());
-                                  return find_object(address, number, size, reading);
+                                                                   context.max_stored_bytes());
+                                  return find_object(address, number, size, context);
                                 });
   if (layout_.is_text) check_utf8(object);
   if (!layout_.big_endian) return {std::move(spec), data_of(object)};
-  uint8_t* out = reading.value.reserve(object.size());
+  uint8_t* out = context.value.reserve(object.size());
   copy_bytes(object.data(), object.size(), out);
   swap_byte_order(layout_.dtype, out, object.size());
   return {std::move(spec), out};
 }
 
 // Only reading tells where a value is.
-void HeapReader::scout(uint64_t index, ReadContext& reading) const {
-  references_->scout(index, reading);
-  view(index, reading);
+void HeapReader::read_ahead(uint64_t index, ReadContext& context) const {
+  references_->read_ahead(index, context);
+  view(index, context);
 }
 
 // A collection and each object in it begin with eight bytes and a length, and are padded to eight.
 Bytes HeapReader::find_object(uint64_t address, uint32_t number, size_t size,
-                              ReadContext& reading) const {
+                              ReadContext& context) const {
   const auto header_bytes = round_up<size_t>(8 + layout_.length_bytes, 8);
   const auto length_in = [&](Bytes header) {
     return little_endian(header.substr(8, layout_.length_bytes));
   };
   // Large objects have a collection to themselves, and then one read is enough.
-  FileWindow& heap = reading.heap_bytes;
-  const uint64_t file_size = reading.files.get(file_).size();
-  heap.look_at(file_, file_size, std::max<size_t>(size + 2 * header_bytes, 8192));
+  FileWindow& heap = context.heap_bytes;
+  const uint64_t file_size = context.files.get(file_).size();
+  heap.attach(file_, file_size, std::max<size_t>(size + 2 * header_bytes, 8192));
 
   const Bytes collection = heap.fetch_all(address, header_bytes);
   const uint64_t length = length_in(collection);

@@ -20,11 +20,11 @@ class HeapReader : public ColumnReader {
   HeapReader(ColumnReaderPtr references, FileRef file, HeapLayout layout);
 
   uint64_t size() const override { return references_->size(); }
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
-  void scout(uint64_t index, ReadContext& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& context) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override;
 
  private:
-  Bytes find_object(uint64_t address, uint32_t number, size_t size, ReadContext& reading) const;
+  Bytes find_object(uint64_t address, uint32_t number, size_t size, ReadContext& context) const;
 
   ColumnReaderPtr references_;
   FileRef file_;

@@ -4,16 +4,17 @@
 
 namespace turboloader {
 
-Windowing::Windowing(std::vector<std::shared_ptr<const Grid>> grids, WindowGrid cut)
-    : grids_(std::move(grids)), cut_(std::move(cut)) {
+Windowing::Windowing(std::vector<std::shared_ptr<const Grid>> grids, WindowGrid windows)
+    : grids_(std::move(grids)), windows_(std::move(windows)) {
   const auto require = [](bool holds) {
     if (!holds) throw std::invalid_argument("the windows do not fit the arrays");
   };
   spec_ = {grids_.at(0)->dtype(), grids_[0]->shape()};
   Shape& shape = spec_.shape;
-  const size_t axes = cut_.window.size();
-  require(axes <= shape.size() && cut_.stride.size() == axes && cut_.counts.size() == axes &&
-          (axes > 0 || (grids_.size() == 1 && !cut_.single_rows)));
+  const size_t axes = windows_.window.size();
+  require(axes <= shape.size() && windows_.stride.size() == axes &&
+          windows_.counts.size() == axes &&
+          (axes > 0 || (grids_.size() == 1 && !windows_.single_rows)));
   if (axes == 0) return;
 
   for (const auto& grid : grids_) {
@@ -22,24 +23,25 @@ Windowing::Windowing(std::vector<std::shared_ptr<const Grid>> grids, WindowGrid 
             std::equal(own.begin() + 1, own.end(), shape.begin() + 1));
     rows_.add(own[0]);
   }
-  shape[0] = rows_.total() - std::min(cut_.first_row, rows_.total());
+  shape[0] = rows_.total() - std::min(windows_.first_row, rows_.total());
   for (size_t axis = 0; axis < axes; ++axis) {
     require(size() == 0 ||
-            (cut_.counts[axis] - 1) * cut_.stride[axis] + cut_.window[axis] <= shape[axis]);
-    shape[axis] = cut_.window[axis];
+            (windows_.counts[axis] - 1) * windows_.stride[axis] + windows_.window[axis] <=
+                shape[axis]);
+    shape[axis] = windows_.window[axis];
   }
-  if (cut_.single_rows) shape.erase(shape.begin());
+  if (windows_.single_rows) shape.erase(shape.begin());
 }
 
-ArrayView Windowing::view(uint64_t index, ReadContext& reading) const {
-  uint8_t* out = reading.value.reserve(checked_size("sample", spec_.bytes(), reading.max_bytes));
-  read(index, nullptr, out, reading);
+ArrayView Windowing::view(uint64_t index, ReadContext& context) const {
+  uint8_t* out = context.value.reserve(checked_size("sample", spec_.bytes(), context.max_bytes));
+  read(index, nullptr, out, context);
   return {spec_, out};
 }
 
 template <class Use>
 void Windowing::each_box(uint64_t index, const Box* part, const Use& use) const {
-  const size_t hidden = cut_.single_rows ? 1 : 0;
+  const size_t hidden = windows_.single_rows ? 1 : 0;
   const size_t rank = spec_.shape.size() + hidden;
   std::array<uint64_t, kMaxRank> start;   // NOLINT: only `rank` items are used
   std::array<uint64_t, kMaxRank> extent;  // NOLINT
@@ -47,11 +49,11 @@ void Windowing::each_box(uint64_t index, const Box* part, const Use& use) const 
     const bool is_cropped = part != nullptr && axis >= hidden;
     start[axis] = is_cropped ? part->start[axis - hidden] : 0;
     extent[axis] = axis < hidden ? 1 : (is_cropped ? part->shape : spec_.shape)[axis - hidden];
-    if (axis == 0 && !cut_.window.empty()) {
-      start[0] += cut_.first_row + index * cut_.stride[0];
-    } else if (axis < cut_.window.size()) {
-      start[axis] += index % cut_.counts[axis] * cut_.stride[axis];
-      index /= cut_.counts[axis];
+    if (axis == 0 && !windows_.window.empty()) {
+      start[0] += windows_.first_row + index * windows_.stride[0];
+    } else if (axis < windows_.window.size()) {
+      start[axis] += index % windows_.counts[axis] * windows_.stride[axis];
+      index /= windows_.counts[axis];
     }
   }
   if (grids_.size() == 1) {
@@ -62,7 +64,7 @@ void Windowing::each_box(uint64_t index, const Box* part, const Use& use) const 
   const uint64_t row_bytes = product({&extent[1], extent.data() + rank}, size_of(spec_.dtype));
   uint64_t done = 0;
   for (uint64_t row = start[0], end = row + extent[0]; row < end; row += extent[0]) {
-    const Partition::Place place = rows_.find(row);
+    const Partition::Position place = rows_.find(row);
     const Grid& grid = *grids_.at(place.part);
     start[0] = place.offset;
     extent[0] = std::min(end - row, grid.shape()[0] - place.offset);
@@ -72,25 +74,26 @@ void Windowing::each_box(uint64_t index, const Box* part, const Use& use) const 
   }
 }
 
-void Windowing::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const {
+void Windowing::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const {
   each_box(index, part,
            [&](const Grid& grid, const uint64_t* start, const uint64_t* extent, uint64_t done) {
-             grid.read(start, extent, cut_.reuse, out + done, reading);
+             grid.read(start, extent, windows_.reuse, out + done, context);
            });
 }
 
 // A crop is drawn later. Of a large sample it may be little, so then the workers are left to read.
-void Windowing::scout(uint64_t index, ReadContext& reading) const {
+void Windowing::read_ahead(uint64_t index, ReadContext& context) const {
   constexpr uint64_t kLargeBytes = uint64_t{64} << 20;
   if (spec_.bytes() > kLargeBytes) return;
   each_box(index, nullptr,
            [&](const Grid& grid, const uint64_t* start, const uint64_t* extent, uint64_t) {
-             grid.scout(start, extent, reading);
+             grid.read_ahead(start, extent, context);
            });
 }
 
-void Windowing::prefetch(uint64_t index, ReadContext& reading) const {
-  if (cut_.single_rows && grids_.size() == 1) grids_[0]->prefetch(cut_.first_row + index, reading);
+void Windowing::prefetch(uint64_t index, ReadContext& context) const {
+  if (windows_.single_rows && grids_.size() == 1)
+    grids_[0]->prefetch(windows_.first_row + index, context);
 }
 
 }  // namespace turboloader

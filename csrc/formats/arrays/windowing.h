@@ -20,14 +20,14 @@ struct WindowGrid {
 class Windowing : public ColumnReader {
  public:
   // Throws std::invalid_argument if the cut does not fit.
-  Windowing(std::vector<std::shared_ptr<const Grid>> grids, WindowGrid cut);
+  Windowing(std::vector<std::shared_ptr<const Grid>> grids, WindowGrid windows);
 
-  uint64_t size() const override { return product(cut_.counts); }
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  uint64_t size() const override { return product(windows_.counts); }
+  ArrayView view(uint64_t index, ReadContext& context) const override;
   std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const override { return spec_; }
-  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& reading) const override;
-  void scout(uint64_t index, ReadContext& reading) const override;
-  void prefetch(uint64_t index, ReadContext& reading) const override;
+  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override;
+  void prefetch(uint64_t index, ReadContext& context) const override;
 
  private:
   // Calls `use(grid, start, extent, bytes before)` for each grid that the sample lies in.
@@ -36,7 +36,7 @@ class Windowing : public ColumnReader {
 
   std::vector<std::shared_ptr<const Grid>> grids_;
   Partition rows_;
-  WindowGrid cut_;
+  WindowGrid windows_;
   ArraySpec spec_;
 };
 

@@ -8,9 +8,9 @@ namespace {
 constexpr size_t kEntryBytes = 16;
 
 // Leaves the shard's version in `index`, and after it the entries.
-void read_index(const File& shard, const Sharding& sharding, Chunk& index, ReadContext& reading) {
+void read_index(const File& shard, const Sharding& sharding, Chunk& index, ReadContext& context) {
   const size_t entries = checked_size("shard's index", product(sharding.chunks, kEntryBytes),
-                                      reading.max_stored_bytes());
+                                      context.max_stored_bytes());
   const size_t size = entries + (sharding.has_checksum ? 4 : 0);
   if (size > shard.size()) {
     throw DataError("the shard is truncated: its " + std::to_string(shard.size()) +
@@ -20,7 +20,7 @@ void read_index(const File& shard, const Sharding& sharding, Chunk& index, ReadC
   std::memcpy(data, &shard.version(), sizeof(FileVersion));
   data += sizeof(FileVersion);
   const uint64_t offset = sharding.index_at_start ? 0 : shard.size() - size;
-  reading.read(shard, offset, size, data);
+  context.read(shard, offset, size, data);
   if (sharding.has_checksum) {
     at_place([&] { return "the shard's index at byte " + std::to_string(offset); },
              [&] { kCrc32cCodec.decode(as_bytes(data, size), {}, 0); });
@@ -75,9 +75,9 @@ std::optional<std::string> ZarrGrid::path_of_chunk(uint64_t number) const {
   return sharding_ ? std::nullopt : std::optional(keys_.path_of(locate(number).file));
 }
 
-std::optional<File> ZarrGrid::open(const Shape& file, Access access, ReadContext& reading) const {
-  if (auto opened = reading.files.open_if_present(keys_.path_of(file), access)) return opened;
-  if (!reading.files.open_if_present(keys_.metadata_path, Access::kParts)) {
+std::optional<File> ZarrGrid::open(const Shape& file, Access access, ReadContext& context) const {
+  if (auto opened = context.files.open_if_present(keys_.path_of(file), access)) return opened;
+  if (!context.files.open_if_present(keys_.metadata_path, Access::kParts)) {
     throw DataError("the array has vanished since it was opened");
   }
   keys_.refuse_broken_link(file);
@@ -86,37 +86,37 @@ std::optional<File> ZarrGrid::open(const Shape& file, Access access, ReadContext
 
 std::optional<FileGrid::Extent> ZarrGrid::find(uint64_t number, Access access,
                                                std::optional<File>& own,
-                                               ReadContext& reading) const {
+                                               ReadContext& context) const {
   const Location location = locate(number);
-  if (sharding_) return find_in_shard(*sharding_, location, reading);
-  own = open(location.file, access, reading);
+  if (sharding_) return find_in_shard(*sharding_, location, context);
+  own = open(location.file, access, context);
   if (!own) return std::nullopt;
   return Extent{&*own, 0, own->size()};
 }
 
 std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const Sharding& sharding,
                                                         const Location& location,
-                                                        ReadContext& reading) const {
+                                                        ReadContext& context) const {
   Key id = Key{layout().id}.with(0);
   for (const uint64_t coordinate : location.file) id = id.with(coordinate);
   const auto get_file = [&]() -> const File* {
-    if (const File* held = reading.files.find(id.value)) return held;
-    std::optional<File> opened = open(location.file, Access::kParts, reading);
-    return opened ? &reading.files.keep(id.value, std::move(*opened)) : nullptr;
+    if (const File* held = context.files.find(id.value)) return held;
+    std::optional<File> opened = open(location.file, Access::kParts, context);
+    return opened ? &context.files.keep(id.value, std::move(*opened)) : nullptr;
   };
 
   const auto read = [&](uint64_t /*number*/, Chunk& index) {
-    if (const File* shard = get_file()) read_index(*shard, sharding, index, reading);
+    if (const File* shard = get_file()) read_index(*shard, sharding, index, context);
   };
 
-  const auto index = reading.chunks->get({id.value, 0}, read);
+  const auto index = context.chunks->get({id.value, 0}, read);
   if (index->data() == nullptr) return std::nullopt;
   const uint8_t* entry = index->data() + sizeof(FileVersion) + location.entry * kEntryBytes;
   const Extent extent{get_file(), load<uint64_t>(entry), load<uint64_t>(entry + 8)};
   if (extent.file == nullptr) throw FileChanged(keys_.path_of(location.file), "it is gone");
   if (const FileVersion now = extent.file->version(); !(now == load<FileVersion>(index->data()))) {
     // The shard may only have been touched, and then its index is the same.
-    const auto fresh = reading.chunks->get({id.with(now.tag).value, 0}, read);
+    const auto fresh = context.chunks->get({id.with(now.tag).value, 0}, read);
     if (entries_of(*fresh) != entries_of(*index)) {
       throw FileChanged(keys_.path_of(location.file), "its chunks have moved");
     }

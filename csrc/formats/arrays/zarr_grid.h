@@ -36,12 +36,12 @@ class ZarrGrid : public FileGrid {
   };
 
   Location locate(uint64_t number) const;
-  std::optional<File> open(const Shape& file, Access access, ReadContext& reading) const;
+  std::optional<File> open(const Shape& file, Access access, ReadContext& context) const;
   std::optional<std::string> path_of_chunk(uint64_t number) const override;
   std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
-                             ReadContext& reading) const override;
+                             ReadContext& context) const override;
   std::optional<Extent> find_in_shard(const Sharding& sharding, const Location& location,
-                                      ReadContext& reading) const;
+                                      ReadContext& context) const;
   std::string describe(uint64_t number) const override;
 
   ZarrKeys keys_;

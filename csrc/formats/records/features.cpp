@@ -20,18 +20,18 @@ Bytes FeatureReader::find(const OpenRecord& record) const {
   throw DataError("the record lacks this feature; Array(name, pad=...) takes that as empty");
 }
 
-ArrayView FeatureReader::view(uint64_t index, ReadContext& reading) const {
-  const Bytes message = find(open(index, true, reading));
+ArrayView FeatureReader::view(uint64_t index, ReadContext& context) const {
+  const Bytes message = find(open(index, true, context));
   if (request_.is_sequence) {
     const std::vector<Feature> steps = split_sequence(message);
-    return to_value(message, steps.data(), steps.size(), reading);
+    return to_value(message, steps.data(), steps.size(), context);
   }
   const Feature feature(message);
-  return to_value(message, &feature, 1, reading);
+  return to_value(message, &feature, 1, context);
 }
 
 ArrayView FeatureReader::to_value(Bytes message, const Feature* steps, size_t count,
-                                  ReadContext& reading) const {
+                                  ReadContext& context) const {
   const FeatureForm form = request_.form;
   const size_t width = form == FeatureForm::kSingle ? 1 : count == 0 ? 0 : steps->count();
   for (const Feature* step = steps; step != steps + count; ++step) {
@@ -50,7 +50,7 @@ ArrayView FeatureReader::to_value(Bytes message, const Feature* steps, size_t co
   ArraySpec spec{request_.kind == FeatureKind::kInt64 ? DType::kInt64 : DType::kFloat32, {}};
   if (request_.is_sequence) spec.shape.push_back(count);
   if (form == FeatureForm::kArray) spec.shape.push_back(width);
-  uint8_t* out = reading.value.reserve(checked_size("value", spec.bytes(), reading.max_bytes));
+  uint8_t* out = context.value.reserve(checked_size("value", spec.bytes(), context.max_bytes));
   for (size_t i = 0; i < count; ++i) steps[i].copy_numbers(out + i * width * size_of(spec.dtype));
   return {std::move(spec), out};
 }

@@ -24,11 +24,11 @@ class FeatureReader : public Payloads {
   FeatureReader(std::shared_ptr<const Records> records, bool check_crc, FeatureRequest request)
       : Payloads(std::move(records), check_crc), request_(std::move(request)) {}
 
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& context) const override;
 
  private:
   Bytes find(const OpenRecord& record) const;
-  ArrayView to_value(Bytes message, const Feature* steps, size_t count, ReadContext& reading) const;
+  ArrayView to_value(Bytes message, const Feature* steps, size_t count, ReadContext& context) const;
 
   FeatureRequest request_;
 };
@@ -36,21 +36,21 @@ class FeatureReader : public Payloads {
 // The arrays in strings of bytes that tf.io.serialize_tensor wrote.
 class SerializedTensors : public ColumnReader {
  public:
-  explicit SerializedTensors(ColumnReaderPtr values) : values_(std::move(values)) {}
+  explicit SerializedTensors(ColumnReaderPtr reader) : reader_(std::move(reader)) {}
 
-  uint64_t size() const override { return values_->size(); }
-  ArrayView view(uint64_t index, ReadContext& reading) const override {
-    return parse_tensor(values_->view(index, reading).bytes());
+  uint64_t size() const override { return reader_->size(); }
+  ArrayView view(uint64_t index, ReadContext& context) const override {
+    return parse_tensor(reader_->view(index, context).bytes());
   }
-  void scout(uint64_t index, ReadContext& reading) const override {
-    values_->scout(index, reading);
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    reader_->read_ahead(index, context);
   }
-  void prefetch(uint64_t index, ReadContext& reading) const override {
-    values_->prefetch(index, reading);
+  void prefetch(uint64_t index, ReadContext& context) const override {
+    reader_->prefetch(index, context);
   }
 
  private:
-  ColumnReaderPtr values_;
+  ColumnReaderPtr reader_;
 };
 
 }  // namespace turboloader

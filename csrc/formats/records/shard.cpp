@@ -29,14 +29,14 @@ size_t Shard::point_of(uint64_t record) const {
   return std::partition_point(points_.begin(), points_.end(), is_before) - points_.begin() - 1;
 }
 
-void Shard::scout(uint64_t record, ReadContext& reading) const {
-  const File& file = reading.files.get(file_);
+void Shard::read_ahead(uint64_t record, ReadContext& context) const {
+  const File& file = context.files.get(file_);
   if (compression_ == Compression::kNone) {
-    reading.files.want(file, offset(record), offset(record + 1) - offset(record));
+    context.files.want(file, offset(record), offset(record + 1) - offset(record));
     return;
   }
   const size_t point = point_of(record);
-  if (reading.chunks->has({file_.id, point})) return;
+  if (context.chunks->has({file_.id, point})) return;
   // Past the span's last point, it takes at most about as many bytes as it gives.
   const uint64_t end = offset(first_record_from(point + 1));
   size_t last = point + 1;
@@ -48,55 +48,55 @@ void Shard::scout(uint64_t record, ReadContext& reading) const {
     until = std::min(points_[last].bit / 8 + rest + rest / 256,
                      last + 1 < points_.size() ? points_[last + 1].bit / 8 : until);
   }
-  reading.files.want(file, begin, until - begin + 2 * kRemoteStepBytes);
+  context.files.want(file, begin, until - begin + 2 * kRemoteStepBytes);
 }
 
-void Shard::prefetch(uint64_t record, ReadContext& reading) const {
-  if (compression_ == Compression::kNone) reading.small_reads.want(file_, &starts_.at(record));
+void Shard::prefetch(uint64_t record, ReadContext& context) const {
+  if (compression_ == Compression::kNone) context.small_reads.want(file_, &starts_.at(record));
 }
 
-void Shard::open(uint64_t record, ReadContext& reading) const {
+void Shard::open(uint64_t record, ReadContext& context) const {
   const uint64_t begin = offset(record);
   const uint64_t end = offset(record + 1);
   if (compression_ == Compression::kNone) {
-    if (const std::optional<Bytes> held = reading.small_reads.find(file_, begin, end - begin)) {
-      reading.record_bytes.look_at(*held, begin);
+    if (const std::optional<Bytes> held = context.small_reads.find(file_, begin, end - begin)) {
+      context.record_bytes.attach(*held, begin);
       return;
     }
     // A small record takes one read. Of a large one, some parts may not be wanted.
-    const uint64_t read_ahead = end - begin <= kSpanBytes ? kSpanBytes : 4096;
-    reading.record_bytes.look_at(file_, end, static_cast<size_t>(read_ahead));
+    const uint64_t least_read = end - begin <= kSpanBytes ? kSpanBytes : 4096;
+    context.record_bytes.attach(file_, end, static_cast<size_t>(least_read));
     return;
   }
   const size_t point = point_of(record);
-  reading.record.chunk =
-      reading.chunks->get({file_.id, point, points_.size()}, [&](uint64_t number, Chunk& span) {
-        decode_span(static_cast<size_t>(number), span, reading);
+  context.record.chunk =
+      context.chunks->get({file_.id, point, points_.size()}, [&](uint64_t number, Chunk& span) {
+        decode_span(static_cast<size_t>(number), span, context);
       });
-  const Chunk& span = *reading.record.chunk;
+  const Chunk& span = *context.record.chunk;
   const uint8_t* data = span.data() + (begin - points_.at(point).offset);
-  reading.record_bytes.look_at(as_bytes(data, static_cast<size_t>(end - begin)), begin);
+  context.record_bytes.attach(as_bytes(data, static_cast<size_t>(end - begin)), begin);
 }
 
 // A span runs on to the end of the last record that starts in it, so no record needs two.
-void Shard::decode_span(size_t point, Chunk& span, ReadContext& reading) const {
+void Shard::decode_span(size_t point, Chunk& span, ReadContext& context) const {
   const AccessPoint& from = points_.at(point);
   const uint64_t end = first_record_from(point + 1);
   if (end == first_record_from(point)) return;
   const size_t size =
-      checked_size("compressed stretch", offset(end) - from.offset, reading.max_stored_bytes());
+      checked_size("compressed stretch", offset(end) - from.offset, context.max_stored_bytes());
 
-  FileWindow input(reading.files, reading);
-  const File& file = reading.files.get(file_);
-  input.look_at(file_, file.size(), file.is_remote() ? kRemoteStepBytes : kCompressedReadAhead);
-  const remote::Link::Holding holding(reading.files.link());
-  if (file.is_remote()) scout(first_record_from(point), reading);  // In case no scout has.
+  FileWindow input(context.files, context);
+  const File& file = context.files.get(file_);
+  input.attach(file_, file.size(), file.is_remote() ? kRemoteStepBytes : kCompressedReadAhead);
+  const remote::Session::Holding holding(context.files.session());
+  if (file.is_remote()) read_ahead(first_record_from(point), context);  // In case no scout has.
   Inflater inflater(input, compression_, from.bit, history(point));
   uint8_t* out = span.allocate(size);
   for (size_t made = 0; made < size; made += inflater.read(out + made, size - made)) {
     if (inflater.at_end()) throw DataError("the file has changed since it was indexed");
   }
-  reading.charge(kDecode);
+  context.charge(kDecode);
 }
 
 Records::Records(std::vector<std::shared_ptr<const Shard>> shards) : shards_(std::move(shards)) {

@@ -54,10 +54,10 @@ class Shard {
   uint64_t summarised() const { return summarised_; }
   std::string take_summary() { return std::move(summary_); }
 
-  void scout(uint64_t record, ReadContext& reading) const;
-  void prefetch(uint64_t record, ReadContext& reading) const;
+  void read_ahead(uint64_t record, ReadContext& context) const;
+  void prefetch(uint64_t record, ReadContext& context) const;
   // Points `reading.record_bytes` at a record.
-  void open(uint64_t record, ReadContext& reading) const;
+  void open(uint64_t record, ReadContext& context) const;
 
   // Where a span starts. The history that it takes to start there is in the index's appendix.
   struct AccessPoint {
@@ -78,7 +78,7 @@ class Shard {
   size_t point_of(uint64_t record) const;
   std::string history(size_t point) const;
   void hold_histories(std::string all) const;
-  void decode_span(size_t point, Chunk& span, ReadContext& reading) const;
+  void decode_span(size_t point, Chunk& span, ReadContext& context) const;
 
   const RecordFormat& format_;
   FileRef file_;
@@ -97,7 +97,7 @@ class Shard {
 // Shards end to end.
 class Records {
  public:
-  struct Span {
+  struct ByteRange {
     uint64_t begin;
     uint64_t end;
   };
@@ -106,27 +106,27 @@ class Records {
 
   uint64_t size() const { return partition_.total(); }
 
-  void scout(uint64_t index, ReadContext& reading) const {
+  void read_ahead(uint64_t index, ReadContext& context) const {
     const auto [number, local] = partition_.find(index);
-    shards_.at(number)->scout(local, reading);
+    shards_.at(number)->read_ahead(local, context);
   }
 
-  void prefetch(uint64_t index, ReadContext& reading) const {
+  void prefetch(uint64_t index, ReadContext& context) const {
     const auto [number, local] = partition_.find(index);
-    shards_.at(number)->prefetch(local, reading);
+    shards_.at(number)->prefetch(local, context);
   }
 
   // Makes this the record in hand, and has `split(span)` fill in `reading.record`, unless it is in
   // hand already.
   template <class Split>
-  void open(uint64_t index, ReadContext& reading, const Split& split) const {
-    OpenRecord& record = reading.record;
+  void open(uint64_t index, ReadContext& context, const Split& split) const {
+    OpenRecord& record = context.record;
     if (record.owner == this && record.index == index) return;
     record.owner = nullptr;
     const auto [number, local] = partition_.find(index);
     const Shard& shard = *shards_.at(number);
-    shard.open(local, reading);
-    split(Span{shard.offset(local), shard.offset(local + 1)});
+    shard.open(local, context);
+    split(ByteRange{shard.offset(local), shard.offset(local + 1)});
     record.owner = this;
     record.index = index;
   }
@@ -142,9 +142,11 @@ class RecordReader : public ColumnReader {
   explicit RecordReader(std::shared_ptr<const Records> records) : records_(std::move(records)) {}
 
   uint64_t size() const final { return records_->size(); }
-  void scout(uint64_t index, ReadContext& reading) const final { records_->scout(index, reading); }
-  void prefetch(uint64_t index, ReadContext& reading) const final {
-    records_->prefetch(index, reading);
+  void read_ahead(uint64_t index, ReadContext& context) const final {
+    records_->read_ahead(index, context);
+  }
+  void prefetch(uint64_t index, ReadContext& context) const final {
+    records_->prefetch(index, context);
   }
 
  protected:

@@ -19,20 +19,20 @@ void check_cancelled(const Progress& progress) {
   if (progress.cancelled) throw std::runtime_error("indexing was cancelled");
 }
 
-remote::Link link_for(const Progress& progress) {
-  return remote::Link(nullptr, [&progress] { check_cancelled(progress); });
+remote::Session session_for(const Progress& progress) {
+  return remote::Session(nullptr, [&progress] { check_cancelled(progress); });
 }
 
 // A whole file, which reports how far it has been read.
 class WatchedFile : public ByteSource {
  public:
   WatchedFile(const FileRef& file, Progress& progress)
-      : file_(file), progress_(progress), files_(link_for(progress)) {
+      : file_(file), progress_(progress), files_(session_for(progress)) {
     size_ = files_.get(file).size();
     read_ahead(kFrontBytes);
   }
 
-  void read_ahead(size_t bytes) { window_.look_at(file_, size_, bytes); }
+  void read_ahead(size_t bytes) { window_.attach(file_, size_, bytes); }
 
   // From now on it ends here, and is going to be read through.
   void read_up_to(uint64_t end) {
@@ -57,12 +57,13 @@ class WatchedFile : public ByteSource {
   // Keeps a few blocks on their way.
   void stream_from(uint64_t offset, size_t count) {
     constexpr uint64_t kBlock = uint64_t{2} << 20;
-    while (!blocks_.empty() && blocks_.front()->wish.offset + kBlock <= offset) blocks_.pop_front();
+    while (!blocks_.empty() && blocks_.front()->request.offset + kBlock <= offset)
+      blocks_.pop_front();
     wanted_ = std::max(wanted_, offset - offset % kBlock);
     for (; wanted_ < std::min(offset + count + 2 * kBlock, size_); wanted_ += kBlock) {
       files_.get(file_).want(wanted_, std::min(kBlock, size_ - wanted_));
-      files_.link().start();
-      blocks_.push_back(files_.link().let_go().at(0));
+      files_.session().start();
+      blocks_.push_back(files_.session().let_go().at(0));
     }
   }
 
@@ -144,7 +145,7 @@ std::string front_of(const std::string& path, const std::vector<const RecordForm
 
 Shard::Shard(const std::string& path, const RecordFormat& format, const std::string& cache_folder,
              Progress& progress)
-    : Shard(path, OpenFiles(link_for(progress)).open(path, Access::kParts), format, cache_folder,
+    : Shard(path, OpenFiles(session_for(progress)).open(path, Access::kParts), format, cache_folder,
             progress) {}
 
 Shard::Shard(const std::string& path, const File& file, const RecordFormat& format,

@@ -102,7 +102,7 @@ bool TarReader::End::fits(uint64_t blocking_factor) const {
          archive_blocks % blocking_factor == 0;
 }
 
-void TarReader::note_zeros() {
+void TarReader::check_zeros() {
   if (zeros_ == 0) return;
   const End end{offset_ - zeros_, zeros_ / kBlock, (offset_ - archive_start_) / kBlock};
   if (!end.fits(1) && !end.fits(kDefaultBlockingFactor)) unusual_ends_.push_back(end);
@@ -135,7 +135,7 @@ std::optional<TarMember> TarReader::next() {
         first_header = offset_ += kBlock;
         continue;
       }
-      note_zeros();
+      check_zeros();
       zeros_ = 0;
       if (!checksum_matches(header)) throw DataError("its checksum does not match");
       const char type = header[156];
@@ -169,7 +169,7 @@ std::optional<TarMember> TarReader::next() {
       overrides = {};
       first_header = offset_;
     }
-    if (zeros_ > kBlock) note_zeros();  // Some old writers end in a single block.
+    if (zeros_ > kBlock) check_zeros();  // Some old writers end in a single block.
     return std::nullopt;
   });
 }

@@ -43,7 +43,7 @@ class TarReader {
     bool fits(uint64_t blocking_factor) const;
   };
 
-  void note_zeros();
+  void check_zeros();
 
   ByteSource& source_;
   uint64_t offset_;

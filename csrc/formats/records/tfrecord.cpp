@@ -130,11 +130,11 @@ ExampleSummary::ExampleSummary(Bytes stored) {
   }
 }
 
-const OpenRecord& Payloads::open(uint64_t index, bool as_example, ReadContext& reading) const {
-  OpenRecord& record = reading.record;
-  records().open(index, reading, [&](Records::Span span) {
-    const size_t size = checked_size("record", span.end - span.begin, reading.max_stored_bytes());
-    const Bytes bytes = reading.record_bytes.fetch_all(span.begin, size);
+const OpenRecord& Payloads::open(uint64_t index, bool as_example, ReadContext& context) const {
+  OpenRecord& record = context.record;
+  records().open(index, context, [&](Records::ByteRange span) {
+    const size_t size = checked_size("record", span.end - span.begin, context.max_stored_bytes());
+    const Bytes bytes = context.record_bytes.fetch_all(span.begin, size);
     const size_t length = size - kHeaderBytes - kChecksumBytes;
     if (size < kHeaderBytes + kChecksumBytes || load<uint64_t>(data_of(bytes)) != length) {
       throw DataError("the file has changed since it was indexed");
@@ -148,8 +148,8 @@ const OpenRecord& Payloads::open(uint64_t index, bool as_example, ReadContext& r
   return record;
 }
 
-ArrayView Payloads::view(uint64_t index, ReadContext& reading) const {
-  return ArrayView::of(open(index, false, reading).payload);
+ArrayView Payloads::view(uint64_t index, ReadContext& context) const {
+  return ArrayView::of(open(index, false, context).payload);
 }
 
 }  // namespace turboloader

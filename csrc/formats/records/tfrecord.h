@@ -34,10 +34,10 @@ class Payloads : public RecordReader {
   Payloads(std::shared_ptr<const Records> records, bool check_crc)
       : RecordReader(std::move(records)), check_crc_(check_crc) {}
 
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& context) const override;
 
  protected:
-  const OpenRecord& open(uint64_t index, bool as_example, ReadContext& reading) const;
+  const OpenRecord& open(uint64_t index, bool as_example, ReadContext& context) const;
 
  private:
   bool check_crc_;

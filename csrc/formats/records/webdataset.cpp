@@ -6,21 +6,21 @@
 namespace turboloader {
 namespace {
 
-ArrayView decode(const TarMember& member, const MemberRequest& request, ReadContext& reading) {
-  const size_t size = checked_size("member", member.size, reading.max_stored_bytes());
-  Bytes bytes = reading.record_bytes.fetch_all(member.offset, size);
+ArrayView decode(const TarMember& member, const MemberRequest& request, ReadContext& context) {
+  const size_t size = checked_size("member", member.size, context.max_stored_bytes());
+  Bytes bytes = context.record_bytes.fetch_all(member.offset, size);
   if (request.gzipped) {
-    inflate_all(bytes, reading.max_bytes, reading.inflated);
-    bytes = reading.inflated;
+    inflate_all(bytes, context.max_bytes, context.inflated);
+    bytes = context.inflated;
   }
   if (request.form == MemberForm::kText) check_utf8(bytes);
   if (request.form == MemberForm::kJson) check_json(bytes);
-  if (request.form == MemberForm::kNpy) return decode_npy(bytes, reading.value);
+  if (request.form == MemberForm::kNpy) return decode_npy(bytes, context.value);
   if (request.form != MemberForm::kInteger) return ArrayView::of(bytes);
   const std::optional<int64_t> value = to_integer(bytes);
   if (!value)
     throw DataError("expected an integer, found '" + std::string(bytes.substr(0, 40)) + "'");
-  uint8_t* out = reading.value.reserve(sizeof(*value));
+  uint8_t* out = context.value.reserve(sizeof(*value));
   std::memcpy(out, &*value, sizeof(*value));
   return {{DType::kInt64, {}}, out};
 }
@@ -46,11 +46,11 @@ std::string suffix_of(Bytes name) {
   return suffix;
 }
 
-const std::vector<TarMember>& MemberReader::open(uint64_t record, ReadContext& reading) const {
-  std::vector<TarMember>& members = reading.record.members;
-  records().open(record, reading, [&](Records::Span span) {
+const std::vector<TarMember>& MemberReader::open(uint64_t record, ReadContext& context) const {
+  std::vector<TarMember>& members = context.record.members;
+  records().open(record, context, [&](Records::ByteRange span) {
     members.clear();
-    for (TarReader reader(reading.record_bytes, span.begin); auto member = reader.next();) {
+    for (TarReader reader(context.record_bytes, span.begin); auto member = reader.next();) {
       // Files of no sample may follow a record's members. One comes first only as a link's target.
       if (members.empty() || key_length(member->name) != Bytes::npos) {
         members.push_back(std::move(*member));
@@ -63,7 +63,7 @@ const std::vector<TarMember>& MemberReader::open(uint64_t record, ReadContext& r
 
 // Following a link opens another record, and so ends the life of `member`.
 const TarMember& MemberReader::content_of(const TarMember& member, uint64_t record,
-                                          ReadContext& reading) const {
+                                          ReadContext& context) const {
   if (member.is_plain) return member;
   if (member.link.empty()) throw DataError("it is a sparse file; pack it without --sparse");
   const auto link = std::partition_point(links_.begin(), links_.end(), [&](const MemberLink& each) {
@@ -74,15 +74,15 @@ const TarMember& MemberReader::content_of(const TarMember& member, uint64_t reco
                     ", which is no file in this archive; pack it with tar --dereference");
   }
   if (link->target_record < size()) {
-    for (const TarMember& target : open(link->target_record, reading)) {
+    for (const TarMember& target : open(link->target_record, context)) {
       if (target.offset == link->target_offset) return target;
     }
   }
   throw DataError("the file has changed since it was indexed");
 }
 
-ArrayView MemberReader::view(uint64_t index, ReadContext& reading) const {
-  const std::vector<TarMember>& members = open(index, reading);
+ArrayView MemberReader::view(uint64_t index, ReadContext& context) const {
+  const std::vector<TarMember>& members = open(index, context);
   const Bytes first = members[0].name;
   if (choices_.empty()) return ArrayView::of(first.substr(0, key_length(first)));
 
@@ -96,7 +96,7 @@ ArrayView MemberReader::view(uint64_t index, ReadContext& reading) const {
                     [&] {
                       if (std::any_of(found + 1, members.end(), matches))
                         throw DataError("it is there twice");
-                      return decode(content_of(*found, index, reading), request, reading);
+                      return decode(content_of(*found, index, context), request, context);
                     });
   }
   std::string names;

@@ -60,11 +60,11 @@ class MemberReader : public RecordReader {
                std::vector<MemberLink> links = {})
       : RecordReader(std::move(records)), choices_(std::move(choices)), links_(std::move(links)) {}
 
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& context) const override;
 
  private:
-  const std::vector<TarMember>& open(uint64_t record, ReadContext& reading) const;
-  const TarMember& content_of(const TarMember& member, uint64_t record, ReadContext& reading) const;
+  const std::vector<TarMember>& open(uint64_t record, ReadContext& context) const;
+  const TarMember& content_of(const TarMember& member, uint64_t record, ReadContext& context) const;
 
   std::vector<MemberRequest> choices_;
   std::vector<MemberLink> links_;

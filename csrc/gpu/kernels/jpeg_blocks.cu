@@ -97,9 +97,9 @@ void decode_piece(const Work<DecodeBlocks>& work, int number, const Shared& shar
   int until_restart =
       interval == 0 ? -1 : interval - ((op.top + row) * op.image_width + begin) % interval;
 
-  const Piece piece = work[op.pieces][number];
-  BitReader reader(work.in, op.words, piece.position);
-  int dc[] = {piece.dc[0], piece.dc[1], piece.dc[2]};
+  const ScanSegment segment = work[op.segments][number];
+  BitReader reader(work.in, op.words, segment.position);
+  int dc[] = {segment.dc[0], segment.dc[1], segment.dc[2]};
   for (int column = begin; column < end; ++column) {
     for (int c = 0; c < component_count; ++c) {
       const DecodeBlocks::Component& own = shared.components[c];

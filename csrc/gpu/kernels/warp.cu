@@ -6,7 +6,7 @@ namespace turboloader::gpu {
 namespace {
 
 // The first input of a pixel, and how far the pixel lies past the middle ones.
-struct Spot {
+struct SourcePoint {
   bool is_inside;
   int column;
   int row;
@@ -14,7 +14,7 @@ struct Spot {
   float down;
 };
 
-Spot locate(const Work<Warp>& work, const Warp& op, int column, int row) {
+SourcePoint locate(const Work<Warp>& work, const Warp& op, int column, int row) {
   if (op.is_listed) {
     const int x = work[op.columns][column];
     const int y = work[op.rows][row];
@@ -36,11 +36,11 @@ Spot locate(const Work<Warp>& work, const Warp& op, int column, int row) {
 }
 
 template <int kTaps, class T>
-float sample(const Image<const T>& in, const Spot& spot, int channel) {
-  return interpolate<kTaps>(spot.down, [&](int y) {
-    return interpolate<kTaps>(spot.across, [&](int x) {
-      return static_cast<float>(in(clamp(spot.column + x, 0, in.width - 1),
-                                   clamp(spot.row + y, 0, in.height - 1))[channel]);
+float sample(const Image<const T>& in, const SourcePoint& point, int channel) {
+  return interpolate<kTaps>(point.down, [&](int y) {
+    return interpolate<kTaps>(point.across, [&](int x) {
+      return static_cast<float>(in(clamp(point.column + x, 0, in.width - 1),
+                                   clamp(point.row + y, 0, in.height - 1))[channel]);
     });
   });
 }
@@ -51,13 +51,13 @@ void warp_as(const Work<Warp>& work) {
   const Image<const T> in = work.input<T>();
   const Image<T> out = work.output<T>();
   work.each_pixel(out, [&](int x, int y) {
-    const Spot spot = locate(work, op, x, y);
+    const SourcePoint point = locate(work, op, x, y);
 #pragma unroll 1
     for (int c = 0; c < in.channels; ++c) {
-      out(x, y)[c] = truncated<T>(!spot.is_inside ? work[op.fill][c]
-                                  : op.taps == 1  ? sample<1>(in, spot, c)
-                                  : op.taps == 2  ? sample<2>(in, spot, c)
-                                                  : sample<4>(in, spot, c));
+      out(x, y)[c] = truncated<T>(!point.is_inside ? work[op.fill][c]
+                                  : op.taps == 1   ? sample<1>(in, point, c)
+                                  : op.taps == 2   ? sample<2>(in, point, c)
+                                                   : sample<4>(in, point, c));
     }
   });
 }

@@ -106,17 +106,17 @@ struct Work {
 };
 
 template <class Op>
-Work<Op> find_work(uint8_t* slab, uint8_t* scratch, uint8_t* batch, uint32_t list) {
-  const uint32_t offset = reinterpret_cast<const uint32_t*>(slab + list)[blockIdx.x];
-  const Task task = *reinterpret_cast<const Task*>(slab + offset);
-  const auto find = [=](const Place& place) {
+Work<Op> find_work(uint8_t* staging, uint8_t* scratch, uint8_t* batch, uint32_t list) {
+  const uint32_t offset = reinterpret_cast<const uint32_t*>(staging + list)[blockIdx.x];
+  const KernelTask task = *reinterpret_cast<const KernelTask*>(staging + offset);
+  const auto find = [=](const Address& place) {
     const Space space = place.space;
-    return (space == Space::kSlab      ? slab
+    return (space == Space::kStaging   ? staging
             : space == Space::kScratch ? scratch
                                        : batch) +
            place.offset;
   };
-  return {reinterpret_cast<Op*>(slab + task.operation), find(task.in), find(task.out),
+  return {reinterpret_cast<Op*>(staging + task.operation), find(task.in), find(task.out),
           static_cast<int>(blockIdx.x - task.first_block), static_cast<int>(task.blocks)};
 }
 
@@ -149,7 +149,7 @@ T truncated(float value) {
 #define TURBOLOADER_KERNEL(Op, name)                                            \
   static void name##_body(const Work<Op>& work);                                \
   extern "C" __global__ void __launch_bounds__(kThreads<Op>, kBlocksAtOnce<Op>) \
-      name(uint8_t* slab, uint8_t* scratch, uint8_t* batch, uint32_t list) {    \
-    name##_body(find_work<Op>(slab, scratch, batch, list));                     \
+      name(uint8_t* staging, uint8_t* scratch, uint8_t* batch, uint32_t list) { \
+    name##_body(find_work<Op>(staging, scratch, batch, list));                  \
   }                                                                             \
   static void name##_body(const Work<Op>& work)

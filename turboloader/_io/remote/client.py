@@ -40,7 +40,7 @@ class Client:
         self._slots = asyncio.Semaphore(replies.MAX_IN_FLIGHT)
         self._tasks: set[asyncio.Task[None]] = set()
 
-    def start(self, calls: list[_core.Call]) -> None:
+    def start(self, calls: list[_core.MergedRequest]) -> None:
         """Starts requests for the core. Any thread may call it."""
         self._loop.call_soon_threadsafe(self._begin, calls)
 
@@ -121,13 +121,13 @@ class Client:
                 self._drivers[protocol] = kind(self._options)
         return self._drivers[protocol]
 
-    def _begin(self, calls: list[_core.Call]) -> None:
+    def _begin(self, calls: list[_core.MergedRequest]) -> None:
         for call in calls:
             task = self._loop.create_task(self._serve(call))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
-    async def _serve(self, call: _core.Call) -> None:
+    async def _serve(self, call: _core.MergedRequest) -> None:
         """Answers one of the core's requests. Whatever happens, nobody is left waiting for it."""
         path = os.fsdecode(call.path)
         try:
@@ -142,7 +142,7 @@ class Client:
         except BaseException as error:
             call.fail(os.fsencode(f"cannot read {plain(path)}: {type(error).__name__}"), errno.EIO)
 
-    def _answer(self, call: _core.Call, path: str) -> Awaitable[Reply | None]:
+    def _answer(self, call: _core.MergedRequest, path: str) -> Awaitable[Reply | None]:
         def is_wanted() -> bool:
             return call.is_wanted
 

@@ -10,10 +10,10 @@
 namespace turboloader::remote {
 
 // One thread's way to remote objects.
-class Link {
+class Session {
  public:
   // Without `reads` it makes its own, if it ever needs any.
-  explicit Link(std::shared_ptr<Reads> reads = nullptr, std::function<void()> while_waiting = {})
+  explicit Session(std::shared_ptr<Reads> reads = nullptr, std::function<void()> while_waiting = {})
       : reads_(std::move(reads)), while_waiting_(std::move(while_waiting)) {}
 
   Reads& reads() { return *(reads_ ? reads_ : reads_ = std::make_shared<Reads>(false)); }
@@ -34,15 +34,15 @@ class Link {
   // On any other thread, what is wanted is held for as long as one of these lives.
   class Holding {
    public:
-    explicit Holding(Link& link) : link_(link) {}
+    explicit Holding(Session& session) : session_(session) {}
     Holding(const Holding&) = delete;
     Holding& operator=(const Holding&) = delete;
     ~Holding() {
-      if (!link_.is_holding_) link_.held_.clear();
+      if (!session_.is_holding_) session_.held_.clear();
     }
 
    private:
-    Link& link_;
+    Session& session_;
   };
 
   uint64_t local_bytes = 0;  // That the system was asked to read ahead.
