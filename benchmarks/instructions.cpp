@@ -8,15 +8,15 @@
 int main(int count, char** arguments) {
   using namespace turboloader;
   if (count != 3) return 2;
-  const std::string batch = arguments[1];
+  const std::string job = arguments[1];
   Pipeline pipeline;
   ImageInfo input{{224, 224}, 3};
-  if (batch != "normalise") {
+  if (job != "normalise") {
     input = {{280, 295}, 3};
-    const auto filter = batch == "bicubic" ? Interpolation::kBicubic : Interpolation::kBilinear;
+    const auto filter = job == "bicubic" ? Interpolation::kBicubic : Interpolation::kBilinear;
     pipeline.steps.emplace_back(steps::Resize{{224, 224}, filter});
   }
-  if (batch == "normalise" || batch == "both") {
+  if (job == "normalise" || job == "both") {
     pipeline.steps.emplace_back(
         steps::Normalize{{{{0.485, 0.456, 0.406}}, {{0.229, 0.224, 0.225}}}});
   }

@@ -21,7 +21,7 @@ inline uint64_t product(const Shape& shape, uint64_t unit = 1) {
   return unit;
 }
 
-// As Python prints a tuple.
+// Formats a shape as Python prints a tuple.
 template <class Integer>
 std::string to_string(const std::vector<Integer>& shape) {
   std::string text;
@@ -48,7 +48,7 @@ struct ArrayView {
   Bytes bytes() const { return as_bytes(data, static_cast<size_t>(spec.bytes())); }
 };
 
-// A part of an array.
+// A Box is a rectangular part of an array.
 struct Box {
   Shape start;
   Shape shape;

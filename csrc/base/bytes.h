@@ -36,7 +36,7 @@ inline uint32_t read_integer(Bytes bytes, bool big_endian = true) {
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__,
               "stored values are taken as little-endian");
 
-// A little-endian value from memory that need not be aligned.
+// Loads a little-endian value from memory that need not be aligned.
 template <class T>
 T load(const uint8_t* data) {
   T value;

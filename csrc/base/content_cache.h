@@ -13,13 +13,13 @@ struct Fingerprint {
   uint64_t length = 0;
 };
 
-// A place where a decoder may leave a note on some bytes, for whoever decodes them next. Any note
-// may be lost, but none comes back changed. For all threads at once.
+// A ContentCache keeps what a decoder has learned about some bytes, for whoever decodes them next.
+// An entry may be lost, but it never comes back changed. All threads may use the cache at once.
 class ContentCache {
  public:
   virtual ~ContentCache() = default;
 
-  // With all that it takes to keep them, notes are at most 3% of what they are about.
+  // An entry and its overhead take at most 3% of the size of the content that they describe.
   static size_t longest_entry(size_t length) {
     constexpr size_t kOverhead = 64;
     const size_t share = length / 35;
@@ -27,7 +27,7 @@ class ContentCache {
   }
 
   virtual std::optional<std::string> find(const Fingerprint& subject) = 0;
-  // Whether `find` is likely to succeed. It may cost less.
+  // Returns whether `find` is likely to succeed. It may cost less than `find`.
   virtual bool holds(const Fingerprint& subject) { return find(subject).has_value(); }
   virtual bool has_room() const = 0;
   virtual void keep(const Fingerprint& subject, Bytes entry) = 0;

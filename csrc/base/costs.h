@@ -10,13 +10,14 @@ namespace turboloader {
 
 enum Stage : uint8_t { kRead, kDecode, kTransform, kCallback, kStageCount };
 
-// What may befall a sample on its way, and is counted.
+// A Mark is something that can happen to a sample and that the stats count.
 enum Mark : uint8_t { kFallback, kIndexed, kCached, kGpuDecoded, kCpuResized, kMarkCount };
 
-// What some samples cost.
+// Costs holds the time and the bytes that loading some samples took.
 struct Costs {
   uint64_t bytes_read = 0;
-  uint64_t requests = 0;  // These two are of the whole pass since the batch before, so no sums.
+  // The next two count the whole epoch's network use since the last batch, so they are not summed.
+  uint64_t requests = 0;
   uint64_t bytes_fetched = 0;
   std::array<uint64_t, kMarkCount> marked{};
   std::array<double, kStageCount> seconds{};
@@ -29,7 +30,7 @@ struct Costs {
   }
 };
 
-// One thread's running account.
+// A Meter measures the costs of one thread.
 struct Meter {
   using Clock = std::chrono::steady_clock;
 

@@ -1,5 +1,5 @@
-// What an ARM CPU can do, which only the system can tell. This is the part of the platform layer
-// (engine/platform.h) that the kernels need.
+// Only the operating system can tell what an ARM CPU supports. This is the part of the platform
+// layer (engine/platform.h) that the kernels need.
 #pragma once
 
 #ifdef __linux__

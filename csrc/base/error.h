@@ -8,8 +8,8 @@
 
 namespace turboloader {
 
-// A sample that cannot be loaded. The message is the cause alone: whoever knows the file, index
-// and field adds them. Only this type is subject to `on_error`.
+// DataError means that a sample cannot be loaded. Its message is only the cause, and the caller
+// that knows the file, index and field adds them. `on_error` applies to this type alone.
 class DataError : public std::runtime_error {
  public:
   using std::runtime_error::runtime_error;

@@ -10,11 +10,11 @@ namespace turboloader {
 
 struct FieldKind {
   const char* noun;  // Error messages call a sample this.
-  // Whether a resize or a warp may blend neighbouring pixels. If not, it takes the nearest one.
+  // If this is false, a resize or a warp takes the nearest pixel and does not blend neighbours.
   bool interpolates;
-  // Whether it takes the steps that change values: colour, blur, noise, erasing and normalising.
+  // If this is false, the field skips colour steps, blur, noise, erasing and normalising.
   bool takes_value_steps;
-  // Whether its pixels can have this type and this many channels.
+  // Returns whether the field's pixels can have this type and this many channels.
   bool (*accepts)(DType type, uint64_t channels);
 };
 

@@ -1,4 +1,5 @@
-// Between float32 and the two 16-bit float formats, rounding to nearest even as the hardware does.
+// These functions convert between float32 and the two 16-bit float formats. They round to nearest
+// even, as the hardware does.
 #pragma once
 
 #include <cstdint>

@@ -37,7 +37,7 @@ constexpr bool is_pixel_type(DType type) {
          type == DType::kFloat32;
 }
 
-// What is known of an image before its pixels are.
+// ImageInfo is what is known of an image before it is decoded.
 struct ImageInfo {
   Size size;
   int channels = 0;

@@ -5,7 +5,7 @@
 
 namespace turboloader {
 
-// How a table of levels is fitted to an image.
+// Fit says how a table of levels is fitted to an image.
 enum class Fit : uint8_t { kNone, kContrast, kStretch, kEqualize };
 
 constexpr uint8_t clamp_level(int level) {
@@ -52,7 +52,7 @@ constexpr int hue_shortfall(int hue) {
   return falls_short ? 1 : 0;
 }
 
-// To 8-bit hue, saturation and value; adds `shift` to the hue; and back.
+// Converts to 8-bit hue, saturation and value, adds `shift` to the hue, and converts back.
 constexpr void shift_hue_of(uint8_t& red, uint8_t& green, uint8_t& blue, int shift) {
   const int r = red;
   const int g = green;

@@ -8,11 +8,12 @@
 
 namespace turboloader {
 
-// A keyed shuffle of [0, size) that answers for any position in constant time and memory.
+// A Permutation is a keyed shuffle of [0, size) that answers for any position in constant time and
+// memory.
 //
-// It is a Feistel network on the next power of two, applied again while the result is out of
-// range. A network of few bits reaches some orders far more often than others, so small sizes get
-// a Fisher-Yates shuffle instead. Like the draws, the result must never change.
+// It is a Feistel network on the next power of two, applied again while the result is out of range.
+// A network of few bits reaches some orders far more often than others, so small sizes get a
+// Fisher-Yates shuffle instead. Like the draws, the result must never change.
 class Permutation {
  public:
   Permutation(uint64_t size, Key key);

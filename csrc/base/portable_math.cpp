@@ -10,7 +10,7 @@ namespace {
 constexpr double kLn2 = 0.6931471805599453;
 constexpr double kPi = 3.141592653589793;
 
-// Of the sine's series in x * x, from the highest power down.
+// These are the coefficients of the sine's series in x * x, from the highest power down.
 constexpr auto kSineTerms = [] {
   std::array<double, 11> terms{};
   double term = 1;

@@ -9,7 +9,7 @@
 
 namespace turboloader {
 
-// A hash of the words that led to it, such as (seed, epoch, position, index, step).
+// A Key is a hash of the words that led to it, such as (seed, epoch, position, index, step).
 struct Key {
   uint64_t value = 0;
 
@@ -42,7 +42,7 @@ class Draws {
   uint64_t below(uint64_t count);
   // Uniform on [low, high).
   double uniform(double low = 0, double high = 1);
-  // With a logarithm that is uniform; both bounds are positive.
+  // Draws a number whose logarithm is uniform. Both bounds must be positive.
   double log_uniform(double low, double high);
   // Beta(alpha, alpha), for a positive alpha.
   double beta(double alpha);

@@ -7,8 +7,9 @@
 
 namespace turboloader {
 
-// A copy between two layouts of one array: nested loops around a run of contiguous bytes. It serves
-// for cutting a box, for transposing and, with source strides of zero, for filling.
+// A StridedCopy copies between two layouts of one array, in nested loops around a run of contiguous
+// bytes. It serves for cutting a box, for transposing and, with source strides of zero, for
+// filling.
 class StridedCopy {
  public:
   struct Loop {
@@ -35,7 +36,8 @@ class StridedCopy {
   size_t depth() const { return depth_; }
   const Loop& loop(size_t depth) const { return loops_[depth - 1]; }
 
-  // Of the innermost `depth` loops: the bytes that they copy, and how far they reach in the source.
+  // These give the bytes that the innermost `depth` loops copy, and how far they reach in the
+  // source.
   uint64_t bytes(size_t depth) const;
   uint64_t reach(size_t depth) const;
 

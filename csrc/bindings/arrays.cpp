@@ -12,7 +12,7 @@ py::dtype numpy_type(DType type) {
   return py::dtype::from_args(members);
 }
 
-// Not by its name, for which NumPy would run Python code.
+// The type is not looked up by its name, since NumPy would run Python code to make that.
 DType type_of(const py::dtype& given) {
   for (size_t number = 0; number < static_cast<size_t>(DType::kBytes); ++number) {
     const auto type = static_cast<DType>(number);

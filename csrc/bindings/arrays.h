@@ -14,16 +14,16 @@ using IndexArray = py::array_t<uint64_t, py::array::c_style | py::array::forceca
 
 DType dtype_named(const std::string& name);
 
-// A copy for a string of bytes, and otherwise as below.
+// Copies a string of bytes into a Python `bytes`, and gives any other array to `to_numpy`.
 py::object to_python(Array array);
 
 // NumPy has no bfloat16, so that comes as a record with one uint16 member named "bfloat16".
 py::array to_numpy(Array array);
 
-// Of bytes or a contiguous array of numbers, which must outlive the view.
+// Views bytes or a contiguous array of numbers, which must outlive the view.
 ArrayView view_of_value(const py::handle& value);
 
-// Of a contiguous H,W,C array, which must outlive the view.
+// Views a contiguous H,W,C array, which must outlive the view.
 ImageView view_of(const py::array& image, bool has_alpha, const FieldKind& kind);
 
 template <class T>

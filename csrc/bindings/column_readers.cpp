@@ -10,7 +10,7 @@ namespace {
 
 using namespace py::literals;
 
-// The fall-back for values of variable length: `read(index)` gives bytes, or an array.
+// This is the fallback for values of variable length. `read(index)` returns bytes or an array.
 class FallbackReader : public ColumnReader {
  public:
   FallbackReader(uint64_t size, py::object read) : size_(size), read_(hold(std::move(read))) {}

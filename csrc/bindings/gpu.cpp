@@ -32,7 +32,7 @@ py::tuple form_of(const ArraySpec& spec) {
   return py::make_tuple(info_of(spec.dtype).name, py::tuple(py::cast(spec.shape)));
 }
 
-// Of its slab, the bytes of its scratch memory, and its launches.
+// Returns the upload's staging buffer, the size of its scratch memory, and its launches.
 py::tuple describe(const gpu::Upload& upload) {
   py::list launches;
   for (const auto& [kernel, blocks, list] : upload.launches) {

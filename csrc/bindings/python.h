@@ -1,12 +1,12 @@
-// Calling Python from workers, and leaving it while we wait.
+// These helpers call Python from workers, and release the GIL while we wait.
 //
 // Note: threads and interpreter exit
 //
 // Before Python 3.14, a thread that asks for the GIL while the interpreter is exiting is ended with
 // pthread_exit. That unwinds its C++ frames without the GIL, and aborts at the first noexcept. So
-// at exit, the package stops its passes and waits some seconds for their threads. One that is still
-// stuck then is caught by `or_park`, which stops the unwinding where it reaches us and lets the
-// thread sleep until the process ends, as Python 3.14 itself does. That cannot help within the
+// at exit, the package stops its iterators and waits some seconds for their threads. One that is
+// still stuck then is caught by `or_park`, which stops the unwinding where it reaches us and lets
+// the thread sleep until the process ends, as Python 3.14 itself does. That cannot help within the
 // frames of another library, such as torch.
 //
 // Note: threads and fork
@@ -51,11 +51,11 @@ class WithGil {
   WithGil& operator=(const WithGil&) = delete;
   ~WithGil();
 
-  // To be called once, at import.
+  // Call this once, at import.
   static void guard_forks();
 
  private:
-  PyThreadState* made_ = nullptr;  // For a thread that had none.
+  PyThreadState* made_ = nullptr;  // This is set if the thread had no state before.
   PyGILState_STATE state_{};
 };
 
@@ -75,24 +75,24 @@ class WithoutGil {
 // Throws std::bad_alloc. py::bytes would throw another error, and leave Python's own set.
 py::object to_bytes(Bytes bytes);
 
-// A str of text that may quote a damaged file.
+// Makes a str from text that may quote a damaged file.
 py::object readable(Bytes text);
 
-// A reference that any thread may copy and drop.
+// Returns a reference that any thread may copy and drop.
 Object hold(py::object object);
 
 inline py::object borrow(const Object& object) {
   return py::reinterpret_borrow<py::object>(static_cast<PyObject*>(object.get()));
 }
 
-// A Python exception on its way from a worker to the thread that takes the batch.
+// PythonError carries a Python exception from a worker to the thread that takes the batch.
 struct PythonError : std::exception {
   explicit PythonError(Object value) : value(std::move(value)) {}
 
   Object value;
 };
 
-// For a wait without the GIL. On the main thread, it throws PythonError at Ctrl-C.
+// Call this while waiting without the GIL. On the main thread, it throws PythonError at Ctrl-C.
 void check_signals();
 
 // Defines the exception BadSample, which is Python's side of DataError.

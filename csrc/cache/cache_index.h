@@ -1,12 +1,13 @@
-// What one process knows of the notes in a folder.
+// The cache index tells one process where the entries in a cache folder are.
 //
 // Note: segments
 //
-// Notes are only ever appended, to the newest of a few *segments*, and leave a whole segment at a
-// time. A segment is two files. `N.notes` holds the notes, each behind its subject and a checksum.
-// `N.keys` has a short row for each, which says where it is. A process reads the rows once, and
-// after that only those that others have added. There are no locks between processes: whatever a
-// race, a crash or a full disk leaves behind fails its checksum, and is as good as absent.
+// Entries are only ever appended, to the newest of a few *segments*, and they are evicted a whole
+// segment at a time. A segment is two files. `N.notes` holds the entries, each behind its subject
+// and a checksum. `N.keys` has a short row for each entry, which says where it is. A process reads
+// the rows once, and after that only those that others have added. There are no locks between
+// processes: whatever a race, a crash or a full disk leaves behind fails its checksum, and counts
+// as absent.
 #pragma once
 
 #include <chrono>
@@ -27,7 +28,8 @@ struct KeyRow {
   static KeyRow of(uint64_t key, uint32_t offset);
 };
 
-// For all threads at once. A forked child needs its own, since a thread may have held the lock.
+// All threads may use a CacheIndex at once. A forked child needs its own, since a thread may have
+// held the lock.
 class CacheIndex {
  public:
   using Time = std::chrono::system_clock::time_point;
@@ -42,27 +44,28 @@ class CacheIndex {
   std::string entries_path(uint64_t segment) const { return path(segment, ".notes"); }
   std::string keys_path(uint64_t segment) const { return path(segment, ".keys"); }
 
-  // Also marks the segment as having been used `since` then.
+  // Finds an entry, and marks its segment as having been used `since` then.
   std::optional<EntryLocation> find(uint64_t key, Time since);
 
   void mark_used(uint64_t segment) const;
 
   std::optional<uint64_t> newest_segment();
 
-  // A newer segment than `full`, with room for `bytes` under the limit. To make that room it
-  // removes the least recently used, but none that was used `since` then: a data set that outgrows
-  // the limit would otherwise push out each of its notes before their next turn.
+  // Returns a segment that is newer than `full` and has room for `bytes` under the limit. To make
+  // that room it removes the least recently used segments, but none that was used `since` then. A
+  // dataset that outgrows the limit would otherwise evict each of its entries before their next
+  // use.
   std::optional<uint64_t> next_segment(std::optional<uint64_t> full, uint64_t bytes, uint64_t limit,
                                        Time since);
 
  private:
   struct Segment {
     uint64_t number;
-    uint64_t rows_read = 0;  // In bytes.
+    uint64_t rows_read = 0;  // This counts bytes.
     Time marked{};
   };
 
-  struct Slot {  // Of 12 bytes. A key is never zero.
+  struct Slot {  // A slot takes 12 bytes. A key is never zero.
     uint32_t key_low = 0;
     uint32_t key_high : 20;
     uint32_t segment : 12;

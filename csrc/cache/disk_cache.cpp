@@ -13,9 +13,9 @@
 namespace turboloader {
 namespace {
 
-// A record is this, and then the note.
+// A record is this header followed by the entry.
 struct Header {
-  uint32_t checksum;  // Of all that follows.
+  uint32_t checksum;  // It covers all that follows.
   uint32_t entry_bytes;
   Fingerprint subject;
 };

@@ -9,14 +9,14 @@
 
 namespace turboloader {
 
-// One pass's use of the notes in the cache folder; see "segments" in catalog.h. It holds no file
-// open. Once it cannot write, or has no room, it stops trying until the next pass.
+// A DiskCache is one epoch's access to the cache folder; see "segments" in cache_index.h. It holds
+// no file open. Once it cannot write, or has no room, it stops trying until the next epoch.
 class DiskCache : public ContentCache {
  public:
-  // Short notes on their subjects, or copies of them.
+  // An entry is either a short index of its subject or a full copy of it.
   enum class Content : uint8_t { kIndexes, kCopies };
 
-  // It makes no room by removing what has been used `since` then.
+  // The cache never makes room by removing an entry that has been used `since` then.
   DiskCache(std::shared_ptr<CacheIndex> cache_index, uint64_t max_bytes,
             CacheIndex::Time since = std::chrono::system_clock::now(),
             Content content = Content::kIndexes)

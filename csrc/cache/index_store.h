@@ -30,7 +30,7 @@ class IndexEntry {
   // `while_waiting` is called often while another process builds it, and may throw.
   Index get(const std::function<Index()>& build, const std::function<void()>& while_waiting) const;
 
-  // False if that part of the appendix is no longer there.
+  // Returns false if that part of the appendix is no longer there.
   bool read_appendix(uint64_t offset, size_t count, uint8_t* out) const;
 
   void discard() const;

@@ -30,7 +30,7 @@ enum Wire : uint8_t { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
 struct WireField {
   uint64_t number;
   uint8_t wire;
-  Bytes payload;  // As stored, without a length.
+  Bytes payload;  // This is the field as stored, without its length.
 };
 
 WireField take_any_field(Bytes& rest) {

@@ -20,11 +20,11 @@ enum class FeatureKind : uint8_t { kNone, kBytes, kFloat, kInt64 };
 
 struct NamedFeature {
   Bytes name;
-  Bytes message;  // A Feature, or a list of them.
+  Bytes message;  // This is a Feature, or a list of them.
   bool is_sequence;
 };
 
-// In the record's order. Of two with one name, the later counts.
+// Lists the features in the record's order. If two have the same name, the later one counts.
 void split_example(Bytes record, std::vector<NamedFeature>& features);
 
 class Feature {

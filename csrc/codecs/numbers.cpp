@@ -30,7 +30,7 @@ struct Bfloat16 {
 template <class Visit>
 void with_type(DType type, const Visit& visit) {
   using Types = std::tuple<Bool, uint8_t, uint16_t, uint32_t, uint64_t, int8_t, int16_t, int32_t,
-                           int64_t, Float16, Bfloat16, float, double>;  // In DType's order.
+                           int64_t, Float16, Bfloat16, float, double>;  // The order is DType's.
   static_assert(std::tuple_size_v<Types> == static_cast<size_t>(DType::kComplex64));
   size_t number = 0;
   const auto offer = [&](auto value) {

@@ -1,4 +1,4 @@
-// From stored numbers to wanted ones.
+// These functions convert stored numbers to the type that the user asked for.
 #pragma once
 
 #include <optional>
@@ -18,8 +18,8 @@ struct Unpacking {
   std::vector<double> missing;  // Stored values that become NaN.
 };
 
-// As NumPy's astype, except that floats beyond an integer type's range are clamped and NaN is zero.
-// A complex number becomes only a complex number. Neither array need be aligned.
+// Converts like NumPy's astype, except that floats beyond an integer type's range are clamped and
+// NaN is zero. A complex number becomes only a complex number. Neither array need be aligned.
 void cast(DType from, const uint8_t* in, size_t count, DType to, uint8_t* out);
 
 void unpack(DType from, const uint8_t* in, size_t count, const Unpacking& how, uint8_t* out);

@@ -14,7 +14,8 @@ void skip(Bytes& text, Bytes characters) {
   text.remove_prefix(std::min(text.find_first_not_of(characters), text.size()));
 }
 
-// Of the character at the front. Zero if it is overlong, a surrogate, too large or cut short.
+// Returns the length of the first character, or zero if it is overlong, a surrogate, too large or
+// cut short.
 size_t utf8_length(Bytes text) {
   const uint8_t lead = *data_of(text);
   if (lead < 0x80) return 1;

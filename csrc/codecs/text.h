@@ -11,7 +11,7 @@ namespace turboloader {
 
 void check_utf8(Bytes text);
 
-// As Python reads it, with NaN and Infinity.
+// Accepts JSON as Python reads it, with NaN and Infinity.
 void check_json(Bytes text);
 
 // Decimal, with any white space around it. It gives nothing for other text, and never throws.

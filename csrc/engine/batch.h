@@ -15,16 +15,16 @@ namespace turboloader {
 
 enum class OnError : uint8_t { kRaise, kSkip, kReplace };
 
-// What every batch of a pass is made of.
+// A BatchPlan says how every batch of an epoch is made.
 struct BatchPlan {
   std::vector<OutputSpec> outputs;
   uint64_t dataset_size = 0;
-  Key key;  // Of the pass. A sample's key adds its position and index.
+  Key key;  // This is the epoch's key. A sample's key adds its position and index.
   OnError on_error = OnError::kRaise;
   ReadOptions read_options;
 };
 
-// Which samples one batch holds, and where each stands in the epoch.
+// BatchIndices says which samples one batch holds, and where each stands in the epoch.
 struct BatchIndices {
   std::vector<uint64_t> indices;
   std::vector<uint64_t> positions;
@@ -37,7 +37,7 @@ struct Fault {
 };
 
 struct BatchResult {
-  std::vector<uint64_t> indices;  // Without the skipped samples, and with the replacements.
+  std::vector<uint64_t> indices;  // Skipped samples are left out, and replacements are in.
   std::vector<uint64_t> keys;
   std::vector<OutputValues> outputs;
   std::vector<Fault> faults;  // Skipped or replaced.
@@ -57,7 +57,8 @@ struct BatchResult {
 // Returns the samples to try, in order, in place of the bad sample that has this key.
 std::vector<uint64_t> replacements(uint64_t dataset_size, Key sample_key);
 
-// A batch in the making. Its rows are cut into runs, which workers claim one at a time.
+// A Batch is one batch while it is being loaded. Its rows are split into runs, which workers claim
+// one at a time.
 class Batch {
  public:
   static constexpr size_t kMaxRuns = 256;

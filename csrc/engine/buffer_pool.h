@@ -16,7 +16,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   virtual ~BufferPool() = default;
 
-  // Null if no idle buffer is large enough and `may_grow` is false.
+  // Returns null if no idle buffer is large enough and `may_grow` is false.
   virtual std::shared_ptr<uint8_t> acquire(size_t bytes, bool may_grow);
 
  private:

@@ -110,7 +110,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     run_length_ = static_cast<size_t>(std::clamp(kRunSeconds * samples / seconds, 1.0, 1024.0));
   }
 
-  // False if there was no ticket.
+  // Returns false if there was no task.
   bool work_once(Workspace& workspace) {
     const std::optional<PendingBatch*> pending = tasks_.pop();
     if (pending && (*pending)->batch.work(workspace, stopped_)) {
@@ -136,12 +136,12 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   const BatchPlan plan_;
   const size_t depth_;
   size_t run_length_ = 1;
-  std::deque<PendingBatch> pending_;  // Oldest first. Workers reach them only through tickets.
+  std::deque<PendingBatch> pending_;  // The oldest is first. Workers reach them only through tasks.
   std::optional<Workspace> own_workspace_;
   Ring<PendingBatch*> tasks_;
   std::atomic<bool> stopped_{false};
 
-  std::mutex mutex_;  // For sleeping and waking; no ticket passes through it.
+  std::mutex mutex_;  // It is only for sleeping and waking. No task passes through it.
   std::condition_variable work_arrived_;
   std::condition_variable progress_;
   std::vector<std::thread> threads_;

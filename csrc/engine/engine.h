@@ -1,12 +1,12 @@
-// The life of a pass:
+// An Engine loads the batches of one epoch:
 //
-//   Engine engine(recipe, workers, depth);   the workers start, and sleep
-//   engine.submit(request);                  up to `depth` batches ahead
-//   engine.next(patience);                   the oldest batch, once it is finished
-//   engine.stop();                           or the destructor, at any point
+//   Engine engine(plan, workers, depth);   starts the workers, which sleep
+//   engine.submit(batch_indices);          queues a batch, up to `depth` batches ahead
+//   engine.next(timeout);                  returns the oldest batch, once it is finished
+//   engine.stop();                         ends the workers at any point, as the destructor does
 //
-// Submitting puts one ticket on the ring for each run of the batch. Workers take tickets in order,
-// so they all help with the oldest unfinished batch. One thread at a time calls submit and next;
+// Submitting puts one task on the ring for each run of the batch. Workers take tasks in order, so
+// they all help with the oldest unfinished batch. One thread at a time calls submit and next, and
 // any thread may call stop.
 #pragma once
 
@@ -28,7 +28,7 @@ class Engine {
 
   void submit(BatchIndices batch_indices);
 
-  // Nothing if the batch is not ready within `timeout`, or the engine has stopped.
+  // Returns nothing if the batch is not ready within `timeout`, or if the engine has stopped.
   std::optional<BatchResult> next(std::chrono::duration<double> timeout);
 
   // Ends the workers, each after the sample in hand. One that takes long over it, in a user's

@@ -14,24 +14,24 @@
 
 namespace turboloader {
 
-// A value that belongs to the host language.
+// An Object is a value that belongs to the host language.
 using Object = std::shared_ptr<void>;
 
-// One sample's value.
+// A Cell is one sample's value.
 using Cell = std::variant<Array, Object>;
 
-// A field's values for a batch: one array with the samples along its first axis, or else each
-// apart; or what the GPU needs to make that array.
+// OutputValues holds a field's values for a batch. They are one array with the samples along its
+// first axis, or one cell for each sample, or what the GPU needs to make that array.
 using OutputValues = std::variant<Array, std::vector<Cell>, gpu::BatchUploads>;
 
 struct OutputSpec {
   std::shared_ptr<const Field> field;
-  uint64_t rng_id = 0;               // Columns with the same stream share their random draws.
-  std::shared_ptr<BufferPool> pool;  // Without one, the samples are left apart.
+  uint64_t rng_id = 0;               // Outputs with the same id share their random draws.
+  std::shared_ptr<BufferPool> pool;  // Without a pool, the samples are not stacked.
   // Runs on the worker, after the field: the part of a pipeline that is not native.
   std::function<Object(Array, Key)> callback;
-  std::optional<Array> pad;  // A number that fills short samples up to the batch's longest.
-  bool is_aligned = false;   // It holds images or masks, of one size with the other such columns'.
+  std::optional<Array> pad;  // This number pads short samples to the batch's longest.
+  bool is_aligned = false;   // Aligned outputs hold images or masks that must have the same size.
   std::shared_ptr<gpu::StagingBuffers> staging_buffers = nullptr;  // If the GPU is to make it.
 };
 
@@ -51,7 +51,7 @@ class Output {
   // Different rows may be loaded at the same time; a row may be loaded again.
   void load(size_t row, uint64_t index, Key sample_key, Workspace& workspace);
 
-  // After all loads: keeps the given rows, in ascending order, and closes the gaps.
+  // Keeps the given rows, in ascending order, and closes the gaps. Call it after all loads.
   OutputValues finish(const std::vector<size_t>& rows, uint64_t max_bytes);
 
  private:
@@ -64,10 +64,12 @@ class Output {
   std::mutex mutex_;
   Array block_;  // The spec is one row's. It is fixed, and needs no lock, once `has_block_`.
   std::atomic<bool> has_block_{false};
-  std::atomic<bool> has_cells_{false};  // Until then `cells_`, which is cold, needs no look.
+  // Until this is set, `cells_`, which is cold, need not be read.
+  std::atomic<bool> has_cells_{false};
   size_t waiting_rows_ = 0;
-  std::vector<std::optional<Cell>> cells_;          // Empty for a row that is in the block.
-  std::optional<gpu::BatchCommands> gpu_commands_;  // In place of all that, for the GPU.
+  std::vector<std::optional<Cell>> cells_;  // A cell is empty if its row is in the block.
+  // An output that the GPU makes uses this, and neither the block nor the cells.
+  std::optional<gpu::BatchCommands> gpu_commands_;
 };
 
 }  // namespace turboloader

@@ -112,7 +112,7 @@ std::thread start_thread([[maybe_unused]] const char* name, std::function<void()
 
 void claim_thread_data() noexcept {
   [[maybe_unused]] thread_local volatile int ours = 0;
-  ours = std::uncaught_exceptions();  // That reads the runtime's.
+  ours = std::uncaught_exceptions();  // This call reads the C++ runtime's data.
 }
 
 bool await_threads(std::chrono::duration<double> timeout) {

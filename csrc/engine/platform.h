@@ -1,4 +1,4 @@
-// All that the engine asks of the operating system beyond the C++ library.
+// This is all that the engine asks of the operating system beyond the C++ library.
 #pragma once
 
 #include <chrono>
@@ -23,7 +23,7 @@ std::vector<int> openmp_cpus();
 // Lets the calling thread run on all of `openmp_cpus`.
 void unbind_thread();
 
-// A named thread, which `await_threads` knows of until `body` and all that it holds are gone.
+// Starts a named thread. `await_threads` waits for it until `body` and all that it holds are gone.
 std::thread start_thread(const char* name, std::function<void()> body);
 
 // Note: throwing without memory
@@ -33,12 +33,12 @@ std::thread start_thread(const char* name, std::function<void()> body);
 // throw std::bad_alloc. So a thread claims that data before it does any work.
 void claim_thread_data() noexcept;
 
-// Whether all of our threads ended in time, those that were detached too.
+// Returns whether all of our threads, including the detached ones, ended in time.
 bool await_threads(std::chrono::duration<double> timeout);
 
 int64_t process_id();
 
-// A process-wide mutex that fork() never copies in a locked state.
+// Returns a process-wide mutex that fork() never copies in a locked state.
 std::mutex& fork_safe_mutex();
 
 }  // namespace turboloader::platform

@@ -78,7 +78,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
     }
   }
 
-  // As many of the samples as there is room for.
+  // Reads ahead for as many of the samples as the budget allows, and removes them from `indices`.
   void run(std::vector<uint64_t>& indices, ReadContext& context) const {
     remote::Session& session = context.files.session();
     auto next = indices.begin();
@@ -155,7 +155,7 @@ void ReadAhead::submit(uint64_t batch, const std::vector<uint64_t>& indices) {
 
 void ReadAhead::release_before(uint64_t batch) { shared_->release_before(batch); }
 
-// In a forked child the scouts are gone, and may have left the mutex locked.
+// In a forked child the threads are gone, and may have left the mutex locked.
 void ReadAhead::stop() {
   if (process_ == platform::process_id()) shared_->stop();
 }

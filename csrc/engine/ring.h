@@ -7,11 +7,12 @@
 
 namespace turboloader {
 
-// A bounded lock-free queue, first in first out, for one producer and any number of consumers.
+// A Ring is a bounded lock-free queue, first in first out, for one producer and any number of
+// consumers.
 //
 // A consumer reads the oldest slot and then claims it by advancing `head_`. If the slot was reused
-// meanwhile, `head_` has moved, the claim fails, and what was read is dropped. No thread ever
-// waits for another, even one that is descheduled half way.
+// meanwhile, `head_` has moved, the claim fails, and what was read is dropped. No thread ever waits
+// for another, even one that is descheduled half way.
 template <class T>
 class Ring {
   static_assert(std::atomic<T>::is_always_lock_free);
@@ -20,7 +21,7 @@ class Ring {
  public:
   explicit Ring(size_t capacity) : slots_(capacity) {}
 
-  // False if the ring is full.
+  // Returns false if the ring is full.
   bool push(T value) {
     const uint64_t tail = tail_.load(std::memory_order_relaxed);
     if (tail - head_.load(std::memory_order_acquire) == slots_.size()) return false;

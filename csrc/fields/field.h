@@ -20,7 +20,7 @@ struct Array {
   static Array allocate(const ArraySpec& spec);
 };
 
-// What one thread keeps from sample to sample.
+// A Workspace holds what one thread keeps from sample to sample.
 struct Workspace : ReadContext {
   using ReadContext::ReadContext;
 
@@ -28,11 +28,11 @@ struct Workspace : ReadContext {
   Scratch planes;
   Scratch pixels;
   Views views;
-  Views tail;         // For the steps after a callable, while later views wait their turn.
-  Size decoded_size;  // Of the last image or mask.
+  Views tail;         // This runs the steps after a callable, while later views wait.
+  Size decoded_size;  // This is the size of the last image or mask.
 };
 
-// One named part of every sample, and how to make it. Immutable, and shared by all threads.
+// A Field makes one named part of every sample. It is immutable, and all threads share it.
 class Field {
  public:
   // Gives the place for a result, once its form is known: usually its row in the batch.
@@ -44,7 +44,8 @@ class Field {
   virtual void load(uint64_t index, Key key, Workspace& workspace,
                     const Allocate& allocate) const = 0;
 
-  // As `load`, but leaves the work to the GPU. Only fields of images and masks can.
+  // This is like `load`, but leaves the work to the GPU. Only fields of images and masks support
+  // it.
   virtual const gpu::SampleCommands& pack(uint64_t /*index*/, Key /*key*/,
                                           Workspace& /*workspace*/) const {
     throw std::logic_error("this field has no work for the GPU");
@@ -57,7 +58,7 @@ class Field {
   Array load_alone(uint64_t index, Key key, Workspace& workspace) const;
 };
 
-// Values as they are.
+// A PlainField gives its values as they are read.
 class PlainField : public Field {
  public:
   explicit PlainField(ColumnReaderPtr reader, std::shared_ptr<SampleCache> cache = nullptr)

@@ -39,7 +39,7 @@ class PixelField : public Field {
 
   Pipelines pipelines_;
   std::shared_ptr<SampleCache> cache_;
-  Pipelines fixed_;  // One, with the steps whose result is cached.
+  Pipelines fixed_;  // This is one pipeline, with the steps whose result is cached.
   Pipelines rest_;
   bool may_stay_coded_;
 };

@@ -6,7 +6,7 @@
 namespace turboloader {
 namespace {
 
-// With its share of the buckets, and of the allocator's own books.
+// This includes the entry's share of the buckets and of the allocator's overhead.
 constexpr uint64_t kEntryBytes = sizeof(SampleCache::Entry) + 96;
 
 }  // namespace

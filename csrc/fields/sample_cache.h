@@ -24,8 +24,9 @@ class CacheBudget {
   std::atomic<uint64_t> left_;
 };
 
-// One field's decoded samples, for as long as the budget lasts. None is ever dropped: under a
-// shuffle no sample is likelier to come next than another. So it needs no lock, even across a fork.
+// A SampleCache keeps one field's decoded samples for as long as the budget lasts. None is ever
+// dropped: under a shuffle no sample is likelier to come next than another. So it needs no lock,
+// even across a fork.
 class SampleCache {
  public:
   struct Entry {
@@ -37,10 +38,10 @@ class SampleCache {
 
     uint64_t index = 0;
     std::unique_ptr<uint8_t[]> data;
-    ArraySpec spec;   // Of plain values.
-    ImageInfo image;  // Of an image, which had `decoded_size` before its fixed steps.
+    ArraySpec spec;   // This describes a plain value.
+    ImageInfo image;  // This describes an image, which had `decoded_size` before its fixed steps.
     Size decoded_size;
-    Entry* next = nullptr;  // In its bucket.
+    Entry* next = nullptr;  // This is the next entry in the bucket.
 
    private:
     std::shared_ptr<CacheBudget> budget_;
@@ -54,7 +55,7 @@ class SampleCache {
 
   const Entry* find(uint64_t index) const;
 
-  // One to fill and add; or null, if the budget does not allow it.
+  // Returns an entry to fill and add, or null if the budget does not allow it.
   std::unique_ptr<Entry> reserve(uint64_t bytes);
   const Entry* add(uint64_t index, std::unique_ptr<Entry> entry);
 

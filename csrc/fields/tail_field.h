@@ -9,7 +9,8 @@
 
 namespace turboloader {
 
-// A pipeline with callables in it, of which the GPU does the native steps after the last one.
+// A TailField runs a pipeline with callables in it. The GPU does the native steps after the last
+// callable.
 class TailField : public Field {
  public:
   using Between = std::function<ForeignImage(Array, Key)>;

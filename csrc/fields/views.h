@@ -24,7 +24,7 @@ class Views {
   // Makes the first view, and with each call the next.
   void make_next(const std::function<uint8_t*(const ArraySpec&)>& allocate);
 
-  // As `make_next`, but leaves the work to the GPU.
+  // This is like `make_next`, but leaves the work to the GPU.
   const gpu::SampleCommands& pack_next(Meter& meter);
 
   Size image_size() const { return image_size_; }
@@ -38,7 +38,7 @@ class Views {
   Size image_size_;
   std::vector<Plan> later_;  // The next view's is the last.
   bool is_prepared_ = false;
-  Rect region_;  // Of the view that the runner has.
+  Rect region_;  // This belongs to the view that the runner has.
   Rect needed_;
   Picture picture_;
 };

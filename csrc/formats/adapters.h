@@ -1,4 +1,4 @@
-// Values made of other values.
+// These column readers are built on other column readers.
 #pragma once
 
 #include <vector>
@@ -27,7 +27,7 @@ class Partition {
   std::vector<uint64_t> ends_;
 };
 
-// Each sample is some sample of other values.
+// Each sample of a Redirected is some sample of another column reader.
 class Redirected : public ColumnReader {
  public:
   ArrayView view(uint64_t index, ReadContext& context) const final;
@@ -74,10 +74,10 @@ class Selected : public Redirected {
   std::shared_ptr<const Selection> selection_;
 };
 
-// What an `Array` field asks for.
+// A Conversion is the type and shape that an `Array` field asks for.
 struct Conversion {
   std::optional<DType> dtype;                 // Bytes are viewed as this, and numbers cast to it.
-  bool big_endian = false;                    // Of viewed bytes.
+  bool big_endian = false;                    // This applies when raw bytes are viewed as numbers.
   std::optional<std::vector<int64_t>> shape;  // One extent may be -1.
 };
 
@@ -121,7 +121,7 @@ class CodePoints : public ColumnReader {
   bool big_endian_;
 };
 
-// Each sample's own index, for values that only Python can make.
+// Indices gives each sample's own index, for values that only Python can make.
 class Indices : public ColumnReader {
  public:
   explicit Indices(uint64_t size) : size_(size) {}

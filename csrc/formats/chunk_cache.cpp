@@ -47,7 +47,7 @@ void ChunkCache::await(const ChunkId& chunk_id, Entry& entry, const Decode& deco
       if (const std::unique_lock free(next->decoding, std::try_to_lock); free) {
         fill(*next, number, decode);
       }
-    } catch (const DataError&) {  // That is for the samples in it to report.
+    } catch (const DataError&) {  // The samples in that chunk will report it.
       break;
     }
   }

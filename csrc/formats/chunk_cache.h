@@ -13,7 +13,7 @@
 
 namespace turboloader {
 
-// A decoded chunk. One that was never written has no data.
+// A Chunk holds decoded bytes. One that was never written has no data.
 class Chunk {
  public:
   uint8_t* allocate(size_t size) {
@@ -31,13 +31,14 @@ class Chunk {
   size_t size_ = 0;
 };
 
-// Decoded chunks, shared by the threads of a pass. Two threads never decode the same chunk at once.
+// A ChunkCache holds decoded chunks for all the threads of an epoch. Two threads never decode the
+// same chunk at once.
 //
 // A hit takes one of many locks, and only sets a flag. Eviction is first in, first out, with a
 // second chance for a chunk that was used since the last look.
 class ChunkCache {
  public:
-  // A chunk. Reading in order would want those after it next, up to `end`.
+  // A ChunkId names a chunk. Reading in order would want the chunks after it next, up to `end`.
   struct ChunkId {
     uint64_t owner;
     uint64_t number;

@@ -9,23 +9,23 @@
 
 namespace turboloader {
 
-// One field of every sample in a source. Immutable, and shared by all threads. Reading throws
-// DataError for a bad sample.
+// A ColumnReader reads one field of every sample in a source. It is immutable, and all threads
+// share it. Reading throws DataError for a bad sample.
 //
-// There are two kinds. A value in a record shows its form only once it is read. That of a value in
-// a chunk grid is known ahead, so it can be read straight into a batch, or in part.
+// There are two kinds. A value in a record shows its type and shape only once it is read. Those of
+// a value in a chunk grid are known ahead, so it can be read straight into a batch, or in part.
 class ColumnReader {
  public:
   virtual ~ColumnReader() = default;
 
   virtual uint64_t size() const = 0;
 
-  // Valid until the next use of `context`.
+  // The view is valid until the next use of `context`.
   virtual ArrayView view(uint64_t index, ReadContext& context) const = 0;
 
   virtual std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const { return std::nullopt; }
 
-  // Only where there is a spec ahead. `part` is null for the whole value.
+  // Call this only if `spec_ahead` gives a spec. `part` is null for the whole value.
   virtual void read(uint64_t /*index*/, const Box* /*part*/, uint8_t* /*out*/,
                     ReadContext& /*context*/) const {
     throw std::logic_error("these values can only be viewed");
@@ -34,7 +34,7 @@ class ColumnReader {
   // Asks for the sample's bytes, long before they are read; see engine/read_ahead.h.
   virtual void read_ahead(uint64_t /*index*/, ReadContext& /*context*/) const {}
 
-  // A hint that this sample is soon to be read. Waiting for a small one, from memory or from the
+  // Hints that this sample will soon be read. Waiting for a small sample, from memory or from the
   // system, costs more than all else, and several can be waited for at once. It never fails.
   virtual void prefetch(uint64_t /*index*/, ReadContext& /*context*/) const {}
 };

@@ -7,7 +7,7 @@
 
 namespace turboloader {
 
-// One file for each sample. A file costs its name and nine bytes.
+// A FileList has one file for each sample. A file costs its name and nine bytes of memory.
 class FileList : public ColumnReader {
  public:
   // A file's path is `prefix` and then its name. `names` holds them all, each ended by a NUL.

@@ -15,9 +15,9 @@
 
 namespace turboloader {
 
-// What the threads of a pass have in common.
+// ReadOptions holds what the threads of an epoch have in common.
 struct ReadOptions {
-  uint64_t max_bytes = kDefaultMaxBytes;  // Of a decoded sample or chunk.
+  uint64_t max_bytes = kDefaultMaxBytes;  // This limits a decoded sample or chunk.
   std::shared_ptr<ChunkCache> chunks;
   std::shared_ptr<remote::Reads> remote = std::make_shared<remote::Reads>();
 
@@ -35,7 +35,7 @@ struct OpenRecord {
   std::vector<TarMember> members;
 };
 
-// What one thread keeps from read to read.
+// A ReadContext holds what one thread keeps from read to read.
 struct ReadContext : Meter, ReadOptions {
   explicit ReadContext(ReadOptions options = {}) : ReadOptions(std::move(options)) {}
 
@@ -47,7 +47,7 @@ struct ReadContext : Meter, ReadOptions {
   OpenRecord record;
   bool is_in_order = false;  // The CPU then sees for itself what comes next.
 
-  // In the order in which a value passes through them.
+  // These buffers are in the order in which a value passes through them.
   Scratch stored;
   Chain::Buffers between_codecs;
   Scratch chunk;

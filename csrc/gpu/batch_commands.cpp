@@ -8,7 +8,7 @@ namespace {
 
 constexpr size_t kLeastStagingBytes = size_t{64} << 10;
 
-// Of a task, and its words in a launch's list. This leaves room to align the list.
+// Returns the bytes of a task and of its words in a launch's list, with room to align the list.
 size_t launch_bytes(const SampleCommands::KernelStep& step) {
   return sizeof(KernelTask) + (step.blocks + size_t{1}) * sizeof(uint32_t);
 }
@@ -26,7 +26,8 @@ BatchCommands::BatchCommands(size_t rows, StagingBuffers& staging_buffers)
   begin_upload(0);
 }
 
-// With room for the samples still to come, if they are a little larger than those so far.
+// The new buffer has room for the samples still to come, if they are a little larger than those so
+// far.
 void BatchCommands::begin_upload(size_t least_bytes) {
   const uint64_t left = samples_.size() - std::min(added_, samples_.size());
   const uint64_t each = added_ > 0 ? bytes_ / added_ : staging_buffers_.sample_bytes.load();
@@ -93,7 +94,7 @@ void BatchCommands::schedule(std::vector<StagedSample*> samples, Upload& upload)
   }
 }
 
-// As many at a time as the scratch memory holds.
+// Schedules as many samples at a time as the scratch memory holds.
 void BatchCommands::schedule_in_turns(const std::vector<StagedSample*>& samples, Upload& upload) {
   std::vector<StagedSample*> together;
   size_t used = 0;

@@ -14,53 +14,55 @@ namespace turboloader::gpu {
 struct Launch {
   const Kernel* kernel;
   uint32_t blocks;
-  uint32_t list;  // An offset in the slab.
+  uint32_t list;  // This is an offset in the staging buffer.
 };
 
 // See "the way through the GPU" in operations.h.
 struct Upload {
   std::shared_ptr<uint8_t> staging;
-  size_t bytes = 0;  // That are in use.
+  size_t bytes = 0;  // So many bytes are in use.
   size_t scratch_bytes = 0;
   std::vector<Launch> launches;
 };
 
-// All that the GPU needs to make one field of one batch.
+// BatchUploads is all that the GPU needs to make one field of one batch.
 struct BatchUploads {
-  ArraySpec spec;  // With the samples along its first axis.
+  ArraySpec spec;  // The samples are along its first axis.
   std::vector<Upload> uploads;
 
   // If it is set, there is nothing to make: this row's shape is not the first's.
   std::optional<std::pair<size_t, ArraySpec>> misfit;
 };
 
-// Where one field's slabs come from, batch after batch.
+// StagingBuffers supplies the pinned memory of one field, batch after batch.
 struct StagingBuffers {
   std::function<std::shared_ptr<uint8_t>(size_t bytes)> acquire;
-  // Of the latest batch. To begin with, it is more than a crop of most photos takes.
+  // This is the mean in the latest batch. It starts above what a crop of most photos takes.
   std::atomic<size_t> sample_bytes{size_t{100} << 10};
 };
 
-// Gathers the packets of one field of one batch into waves, from many threads.
+// BatchCommands gathers the sample commands of one field of one batch into uploads, from many
+// threads.
 class BatchCommands {
  public:
-  // A wave exceeds these only if one sample does. They bound the GPU's memory.
+  // An upload exceeds these only if one sample does. They bound the GPU's memory.
   static constexpr size_t kMaxStagingBytes = size_t{64} << 20;
   static constexpr size_t kMaxScratchBytes = size_t{256} << 20;
 
-  // It takes its first slab at once. Later, all workers would wait while one asked Python for it.
+  // This takes its first staging buffer at once. Later, all workers would wait while one asked
+  // Python for it.
   BatchCommands(size_t rows, StagingBuffers& staging_buffers);
 
   // Different rows may be added at the same time; a row may be added again.
   void add(size_t row, const SampleCommands& commands);
 
-  // After all that: keeps the given rows, in ascending order.
+  // Keeps the given rows, in ascending order. Call it after all rows are added.
   BatchUploads finish(const std::vector<size_t>& rows);
 
  private:
   struct StagedSample {
     size_t upload = 0;
-    size_t offset = 0;  // In the slab.
+    size_t offset = 0;  // This is an offset in the staging buffer.
     size_t source = 0;
     std::array<size_t, 2> scratch_bytes{};
     size_t in_scratch = 0;
@@ -81,9 +83,9 @@ class BatchCommands {
   StagingBuffers& staging_buffers_;
   std::mutex mutex_;  // Guards what follows.
   std::vector<Upload> uploads_;
-  size_t free_bytes_ = 0;  // In the last slab, beyond what its launches will take.
+  size_t free_bytes_ = 0;  // The last buffer has so many left, beyond what its launches will take.
   size_t added_ = 0;
-  size_t bytes_ = 0;  // That those took.
+  size_t bytes_ = 0;  // The added samples took so many bytes.
 };
 
 }  // namespace turboloader::gpu

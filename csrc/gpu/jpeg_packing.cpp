@@ -21,7 +21,7 @@ Rect window_around(const Rect& region, const jpeg::CodedImage& image) {
   return {left, top, width, height};
 }
 
-// Adds each row's run of the scan to the source, and gives where the pieces begin in that.
+// Adds each row's run of the scan to the source, and gives where the segments begin in it.
 std::vector<ScanSegment> add_segments(const jpeg::CodedImage& image, const Rect& window,
                                       SampleCommands& commands) {
   const jpeg::EntryIndex& index = image.index;
@@ -79,7 +79,8 @@ void pack_jpeg(const jpeg::CodedImage& image, const Rect& region, const View& pi
   int planes_bytes = 0;
   for (int c = 0; c < count; ++c) {
     const auto& [blocks, dc_table, ac_table, quantization] = image.components[c];
-    const Size samples{blocks.width * kBlock, blocks.height * kBlock};  // In an MCU.
+    // This counts the samples in an MCU.
+    const Size samples{blocks.width * kBlock, blocks.height * kBlock};
     const int pitch = window.width * samples.width;
     decode.components[c] = {
         blocks.width, blocks.height, planes_bytes, pitch, dc_table, ac_table, {}};

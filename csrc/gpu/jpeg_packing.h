@@ -5,8 +5,8 @@
 
 namespace turboloader::gpu {
 
-// Begins a packet with the parts of the scan that `region` needs, and with the operations that make
-// the image `pixels` of them.
+// Begins a sample's commands with the parts of the scan that `region` needs, and with the
+// operations that decode them into the image `pixels`.
 void pack_jpeg(const jpeg::CodedImage& image, const Rect& region, const View& pixels,
                SampleCommands& commands);
 

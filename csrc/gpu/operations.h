@@ -1,13 +1,13 @@
-// What the CPU tells the GPU. The core and the kernels both include this.
+// These structs are what the CPU tells the GPU. The core and the kernels both include this file.
 //
 // Note: the way through the GPU
 //
-// A worker turns one sample's plan into a few *operations*, and copies them into a pinned *slab*,
-// with the pixels or the JPEG data that the first of them reads. The samples in one slab are a
-// *wave*, and most batches are one wave. Python copies the slab to the GPU in one piece, and makes
-// the launches that the core has listed for it. Each runs one kernel, on one operation from each of
-// many samples: these are its *tasks*. A sample's last image is its row of the batch, and those
-// before it take turns in two places in the wave's *scratch* memory.
+// A worker turns one sample's plan into a few *operations*, and copies them into a pinned *staging
+// buffer*, with the pixels or the JPEG data that the first of them reads. The samples in one
+// staging buffer are an *upload*, and most batches are one upload. Python copies the buffer to the
+// GPU at once, and makes the launches that the core has listed for it. Each launch runs one kernel,
+// on one operation from each of many samples: these are its *tasks*. A sample's last image is its
+// row of the batch, and those before it take turns in two places in the upload's *scratch* memory.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +16,8 @@
 
 namespace turboloader::gpu {
 
-// Each kernel: its operation, its name, its file, the threads of a block, and the items of work
-// that a block should get.
+// Each row gives a kernel's operation, its name, its file, the threads of a block, and the items of
+// work that a block should get.
 #define TURBOLOADER_GPU_KERNELS(X)                            \
   X(DecodeBlocks, decode_blocks, jpeg_blocks, 128, 128)       \
   X(ComposePixels, compose_pixels, jpeg_pixels, 256, 4096)    \
@@ -43,18 +43,19 @@ struct Address {
   Space space;
 };
 
-// A launch is given a list with a word for each block: the offset of its task in the slab.
+// A launch is given a list with a word for each block: the offset of its task in the staging
+// buffer.
 struct KernelTask {
   Address in;
   Address out;
-  uint32_t operation;  // An offset in the slab.
+  uint32_t operation;  // This is an offset in the staging buffer.
   uint32_t first_block;
   uint32_t blocks;
 };
 
 enum class Type : uint8_t { kUint8, kUint16, kInt16, kFloat32, kFloat16, kBfloat16 };
 
-// An image, as a part of the memory at a place. Crops and flips only change this.
+// A View is an image within the memory at an Address. Crops and flips only change the view.
 struct View {
   int32_t width;
   int32_t height;
@@ -69,7 +70,7 @@ struct View {
   constexpr int colors() const { return channels < 3 ? 1 : 3; }
   constexpr int at(int x, int y) const { return start + x * pixel_step + y * row_step; }
 
-  // Whether it fills its memory from the start, in that order.
+  // These return whether the view fills its memory from the start, in that order.
   constexpr bool is_planar() const {
     return start == 0 && pixel_step == 1 && row_step == width &&
            (channels == 1 || channel_step == pixels());
@@ -80,7 +81,8 @@ struct View {
   }
 };
 
-// An array that comes with a sample's operations, by its distance from the one that names it.
+// A List is an array that comes with a sample's operations. It is found by its distance from the
+// operation that names it.
 template <class T>
 struct List {
   int32_t offset;
@@ -93,24 +95,24 @@ struct Operation {
 };
 
 struct HuffmanCodes {
-  uint8_t counts[17];  // Of the codes of each length.
+  uint8_t counts[17];  // These count the codes of each length.
   uint8_t symbols[256];
 };
 
-// Where a thread begins to decode.
+// A ScanSegment says where a thread begins to decode.
 struct ScanSegment {
-  uint32_t position;  // In bits.
+  uint32_t position;  // This counts bits.
   uint16_t dc[4];
 };
 
-// From the pieces of a window of a JPEG, to a plane of samples for each component.
+// Decodes the segments of a window of a JPEG into a plane of samples for each component.
 struct DecodeBlocks : Operation {
   static constexpr int kMaxTables = 6;
 
   struct Component {
-    int32_t across;  // Its blocks in an MCU.
+    int32_t across;  // These count its blocks in an MCU.
     int32_t down;
-    int32_t plane;  // An offset.
+    int32_t plane;  // This is the plane's offset.
     int32_t pitch;
     int32_t dc_table;
     int32_t ac_table;
@@ -120,7 +122,7 @@ struct DecodeBlocks : Operation {
   List<ScanSegment> segments;
   List<HuffmanCodes> tables;
   int32_t table_count;
-  int32_t words;  // Of data.
+  int32_t words;  // This counts the words of data.
   int32_t pieces_per_row;
   int32_t spacing;  // The rest counts MCUs.
   int32_t left;
@@ -133,14 +135,14 @@ struct DecodeBlocks : Operation {
   Component components[3];
 };
 
-// From those planes to pixels.
+// Makes pixels from the planes that DecodeBlocks made.
 struct ComposePixels : Operation {
   struct Component {
     int32_t origin;  // The offset that the image's first sample would have.
     int32_t pitch;
     int32_t across;  // Pixels for each sample.
     int32_t down;
-    int32_t last_column;  // In the whole image.
+    int32_t last_column;  // This is measured in the whole image.
     int32_t last_row;
     bool interpolates;
   };
@@ -152,7 +154,7 @@ struct ComposePixels : Operation {
   Component components[3];
 };
 
-// One direction of a resize, pad or blur.
+// Runs one direction of a resize, pad or blur.
 struct Filter : Operation {
   static constexpr int kWeightBits = 14;
 
@@ -164,18 +166,18 @@ struct Filter : Operation {
 
   bool is_vertical;
   List<Tap> taps;
-  List<int16_t> fixed_weights;  // For uint8.
-  List<float> weights;          // For other types.
+  List<int16_t> fixed_weights;  // These are for uint8.
+  List<float> weights;          // These are for other types.
   List<float> fill;
 };
 
-// To another type or layout. Into a float type, it also scales uint8, and normalises.
+// Converts to another type or layout. For a float type, it also scales uint8 and normalises.
 struct Convert : Operation {
   List<float> mean;
   List<float> deviation;
 };
 
-// The same at the speed of memory, for the usual case.
+// Does what Convert does at the speed of memory, for the usual case.
 struct ConvertLevels : Operation {
   static constexpr bool takes(const View& in, const View& out) {
     return in.type == Type::kUint8 && out.type != Type::kUint8 && in.pixels() % 4 == 0 &&
@@ -193,7 +195,7 @@ struct CountLevels : Operation {
   List<uint32_t> counts;
 };
 
-// From those to a table for each colour, each followed by `fixed`.
+// Makes a table for each colour from the counted levels, each followed by `fixed`.
 struct FitTables : Operation {
   Fit fit;
   float contrast;
@@ -204,7 +206,7 @@ struct FitTables : Operation {
 
 struct LookUp : Operation {
   List<uint8_t> tables;
-  int32_t table_step;  // From one colour's to the next.
+  int32_t table_step;  // This is the distance between the colours' tables.
 };
 
 struct Saturate : Operation {
@@ -247,7 +249,7 @@ struct AddNoise : Operation {
 struct Erase : Operation {
   uint64_t key;
   bool is_noise;
-  List<float> values;  // One for each channel; or for noise, the quantiles.
+  List<float> values;  // These are one value for each channel, or the quantiles of noise.
 };
 
 }  // namespace turboloader::gpu

@@ -6,21 +6,22 @@
 
 namespace turboloader::gpu {
 
-// Turns plans into packets: it is to the GPU what a Runner is to the CPU. One per thread.
+// A Packer turns plans into sample commands. It is to the GPU what a Runner is to the CPU, and each
+// thread has one.
 //
-// It takes its plan from a runner that has prepared it. The packet lasts until the next call, and
-// borrows its source.
+// It takes its plan from a runner that has prepared it. The commands last until the next call, and
+// borrow their source.
 class Packer {
  public:
-  // The GPU decodes no larger a region, so as to keep within a wave's scratch memory.
+  // The GPU decodes no larger a region, so as to keep within an upload's scratch memory.
   static constexpr int64_t kMaxJpegPixels = int64_t{32} << 20;
 
   // `region` is the part of the image that the runner asked for.
   const SampleCommands& pack(const Runner& runner, const jpeg::CodedImage& image,
                              const Rect& region);
 
-  // The pixels of that part. If they are many, and the first pass makes far fewer of them, the
-  // runner does that much: it is quicker than copying them all, and keeps slabs small.
+  // Packs decoded pixels. If they are many, and the first pass makes far fewer of them, the runner
+  // does that pass: it is quicker than copying them all, and keeps staging buffers small.
   const SampleCommands& pack(Runner& runner, const ImageView& pixels);
 
   bool shrank_on_cpu() const { return shrank_on_cpu_; }
@@ -52,10 +53,10 @@ class Packer {
   void make(const ImageInfo& result, Op op, List<T> Op::*... lists);
 
   SampleCommands commands_;
-  Layout layout_ = Layout::kPlanar;  // Of the result, and so of every image that is made.
+  Layout layout_ = Layout::kPlanar;  // The result and every image before it have this layout.
   ImageInfo image_;
-  View view_{};              // Of the latest image,
-  size_t latest_bytes_ = 0;  // which has this many in all.
+  View view_{};              // This views the latest image.
+  size_t latest_bytes_ = 0;  // This is the size of the whole latest image.
   Taps x_;
   Taps y_;
   Scratch shrunk_;

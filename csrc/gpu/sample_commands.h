@@ -13,7 +13,7 @@ struct Kernel {
   const char* name;
   const char* file;
   uint32_t threads;
-  uint32_t items;  // For a block.
+  uint32_t items;  // A block gets so many items.
 };
 
 template <class Op>
@@ -25,16 +25,17 @@ inline constexpr Kernel kKernelOf{};
 TURBOLOADER_GPU_KERNELS(TURBOLOADER_KERNEL_OF)
 #undef TURBOLOADER_KERNEL_OF
 
-// Of operations, images and scratch memory.
+// Operations, images and scratch memory are aligned to this.
 constexpr size_t kAlignment = 16;
 
-// One sample's operations and the source that they start from, on their way into a slab.
+// SampleCommands holds one sample's operations and the source that they start from, until they are
+// copied into a staging buffer.
 class SampleCommands {
  public:
   // Images are numbered as they are made. The source is image 0.
   struct KernelStep {
     const Kernel* kernel;
-    uint32_t operation;  // An offset in the packet.
+    uint32_t operation;  // This is an offset in the commands.
     uint32_t blocks;
     uint32_t in;
     uint32_t out;
@@ -45,7 +46,7 @@ class SampleCommands {
   // The source is such runs, end to end. They are borrowed.
   void add_source(Bytes run);
 
-  // A list for the next operations. Its offset counts from the packet's start.
+  // Adds a list for the next operations. Its offset counts from the start of the commands.
   template <class T>
   List<T> add_list(const T* values, size_t count) {
     return {append(values, count * sizeof(T))};
@@ -72,7 +73,7 @@ class SampleCommands {
   size_t bytes() const { return source_offset() + round_up(source_bytes_ + 1, kAlignment); }
   void write(uint8_t* to) const;
 
-  // For the even images and the odd ones, between the source and the last.
+  // Returns the sizes for the even and the odd images between the source and the last image.
   std::array<size_t, 2> scratch_bytes() const;
 
  private:
@@ -82,7 +83,7 @@ class SampleCommands {
   ArraySpec result_;
   std::vector<uint8_t> operations_;
   std::vector<KernelStep> steps_;
-  std::vector<size_t> image_bytes_;  // From image 1 on.
+  std::vector<size_t> image_bytes_;  // These start with image 1.
   std::vector<Bytes> source_;
   size_t source_bytes_ = 0;
 };

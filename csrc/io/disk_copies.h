@@ -1,6 +1,6 @@
-// What the disk cache holds of remote objects: ranges, by the version that they came from; and for
-// objects that are read without knowing their version, the one that was last seen.
-// An object's absence is not kept: it may have been a server's slip.
+// The disk cache holds ranges of remote objects, by the version that they came from. For objects
+// that are read without knowing their version, it also holds the version that was last seen. An
+// object's absence is not kept: it may have been a server's slip.
 #pragma once
 
 #include <chrono>

@@ -26,20 +26,21 @@ class Descriptor {
   int number_;
 };
 
-// Whether an errno blames the process or the way to the storage. No sample is skipped for that.
+// Returns whether an errno blames the process or the network. No sample is skipped for that.
 bool is_transient_error(int code);
 
-// Whether a local path, or a folder on the way to it, is a symbolic link to nothing.
+// Returns whether a local path, or a folder on the way to it, is a symbolic link to nothing.
 bool has_broken_link(std::string path);
 
 // The version of the local file at this path. Throws std::system_error.
 FileVersion version_of(const std::string& path);
 
-// How a file is going to be read. Opening a remote one fetches all of it, or only its version.
+// Access says how a file is going to be read. Opening a remote one fetches all of it, or only its
+// version.
 enum class Access : uint8_t { kWhole, kParts };
 
-// A regular file or a remote object, open for reads at any offset. A failure is a DataError, unless
-// it is the process's or the link's.
+// A File is a regular file or a remote object, open for reads at any offset. A failure is a
+// DataError, unless it is the fault of the process or the network.
 //
 // Reads are pread, never mmap: a file that shrinks must give an error, not SIGBUS.
 class File {
@@ -62,8 +63,9 @@ class File {
   // The last change of any kind, which unlike `modified` no program can set back.
   int64_t changed() const { return changed_; }
 
-  // A hash of 64 KiB from the start, the middle and the end, and so of all of a small file. It
-  // tells a file that was only touched from another. For a remote object it is the version's tag.
+  // Returns a hash of 64 KiB from the start, the middle and the end, and so of all of a small file.
+  // It tells a file that was only touched from another. For a remote object it is the version's
+  // tag.
   int64_t fingerprint() const;
 
   // Reads exactly `count` bytes.

@@ -8,7 +8,7 @@ namespace turboloader {
 // `chmod` and copying give a file a new version, and so may another node or a new mount.
 struct FileVersion {
   uint64_t size = 0;
-  int64_t tag = 0;  // A hash of a local file's times and inode number, or of an object's ETag.
+  int64_t tag = 0;  // This hashes a local file's times and inode number, or an object's ETag.
 
   bool operator==(const FileVersion& other) const { return size == other.size && tag == other.tag; }
 };

@@ -8,14 +8,15 @@
 
 namespace turboloader {
 
-// A part of a file, through a buffer, so that neighbouring small fetches cost one read.
+// A FileWindow reads a part of a file through a buffer, so that neighbouring small fetches cost one
+// read.
 class FileWindow : public ByteSource {
  public:
   FileWindow(OpenFiles& files, Meter& meter) : files_(files), meter_(meter) {}
 
-  // From now on: `file` up to `end`, in reads of at least `read_ahead` bytes.
+  // Makes later fetches come from `file` up to `end`, in reads of at least `read_ahead` bytes.
   void attach(const FileRef& file, uint64_t end, size_t read_ahead);
-  // Or bytes that are in memory already, and that stand at `offset`.
+  // Makes later fetches come from bytes that are in memory already, and that stand at `offset`.
   void attach(Bytes bytes, uint64_t offset);
 
   Bytes fetch(uint64_t offset, size_t count) override;

@@ -10,7 +10,7 @@
 
 namespace turboloader {
 
-// A file that is read again and again, without being held open.
+// A FileRef names a file that is read again and again, without holding it open.
 class FileRef {
  public:
   // Whatever file is at the path will do.
@@ -51,13 +51,13 @@ class OpenFiles {
   // The result is valid until another file is asked for.
   const File& get(const FileRef& ref);
 
-  // For one use. They must not outlive this.
+  // These open a file for one use. The file must not outlive this object.
   std::optional<File> open_if_present(const std::string& path, Access access) {
     return File::open_if_present(path, access, session_);
   }
   File open(const std::string& path, Access access);
 
-  // For a thread that reads ahead: a part of a file, or all of one that is yet to be opened.
+  // These ask ahead for a part of a file, or for all of a file that is yet to be opened.
   void want(const File& file, uint64_t offset, uint64_t count, bool for_good = false);
   void want(const std::string& path);
 

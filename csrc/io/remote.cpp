@@ -15,7 +15,8 @@ using Target = Request::Target;
 
 constexpr uint64_t kMaxMergedBytes = uint64_t{4} << 20;
 constexpr uint64_t kMaxKeptBytes = uint64_t{128} << 20;
-constexpr uint64_t kGuessedBytes = uint64_t{4} << 20;  // Of an object, before any has come.
+// An object is taken to be this large until one has arrived.
+constexpr uint64_t kGuessedBytes = uint64_t{4} << 20;
 constexpr uint64_t kOverheadBytes = 512;
 
 // Never destroyed: a thread that was left behind at exit may still be using it.
@@ -91,7 +92,7 @@ TransferPtr Reads::find(const Request& request, uint64_t least_size) {
   for (int looked = 0; looked < kLookBack && at != live_.begin();) {
     if ((--at)->first.first != object) break;
     TransferPtr each = at->second.lock();
-    if (!each || each->answer_.code != 0) {  // A fault of the link may have passed.
+    if (!each || each->answer_.code != 0) {  // A network error may have been transient.
       at = live_.erase(at);
       continue;
     }

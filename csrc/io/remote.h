@@ -20,7 +20,7 @@
 
 namespace turboloader::remote {
 
-// Without one, as from a server that gives neither ETag nor date, nothing of it may be cached.
+// A server that gives neither an ETag nor a date gives no tag, and then nothing may be cached.
 inline bool has_tag(const FileVersion& version) { return version.tag != 0; }
 
 struct Request {
@@ -28,21 +28,21 @@ struct Request {
 
   Target target = Target::kRange;
   std::string path;
-  FileVersion version;  // That a range must come from.
+  FileVersion version;  // A range must come from this version.
   uint64_t offset = 0;
   uint64_t size = 0;
 };
 
 struct Answer {
   std::string data;
-  std::optional<FileVersion> version;  // None: there is no such object.
+  std::optional<FileVersion> version;  // It is empty if there is no such object.
   std::string failure;
-  int code = 0;  // An errno, if the failure is no fault of the data's. ESTALE: it has changed.
+  int code = 0;  // This is an errno if the data is not to blame. ESTALE means that it has changed.
 };
 
 class Reads;
 
-// A wish, and in time its answer. Whoever holds it keeps that in memory.
+// A Transfer is a request and, in time, its answer. Whoever holds it keeps the answer in memory.
 class Transfer {
  public:
   Transfer(Request request, std::shared_ptr<std::atomic<int64_t>> held, uint64_t expected_bytes);
@@ -64,7 +64,7 @@ class Transfer {
 };
 using TransferPtr = std::shared_ptr<Transfer>;
 
-// One request, for one transfer or several that lie close.
+// A MergedRequest is what is sent to a store. It serves one transfer, or several that lie close.
 struct MergedRequest {
   Request request;
   bool is_urgent = false;  // A thread is waiting for it.
@@ -80,7 +80,8 @@ struct Store {
       start;                           // Does not wait. Each call must be finished.
   std::shared_ptr<ContentCache> disk;  // May be null.
   int64_t opened = 0;  // What was seen of an object before this time must be checked again.
-  uint64_t realm = 0;  // Of the settings, such as an endpoint, that decide what a URL stands for.
+  // This hashes the settings, such as an endpoint, that decide what a URL stands for.
+  uint64_t realm = 0;
 };
 
 struct Host {
@@ -88,10 +89,10 @@ struct Host {
   std::function<void()> while_waiting;  // May throw.
 };
 
-// Once, before any remote path is used.
+// Call this once, before any remote path is used.
 void set_host(Host host);
 
-// The transfers of one pass, for all its threads. It must be owned by a shared_ptr.
+// Reads holds the transfers of one epoch, for all its threads. It must be owned by a shared_ptr.
 class Reads : public std::enable_shared_from_this<Reads> {
  public:
   struct Totals {
@@ -102,16 +103,17 @@ class Reads : public std::enable_shared_from_this<Reads> {
   // Without `uses_disk`, it leaves the stores' disk caches alone.
   explicit Reads(bool uses_disk = true) : uses_disk_(uses_disk) {}
 
-  // A live transfer that covers the wish, or else a new one, which is yet to be started.
+  // Returns a live transfer that covers the request, or else a new one, which is yet to be started.
   TransferPtr want(Request request);
-  // Likewise, but it lives as long as we do, while such take little room.
+  // This is like `want`, but keeps the transfer alive, as long as such transfers take little
+  // memory.
   TransferPtr want_for_good(Request request);
   // The live one that reaches furthest from the first byte of this range, or else as `want`.
   TransferPtr want_front(Request range);
 
   void start(const std::vector<TransferPtr>& transfers, bool is_urgent = false);
 
-  // Throws DataError, or std::system_error for a fault of the link or the credentials.
+  // Throws DataError, or std::system_error for a fault of the network or the credentials.
   const Answer& await(const TransferPtr& transfer, const std::function<void()>& while_waiting = {});
 
   // If a range is on disk, reads all of it from there. Nothing is kept, which spares fresh memory.
@@ -127,7 +129,7 @@ class Reads : public std::enable_shared_from_this<Reads> {
 
  private:
   friend struct MergedRequest;
-  using RangeStart = std::pair<uint64_t, uint64_t>;  // An object, and an offset in it.
+  using RangeStart = std::pair<uint64_t, uint64_t>;  // This is an object and an offset in it.
 
   const Store& store_of(const std::string& path);
   TransferPtr find(const Request& request, uint64_t least_size);
@@ -148,7 +150,7 @@ class Reads : public std::enable_shared_from_this<Reads> {
   size_t next_cleanup_ = 1024;
   std::vector<TransferPtr> kept_;
   uint64_t kept_bytes_ = 0;
-  uint64_t whole_objects_ = 0;  // That have come, and their bytes.
+  uint64_t whole_objects_ = 0;  // These count the whole objects that have arrived, and their bytes.
   uint64_t whole_bytes_ = 0;
   std::atomic<bool> is_guessing_{false};
   Totals totals_;

@@ -10,7 +10,8 @@ namespace turboloader::remote {
 
 bool is_remote(Bytes path);
 
-// Without the name of its store, and so the same from run to run. Any other path as it is.
+// Removes the name of the store from a URL, so that it is the same from run to run. Any other path
+// is returned as it is.
 std::string plain_url(Bytes path);
 
 std::string store_name(Bytes remote_path);

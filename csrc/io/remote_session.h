@@ -9,7 +9,7 @@
 
 namespace turboloader::remote {
 
-// One thread's way to remote objects.
+// A Session is one thread's access to remote objects.
 class Session {
  public:
   // Without `reads` it makes its own, if it ever needs any.
@@ -45,7 +45,7 @@ class Session {
     Session& session_;
   };
 
-  uint64_t local_bytes = 0;  // That the system was asked to read ahead.
+  uint64_t local_bytes = 0;  // The system was asked to read so many bytes ahead.
 
  private:
   std::shared_ptr<Reads> reads_;

@@ -38,7 +38,7 @@ class SmallReads {
   bool is_possible_ = true;
   Scratch memory_;
   std::array<Uring::Read, kMaxCount> reads_{};
-  std::array<PendingRead, kMaxCount> pending_{};  // After `fetch`, those of the reads.
+  std::array<PendingRead, kMaxCount> pending_{};  // After `fetch`, these correspond to `reads_`.
   size_t count_ = 0;
   size_t next_ = 0;
 };

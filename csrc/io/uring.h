@@ -16,10 +16,10 @@ class Uring {
     uint64_t offset;
     uint32_t size;
     uint8_t* out;
-    bool is_done;  // In full.
+    bool is_done;  // All of its bytes were read.
   };
 
-  // Null where the system lacks it or forbids it, as containers often do, or with
+  // Returns null where the system lacks it or forbids it, as containers often do, or with
   // TURBOLOADER_IO_URING=0. It is for one thread of one process.
   static std::unique_ptr<Uring> create();
 

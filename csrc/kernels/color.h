@@ -47,7 +47,7 @@ using Enhance = void(const uint8_t* base, float factor, size_t count, uint8_t* l
 // The rounded mean of each level, counted five times, and its eight neighbours.
 using Smooth = void(const uint8_t* levels, ptrdiff_t stride, size_t count, uint8_t* out);
 
-// To 8-bit hue, saturation and value; adds `shift` to the hue; and back.
+// Converts to 8-bit hue, saturation and value, adds `shift` to the hue, and converts back.
 using ShiftHue = void(uint8_t shift, size_t count, Rgb planes);
 
 // The table of `hue_shortfall`.

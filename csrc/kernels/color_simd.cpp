@@ -96,7 +96,7 @@ void fold(int kept, uint8_t mask, size_t count, uint8_t* levels) {
 }
 
 Summary summarize(const uint8_t* levels, size_t count) {
-  constexpr size_t kRun = 128 * kBytes;  // As much as 16-bit sums can take.
+  constexpr size_t kRun = 128 * kBytes;  // This is as much as 16-bit sums can take.
   const size_t whole = count - count % kBytes;
   Summary summary = scalar::summarize(levels + whole, count - whole);
   U8 lows = U8{} + summary.least;

@@ -1,4 +1,4 @@
-// A warp's arithmetic, which the GPU's kernels include too.
+// This is a warp's arithmetic, which the GPU's kernels include too.
 #pragma once
 
 namespace turboloader {

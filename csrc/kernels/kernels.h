@@ -31,11 +31,12 @@ constexpr int kStripRows = 32;
 constexpr int kStripColumns = 16;
 constexpr int kWeightBits = 14;
 
-// One output of a filter: a weighted sum of `count` consecutive inputs. No inputs give zero.
+// A Tap is one output of a filter, a weighted sum of `count` consecutive inputs. No inputs give
+// zero.
 struct Tap {
   int32_t first;
   int32_t count;
-  int32_t weights;  // Where its weights begin.
+  int32_t weights;  // Its weights begin here.
 };
 
 struct Filter {
@@ -99,7 +100,7 @@ struct Kernels {
   TURBOLOADER_KERNELS(TURBOLOADER_POINTER)
 };
 
-// What this CPU can run, from the reference to the fastest.
+// Returns the kernels that this CPU can run, from the reference to the fastest.
 std::vector<Kernels> supported_kernels();
 
 // The fastest, or what TURBOLOADER_SIMD names. Throws std::invalid_argument for any other name.

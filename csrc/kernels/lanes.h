@@ -60,7 +60,7 @@ void store(void* to, V value) {
   std::memcpy(to, &value, sizeof value);
 }
 
-// The same bits, as another type.
+// Returns the same bits as another type.
 template <class To, class From>
 To as(From value) {
   return load<To>(&value);

@@ -1,4 +1,4 @@
-// A part of lanes.h.
+// This is the AVX2 part of lanes.h.
 #pragma once
 
 #include <immintrin.h>

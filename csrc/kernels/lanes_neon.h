@@ -1,4 +1,4 @@
-// A part of lanes.h.
+// This is the NEON part of lanes.h.
 #pragma once
 
 #include <arm_neon.h>

@@ -18,7 +18,8 @@ constexpr int kQuantileBits = 5;  // Each halving of u has this many bits' worth
 extern const float* const kNormalQuantiles;
 constexpr int kQuantileCount = (31 << kQuantileBits) + 2;
 
-// Values number `first` and on. It rounds `count` up to a multiple of kNoiseGroup.
+// The kernel makes the values numbered from `first` on. It rounds `count` up to a multiple of
+// kNoiseGroup.
 constexpr size_t kNoiseGroup = 8;
 using Normals = void(uint64_t key, uint32_t first, size_t count, float* out);
 
@@ -32,7 +33,7 @@ template <class T>
   return x ^ x >> 15;
 }
 
-// One value. The GPU's kernels use this too, with their own copy of the quantiles.
+// Returns one value. The GPU's kernels use this too, with their own copy of the quantiles.
 inline float normal_number(uint32_t number, uint64_t key, const float* quantiles) {
   constexpr int kFractionBits = 23 - kQuantileBits;
   const uint32_t hash = hash_number(number, key);

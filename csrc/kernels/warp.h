@@ -15,20 +15,21 @@
 
 namespace turboloader {
 
-// From a place in the output to one in the source: (x, y) goes to
-// (m0 x + m1 y + m2, m3 x + m4 y + m5) / (m6 x + m7 y + 1), summed in that order, which decides
-// ties. A pixel spans 1, and is sampled at its centre.
+// A Homography maps a point in the output to one in the source: (x, y) goes to (m0 x + m1 y + m2,
+// m3 x + m4 y + m5) / (m6 x + m7 y + 1), summed in that order, which decides ties. A pixel spans 1,
+// and is sampled at its centre.
 using Homography = std::array<double, 8>;
 
 struct TexelGrid {
-  int width;  // Of the image, without the margin.
+  int width;  // This is the image's width, without the margin.
   int height;
   int stride;
   int outside;  // The corner of the fill patch, which is `taps` texels wide and high.
   int taps;     // Along each axis: 1 is nearest, 2 bilinear and 4 bicubic.
 };
 
-// For each output, the first texel that it reads, and how far it lies past the middle ones.
+// For each output, SourcePoints has the first texel that it reads, and how far it lies past the
+// middle ones.
 struct SourcePoints {
   int32_t* corners;
   float* across;
@@ -44,7 +45,7 @@ using Locate = void(const double* m, int row, const TexelGrid& grid, size_t coun
 using Sample = void(const uint32_t* texels, const TexelGrid& grid, int channels,
                     const SourcePoints& points, size_t count, uint32_t* out);
 
-// Between texels and `channels` planes that lie `plane_stride` apart.
+// These convert between texels and `channels` planes that lie `plane_stride` apart.
 using Pack = void(const uint8_t* planes, ptrdiff_t plane_stride, int channels, size_t count,
                   uint32_t* texels);
 using Unpack = void(const uint32_t* texels, size_t count, int channels, uint8_t* planes,

@@ -4,7 +4,8 @@
 
 namespace turboloader {
 
-// Where the n-th coefficient in a JPEG's stream lies in its block: along the anti-diagonals.
+// Zigzag says where the n-th coefficient in a JPEG's stream lies in its block. The order runs along
+// the anti-diagonals.
 struct Zigzag {
   uint8_t place[64]{};
 

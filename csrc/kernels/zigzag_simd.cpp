@@ -7,7 +7,7 @@ namespace {
 constexpr size_t kBlockBytes = 128;
 constexpr size_t kRuns = kBlockBytes / 16;
 
-// For each run of 16 bytes in the stream, which of them goes to each byte of the block.
+// For each run of 16 bytes in the stream, Picks says which of them goes to each byte of the block.
 struct Picks {
   alignas(kBytes) uint8_t from[kRuns][kBlockBytes]{};
   bool reaches[kRuns][kBlockBytes / kBytes]{};

@@ -8,7 +8,7 @@
 
 namespace turboloader {
 
-// An image between two steps, as planes that lie end to end.
+// Planes holds an image between two steps, as planes that lie end to end.
 struct Planes : ImageInfo {
   uint8_t* data = nullptr;
 

@@ -10,7 +10,7 @@ enum class Adjustment : uint8_t {
   kContrast,
   kSaturation,
   kSharpness,
-  kHue,        // By a share of the colour wheel.
+  kHue,        // The amount is a share of the colour wheel.
   kSolarize,   // Inverts from a threshold up.
   kPosterize,  // Keeps so many bits.
   kAutocontrast,
@@ -52,7 +52,7 @@ struct GaussianNoise {
 struct RandomErase {
   Range scale;
   Range ratio;
-  std::optional<PerChannel> value;  // Or else noise.
+  std::optional<PerChannel> value;  // Without a value, the box is filled with noise.
 
   void plan(Planner& planner, Draws draws) const;
 };

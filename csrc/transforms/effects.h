@@ -17,7 +17,7 @@ namespace turboloader {
 
 enum class Interpolation : uint8_t { kNearest, kBilinear, kBicubic, kLanczos };
 
-// One value for each channel, or one for all.
+// PerChannel has one value for each channel, or one for all.
 struct PerChannel {
   std::vector<float> values{0};
 
@@ -69,7 +69,7 @@ struct Gray {
   int channels;
 };
 
-// On uint8 or float32. `mean` and `sigma` are shares of the full scale.
+// AddNoise works on uint8 or float32. `mean` and `sigma` are shares of the full scale.
 struct AddNoise {
   Key key;
   float mean;
@@ -89,7 +89,7 @@ struct Warp {
 using Effect = std::variant<effects::Retone, effects::Saturate, effects::Sharpen, effects::TurnHue,
                             effects::Gray, effects::AddNoise, effects::Warp>;
 
-// What an effect makes of an image.
+// Returns the size and type of an image after an effect.
 inline ImageInfo after(const Effect& effect, ImageInfo image) {
   if (const auto* warp = std::get_if<effects::Warp>(&effect)) image.size = warp->size;
   if (const auto* gray = std::get_if<effects::Gray>(&effect)) {

@@ -19,7 +19,7 @@ void with_normals(Key key, size_t start, size_t total, const Kernels& kernels, U
   }
 }
 
-// As torch does it: truncated, and wrapped round if it does not fit.
+// The value is truncated, and wrapped round if it does not fit, as torch does it.
 template <class T>
 T to_integer(float value) {
   return static_cast<T>(static_cast<int32_t>(std::clamp(value, -1e9F, 1e9F)));

@@ -9,7 +9,7 @@ namespace turboloader {
 
 void add_noise(const effects::AddNoise& effect, const Planes& image, const Kernels& kernels);
 
-// In packed pixels of any type. The noise is the same in either layout.
+// Erases a box in packed pixels of any type. The noise is the same in either layout.
 void erase(const Erasure& erasure, const ImageInfo& image, Layout layout, uint8_t* pixels,
            const Kernels& kernels);
 

@@ -15,8 +15,8 @@ struct Branches;
 
 namespace steps {
 
-// One of the branches, with a chance in proportion to its weight. Policies, and every step that
-// applies with some probability, are trees of these.
+// A Choice takes one of the branches, with a chance in proportion to its weight. Policies, and
+// every step that applies with some probability, are trees of these.
 struct Choice {
   std::shared_ptr<const Branches> branches;
   std::vector<double> weights;
@@ -26,7 +26,7 @@ struct Choice {
   void plan(Planner& planner, Draws draws) const;
 };
 
-// All the branches, in a random order.
+// A Shuffle takes all the branches, in a random order.
 struct Shuffle {
   std::shared_ptr<const Branches> branches;
 
@@ -54,7 +54,7 @@ struct Branches {
   std::vector<std::vector<Step>> each;
 };
 
-// A run of native steps, and the form in which its result is wanted.
+// A Pipeline is a run of native steps, with the type and layout in which its result is wanted.
 struct Pipeline {
   std::vector<Step> steps;
   DType float_type = DType::kFloat32;
@@ -66,7 +66,7 @@ struct Pipeline {
 
   uint64_t random_steps() const;
 
-  // How many come before the first that draws, begins a view, or makes floats.
+  // Counts the steps before the first that draws, begins a view, or makes floats.
   size_t leading_fixed_steps() const;
 
   // Throws DataError if a step cannot apply to the image or would make more than `max_bytes`.

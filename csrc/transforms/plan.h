@@ -1,5 +1,5 @@
-// What is to be done to one image, with every random choice made. A plan is plain data: it is drawn
-// from the image's size alone, before decoding, and says nothing of who will carry it out.
+// A plan says what is to be done to one image, with every random choice made. It is plain data: it
+// is drawn from the image's size alone, before decoding, and says nothing of who will carry it out.
 #pragma once
 
 #include <cstdint>
@@ -25,7 +25,7 @@ struct Normalization {
   PerChannel deviation{{1}};
 };
 
-// A run of pixels along one axis, read forwards or backwards.
+// A PixelRange is a run of pixels along one axis, read forwards or backwards.
 struct PixelRange {
   int begin = 0;
   int length = 0;
@@ -41,7 +41,7 @@ struct PixelRange {
 struct Axis {
   PixelRange source;
   int extent = 0;
-  int margin = 0;  // What a pad puts before the source, or how far a blur reaches.
+  int margin = 0;  // A pad puts so much before the source, or a blur reaches so far.
   PixelRange window;
   // In a reduced input, a resize covers only this much of the source, from `inset` into it.
   double covered = 0;
@@ -56,17 +56,17 @@ struct Erasure {
   std::optional<Key> noise;  // Normal noise, in place of the value.
 };
 
-// One trip over the pixels: crop and flip; resize, pad or blur; crop and flip; convert; normalise.
-// Then come its erasures, and then its effects.
+// A Pass is one trip over the pixels: crop and flip; resize, pad or blur; crop and flip; convert;
+// normalise. Then come its erasures, and then its effects.
 struct Pass {
   enum class Resampling : uint8_t { kCopy, kResize, kPad, kBlur };
 
   Resampling kind = Resampling::kCopy;
   Axis x;
   Axis y;
-  Interpolation interpolation = Interpolation::kNearest;  // For kResize.
-  Border border;                                          // For kPad.
-  double sigma = 0;                                       // For kBlur.
+  Interpolation interpolation = Interpolation::kNearest;  // Only kResize uses this.
+  Border border;                                          // Only kPad uses this.
+  double sigma = 0;                                       // Only kBlur uses this.
   bool normalizes = false;
   Normalization normalization;
   ImageInfo output;  // uint8 that becomes a float type is divided by 255.
@@ -85,9 +85,9 @@ inline ImageInfo as_bytes(const ImageInfo& mask) {
 }
 
 struct Plan {
-  std::vector<Pass> passes;              // At least one.
+  std::vector<Pass> passes;              // There is at least one.
   Layout layout = Layout::kInterleaved;  // Planar, if the last pass has effects.
-  std::optional<DType> mask_type;        // Of a mask, which the passes see `as_bytes`.
+  std::optional<DType> mask_type;        // This is set for a mask, which the passes see `as_bytes`.
 
   ImageInfo output() const {
     ImageInfo image = passes.back().output;
@@ -95,7 +95,7 @@ struct Plan {
     return image;
   }
 
-  // That, as an array.
+  // Returns the type and shape of the output as an array.
   ArraySpec output_spec() const;
 
   // The largest power of two, up to `most`, by which the input could shrink and still hold a pixel

@@ -18,7 +18,7 @@ class Runner {
 
   const Plan& plan() const { return plan_; }
 
-  // Of its first pass, until it has been run.
+  // These are the taps of the first pass, until it has been run.
   const Taps& across() const { return x_; }
   const Taps& down() const { return y_; }
 

@@ -17,7 +17,8 @@ inline double uniform(Range range, Draws& draws) {
   return draws.uniform(range.first, range.second);
 }
 
-// A rectangle with a share of the image's area, and a ratio of width to height. It may not fit.
+// Draws a rectangle with a share of the image's area, and a ratio of width to height. It may not
+// fit.
 Size draw_shape(Size image, Range share, Range ratio, Draws& draws);
 Rect place_randomly(Size shape, Size image, Draws& draws);
 

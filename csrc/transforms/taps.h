@@ -7,8 +7,8 @@
 
 namespace turboloader {
 
-// For one axis of a pass, the inputs and weights of each output. Copies, flips, pads, resizes and
-// blurs all come down to this.
+// For one axis of a pass, Taps holds the inputs and weights of each output. Copies, flips, pads,
+// resizes and blurs all come down to this.
 class Taps {
  public:
   void build(const Pass& pass, const Axis& axis);
@@ -32,7 +32,7 @@ class Taps {
   template <class Curve>
   void add_filtered(const Axis& axis, double radius, Curve curve);
   void add_blurred(const Axis& axis, double sigma);
-  void add_weighted(int first, int count);  // By `unscaled_`.
+  void add_weighted(int first, int count);  // The weights come from `unscaled_`.
 
   std::vector<Tap> taps_;
   std::vector<float> weights_{1};  // The first is shared by all single taps.

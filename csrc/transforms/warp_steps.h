@@ -49,10 +49,10 @@ struct Shear {
   void plan(Planner& planner) const;
 };
 
-// By whole pixels, so it is only a pad and a crop.
+// A Shift moves by whole pixels, so it is only a pad and a crop.
 struct Shift {
   Point distance;
-  bool is_share;  // Of the width and the height; or else in pixels.
+  bool is_share;  // The distance is a share of the width and the height, and not in pixels.
   Border border;
 
   void plan(Planner& planner) const;

@@ -12,14 +12,15 @@ namespace turboloader {
 // Along each axis.
 int taps_of(const effects::Warp& warp);
 
-// For each column and each row of a warp's output, that of its input; or -1, outside.
+// For each column and each row of a warp's output, this has that of its input, or -1 if it lies
+// outside.
 struct NearestPixels {
   std::vector<int32_t> columns;
   std::vector<int32_t> rows;
 };
 
-// Of a warp that only scales and shifts, and takes the nearest pixel. There Pillow steps by
-// repeated addition, whose errors decide ties.
+// Returns the pixels of a warp that only scales and shifts, and takes the nearest pixel. There
+// Pillow steps by repeated addition, whose errors decide ties.
 std::optional<NearestPixels> nearest_pixels(const effects::Warp& warp, Size input);
 
 // Carries out warps, with the results of Pillow's; see "texels" in kernels/warp.h.

@@ -74,7 +74,8 @@ TEST_CASE("a damaged JPEG is refused for every crop, or decoded as libjpeg does 
   CHECK(indexed > kRounds / 20);
 }
 
-TEST_CASE("a survey finds the index that walking the scan finds, or else neither finds one") {
+TEST_CASE(
+    "the index builder finds the index that walking the scan finds, or else neither finds one") {
   Dice dice(3);
   Scratch stream;
   Scratch starts;

@@ -8,19 +8,19 @@
 
 namespace turboloader {
 
-TEST_CASE("threads and catalogs share one store, within its limit, and get only their own notes") {
-  std::string folder = std::filesystem::temp_directory_path() / "notes-XXXXXX";
+TEST_CASE("threads and indexes share one cache, within its limit, and get only their own entries") {
+  std::string folder = std::filesystem::temp_directory_path() / "cache-XXXXXX";
   REQUIRE(::mkdtemp(folder.data()) != nullptr);
   constexpr uint64_t kLimit = 400'000;
   const auto entry_of = [](uint64_t n) { return std::string(100 + n % 50, static_cast<char>(n)); };
-  const std::array catalogs{std::make_shared<CacheIndex>(folder),
-                            std::make_shared<CacheIndex>(folder)};
+  const std::array indexes{std::make_shared<CacheIndex>(folder),
+                           std::make_shared<CacheIndex>(folder)};
 
-  // How many of these notes a pass finds. It keeps the rest.
+  // Counts the entries that an epoch finds, and keeps the rest.
   const auto pass = [&](uint64_t first, uint64_t count) {
     std::atomic<uint64_t> found{0};
     std::atomic<uint64_t> wrong{0};
-    std::array<DiskCache, 2> stores{DiskCache(catalogs[0], kLimit), DiskCache(catalogs[1], kLimit)};
+    std::array<DiskCache, 2> stores{DiskCache(indexes[0], kLimit), DiskCache(indexes[1], kLimit)};
     std::array<std::thread, 4> threads;
     for (size_t t = 0; t < threads.size(); ++t) {
       threads[t] = std::thread([&, t] {

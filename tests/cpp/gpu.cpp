@@ -34,9 +34,9 @@ Pixels run(const gpu::SampleCommands& commands) {
   gpu::StagingBuffers staging_buffers{platform::allocate};
   gpu::BatchCommands batch_commands(1, staging_buffers);
   batch_commands.add(0, commands);
-  const gpu::BatchUploads batch = batch_commands.finish({0});
-  Pixels batch(batch.spec.bytes());
-  for (const gpu::Upload& upload : batch.uploads) {
+  const gpu::BatchUploads packed = batch_commands.finish({0});
+  Pixels batch(packed.spec.bytes());
+  for (const gpu::Upload& upload : packed.uploads) {
     Pixels staging(upload.staging.get(), upload.staging.get() + upload.bytes);
     Pixels scratch(upload.scratch_bytes);
     for (const auto& [kernel, blocks, list] : upload.launches) {

@@ -36,7 +36,7 @@ class SlowStore {
 
 }  // namespace
 
-TEST_CASE("scouts and workers fetch each row once between them, whatever room the scouts have") {
+TEST_CASE("read-ahead and workers fetch each row once between them, whatever the budget") {
   constexpr uint64_t kRows = 600;
   constexpr uint64_t kRowBytes = 2000;
   constexpr uint64_t kBatch = 50;

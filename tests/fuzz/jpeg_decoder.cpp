@@ -1,5 +1,5 @@
 // Any bytes as a JPEG: whatever is accepted has libjpeg's pixels, for any crop, with or without an
-// index. And a survey accepts no scan that walking it does not.
+// index. The index builder accepts no scan that walking it does not.
 #include "../cpp/jpegs.h"
 #include "fuzzing.h"
 

@@ -8,7 +8,7 @@
 
 namespace turboloader {
 
-// Where a step may write.
+// MutableBytes is borrowed memory that a codec may write to.
 struct MutableBytes {
   uint8_t* data;
   size_t size;
@@ -21,7 +21,7 @@ struct ByteCodec {
   // The result is in `buffer`, or is a part of `in`. Throws DataError, also if `buffer` is too
   // small. Whatever a library must prepare is kept by the thread.
   Bytes (*decode)(Bytes in, MutableBytes buffer, size_t item_bytes);
-  std::string (*version)();  // Of the library behind it. Null for our own code.
+  std::string (*version)();  // Returns the library's version. It is null for our own code.
 };
 
 [[noreturn]] inline void corrupt(const char* codec, const std::string& detail = "") {

@@ -114,7 +114,7 @@ void decode_lz4_block(Bytes in, uint8_t* out, size_t size) {
   }
 }
 
-// As numcodecs frames it: the size, and one block.
+// numcodecs stores the size and then one block.
 Bytes decode_lz4(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
   const size_t size = read_integer(take(in, 4), false);
   if (size > buffer.size) corrupt("lz4");
@@ -122,7 +122,7 @@ Bytes decode_lz4(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
   return buffer.first(size);
 }
 
-// As HDF5's filter does: the size, the size of a block, and each block after its stored size.
+// HDF5's filter stores the size, the size of a block, and then each block after its stored size.
 Bytes decode_hdf5_lz4(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
   const uint32_t high_half = read_integer(take(in, 4));
   const size_t size = read_integer(take(in, 4));

@@ -1,4 +1,4 @@
-// A gzip or zlib stream of any length, which can be entered in the middle.
+// An Inflater reads a gzip or zlib stream of any length, and can start in the middle.
 //
 // Deflate refers back by at most 32 KiB. So at the start of any block, the position in bits and the
 // last 32 KiB of output are all that it takes to go on.
@@ -15,16 +15,16 @@ namespace turboloader {
 
 enum class Compression : uint8_t { kNone, kGzip, kZlib };
 
-// By the first two bytes.
+// Tells the compression from the first two bytes.
 Compression compression_of(Bytes front);
 
 class Inflater {
  public:
   static constexpr size_t kHistoryBytes = 32768;
 
-  // From the start of `input`.
+  // Starts at the beginning of `input`.
   Inflater(ByteSource& input, Compression compression);
-  // From a block's start.
+  // Starts at the beginning of a deflate block.
   Inflater(ByteSource& input, Compression compression, uint64_t bit, Bytes history);
 
   // Stops early at the start of a block. Throws DataError.
@@ -50,7 +50,7 @@ class Inflater {
   bool at_end_ = false;
 };
 
-// All of a small stream. Throws DataError, also for more than `max_bytes`.
+// Inflates all of a small stream. Throws DataError if it is damaged or exceeds `max_bytes`.
 void inflate_all(Bytes compressed, uint64_t max_bytes, std::string& out);
 
 }  // namespace turboloader

@@ -5,10 +5,10 @@
 
 namespace turboloader {
 
-// From grey, RGB or RGBA. The result is `image` itself, or lives in `buffer`.
+// Converts a grey, RGB or RGBA image. The result is `image` itself, or lives in `buffer`.
 ImageView convert_color(ImageView image, ColorMode mode, Scratch& buffer);
 
-// From CMYK as JPEG stores it, where 255 is no ink. `rgb` may be `cmyk`.
+// Converts CMYK as JPEG stores it, where 255 is no ink. `rgb` may be the same memory as `cmyk`.
 void inverted_cmyk_to_rgb(const uint8_t* cmyk, size_t pixels, uint8_t* rgb);
 
 }  // namespace turboloader

@@ -1,4 +1,5 @@
-// What an image format implements. To add one, give it a row in image_reader.cpp.
+// This is the interface that an image format implements. To add a format, define an ImageCodec in a
+// new file, as webp.cpp does, and add it to the table in image_reader.cpp.
 #pragma once
 
 #include <memory>
@@ -25,27 +26,28 @@ constexpr FieldKind kind_of(ColorMode mode) {
   return mode == ColorMode::kClasses ? kMaskKind : kImageKind;
 }
 
-// A native decoder gives up: the file is damaged or uses a rare feature. Pillow then has the last
-// word, so that an image is bad exactly when Pillow refuses it. A plain DataError is final.
+// A native decoder throws Undecodable when the file is damaged or uses a rare feature. Pillow then
+// has the last word, so that an image is bad exactly when Pillow refuses it. A plain DataError is
+// final.
 class Undecodable : public DataError {
  public:
   using DataError::DataError;
 };
 
-// What a decoder is asked for.
+// Wanted says which pixels a decoder is asked for.
 struct Wanted {
-  Rect region;                  // Of the image as it is decoded,
-  int reduction = 1;            // which is this many times smaller along each side, rounded up.
+  Rect region;                  // This is measured in the reduced image.
+  int reduction = 1;            // Each side is this many times smaller, rounded up.
   bool may_stay_coded = false;  // The GPU is to decode it, if it can.
 };
 
-// What one thread lends to its decoders.
+// DecoderTools holds the buffers and the cache that one thread lends to its decoders.
 struct DecoderTools {
   Scratch pixels;
   Scratch stream;
   Scratch coefficients;
   ContentCache* cache = nullptr;
-  bool used_cache = false;  // For the last image.
+  bool used_cache = false;  // The last image was decoded with a cached index.
 };
 
 // Decodes one image. Its constructor reads the header.
@@ -58,16 +60,17 @@ class ImageDecoder {
   // The type of its class numbers. If this returns, `decode` gives those for kClasses.
   virtual DType class_type() const { throw Undecodable("only Pillow reads it as a mask"); }
 
-  // Whether it is 16-bit grey, of which `decode` keeps the high byte, while Pillow clips it.
+  // Returns whether the image is 16-bit grey. `decode` keeps its high byte, while Pillow clips it.
   virtual bool is_16_bit_grey() const { return false; }
 
   // The EXIF orientation; anything but 2 to 8 means upright.
   virtual int orientation() const = 0;
 
-  // It can reduce an image by this, and by each lower power of two.
+  // The decoder can reduce an image by this factor, and by each lower power of two.
   virtual int max_reduction() const { return 1; }
 
-  // In place of `decode`, which may still follow if this gives nothing.
+  // Prepares the image for the GPU to decode. If this returns nothing, `decode` may still be
+  // called.
   virtual std::optional<jpeg::CodedImage> leave_coded(DecoderTools& /*tools*/) {
     return std::nullopt;
   }

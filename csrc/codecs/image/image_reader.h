@@ -21,18 +21,18 @@ struct ForeignImage {
 constexpr int64_t kMaxNativePixels = 178'956'970;
 
 struct ImageOptions {
-  ColorMode mode = ColorMode::kRgb;  // kOther: only the fall-back can make it.
+  ColorMode mode = ColorMode::kRgb;  // Only the fallback can make kOther.
   bool exif = false;
-  bool draft = false;  // It may be decoded at a reduced size.
+  bool draft = false;  // The image may be decoded at a reduced size.
   uint64_t max_bytes = kDefaultMaxBytes;
   // Decodes a whole image with these same options, or throws DataError.
   std::function<ForeignImage(Bytes)> fallback;
   std::shared_ptr<ContentCache> cache;
   int64_t max_pixels = kMaxNativePixels;  // A larger image is left to the fallback.
-  bool as_pillow = false;  // So is an image that we would convert otherwise than Pillow does.
+  bool as_pillow = false;  // The fallback also gets images that Pillow converts differently.
 };
 
-// From the upright image, and the most that it can be reduced by.
+// Chooses what to decode, given the upright image and the most that it can be reduced by.
 using ChooseRegion = std::function<Wanted(const ImageInfo&, int)>;
 
 // The pixels of a region; or, where that was allowed, a whole image that is yet to be decoded.

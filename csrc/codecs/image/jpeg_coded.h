@@ -12,22 +12,22 @@ struct DecoderTools;
 
 namespace turboloader::jpeg {
 
-// A JPEG that another processor can decode from any of its entry points. Its whole scan has been
-// found well-formed, now or when the index was built, so that decoding cannot fail.
+// A CodedImage is a JPEG that another processor can decode from any of its entry points. Its whole
+// scan has been found well-formed, now or when the index was built, so that decoding cannot fail.
 struct CodedImage {
   struct CodeTable {
-    std::array<uint8_t, 17> counts;  // Of the codes of each length.
+    std::array<uint8_t, 17> counts;  // These count the codes of each length.
     std::array<uint8_t, 256> symbols;
   };
 
   struct Component {
-    Size blocks;  // In an MCU.
+    Size blocks;  // This counts the blocks in an MCU.
     int dc_table;
     int ac_table;
     std::array<uint16_t, 64> quantization;
   };
 
-  // None for a file that is very small, progressive, CMYK or in any way irregular.
+  // Returns nothing for a file that is very small, progressive, CMYK or in any way irregular.
   static std::optional<CodedImage> read(Bytes bytes, DecoderTools& tools);
 
   Size size;
@@ -37,7 +37,7 @@ struct CodedImage {
   bool is_ycc;  // Otherwise it is grey, or RGB.
   std::vector<Component> components;
   std::vector<CodeTable> tables;
-  Bytes scan;  // Without its stuffing and markers. It lives in the tools.
+  Bytes scan;  // The stuffing and markers are removed. It lives in the tools.
   EntryIndex index;
 };
 

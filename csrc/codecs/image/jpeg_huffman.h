@@ -14,23 +14,23 @@
 
 namespace turboloader::jpeg {
 
-// A table as a file gives it, already checked to be a prefix code.
+// A HuffmanSpec is a table as a file gives it, already checked to be a prefix code.
 struct HuffmanSpec {
   const uint8_t* counts;   // counts[n] codes are n bits long, for n from 1 to 16.
-  const uint8_t* symbols;  // In the order of their codes.
+  const uint8_t* symbols;  // They are in the order of their codes.
 };
 
 class HuffmanTable {
  public:
   static constexpr int kIndexBits = 10;
-  static constexpr uint8_t kEndOfBlock = 64;  // As an advance: past the end from anywhere.
-  static constexpr uint8_t kUnknown = 255;    // As an advance: the index is too short to tell.
+  static constexpr uint8_t kEndOfBlock = 64;  // This advance goes past the end from anywhere.
+  static constexpr uint8_t kUnknown = 255;    // This advance means that the index is too short.
 
   // The next symbol; or a short *lead* symbol, and the one after it.
   struct Entry {
-    uint8_t bits;          // Of both, with their values.
-    uint8_t advance;       // Through the block's coefficients, by both.
-    uint8_t lead_advance;  // Without a lead, 1: a zero is stored there, to no effect.
+    uint8_t bits;          // This counts both symbols and their values.
+    uint8_t advance;       // Both advance so far through the coefficients.
+    uint8_t lead_advance;  // It is 1 without a lead, which stores a harmless zero.
     int8_t lead_value;
     uint16_t value_mask;  // The last symbol's value is in these of the bits,
     int16_t value_bias;   // plus this. The index holds the first of them, which gives the sign.
@@ -52,12 +52,13 @@ class HuffmanTable {
 
   HuffmanSpec spec_;
   bool is_ac_;
-  std::array<uint32_t, 18> ends_{};  // Of the codes of each length, as 16 bits from the top down.
+  // These are where the codes of each length end, as 16 bits from the top down.
+  std::array<uint32_t, 18> ends_{};
   std::array<int, 17> symbol_offsets_{};
   std::array<Entry, 1 << kIndexBits> entries_;
 };
 
-// It runs up to 16 bytes ahead of its position.
+// A BitReader reads up to 16 bytes ahead of its position.
 class BitReader {
  public:
   BitReader() = default;
@@ -68,7 +69,8 @@ class BitReader {
 
   size_t position(const uint8_t* data) const { return (next_ - data) * 8 - count_; }
 
-  // From the top down: 56 bits after a refill, and after any one symbol still enough for a look-up.
+  // Returns the next bits from the top down. There are 56 after a refill, and after any one symbol
+  // there are still enough for a lookup.
   uint64_t peek() const { return bits_; }
 
   // Loading more than is counted does no harm: it is loaded again.
@@ -102,7 +104,7 @@ struct BlockReader {
 
   BitReader reader;
   const HuffmanTable* ac = nullptr;
-  int16_t* coefficients = nullptr;  // All zero.
+  int16_t* coefficients = nullptr;  // They must all be zero at first.
   size_t n = 0;                     // The last that was read.
 
   bool is_damaged() const { return n == kDamaged; }
@@ -119,7 +121,7 @@ struct BlockReader {
     return n == 0;
   }
 
-  // False once the block has ended, or the stream is damaged.
+  // Returns false once the block has ended, or if the stream is damaged.
   [[gnu::always_inline]] bool step() {
     const HuffmanTable::Entry& entry = ac->look_up(reader.peek());
     reader.refill();

@@ -18,20 +18,22 @@ namespace turboloader::jpeg {
 using DcValues = std::array<uint16_t, 4>;  // The running one of each component. They wrap round.
 
 struct EntryPoint {
-  size_t position = 0;  // In bits, of the scan without its stuffing and markers.
+  size_t position = 0;  // This counts bits of the scan, without its stuffing and markers.
   DcValues dc{};
 };
 
-// Of a file, as the subject of its index.
+// Returns the fingerprint under which a file's index is cached.
 Fingerprint fingerprint(Bytes bytes);
 
 class EntryIndex {
  public:
-  // An empty one, as dense as `max_bytes` allows; or none, if that is not a point for each row.
+  // Returns an empty index, as dense as `max_bytes` allows, or nothing if that leaves a row without
+  // a point.
   static std::optional<EntryIndex> plan(Size mcus, size_t max_bytes);
-  // None unless it fits a scan of so many MCUs and bits. It is then safe, though perhaps not true.
+  // Returns nothing unless the index fits a scan of so many MCUs and bits. An index that fits is
+  // safe to use, though it may be wrong.
   static std::optional<EntryIndex> parse(std::string stored, Size mcus, size_t scan_bits);
-  // The one in `cache`, if there is a memo.
+  // Looks the index up in `cache`, which may be null.
   static std::optional<EntryIndex> find(ContentCache* cache, const Fingerprint& subject, Size mcus,
                                         size_t scan_bits);
 
@@ -43,7 +45,7 @@ class EntryIndex {
   // The position of the first point after it, or else `end`.
   size_t after(int column, int row, size_t end) const;
 
-  // In order. False if the point cannot be stored.
+  // Points must be added in order. Returns false if the point cannot be stored.
   bool add(const EntryPoint& point);
 
  private:

@@ -29,8 +29,8 @@ constexpr size_t kTables = 8;
 
 constexpr uint32_t kDamaged = 1U << 31;  // On a block's start: the block before it is.
 
-// For each index of `width` bits, as many symbols as have their codes within it; or 0. `shorter`
-// has the same for each lesser width w, from 2^w on.
+// For each index of `width` bits, this finds the stride over all the symbols whose codes lie within
+// it, or 0. `shorter` has the same for each lesser width w, from 2^w on.
 void find_strides(const HuffmanSpec& spec, bool is_ac, int width, const Stride* shorter,
                   Stride* out) {
   Stride* const end = out + (size_t{1} << width);
@@ -174,7 +174,7 @@ class Surveyor {
   template <size_t... kLane>
   [[gnu::noinline]] void take_turns(std::array<Lane, kLanes>& lanes,
                                     std::index_sequence<kLane...>) const {
-    std::array<Reader, kLanes> readers{lanes[kLane].reader...};  // In registers.
+    std::array<Reader, kLanes> readers{lanes[kLane].reader...};  // The copies stay in registers.
     const uint8_t* const data = data_.data;
     const State* const states = states_.data();
     while (((readers[kLane].position < begin_of(kLane + 1) &&

@@ -8,7 +8,7 @@
 namespace turboloader::jpeg {
 namespace {
 
-constexpr size_t kPadding = 320;  // For one block, and the reader's running ahead.
+constexpr size_t kPadding = 320;  // This covers one block and what the reader reads ahead.
 constexpr size_t kLanes = 2;      // More would spill out of the registers, and measure no better.
 
 int first_countdown(const ScanLayout& layout, int64_t mcu) {
@@ -53,7 +53,8 @@ template <size_t... kLane>
                                               const ScanLayout& layout,
                                               std::index_sequence<kLane...>) {
   constexpr size_t kCount = sizeof...(kLane);
-  std::array<BlockReader<Keep::kInOrder>, kCount> blocks{lanes[kLane].block...};  // In registers.
+  // The copies stay in registers.
+  std::array<BlockReader<Keep::kInOrder>, kCount> blocks{lanes[kLane].block...};
   size_t stopped = 0;
   while (((blocks[kLane].step() || begin_next(lanes[kLane], blocks[kLane], data, layout) ||
            (stopped = kLane, false)) &&

@@ -28,16 +28,16 @@ struct ScanLayout {
   };
 
   std::deque<HuffmanTable> tables;
-  std::vector<BlockTables> blocks;  // Of an MCU.
+  std::vector<BlockTables> blocks;  // There is one for each block of an MCU.
   Size mcus;
-  int restart_interval = 0;  // In MCUs. 0: there are no restarts.
+  int restart_interval = 0;  // This counts MCUs. It is 0 if there are no restarts.
 };
 
-// A scan's entropy-coded data, without its stuffing and markers.
+// ScanData is a scan's entropy-coded data, without its stuffing and markers.
 class ScanData {
  public:
-  // From the data that `rest` begins with. None unless that runs to the end-of-image marker past
-  // nothing but restart markers in their order.
+  // Reads the data that `rest` begins with. Returns nothing unless it runs to the end-of-image
+  // marker past nothing but restart markers in their order.
   static std::optional<ScanData> read(Bytes rest, Scratch& buffer);
 
   const uint8_t* data = nullptr;  // Followed by enough zeros for any block.
@@ -50,10 +50,10 @@ class McuSource {
  public:
   virtual ~McuSource() = default;
 
-  // Into blocks that are zero. Does nothing once failed.
+  // Reads into blocks that are zero. It does nothing after a failure.
   virtual void read(Block* const* blocks) = 0;
 
-  // What was read cannot be trusted.
+  // After a failure, what was read cannot be trusted.
   bool failed() const { return failed_; }
 
  protected:
@@ -85,7 +85,7 @@ class ScanWalker : public McuSource {
   DcValues dc_{};
   int column_ = 0;
   int row_ = 0;
-  int next_entry_ = 0;  // A column.
+  int next_entry_ = 0;  // This is a column of MCUs.
   int until_restart_;
   size_t restarts_ = 0;
 };
@@ -102,12 +102,12 @@ class IndexedScan : public McuSource {
 
   const ScanData& data_;
   const ScanLayout& layout_;
-  Rect window_;  // What is left of it.
+  Rect window_;  // This is the part that is still to be read.
   EntryIndex index_;
-  size_t lead_blocks_;  // From a row's entry point to the window.
-  size_t row_blocks_;   // From there to the window's right edge.
+  size_t lead_blocks_;  // These lie between a row's entry point and the window.
+  size_t row_blocks_;   // These run from there to the window's right edge.
   Unzigzag* unzigzag_ = active_kernels().unzigzag;
-  Block* rows_;  // Zero again once they have been given.
+  Block* rows_;  // They are zeroed again once they have been handed out.
   Block* next_ = nullptr;
   Block* row_end_ = nullptr;
   Block* rows_end_ = nullptr;

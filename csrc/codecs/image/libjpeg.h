@@ -16,8 +16,9 @@
 
 namespace turboloader::jpeg {
 
-// A decompressor over bytes in memory, with its header read. It is made anew for each image: a used
-// one would lend its tables to an image that lacks its own, and results would depend on the order.
+// A Decompressor reads bytes in memory, and its constructor reads the header. It is made anew for
+// each image: a used one would lend its tables to an image that lacks its own, and results would
+// depend on the order.
 class Decompressor {
  public:
   explicit Decompressor(Bytes bytes);
@@ -47,14 +48,16 @@ class Decompressor {
             static_cast<int>(handle_.info.image_height)};
   }
 
-  // In pixels, and how many there are.
+  // These give the size of an MCU in pixels, and the number of MCUs.
   Size mcu_size() const;
   Size mcus() const;
 
-  // Before starting: has libjpeg take the image for one of this size, which is at most its own.
+  // Makes libjpeg take the image for one of this size, which is at most its own. Call it before
+  // starting.
   void pretend_size(Size size);
 
-  // After starting, when libjpeg has checked the tables and supplied any that the file leaves out.
+  // Call this after starting, when libjpeg has checked the tables and supplied any that the file
+  // leaves out.
   ScanLayout scan_layout(Size mcus) const;
 
   // Puts `source` in the place of libjpeg's entropy decoder, before any row is read.

@@ -61,7 +61,8 @@ ImageView Orientation::apply(const ImageView& image, Scratch& buffer) const {
   ptrdiff_t down = mirror_y_ ? -image.stride : image.stride;
   if (transposed_) std::swap(across, down);
 
-  // In narrow bands, so that the rows which a transposition reads stay in the cache.
+  // The image is done in narrow bands, so that the rows which a transposition reads stay in the
+  // cache.
   constexpr int kBand = 64;
   for (int left = 0; left < turned.size.width; left += kBand) {
     const int right = std::min(left + kBand, turned.size.width);

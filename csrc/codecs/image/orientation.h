@@ -12,7 +12,8 @@ std::optional<int> exif_orientation(Bytes tiff);
 
 std::optional<int> xmp_orientation(Bytes xml);
 
-// How stored pixels are turned upright: mirrored as needed, and then perhaps transposed.
+// An Orientation turns stored pixels upright. It mirrors them as needed, and then may transpose
+// them.
 class Orientation {
  public:
   explicit Orientation(int exif);
@@ -23,7 +24,7 @@ class Orientation {
     return transposed_ ? Size{stored.height, stored.width} : stored;
   }
 
-  // Where a region of the upright image lies in the stored one.
+  // Returns where a region of the upright image lies in the stored one.
   Rect stored(Rect upright, Size stored_size) const;
 
   // The result is `image` itself, or lives in `buffer`.

@@ -100,7 +100,8 @@ bool FileGrid::read_overlap(const Overlap& overlap, ReadContext& context) const 
                                       " bytes, found " + std::to_string(extent->size));
                     }
                     const remote::Session::Holding holding(context.files.session());
-                    if (extent->file->is_remote()) {  // As a scout would, in case none has.
+                    // Ask for the bytes now, in case read-ahead has not.
+                    if (extent->file->is_remote()) {
                       want_values(*extent, overlap, context);
                       context.files.session().start(/*is_urgent=*/overlap.copy.depth() == 0);
                     }

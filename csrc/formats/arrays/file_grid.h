@@ -19,14 +19,15 @@ class FileGrid : public Grid {
     uint32_t skipped_codecs = 0;
   };
 
-  // Nothing for a chunk that was never written. A file that is opened for it alone goes in `own`.
+  // Returns nothing for a chunk that was never written. A file that is opened for this chunk alone
+  // goes in `own`.
   virtual std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
                                      ReadContext& context) const = 0;
-  // Of a chunk that is a file of its own.
+  // Returns the path of a chunk that is a file of its own.
   virtual std::optional<std::string> path_of_chunk(uint64_t /*number*/) const {
     return std::nullopt;
   }
-  // For messages.
+  // Names a chunk for error messages.
   virtual std::string describe(uint64_t number) const = 0;
 
  private:
@@ -40,7 +41,8 @@ class FileGrid : public Grid {
   Chain chain_;
 };
 
-// All chunks in one file, where a table says: HDF5, and with one chunk .npy and raw files.
+// A TableGrid has all its chunks in one file, at offsets that a table gives. It reads HDF5, and it
+// reads .npy and raw files as a single chunk.
 class TableGrid : public FileGrid {
  public:
   struct Entry {

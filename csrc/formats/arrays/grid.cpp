@@ -60,7 +60,7 @@ void Grid::each_overlap(const uint64_t* start, const uint64_t* extent, Reuse reu
                         const Use& use) const {
   const size_t rank = shape().size();
   const size_t item = size_of(layout_.dtype);
-  // The piece in hand: its first item in the array, and its extents.
+  // These hold the current overlap's first item in the array, and its extents.
   Coordinates corner;  // NOLINT: only `rank` items are used
   Coordinates sides;   // NOLINT
   std::copy_n(start, rank, corner.begin());

@@ -1,4 +1,4 @@
-// An array that is stored as a grid of equal chunks. A contiguous array is a grid of one.
+// A Grid is an array that is stored in equal chunks. A contiguous array is a grid of one chunk.
 #pragma once
 
 #include <functional>
@@ -16,16 +16,17 @@ struct GridLayout {
   bool big_endian = false;
   Shape shape;
   Shape chunk_shape;
-  // Where the items are in a decoded chunk. This covers transposed chunks, and members of records.
+  // These say where the items are in a decoded chunk. They cover transposed chunks, and members of
+  // records.
   uint64_t first_item = 0;
   Shape strides;
   uint64_t chunk_bytes = 0;
-  std::string fill;  // One stored item, for the chunks that were never written.
+  std::string fill;  // This stored item fills the chunks that were never written.
   std::optional<Unpacking> unpacking;
   uint64_t id = 0;  // Grids with the same id have the same decoded chunks.
 };
 
-// Whether other reads are going to want the same chunks.
+// Reuse says whether other reads are going to want the same chunks.
 enum class Reuse : uint8_t { kNo, kYes };
 
 class Grid {
@@ -50,23 +51,23 @@ class Grid {
  protected:
   // The share of one chunk in a read.
   struct Overlap {
-    uint64_t number;  // In C order.
-    uint64_t offset;  // In the decoded chunk.
+    uint64_t number;  // Chunks are numbered in C order.
+    uint64_t offset;  // This is an offset in the decoded chunk.
     StridedCopy& copy;
     uint8_t* out;
     Reuse reuse;
     const uint64_t* sides;
   };
 
-  // False if the chunk was never written.
+  // Returns false if the chunk was never written.
   virtual bool read_overlap(const Overlap& overlap, ReadContext& context) const;
-  // Likewise. `allocate` gives memory for the whole chunk.
+  // Returns false if the chunk was never written. `allocate` gives memory for the whole chunk.
   virtual bool decode(uint64_t number, const std::function<uint8_t*()>& allocate,
                       ReadContext& context) const = 0;
 
   virtual void read_overlap_ahead(const Overlap& /*overlap*/, ReadContext& /*context*/) const {}
 
-  // Null unless it can be had at no cost.
+  // Returns the decoded chunk if it can be had at no cost, and otherwise null.
   virtual const uint8_t* at_hand(uint64_t number, const ReadContext& context) const;
 
   const GridLayout& layout() const { return layout_; }
@@ -81,7 +82,7 @@ class Grid {
   bool read_through_cache(const Overlap& overlap, ReadContext& context) const;
 
   GridLayout layout_;
-  Shape counts_;  // Of chunks, along each axis.
+  Shape counts_;  // These count the chunks along each axis.
   uint64_t count_;
 };
 
@@ -100,7 +101,7 @@ class MemoryGrid : public Grid {
   std::shared_ptr<void> owner_;
 };
 
-// The fall-back: the format's own library decodes the chunks.
+// In a FallbackGrid, the format's own library decodes the chunks.
 class FallbackGrid : public Grid {
  public:
   using Decode = std::function<void(const Shape& position, MutableBytes out)>;

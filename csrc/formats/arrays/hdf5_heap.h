@@ -5,7 +5,7 @@
 namespace turboloader {
 
 struct HeapLayout {
-  uint64_t base = 0;         // Where the file's addresses start: after any user block.
+  uint64_t base = 0;         // The file's addresses start here, after any user block.
   size_t address_bytes = 8;  // These two are in the superblock.
   size_t length_bytes = 8;
   DType dtype = DType::kBytes;
@@ -13,8 +13,9 @@ struct HeapLayout {
   bool is_text = false;
 };
 
-// HDF5's values of variable length. The data set holds only references: a count of items, the
-// address of a collection in the file's global heap, and the number of an object in that.
+// A HeapReader reads HDF5's values of variable length. The dataset holds only references: a count
+// of items, the address of a collection in the file's global heap, and the number of an object in
+// that.
 class HeapReader : public ColumnReader {
  public:
   HeapReader(ColumnReaderPtr references, FileRef file, HeapLayout layout);

@@ -5,13 +5,13 @@
 
 namespace turboloader {
 
-// How an array is cut into samples: into windows over its leading axes, numbered in C order. With
-// no axes, the whole array is the one sample.
+// A WindowGrid splits an array into samples, which are windows over its leading axes, numbered in C
+// order. With no axes, the whole array is the one sample.
 struct WindowGrid {
   Shape window;
   Shape stride;
-  Shape counts;              // Of windows.
-  uint64_t first_row = 0;    // Where they begin on the first axis.
+  Shape counts;              // These count the windows along each axis.
+  uint64_t first_row = 0;    // The windows begin here on the first axis.
   bool single_rows = false;  // The window's first extent is 1, and the samples lack that axis.
   Reuse reuse = Reuse::kYes;
 };

@@ -24,15 +24,15 @@ struct ZarrKeys {
   void refuse_broken_link(const Shape& file) const;
 };
 
-// A file for each chunk, or for each shard.
+// A ZarrGrid has a file for each chunk, or for each shard.
 class ZarrGrid : public FileGrid {
  public:
   ZarrGrid(GridLayout layout, Chain chain, ZarrKeys keys, std::optional<Sharding> sharding);
 
  private:
   struct Location {
-    Shape file;      // Its position.
-    uint64_t entry;  // In the shard's index.
+    Shape file;      // This is the file's position in the grid.
+    uint64_t entry;  // This is the entry in the shard's index.
   };
 
   Location locate(uint64_t number) const;

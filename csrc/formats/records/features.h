@@ -1,4 +1,4 @@
-// One feature of each Example in a TFRecord file.
+// These readers give one feature of each Example in a TFRecord file.
 #pragma once
 
 #include "formats/records/tfrecord.h"
@@ -6,7 +6,7 @@
 namespace turboloader {
 
 enum class FeatureForm : uint8_t {
-  kSingle,   // One number, or one string of bytes.
+  kSingle,   // The value is one number, or one string of bytes.
   kArray,    // Numbers: (count,), or (steps, count) for a sequence.
   kMessage,  // The checked message itself, for what only Python's lists can hold.
 };
@@ -16,7 +16,7 @@ struct FeatureRequest {
   bool is_sequence = false;
   FeatureKind kind = FeatureKind::kNone;
   FeatureForm form = FeatureForm::kArray;
-  bool may_be_absent = false;  // It is then empty.
+  bool may_be_absent = false;  // An absent feature is then empty.
 };
 
 class FeatureReader : public Payloads {

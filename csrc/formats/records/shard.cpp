@@ -90,7 +90,8 @@ void Shard::decode_span(size_t point, Chunk& span, ReadContext& context) const {
   const File& file = context.files.get(file_);
   input.attach(file_, file.size(), file.is_remote() ? kRemoteStepBytes : kCompressedReadAhead);
   const remote::Session::Holding holding(context.files.session());
-  if (file.is_remote()) read_ahead(first_record_from(point), context);  // In case no scout has.
+  // Read-ahead may not have asked for these bytes yet.
+  if (file.is_remote()) read_ahead(first_record_from(point), context);
   Inflater inflater(input, compression_, from.bit, history(point));
   uint8_t* out = span.allocate(size);
   for (size_t made = 0; made < size; made += inflater.read(out + made, size - made)) {

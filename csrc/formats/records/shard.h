@@ -1,4 +1,4 @@
-// A file of records, perhaps compressed as a whole, and our index of it.
+// A shard is a file of records, perhaps compressed as a whole, together with our index of it.
 #pragma once
 
 #include <atomic>
@@ -13,8 +13,8 @@
 namespace turboloader {
 
 struct RecordFormat {
-  const char* name;  // With the version of its index, which any change to `scan` must raise.
-  bool (*recognises)(Bytes front);  // By the first 512 bytes, or all there are.
+  const char* name;  // It includes the index's version, which any change to `scan` must raise.
+  bool (*recognises)(Bytes front);  // It is given the first 512 bytes, or all there are.
   // Adds each record's offset to `starts`, and then the last one's end. `summary` takes whatever
   // else the format must know at open. It fetches in ascending order. Throws DataError.
   void (*scan)(ByteSource& source, std::vector<uint64_t>& starts, Writer& summary);
@@ -41,16 +41,17 @@ class Shard {
         Progress& progress);
 
   uint64_t size() const { return starts_.size() - 1; }
-  // In the decompressed bytes. That of record size() is the end.
+  // Returns the record's offset in the decompressed bytes. The offset of record size() is the end.
   uint64_t offset(uint64_t record) const { return starts_.at(record); }
   FileVersion version() const { return file_.version.value_or(FileVersion{}); }
-  // A hash of the file's fingerprint and of where its records are. A touch leaves it as it is.
+  // Returns a hash of the file's fingerprint and of where its records are. A touch leaves it as it
+  // is.
   uint64_t digest() const;
   Compression compression() const { return compression_; }
 
   // The first record of each span: the stretches of a compressed file that are decoded as one.
   std::vector<uint64_t> span_starts() const;
-  // How many of the first records the summary is of.
+  // Returns how many of the first records the summary covers.
   uint64_t summarised() const { return summarised_; }
   std::string take_summary() { return std::move(summary_); }
 
@@ -59,7 +60,8 @@ class Shard {
   // Points `reading.record_bytes` at a record.
   void open(uint64_t record, ReadContext& context) const;
 
-  // Where a span starts. The history that it takes to start there is in the index's appendix.
+  // An AccessPoint is where a span starts. The history that it takes to start there is in the
+  // index's appendix.
   struct AccessPoint {
     uint64_t offset;
     uint64_t bit;
@@ -88,8 +90,8 @@ class Shard {
   std::vector<AccessPoint> points_;
   std::string summary_;
   uint64_t summarised_ = 0;
-  // Only if the cache cannot take them. Atomic use of the pointer takes a lock that a fork could
-  // copy, so the flag comes first.
+  // The histories are held in memory only if the cache cannot take them. Atomic use of the pointer
+  // takes a lock that a fork could copy, so the flag comes first.
   mutable std::atomic<bool> holds_histories_{false};
   mutable std::shared_ptr<const std::string> histories_;
 };
@@ -136,7 +138,7 @@ class Records {
   Partition partition_;
 };
 
-// One part of each record.
+// A RecordReader reads one part of each record.
 class RecordReader : public ColumnReader {
  public:
   explicit RecordReader(std::shared_ptr<const Records> records) : records_(std::move(records)) {}

@@ -79,7 +79,7 @@ class WatchedFile : public ByteSource {
   uint64_t wanted_ = 0;
 };
 
-// Decompresses from front to back, and notes access points on the way.
+// This source decompresses from front to back, and records access points on the way.
 class InflatingSource : public ByteSource {
  public:
   InflatingSource(ByteSource& input, Compression compression) : inflater_(input, compression) {}
@@ -205,7 +205,7 @@ Index Shard::build(Progress& progress) const {
   const Compression compression = find_compression(file.fetch(0, kFrontBytes), {&format_});
   const bool is_plain = compression == Compression::kNone;
   const uint64_t size = version().size;
-  // With the offsets known, the summary is of the first records alone.
+  // If the offsets are known, the summary covers only the first records.
   std::vector<uint64_t> known;
   if (is_plain && format_.may_have_sidecar && remote::is_remote(file_.path)) {
     known = starts_beside(file_.path, size, file.files());

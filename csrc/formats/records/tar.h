@@ -13,9 +13,9 @@ struct TarMember {
   uint64_t first_header = 0;
   uint64_t offset = 0;
   uint64_t size = 0;
-  bool is_plain = true;      // And not a link or a sparse file, whose content is elsewhere.
-  std::string link;          // The name that it links to, if it is a link.
-  bool is_symbolic = false;  // That name is then relative to its own folder.
+  bool is_plain = true;  // This is false for a link or a sparse file, whose content is elsewhere.
+  std::string link;      // The name that it links to, if it is a link.
+  bool is_symbolic = false;  // A symbolic link's target is relative to its own folder.
 };
 
 bool is_tar(Bytes front);
@@ -25,16 +25,17 @@ class TarReader {
  public:
   TarReader(ByteSource& source, uint64_t offset) : source_(source), offset_(offset) {}
 
-  // Nothing at the end of the source. Throws DataError.
+  // Returns nothing at the end of the source. Throws DataError.
   std::optional<TarMember> next();
 
   uint64_t offset() const { return offset_; }
   bool saw_end_marker() const { return zeros_ > 0; }
-  // Where zeros stand that do not end an archive, so that members are lost. Ask it at the end.
+  // Returns the offset of zeros that do not end an archive, and so mean that members are lost. Call
+  // it at the end.
   std::optional<uint64_t> hole() const;
 
  private:
-  // A run of zeros, taken as the end of an archive.
+  // An End is a run of zeros that is taken as the end of an archive.
   struct End {
     uint64_t offset;
     uint64_t zero_blocks;
@@ -48,7 +49,7 @@ class TarReader {
   ByteSource& source_;
   uint64_t offset_;
   uint64_t archive_start_ = 0;
-  uint64_t zeros_ = 0;  // Just before `offset_`.
+  uint64_t zeros_ = 0;  // So many zero bytes come just before `offset_`.
   std::vector<End> unusual_ends_;
 };
 

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kHeaderBytes = 12;
 constexpr size_t kChecksumBytes = 4;
 
-// Of bytes that end in their checksum.
+// Checks bytes that end in their checksum.
 bool checksum_matches(Bytes bytes) {
   const size_t size = bytes.size() - kChecksumBytes;
   const uint32_t crc = crc32c(bytes.substr(0, size));
@@ -60,7 +60,8 @@ class FeatureCensus {
   }
 
  private:
-  using Total = std::pair<FeatureSummary, uint64_t>;  // And the last record that it counts.
+  // The number is the last record that was counted.
+  using Total = std::pair<FeatureSummary, uint64_t>;
 
   static FeatureSummary summarise(const NamedFeature& named) {
     FeatureSummary summary;

@@ -8,7 +8,8 @@ namespace turboloader {
 extern const RecordFormat kTfRecord;     // Its summary has the features.
 extern const RecordFormat kRawTfRecord;  // Payloads are not looked at.
 
-// What the records that have a feature hold in it. For a sequence, the counts are of each step.
+// A FeatureSummary describes what the records that have a feature hold in it. For a sequence, the
+// counts are of each step.
 struct FeatureSummary {
   uint64_t records = 0;
   uint64_t kinds = 0;  // Bit k stands for values of FeatureKind k, and bit 4 + k for an empty list.

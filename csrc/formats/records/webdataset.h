@@ -20,7 +20,8 @@ std::string suffix_of(Bytes name);
 inline constexpr std::array<Bytes, 7> kIntegerEndings{"cls",   "cls2", "class", "count",
                                                       "index", "inx",  "id"};
 
-// A member that is a link, and the member that holds its content. Offsets are those of TarMember.
+// A MemberLink joins a member that is a link to the member that holds its content. Offsets are
+// those of TarMember.
 struct MemberLink {
   uint64_t record;
   uint64_t offset;
@@ -28,7 +29,8 @@ struct MemberLink {
   uint64_t target_offset;
 };
 
-// Which members the records have. Most have the same, so each list of suffixes is held once.
+// A MemberSummary says which members the records have. Most have the same, so each list of suffixes
+// is held once.
 struct MemberSummary {
   static constexpr uint32_t kNoSample = UINT32_MAX;
 
@@ -38,17 +40,17 @@ struct MemberSummary {
 
   std::optional<uint64_t> hole;  // See TarReader.
   std::vector<uint32_t> list_of_record;
-  std::vector<uint32_t> sample_of_record;  // Empty if each record is one sample.
-  std::vector<MemberLink> links;           // In the order of the archive.
+  std::vector<uint32_t> sample_of_record;  // It is empty if each record is one sample.
+  std::vector<MemberLink> links;           // They are in the order of the archive.
   std::vector<std::string> lists;          // Each suffix is ended by a slash.
-  // For each suffix with an integer's ending, how many of its members hold no integer.
+  // For each suffix with an integer's ending, this counts the members that hold no integer.
   std::map<std::string, uint64_t> non_integers;
 };
 
 enum class MemberForm : uint8_t { kBytes, kText, kJson, kInteger, kNpy };
 
 struct MemberRequest {
-  std::string suffix;  // In lower case.
+  std::string suffix;  // It is in lower case.
   MemberForm form = MemberForm::kBytes;
   bool gzipped = false;
 };

@@ -13,7 +13,7 @@ constexpr uint64_t kMaxIntegerBytes = 256;
 
 struct Entry : TarMember {
   uint64_t end = 0;
-  const Entry* target = nullptr;  // Of a link. It is null if the archive lacks that.
+  const Entry* target = nullptr;  // This is a link's target, or null if the archive lacks it.
   bool is_target = false;
   uint64_t record = 0;
 };

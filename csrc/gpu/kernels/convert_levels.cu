@@ -44,7 +44,7 @@ void stream(const Work<ConvertLevels>& work, const T* in, int count, Store store
 template <class T>
 void look_up_levels(const Work<ConvertLevels>& work, const ConvertLevels& op,
                     const Tables& tables) {
-  const int fours = op.in.pixels() / 4;  // In a plane.
+  const int fours = op.in.pixels() / 4;  // This counts within one plane.
   auto* out = reinterpret_cast<Four<T>*>(work.out);
   const auto look_up = [&](uint32_t word, int table, int step) {
     Four<T> four;

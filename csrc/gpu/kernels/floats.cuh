@@ -5,7 +5,7 @@
 
 namespace turboloader::gpu {
 
-// Of a value in a float type, rounded as the CPU rounds it.
+// Returns the bits of a value in a float type, rounded as the CPU rounds it.
 inline uint32_t bits_in(Type type, float value) {
   return type == Type::kFloat32   ? bits_of(value)
          : type == Type::kFloat16 ? to_float16(value)

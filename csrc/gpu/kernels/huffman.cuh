@@ -1,4 +1,4 @@
-// Huffman decoding of sequential JPEG, a stream to a thread.
+// This is the Huffman decoder for sequential JPEG. Each thread reads its own stream.
 //
 // The CPU has found the scan well-formed before it gets here. But an index can be forged, so no
 // data can make this read or write out of bounds, or take more than 64 symbols for a block.
@@ -13,7 +13,7 @@ class HuffmanTable {
  public:
   static constexpr int kIndexBits = 10;
 
-  // For a whole block of threads.
+  // All the threads of a block call this together.
   static void build(const HuffmanCodes* codes, int count, HuffmanTable* tables) {
     in_block(count * 256,
              [&](int i) { tables[i / 256].symbols_[i % 256] = codes[i / 256].symbols[i % 256]; });
@@ -29,7 +29,8 @@ class HuffmanTable {
     __syncthreads();
   }
 
-  // The next code's length times 256, plus its symbol. `bits` holds the stream from the top down.
+  // Returns the next code's length times 256, plus its symbol. `bits` holds the stream from the top
+  // down.
   uint32_t look_up(uint32_t bits) const {
     const uint32_t entry = entries_[bits >> (32 - kIndexBits)];
     return entry != 0 ? entry : search<kIndexBits + 1, 16>(bits >> 16);
@@ -52,7 +53,8 @@ class HuffmanTable {
   }
 
   uint16_t entries_[1 << kIndexBits];  // 0 for a longer code.
-  uint32_t ends_[17];                  // Of the codes of each length, as 16 bits from the top down.
+  // These are where the codes of each length end, as 16 bits from the top down.
+  uint32_t ends_[17];
   int offsets_[17];
   uint8_t symbols_[256];
 };
@@ -98,7 +100,7 @@ class BitReader {
 };
 
 struct Symbol {
-  int zeros;  // Before the value.
+  int zeros;  // So many zeros come before the value.
   int value;  // 0: there is none.
 };
 

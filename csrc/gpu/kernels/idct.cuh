@@ -11,7 +11,7 @@ namespace turboloader::gpu {
 constexpr int kCosineBits = 13;
 constexpr int kSpareBits = 2;  // Kept between the two passes.
 
-// In 32-bit arithmetic that may wrap round.
+// A Line is computed in 32-bit arithmetic that may wrap round.
 struct Line {
   uint32_t values[8];
 

@@ -1,6 +1,6 @@
 // Decodes a window of a JPEG to the very samples that libjpeg-turbo gives.
 //
-// A thread takes the piece of the scan between two entry points. It reads a block's coefficients
+// A thread takes the segment of the scan between two entry points. It reads a block's coefficients
 // into shared memory and transforms them at once, so they never travel to the GPU's main memory.
 #include "gpu/kernels/huffman.cuh"
 #include "gpu/kernels/idct.cuh"

@@ -1,4 +1,4 @@
-// What every kernel begins with; see "the way through the GPU" in operations.h.
+// Every kernel begins with this code; see "the way through the GPU" in operations.h.
 //
 // A kernel may not count on the number of threads in its block, beyond the most that it declares.
 // That lets the tests run it on a CPU, in blocks of one thread.
@@ -16,7 +16,8 @@ constexpr int kThreads = 0;
   inline constexpr int kThreads<Op> = threads;
 TURBOLOADER_GPU_KERNELS(TURBOLOADER_THREADS)
 
-// On one multiprocessor, which limits the kernel's registers. 0 leaves it to the compiler.
+// This many blocks should fit on one multiprocessor, which limits the kernel's registers. 0 leaves
+// it to the compiler.
 template <class Op>
 constexpr int kBlocksAtOnce = 0;
 
@@ -43,7 +44,7 @@ void in_block(int count, Use use) {
   for (int i = threadIdx.x; i < count; i += blockDim.x) use(i);
 }
 
-// A block's share in a task.
+// Work is one block's share of a task.
 template <class Op>
 struct Work {
   Op* op;
@@ -68,7 +69,7 @@ struct Work {
   }
 
   struct Range {
-    int begin;  // For this thread.
+    int begin;  // This is the thread's own first item.
     int end;
   };
 
@@ -131,7 +132,7 @@ void with_pixel_type(Type type, Use use) {
 
 inline int clamp(int value, int least, int most) { return min(max(value, least), most); }
 
-// Into the range of T, and then towards zero.
+// Clamps to the range of T, and then rounds towards zero.
 template <class T>
 T truncated(float value) {
   if constexpr (sizeof(T) == sizeof(float)) {
