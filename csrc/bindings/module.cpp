@@ -21,7 +21,6 @@ void bind_errors(py::module_& module) {
   bind_bad_sample(module);
   module.def("take_errno", [] { return std::exchange(errno, 0); });
   module.def("is_transient_error", is_transient_error, "code"_a);
-  module.def("try_allocation", [](size_t size) { platform::allocate(size); }, "size"_a);
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
       std::rethrow_exception(std::move(thrown));
