@@ -177,7 +177,7 @@ def test_windows_are_slices(tmp_path_factory, data):
         with pytest.raises(ValueError, match="no window"):
             Windows(source, shape, stride, across)
         return
-    windows = Windows(source, shape, stride, across)
+    windows = Windows(source, shape, stride, across, short="drop")
     assert_equal(read_all(windows), np.stack(expected))
     shuffled = read_all(windows, shuffle="chunks")
     assert sorted(x.tobytes() for x in shuffled) == sorted(x.tobytes() for x in expected)

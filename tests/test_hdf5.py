@@ -35,6 +35,15 @@ COMPRESSORS = [
 falls_back = pytest.mark.filterwarnings("ignore:some samples have no native decoder")
 
 
+def has_compressed_chunk_of_full_size(dataset):
+    """At an edge, such a chunk cannot be told from one that HDF5 was asked not to filter."""
+    if dataset.id.get_create_plist().get_nfilters() <= dataset.shuffle:
+        return False
+    chunks, full_size = [], np.prod(dataset.chunks) * dataset.dtype.itemsize
+    dataset.id.chunk_iter(chunks.append)
+    return any(chunk.size == full_size and not chunk.filter_mask for chunk in chunks)
+
+
 @settings(max_examples=250)
 @given(st.data())
 def test_any_layout_reads_natively_as_h5py_does(tmp_path_factory, data):
@@ -62,9 +71,13 @@ def test_any_layout_reads_natively_as_h5py_does(tmp_path_factory, data):
         where = written if data.draw(st.booleans()) else ...
         dataset[where] = array[where]
         expected = dataset[...]
+        looks_unfiltered = has_compressed_chunk_of_full_size(dataset)
     workers = data.draw(st.sampled_from([0, 1, 3]))
-    if None in options.get("maxshape", ())[1:] and file_options["libver"] == "latest":
-        with pytest.MonkeyPatch.context() as patch:  # HDF5 may mislist such chunks.
+    may_be_mislisted = (
+        None in options.get("maxshape", ())[1:] and file_options["libver"] == "latest"
+    )
+    if may_be_mislisted or looks_unfiltered:
+        with pytest.MonkeyPatch.context() as patch:  # These may take the fallback.
             patch.setattr("turboloader._loader.loader_stats.warn", lambda message: None)
             assert_equal(read_all(path, num_workers=workers), expected)
     else:
