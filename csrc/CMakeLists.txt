@@ -97,6 +97,7 @@ add_library(turboloader_core STATIC
   fields/tail_field.cpp
   fields/views.cpp
   formats/adapters.cpp
+  formats/byte_ranges.cpp
   formats/chunk_cache.cpp
   formats/records/features.cpp
   formats/arrays/file_grid.cpp
@@ -136,6 +137,7 @@ if(SKBUILD)
   find_package(pybind11 3 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
     bindings/arrays.cpp
+    bindings/byte_ranges.cpp
     bindings/engine.cpp
     bindings/fields.cpp
     bindings/gpu.cpp

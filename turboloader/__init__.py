@@ -16,6 +16,8 @@ from turboloader._loader.loader import Loader
 from turboloader._sources.arrays.hdf5.source import HDF5
 from turboloader._sources.arrays.source import Arrays, Raw
 from turboloader._sources.arrays.zarr.source import Zarr
+from turboloader._sources.base import Source
+from turboloader._sources.byte_ranges import ByteRanges
 from turboloader._sources.combine.windows import Windows
 from turboloader._sources.images.source import ImageFiles, ImageFolder
 from turboloader._sources.opening import open
@@ -27,6 +29,7 @@ __all__ = [
     "HDF5",
     "Array",
     "Arrays",
+    "ByteRanges",
     "DataError",
     "Image",
     "ImageFiles",
@@ -35,6 +38,7 @@ __all__ = [
     "Loader",
     "Mask",
     "Raw",
+    "Source",
     "TFRecord",
     "WebDataset",
     "Windows",

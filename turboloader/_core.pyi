@@ -243,6 +243,11 @@ class FileRef:
     @overload
     def __init__(self, path: bytes, version: tuple[int, int], fingerprint: int) -> None: ...
 
+class ByteRangeReader(ColumnReader):
+    def __init__(
+        self, files: Sequence[FileRef], codecs: Sequence[str | None], table: NDArray[np.int64]
+    ) -> None: ...
+
 class Unpacking:
     def __init__(
         self, dtype: str, scale: float | None, offset: float | None, missing: Sequence[float]

@@ -13,7 +13,10 @@ using namespace py::literals;
 using RecordsPtr = std::shared_ptr<const Records>;
 
 const RecordFormat& format_named(const std::string& name) {
-  return name == "tar" ? kWebDataset : name == "raw" ? kRawTfRecord : kTfRecord;
+  if (name == "tar") return kWebDataset;
+  if (name == "tfrecord") return kTfRecord;
+  if (name == "raw") return kRawTfRecord;
+  throw std::invalid_argument("no record format is named " + name);
 }
 
 py::bytes cached_index(const std::string& folder, const std::string& kind, const std::string& path,

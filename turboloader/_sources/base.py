@@ -1,15 +1,14 @@
-"""What all sources share: a map-style data set in NumPy, and the hooks that `Loader` uses."""
+"""`Source`, the base class of every dataset that the core reads."""
 
-import abc
 import dataclasses
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from turboloader import _core
 from turboloader._fields import chunking
@@ -19,31 +18,17 @@ from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, FieldsArgument, as_array, name_of
 from turboloader._fields.image import Image
 from turboloader._fields.output import DecodeOptions
+from turboloader._io import filesystem
 from turboloader._io.mounts import Mounts
+from turboloader._io.paths import Path, Paths
 from turboloader._sources.arrays import fallback
+from turboloader._sources.byte_ranges import ByteRanges
+from turboloader._sources.hooks import Hooks
+from turboloader._sources.torchvision_attributes import INSTEAD_OF_SETTING
 from turboloader._util import checks, patches
-from turboloader._util.errors import DataError, printable
+from turboloader._util.errors import DataError, no_such_field, printable
 
 MAX_SAMPLE_BYTES = 2**30
-
-# These attributes govern a torchvision dataset. A source never reads them, so it says what to do.
-_PASS_TRANSFORM = "pass transform= to Loader, or set loader.transform"
-_CHOOSE_SAMPLES = "choose samples with source.subset(indices), or ImageFiles(paths, labels)"
-_PASS_LABELS = "pass the labels as in ImageFiles(paths, labels) or Arrays(y=labels)"
-_INSTEAD_OF_SETTING = {
-    "transform": _PASS_TRANSFORM,
-    "transforms": _PASS_TRANSFORM,
-    "target_transform": "pass transform={field: callable} or sample_transform= to Loader",
-    "samples": _CHOOSE_SAMPLES,
-    "imgs": _CHOOSE_SAMPLES,
-    "paths": _CHOOSE_SAMPLES,
-    "data": _CHOOSE_SAMPLES,
-    "indices": _CHOOSE_SAMPLES,
-    "targets": _PASS_LABELS,
-    "labels": _PASS_LABELS,
-    "loader": "say how to decode with fields=[Image(name, mode=...), ...]",
-    "fields": "pass fields= to Loader",
-}
 
 S = TypeVar("S", bound="Source")
 T = TypeVar("T")
@@ -57,28 +42,104 @@ class SampleLocation(NamedTuple):
         return f"{self.path}, {self.within}" if self.within else self.path
 
 
-class Source(abc.ABC):
-    """A subclass deals in stored samples. Subsets, and the forms of fields, are dealt with here."""
+class _SetByInit:
+    """Stands in for an attribute, to explain its absence if `Source.__init__` was not called."""
 
-    _format: str
-    _caches_values = True  # Whether those that are not images cost more to read than to copy.
-    _files_were_listed = False  # By us, from a folder or a glob, and so in no order of the user's.
-    _mounts: Mounts | None = None  # The first to be set, and so the first to be unpickled.
-    _selection: range | NDArray[np.int64] | None = None  # Of the stored samples.
+    def __get__(self, source: object, owner: type) -> Any:
+        if source is None:
+            return self
+        raise TypeError(f"{owner.__name__}.__init__ must call super().__init__(), as its last step")
 
-    def __init__(self, fields: FieldsArgument | None) -> None:
-        self._built: dict[object, Any] = {}  # The core's objects, which do not pickle.
-        opened = self._open(None if fields is None else Fields.parse(fields))
-        items = [
-            self._meaning(field) if isinstance(field, str) else field for field in opened.items
-        ]
-        self._fields = dataclasses.replace(opened, items=tuple(items))
-        for field in items:  # Refuses now what does not fit.
-            if not isinstance(field, str):
-                field._reader(self._column)
-        self._check_upright_alike()
-        if self._mounts is not None:
-            self._mounts.forget_listings()
+
+class Source:
+    """A dataset that `Loader` reads natively. Subclass it to add a format.
+
+    A subclass defines `count_samples`, `list_fields` and `open_field`, and may define
+    `locate_sample`. It calls `super().__init__` last, since that runs these hooks. The hooks always
+    speak of the whole dataset, even in a subset. Do not define `__len__` or `__getitem__`: they
+    come from this class, and a source with its own runs in Python.
+
+    Args:
+        fields: The fields that each sample has. None stands for those of `list_fields`.
+        files: Files that the hooks read through another library. An epoch raises `DataError` if one
+            has changed. Those in a `ByteRanges`, or given to `open_file`, need not be listed.
+        storage_options: The options that fsspec takes for URLs, such as credentials.
+        disk_cache_bytes: How many bytes of remote files may be kept on the local disk.
+
+    Example:
+        ```python
+        class Squares(turboloader.Source):
+            def count_samples(self):
+                return 100
+
+            def list_fields(self):
+                return ["x", "y"]
+
+            def open_field(self, name):
+                return np.arange(100) ** (2 if name == "y" else 1)
+
+        x, y = next(iter(turboloader.Loader(Squares(), batch_size=10)))
+        ```
+    """
+
+    __module__ = "turboloader"
+
+    _format = ""  # The name in the table of formats, which `open` sets.
+    _caches_values = True  # It is false if reading a value that is no image costs only a copy.
+    _files_were_listed = False  # They came from a folder or a glob, so the user chose no order.
+    _mounts: Mounts | None = None  # It is set first, so that it is unpickled first.
+    _selection: range | NDArray[np.int64] | None = None  # A subset holds these stored samples.
+    _hooks = cast(Hooks, _SetByInit())
+    _fields = cast(Fields, _SetByInit())
+    _built = cast(dict[object, Any], _SetByInit())  # The core's objects, which do not pickle.
+
+    def __init__(
+        self,
+        fields: FieldsArgument | None = None,
+        *,
+        files: Paths = (),
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache_bytes: int = 0,
+    ) -> None:
+        if self._uses_hooks():
+            self._mounts = Mounts(storage_options, disk_cache_bytes)
+            self._hooks = Hooks(self._mounts)
+            self._hooks.open(self, files)
+        self._set_fields(fields)
+
+    def count_samples(self) -> int:
+        """Returns how many samples the dataset has. A subclass must define this hook."""
+        raise self._missing("count_samples(self)")
+
+    def list_fields(self) -> FieldsArgument:
+        """Returns the dataset's fields, as `fields=` takes them. A subclass must define this hook.
+
+        With `[Image("image"), "label"]`, a sample is by default that pair, and the bare name
+        "image" stands for decoded images.
+        """
+        raise self._missing("list_fields(self)")
+
+    def open_field(self, name: str) -> ByteRanges | ArrayLike | Callable[[int], Any]:
+        """Says where the values of one field are. A subclass must define this hook.
+
+        Returns:
+            A `ByteRanges`, which the core reads by itself; an array or a list with a value for each
+            sample; or a function from a sample's index to its value. Several threads may call the
+            function at once. It raises `DataError` for a bad sample.
+        """
+        raise self._missing("open_field(self, name)")
+
+    def locate_sample(self, index: int) -> Path | tuple[Path, str] | None:
+        """Says where a sample is stored, for error messages. A subclass may define this hook.
+
+        Returns:
+            A path, or a pair such as `(path, "row 5")`. None leaves it to the fields' byte ranges.
+        """
+        return None
+
+    def open_file(self, path: Path) -> BinaryIO:
+        """Opens a local file or a URL for reading bytes, so that a hook can parse an index."""
+        return filesystem.open(self._hooks.snapshots([path])[0].path)
 
     def __len__(self) -> int:
         if (size := self._size()) > sys.maxsize:
@@ -97,11 +158,13 @@ class Source(abc.ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """Refuses an attribute that would be ignored. A subclass may read it in its own methods."""
-        is_ignored = name in _INSTEAD_OF_SETTING and not hasattr(type(self), name)
+        is_ignored = name in INSTEAD_OF_SETTING and not (
+            hasattr(type(self), name) or self._uses_hooks()
+        )
         if is_ignored and patches.replaced_method(self, "turboloader") in (None, "__len__"):
             raise AttributeError(
                 f"setting {name} would have no effect on {type(self).__name__}; "
-                f"{_INSTEAD_OF_SETTING[name]}"
+                f"{INSTEAD_OF_SETTING[name]}"
             )
         super().__setattr__(name, value)
 
@@ -126,19 +189,26 @@ class Source(abc.ABC):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_built": {}}
 
-    @abc.abstractmethod
+    # The built-in sources know more about their fields than the hooks can say, such as how they are
+    # chunked. So they override the methods from here to `_meaning`, which count stored samples.
+
     def _open(self, fields: Fields | None) -> Fields:
-        """Gets ready to give these fields, or those that it chooses. Refuses one that it lacks."""
+        """Gets ready to give these fields, or its default ones. It refuses one that it lacks."""
+        listed = self._hooks.fields
+        for name in fields.names if fields else ():
+            if name not in listed.names:
+                raise no_such_field(name, listed.names)
+        return fields or listed
 
-    @abc.abstractmethod
-    def _count(self) -> int: ...
+    def _count(self) -> int:
+        return self._hooks.count
 
-    @abc.abstractmethod
-    def _locate(self, index: int, field: str | None = None) -> SampleLocation: ...
+    def _locate(self, index: int, field: str | None = None) -> SampleLocation:
+        return SampleLocation(*self._hooks.locate(self, index, field))
 
-    @abc.abstractmethod
     def _stored_column(self, field: Array) -> Column:
-        """`dtype` and `shape` are left to the caller."""
+        """Returns a field's column. The caller applies the field's `dtype` and `shape`."""
+        return self._hooks.column(self, field.name)
 
     def _whole_column(self, field: Array) -> Column:
         return self._stored_column(field).converted(field.name, field.dtype, field.shape)
@@ -149,8 +219,10 @@ class Source(abc.ABC):
     def _is_remote(self) -> bool:
         return self._mounts is not None and bool(self._mounts.stores)
 
-    def _check_unchanged(self) -> None:  # noqa: B027
-        """Before a pass, for changes that reading would not notice."""
+    def _check_unchanged(self) -> None:
+        """Looks, before an epoch, for changes to the files that reading would not notice."""
+        if self._uses_hooks():
+            self._hooks.check_unchanged()
 
     def _update(self) -> object:
         """Takes in what the user has changed, and returns a value that differs after a change."""
@@ -161,7 +233,30 @@ class Source(abc.ABC):
         return False
 
     def _meaning(self, name: str) -> Field:
+        """Returns the field that a bare name stands for."""
+        if self._uses_hooks():
+            return next(field for field in self._hooks.fields.items if name_of(field) == name)
         return Image(name) if self._holds_images(name) else name
+
+    def _uses_hooks(self) -> bool:
+        return type(self)._open is Source._open
+
+    def _missing(self, hook: str) -> TypeError:
+        return TypeError(f"{type(self).__name__} does not define the hook {hook}")
+
+    def _set_fields(self, fields: FieldsArgument | None) -> None:
+        self._built = {}
+        opened = self._open(None if fields is None else Fields.parse(fields))
+        items = [
+            self._meaning(field) if isinstance(field, str) else field for field in opened.items
+        ]
+        self._fields = dataclasses.replace(opened, items=tuple(items))
+        for field in items:  # Refuses now what does not fit.
+            if not isinstance(field, str):
+                field._reader(self._column)
+        self._check_upright_alike()
+        if self._mounts is not None:
+            self._mounts.forget_listings()
 
     def _size(self) -> int:
         return self._count() if self._selection is None else len(self._selection)
@@ -191,7 +286,7 @@ class Source(abc.ABC):
 
     def _with_fields(self: S, fields: FieldsArgument) -> S:
         twin = self._twin()
-        Source.__init__(twin, fields)
+        twin._set_fields(fields)
         if self._selection is not None and twin._count() != self._count():
             raise ValueError("these fields have another number of samples than the subset was of")
         return twin

@@ -1,51 +1,64 @@
-"""Tells a file's format from its content, and finds the shards in a folder."""
+"""The table of file formats, which serves `open`, its errors and the command line.
+
+To add a format, write its source, give it a row in `FORMATS` and export the source.
+"""
 
 import contextlib
-import errno
-import json
+import dataclasses
 import os
 import re
 import zipfile
 from collections.abc import Callable
-from typing import Any, Literal, TypeAlias
 
 from turboloader import _core
 from turboloader._fields import pillow
 from turboloader._io import filesystem
-from turboloader._io.paths import is_hidden_file, locations
-from turboloader._sources import splits
-from turboloader._util.urls import plain
 
-Format: TypeAlias = Literal["images", "arrays", "HDF5", "Zarr", "TFRecord", "WebDataset"]
-
-_NPY_SIGNATURE = b"\x93NUMPY"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_RECORDS: dict[str | None, Format] = {"tfrecord": "TFRecord", "tar": "WebDataset"}
-# For files whose first bytes are damaged, so that their own source can say how.
-_BY_SUFFIX: dict[str, Format] = {
-    ".tfrecord": "TFRecord",
-    ".tfrecords": "TFRecord",
-    ".tfrec": "TFRecord",
-    ".tar": "WebDataset",
-    ".tgz": "WebDataset",
-    ".h5": "HDF5",
-    ".hdf5": "HDF5",
-    ".zarr": "Zarr",
-}
 
 
-def is_zarr_store(path: str) -> bool:
-    if filesystem.isdir(path):
-        return filesystem.is_zarr_folder(path)
-    with (
-        contextlib.suppress(zipfile.BadZipFile),
-        filesystem.open(path) as file,
-        zipfile.ZipFile(file) as archive,
-    ):
-        return any(
-            name.rpartition("/")[2] in filesystem.ZARR_METADATA for name in archive.namelist()
-        )
-    return False
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """One row of the table of formats.
+
+    Attributes:
+        name: What messages and the command line call the format.
+        signature: A regular expression for a file's first 512 bytes, or a function that takes a
+            path and says whether the file is in this format.
+        suffixes: The usual suffixes, with spaces between. They decide only if no signature matches,
+            so that a damaged file reaches the source that can say what is wrong with it.
+        source: What `open` calls with a list of paths, as "module:name" below this package. It is
+            text because the sources import this table. It is None if we do not read the format.
+        peer: The package that `turboloader bench` reads the format with, for comparison. It needs
+            a dataset in _cli/bench/by_hand.py.
+        advice: What the user can do with a file that we do not read.
+    """
+
+    name: str
+    signature: bytes | Callable[[str], bool] | None
+    suffixes: str = ""
+    source: str | None = None
+    peer: str | None = None
+    advice: str = "load it in a torch Dataset, or in a subclass of turboloader.Source"
+
+    def matches_content(self, path: str, front: bytes) -> bool:
+        if isinstance(self.signature, bytes):
+            return re.match(self.signature, front, re.DOTALL) is not None
+        return self.signature is not None and self.signature(path)
+
+    def matches_suffix(self, path: str) -> bool:
+        return os.path.splitext(path.lower().removesuffix(".gz"))[1] in self.suffixes.split()
+
+
+def _holds_records(record_format: str) -> Callable[[str], bool]:
+    """Returns a test by the core, which also looks inside a compressed file."""
+
+    def test(path: str) -> bool:
+        with contextlib.suppress(_core.BadSample):
+            return _core.record_format(os.fsencode(path)) == record_format
+        return False
+
+    return test
 
 
 def _is_hdf5_file(path: str) -> bool:
@@ -56,86 +69,77 @@ def _is_hdf5_file(path: str) -> bool:
         return any(file.seek(at) >= 0 and file.read(8) == _HDF5_SIGNATURE for at in offsets)
 
 
-def _is_named_as_image(path: str) -> bool:
+def _is_zipped_zarr(path: str) -> bool:
+    with contextlib.suppress(zipfile.BadZipFile), filesystem.open(path) as file:
+        if file.read(2) == b"PK":
+            with zipfile.ZipFile(file) as archive:
+                names = (name.rpartition("/")[2] for name in archive.namelist())
+                return any(name in filesystem.ZARR_METADATA for name in names)
+    return False
+
+
+def is_named_as_image(path: str) -> bool:
     return pillow.is_image_suffix(os.path.splitext(path)[1].lower())
 
 
-def by_suffix(path: str) -> Format | None:
-    return _BY_SUFFIX.get(os.path.splitext(path.removesuffix(".gz"))[1].lower())
+def _is_image(path: str) -> bool:
+    return is_named_as_image(path) or pillow.is_image(path)
 
 
-def by_content(path: str) -> Format | None:
-    if filesystem.isdir(path):
-        return "Zarr" if is_zarr_store(path) else None
-    if not (filesystem.isfile(path) and (filesystem.is_remote(path) or os.access(path, os.R_OK))):
-        return "images" if filesystem.isfile(path) and _is_named_as_image(path) else None
-    with filesystem.open(path) as file:
-        front = file.read(16)
-    if front.startswith(_NPY_SIGNATURE):
-        return "arrays"
-    with contextlib.suppress(_core.BadSample):
-        if records := _RECORDS.get(_core.record_format(os.fsencode(path))):
-            return records
-    if _is_hdf5_file(path):
-        return "HDF5"
-    if front.startswith(b"PK") and is_zarr_store(path):
-        return "Zarr"
-    return "images" if _is_named_as_image(path) or pillow.is_image(path) else None
+# The first row that matches wins. A tar, for example, may hold an HDF5 file at byte 512.
+FORMATS = (
+    Format("arrays", rb"\x93NUMPY", "", "opening:open_npy", "numpy"),
+    Format(
+        "TFRecord",
+        _holds_records("tfrecord"),
+        ".tfrecord .tfrecords .tfrec",
+        "records.tfrecord:TFRecord",
+        "tfrecord",
+    ),
+    Format(
+        "WebDataset",
+        _holds_records("tar"),
+        ".tar .tgz",
+        "records.webdataset:WebDataset",
+        "webdataset",
+    ),
+    Format("HDF5", _is_hdf5_file, ".h5 .hdf5", "arrays.hdf5.source:HDF5", "h5py"),
+    Format("Zarr", _is_zipped_zarr, ".zarr", "arrays.zarr.source:Zarr", "zarr"),
+    Format("images", _is_image, "", "images.source:ImageFiles"),
+    # The rest are not read. They are here so that an error can say what a file is.
+    Format("Parquet", rb"PAR1", ".parquet"),
+    Format("Arrow", rb"ARROW1", ".arrow .feather"),
+    Format("MP4 or QuickTime", rb".{4}ftyp", ".mp4 .m4a .mov"),
+    Format("Matroska or WebM", rb"\x1aE\xdf\xa3", ".mkv .webm"),
+    Format("AVI", rb"RIFF.{4}AVI ", ".avi"),
+    Format("WAV", rb"RIFF.{4}WAVE", ".wav"),
+    Format("FLAC", rb"fLaC", ".flac"),
+    Format("Ogg", rb"OggS", ".ogg .opus"),
+    Format("MP3", rb"ID3", ".mp3"),
+    Format("NIfTI", rb".{344}n[+i]1\0|.{4}n[+i]2\0", ".nii"),
+    Format("DICOM", rb".{128}DICM", ".dcm"),
+    Format("NRRD", rb"NRRD000", ".nrrd"),
+    Format("GRIB", rb"GRIB", ".grib .grib2"),
+    Format("HDF4", rb"\x0e\x03\x13\x01"),
+    Format("SQLite", rb"SQLite format 3"),
+    Format("LMDB", rb".{16}\xde\xc0\xef\xbe", ".mdb"),
+    Format("MXNet RecordIO", rb"\x0a\x23\xd7\xce", ".rec"),
+    Format("safetensors", rb".{4}\0{4}\{\"", ".safetensors"),
+    Format("CSV", None, ".csv .tsv"),
+    Format("JSON", None, ".json .jsonl .ndjson"),
+    Format("pickle", None, ".pkl .pickle .pt .pth"),
+    Format("NumPy .npz", None, ".npz"),
+    Format("NetCDF-3", rb"CDF[\1\2\5]", advice="convert it with nccopy -k nc4"),
+    Format("MATLAB 5", rb"MATLAB 5", advice="save it with -v7.3"),
+    Format("bzip2", rb"BZh", advice="unpack it, or compress it with gzip"),
+    Format("xz", rb"\xfd7zXZ", advice="unpack it, or compress it with gzip"),
+    Format("Zstandard", rb"\x28\xb5\x2f\xfd", advice="unpack it, or compress it with gzip"),
+)
+READABLE = tuple(each for each in FORMATS if each.source is not None)
 
 
-def is_plain_folder(path: str) -> bool:
-    """Whether it is a folder that holds a dataset's files, and is no Zarr store itself."""
-    return filesystem.isdir(path) and not filesystem.is_zarr_folder(path)
-
-
-def _marks(path: str) -> list[str]:
-    """Its suffix, and its name but for the numbers, as in train-00001-of-00128."""
-    name = re.sub(r"[0-9]+", "0", os.path.basename(path))
-    return [mark for mark in (os.path.splitext(path)[1], name) if mark]
-
-
-def shards_in(root: str) -> dict[Format, list[str]]:
-    """A file in no known format goes with those that are named like it: it may be damaged."""
-    names = [name for name in sorted(filesystem.listdir(root)) if not is_hidden_file(name)]
-    found: dict[str, Format | None] = {}
-    by_name: dict[str, Format | None] = {}
-    for path in (os.path.join(root, name) for name in names):
-        name = _marks(path)[-1]
-        alike = by_name.get(name) if filesystem.is_remote(path) else None  # Each look is slow.
-        found[path] = by_name[name] = alike or by_content(path)
-    by_mark = {mark: kind for path, kind in found.items() if kind for mark in _marks(path)}
-    shards: dict[Format, list[str]] = {}
-    for path, kind in found.items():
-        kind = kind or next((by_mark[mark] for mark in _marks(path) if mark in by_mark), None)
-        if kind is not None and kind != "images":
-            shards.setdefault(kind, []).append(path)
-    if _are_fields_of_one_store(shards.get("Zarr", [])):
-        shards["Zarr"] = [root]
-    return shards
-
-
-def _are_fields_of_one_store(paths: list[str]) -> bool:
-    """Some writers put arrays such as x/ and y/ into a folder, and no group's metadata."""
-
-    def is_bare_array(path: str) -> bool:
-        if by_suffix(path) or not filesystem.isdir(path):
-            return False
-        metadata = filesystem.read_metadata(os.path.join(path, "zarr.json"), 2**26)
-        if metadata is None:
-            return filesystem.isfile(os.path.join(path, ".zarray"))
-        return bool(json.loads(metadata).get("node_type") == "array")
-
-    return len({_marks(path)[-1] for path in paths}) > 1 and all(map(is_bare_array, paths))
-
-
-def locate(paths: Any, kind: Format, is_object: Callable[[object], bool] = lambda _: False) -> Any:
-    """Gives a `Location` for each file of a source. A folder stands for its shards of that kind."""
-    found = locations(paths, is_object)
-    if len(found) > 1 or is_object(found[0]) or not is_plain_folder(found[0].real):
-        return found
-    root = found[0].absolute
-    shards = shards_in(root).get(kind)
-    if shards is None and kind != "Zarr":  # A Zarr store's groups need no metadata.
-        raise FileNotFoundError(errno.ENOENT, f"Expected {kind} files, found none in", plain(root))
-    splits.refuse_split_shards(root, shards or [])
-    return locations(shards) if shards else found
+def named(name: str) -> Format:
+    for each in FORMATS:
+        if each.name == name:
+            return each
+    raise ValueError(f"no format is named {name!r}")

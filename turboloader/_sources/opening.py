@@ -1,110 +1,129 @@
-"""Tells a data set's format from its content."""
+"""`turboloader.open`, which picks the source for a path by the content of its files."""
 
 import functools
 import itertools
 import os
 import pathlib
-from collections.abc import Callable, Mapping
+import pkgutil
+from collections.abc import Mapping
 from typing import Any
 
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import expand, is_path
-from turboloader._sources import formats, splits, unknown_formats
-from turboloader._sources.arrays.hdf5.source import HDF5, is_hdf5_object
+from turboloader._sources import detection, formats, splits
+from turboloader._sources.arrays.hdf5.source import is_hdf5_object
 from turboloader._sources.arrays.source import Arrays
-from turboloader._sources.arrays.zarr.source import Zarr, is_zarr_object
+from turboloader._sources.arrays.zarr.source import is_zarr_object
 from turboloader._sources.base import Source
 from turboloader._sources.formats import Format
-from turboloader._sources.images.source import ImageFiles, ImageFolder
-from turboloader._sources.records.tfrecord import TFRecord
-from turboloader._sources.records.webdataset import WebDataset
+from turboloader._sources.images.source import ImageFolder
 from turboloader._util.errors import printable, warn
 from turboloader._util.urls import plain
 
 
-def _open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
+def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Source:
+    """Opens a dataset, and tells its format from the content of its files.
+
+    Args:
+        path: A folder, file, URL, glob, brace range or list of paths, or an open h5py or zarr
+            object.
+        fields: The fields that each sample has. None leaves the choice to the source.
+        **options: Further arguments for the source, such as `groups=` for HDF5, or
+            `storage_options=` and `disk_cache_bytes=` for URLs.
+
+    Returns:
+        The source for the format, such as an `ImageFolder` or a `WebDataset`.
+
+    Example:
+        ```python
+        source = turboloader.open("train-*.tar", fields=["jpg", "cls"])
+        image, label = source[0]
+        ```
+    """
+    first = path[0] if isinstance(path, list | tuple) and path else path
+    if is_hdf5_object(first) or is_zarr_object(first):
+        library_format = formats.named("HDF5" if is_hdf5_object(first) else "Zarr")
+        return _open_as(library_format, path, fields, options)
+    mounts = Mounts(options.pop("storage_options", None), options.pop("disk_cache_bytes", 0))
+    paths = expand(mounts.paths(path))
+    if len(paths) == 1 and detection.is_plain_folder(paths[0]):
+        source = _open_folder(paths[0], fields, options)
+    else:
+        # Several files are tried, since one bad image is no reason to refuse the rest.
+        recognised = filter(None, map(detection.by_content, paths[:16]))
+        if (found := next(recognised, detection.by_suffix(paths[0]))) is None:
+            raise detection.refusal(paths[0])
+        source = _open_as(found, paths, fields, options)
+    source._files_were_listed = is_path(path)
+    return source
+
+
+def open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
+    """Opens .npy files end to end, as the one field "data"."""
     return Arrays(
         data=[x if filesystem.is_remote(x) else pathlib.Path(x) for x in paths], fields=fields
     )
 
 
-_SOURCES: dict[Format, Callable[..., Source]] = {
-    "images": ImageFiles,
-    "arrays": _open_npy,
-    "HDF5": HDF5,
-    "Zarr": Zarr,
-    "TFRecord": TFRecord,
-    "WebDataset": WebDataset,
-}
-
-
-def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Source:
-    """Opens a folder, file, glob, brace range or list of paths as a source.
-
-    URLs and open h5py and zarr objects do too. `options` go to the source: `groups=` for HDF5, for
-    example, or `storage_options=` and `disk_cache_bytes=` for URLs.
-    """
-    first = path[0] if isinstance(path, list | tuple) and path else path
-    if is_hdf5_object(first) or is_zarr_object(first):
-        return (HDF5 if is_hdf5_object(first) else Zarr)(path, fields=fields, **options)
-    mounts = Mounts(options.pop("storage_options", None), options.pop("disk_cache_bytes", 0))
-    paths = expand(mounts.paths(path))
-    if len(paths) == 1 and formats.is_plain_folder(paths[0]):
-        source = _open_folder(paths[0], fields, options)
-    else:
-        # One bad image is a fault of its sample, and no reason to refuse the rest.
-        kind = next(filter(None, map(formats.by_content, paths[:16])), formats.by_suffix(paths[0]))
-        if kind is None:
-            raise unknown_formats.refusal(paths[0])
-        source = _SOURCES[kind](paths, fields=fields, **options)
-    source._files_were_listed = is_path(path)
-    return source
-
-
 def files_of(path: Any, mounts: Mounts) -> list[str]:
-    """The files and stores that `open` lays end to end. A folder of images has none."""
+    """Returns the files and stores that `open` lays end to end. A folder of images has none."""
     paths = expand(mounts.paths(path))
-    if len(paths) == 1 and formats.is_plain_folder(paths[0]):
-        return [each for shards in formats.shards_in(paths[0]).values() for each in shards]
+    if len(paths) == 1 and detection.is_plain_folder(paths[0]):
+        return [each for shards in detection.shards_in(paths[0]).values() for each in shards]
     return paths
 
 
+def _open_as(
+    file_format: Format, paths: Any, fields: FieldsArgument | None, options: dict[str, Any]
+) -> Source:
+    make = pkgutil.resolve_name(f"{__package__}.{file_format.source}")
+    source: Source = make(paths, fields=fields, **options)
+    source._format = file_format.name
+    return source
+
+
+def _open_images(root: str, fields: FieldsArgument | None, options: dict[str, Any]) -> ImageFolder:
+    images = ImageFolder(root, fields=fields, **options)
+    images._format = "images"
+    return images
+
+
 def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, Any]) -> Source:
-    """Images; or, where there are none, the shards that lie in it."""
+    """Opens the images in a folder or, if there are none, its shards."""
     if "labels" in options:
         raise TypeError("labels= goes with a list of files; a folder's labels are its classes")
-    # A remote Zarr store would be listed chunk by chunk in the search for images.
+    # The search for images would list a remote Zarr store chunk by chunk.
     may_hold_images = not (
         filesystem.is_remote(root) and any(x.endswith(".zarr") for x in filesystem.listdir(root))
     )
-    find_shards = functools.cache(lambda: formats.shards_in(root))
+    find_shards = functools.cache(lambda: detection.shards_in(root))
     try:
         if may_hold_images and not options:
-            images = ImageFolder(root)
+            images = _open_images(root, None, {})
             if images.classes or len(images) > 16 or not _outweigh(find_shards(), images):
                 return images if fields is None else images._with_fields(fields)
             warn(f"{root} is taken as a folder of shards; its {len(images)} image(s) are left out")
     except FileNotFoundError as error:
         if not find_shards():
-            hint = printable(unknown_formats.hint_for_folder(root))
+            hint = printable(detection.hint_for_folder(root))
             raise FileNotFoundError(error.errno, f"{error.strerror} {plain(root)}{hint}") from None
     if not (shards := find_shards()):
-        return ImageFolder(root, fields=fields, **options)
+        return _open_images(root, fields, options)
     if len(shards) > 1:
         examples = " and ".join(paths[0] for paths in shards.values())
         raise ValueError(
             plain(f"{root!r} holds several formats, as in {examples}; pick one with a glob")
         )
-    ((kind, paths),) = shards.items()
+    ((found, paths),) = shards.items()
     splits.refuse_split_shards(root, paths)
-    return _SOURCES[kind](paths, fields=fields, **options)
+    return _open_as(found, paths, fields, options)
 
 
-def _outweigh(found: dict[Format, list[str]], images: ImageFolder) -> bool:
-    """Whether a few loose images are only strays among shards."""
-    shards = [path for paths in found.values() for path in paths]
+def _outweigh(by_format: dict[Format, list[str]], images: ImageFolder) -> bool:
+    """Returns whether a folder's shards outnumber its loose images, and are larger than they."""
+    shards = [path for paths in by_format.values() for path in paths]
     image_bytes = sum(
         filesystem.getsize(os.fsdecode(images._files.path(index))) for index in range(len(images))
     )
@@ -114,13 +133,13 @@ def _outweigh(found: dict[Format, list[str]], images: ImageFolder) -> bool:
 
 
 def can_open(dataset: Any) -> bool:
-    """Whether `Loader`'s first argument names files, rather than holds samples."""
+    """Returns whether `Loader`'s first argument names files, rather than holds samples."""
     if _names_a_file(dataset):
         return True
-    is_torchs = any(kind.__name__ == "Dataset" for kind in type(dataset).__mro__)
-    if is_torchs or isinstance(dataset, Mapping | range) or not hasattr(dataset, "__iter__"):
+    is_torch_dataset = any(base.__name__ == "Dataset" for base in type(dataset).__mro__)
+    if is_torch_dataset or isinstance(dataset, Mapping | range) or not hasattr(dataset, "__iter__"):
         return False
-    if not hasattr(dataset, "__getitem__"):  # Such as what Path.glob gives.
+    if not hasattr(dataset, "__getitem__"):  # It is an iterator, such as the one from Path.glob.
         return True
     if not (isinstance(dataset, list | tuple) or hasattr(dataset, "__array__")):
         return False

@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import functools
 import io
 import os
 import tempfile
@@ -13,6 +14,7 @@ import PIL.Image
 import torch.utils.data
 
 from turboloader._cli.bench.job import Job
+from turboloader._sources import formats
 
 _SHUFFLE_BUFFER = 1024
 
@@ -49,8 +51,9 @@ def _open_zarr(path: str) -> Any:
 class Rows(torch.utils.data.Dataset[Any]):
     """Each worker opens a file when it first needs it, since handles do not survive a fork."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, open_file: Callable[[str], Any]) -> None:
         source: Any = job.source()
+        self._open_file = open_file
         self._job = job
         self._finish = _finisher(job)
         self._places = [table.place for table in source._tables]
@@ -61,9 +64,7 @@ class Rows(torch.utils.data.Dataset[Any]):
         return self._job.samples
 
     def _open(self, path: str, group: str) -> list[Any]:
-        if self._job.format == "arrays":
-            return [np.load(path, mmap_mode="r")]
-        top = (_open_hdf5 if self._job.format == "HDF5" else _open_zarr)(path)
+        top = self._open_file(path)
         if hasattr(top, "dtype"):
             return [top]
         return [top[f"{group}/{name}".lstrip("/")] for name in self._job.names]
@@ -139,9 +140,18 @@ def _collate(samples: list[Any]) -> Any:
     return [column(values) for values in zip(*samples, strict=True)]
 
 
+# The keys are the packages that the table of formats names as peers.
+_DATASETS: dict[str | None, Callable[[Job], Any]] = {
+    "numpy": functools.partial(Rows, open_file=functools.partial(np.load, mmap_mode="r")),
+    "h5py": functools.partial(Rows, open_file=_open_hdf5),
+    "zarr": functools.partial(Rows, open_file=_open_zarr),
+    "tfrecord": Records,
+    "webdataset": _web_dataset,
+}
+
+
 def data_loader(job: Job, workers: int) -> Any:
-    kinds: dict[str, Callable[[Job], Any]] = {"TFRecord": Records, "WebDataset": _web_dataset}
-    dataset = kinds.get(job.format, Rows)(job)
+    dataset = _DATASETS[formats.named(job.format).peer](job)
     return torch.utils.data.DataLoader(
         dataset,
         job.batch_size,

@@ -19,11 +19,11 @@ from rich.progress import Progress
 import turboloader
 from turboloader._cli.bench import report
 from turboloader._cli.bench.contenders import (
+    TORCH,
     TURBOLOADER,
     Contender,
     is_installed,
     ours,
-    usual_peer,
     usual_peers,
 )
 from turboloader._cli.bench.job import RECIPES, Job, default_images
@@ -155,7 +155,7 @@ def _announce(progress: Progress, task: Any, stage: str) -> None:
 
 
 def _run(arguments: argparse.Namespace, more_peers: Callable[[Job], Sequence[Contender]]) -> None:
-    _check_ahead(arguments, [TURBOLOADER, usual_peer("images")])
+    _check_ahead(arguments, [TURBOLOADER, TORCH])
     with contextlib.ExitStack() as stack:
         # Redrawn only between epochs, so that it takes no CPU from them.
         progress = Progress(console=Console(stderr=True), auto_refresh=False, transient=True)

@@ -10,6 +10,7 @@ import PIL.Image
 
 import turboloader
 from turboloader._cli.bench.job import Job
+from turboloader._sources import formats
 
 
 def is_installed(module: str) -> bool:
@@ -141,15 +142,9 @@ def ours(job: Job) -> Contender:
 
 def usual_peers(job: Job) -> list[Contender]:
     are_jpegs = all(path.lower().endswith((".jpg", ".jpeg")) for path in job.paths)
-    return [usual_peer(job.format), *([NVJPEG] if job.device and are_jpegs else [])]
-
-
-def usual_peer(data_format: str) -> Contender:
-    if data_format == "images":
-        return TORCH
-    packages = {"HDF5": "h5py", "Zarr": "zarr", "TFRecord": "tfrecord", "WebDataset": "webdataset"}
-    package = packages.get(data_format, "numpy")
-    imports = ("torch", "torchvision", package)
-    return Contender(
-        f"DataLoader with {package}", _build_by_hand, imports, _with_or_without_workers
-    )
+    if job.format == "images":
+        return [TORCH, NVJPEG] if job.device and are_jpegs else [TORCH]
+    if (package := formats.named(job.format).peer) is None:
+        return []
+    name, imports = f"DataLoader with {package}", ("torch", "torchvision", package)
+    return [Contender(name, _build_by_hand, imports, _with_or_without_workers)]

@@ -17,7 +17,7 @@ from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import FilePath, Paths, is_path, locations
-from turboloader._sources import formats
+from turboloader._sources import detection
 from turboloader._sources.arrays import fallback
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.columns import column_of
@@ -197,7 +197,7 @@ def _files_of(value: Any, mounts: Mounts) -> list[StoredArray]:
     if isinstance(value, Raw):
         return [_from_raw(location, value) for location in locations(mounts.paths(value.path))]
     if is_path(value) and not isinstance(value, bytes):
-        return [_from_npy(each) for each in formats.locate(mounts.paths(value), "arrays")]
+        return [_from_npy(each) for each in detection.locate(mounts.paths(value), "arrays")]
     if isinstance(value, list | tuple) and value and all(map(_is_file, value)):
         return [array for each in value for array in _files_of(each, mounts)]
     if isinstance(value, list | tuple):
@@ -246,7 +246,6 @@ class Arrays(GridSource):
     """
 
     __module__ = "turboloader"
-    _format = "arrays"
     _caches_values = False
 
     def __init__(

@@ -30,8 +30,6 @@ def _comparable(function: Any) -> object:
 class Concat(Source):
     """The parts' fields are matched by place, and go by the names that they have in the first."""
 
-    _format = "several"
-
     def __init__(self, parts: Sequence[Source]) -> None:
         self._parts = parts
         self._starts = [0, *itertools.accumulate(map(len, parts))]

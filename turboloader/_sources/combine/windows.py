@@ -48,7 +48,6 @@ class Windows(GridSource):
             raise ValueError("Windows needs a contiguous subset, such as subset(range(a, b))")
         self._mounts = source._mounts
         self._source = source
-        self._format = source._format
         self._window = checks.extents("shape", shape, least=1)
         self._stride = self._window if stride is None else checks.extents("stride", stride, least=1)
         if not isinstance(stride, Sequence | None) and len(self._stride) == 1:

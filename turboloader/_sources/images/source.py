@@ -46,7 +46,6 @@ class _Targets:
 
 
 class _ImageSource(Source):
-    _format = "images"
     _caches_values = False
 
     def __init__(

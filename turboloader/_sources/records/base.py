@@ -12,8 +12,7 @@ from turboloader import _core
 from turboloader._fields import chunking
 from turboloader._fields.column import Column
 from turboloader._io import filesystem
-from turboloader._io.paths import Paths
-from turboloader._sources import formats
+from turboloader._io.paths import FilePath
 from turboloader._sources.base import MAX_SAMPLE_BYTES, SampleLocation, Source
 from turboloader._sources.records.indexing import index_shards
 from turboloader._util.errors import DataError, bad_file, file_changed, listed, warn
@@ -23,9 +22,9 @@ class Shards:
     """Indexed files, end to end. It pickles as their paths, and finds the indexes in the cache."""
 
     def __init__(
-        self, paths: Paths, record_format: str, on_shard: Callable[[int, bytes], None]
+        self, files: list[FilePath], record_format: str, on_shard: Callable[[int, bytes], None]
     ) -> None:
-        self.files = formats.locate(paths, "WebDataset" if record_format == "tar" else "TFRecord")
+        self.files = files
         self._record_format = record_format
         self._index(on_shard)
         self._digests = [shard.digest for shard in self._shards]

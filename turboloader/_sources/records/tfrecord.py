@@ -13,6 +13,7 @@ from turboloader._fields.column import Column
 from turboloader._fields.declarations import Fields, FieldsArgument
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Paths
+from turboloader._sources import detection
 from turboloader._sources.records import tfds
 from turboloader._sources.records.base import (
     RecordSource,
@@ -68,7 +69,6 @@ class TFRecord(RecordSource):
     """
 
     __module__ = "turboloader"
-    _format = "TFRecord"
     _noun = "record"
 
     def __init__(
@@ -82,7 +82,7 @@ class TFRecord(RecordSource):
         disk_cache_bytes: int = 0,
     ) -> None:
         self._mounts = Mounts(storage_options, disk_cache_bytes)
-        paths = self._mounts.paths(paths)
+        files = detection.locate(self._mounts.paths(paths), "TFRecord")
         self._raw = bool(raw)
         self._check_crc = bool(check_crc)
         self._unreadable = 0
@@ -95,7 +95,7 @@ class TFRecord(RecordSource):
                 key = (decoded(name), is_sequence)
                 found.setdefault(key, _Feature(*key)).add(file, *counts)
 
-        self._shards = Shards(paths, "raw" if raw else "tfrecord", add_summary)
+        self._shards = Shards(files, "raw" if raw else "tfrecord", add_summary)
         self._features = {
             f"sequence/{name}" if is_sequence and (name, False) in found else name: feature
             for (name, is_sequence), feature in sorted(

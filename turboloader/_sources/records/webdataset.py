@@ -15,6 +15,7 @@ from turboloader._fields.column import Column
 from turboloader._fields.declarations import Fields, FieldsArgument
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Paths
+from turboloader._sources import detection
 from turboloader._sources.base import SampleLocation
 from turboloader._sources.records.base import (
     RecordSource,
@@ -58,7 +59,6 @@ class WebDataset(RecordSource):
     """
 
     __module__ = "turboloader"
-    _format = "WebDataset"
     _noun = "entry"
     _kept: NDArray[np.int64] | None = None
 
@@ -73,11 +73,11 @@ class WebDataset(RecordSource):
         disk_cache_bytes: int = 0,
     ) -> None:
         self._mounts = Mounts(storage_options, disk_cache_bytes)
-        paths = self._mounts.paths(paths)
+        files = detection.locate(self._mounts.paths(paths), "WebDataset")
         self._drops = checks.one_of("missing", missing, ["raise", "drop"]) == "drop"
         summaries: list[_core.MemberSummary] = []
         self._shards = Shards(
-            paths, "tar", lambda _, stored: summaries.append(_core.MemberSummary(stored))
+            files, "tar", lambda _, stored: summaries.append(_core.MemberSummary(stored))
         )
         for file, summary in zip(self._shards.files, summaries, strict=True):
             if summary.hole is not None and not ignore_zeros:

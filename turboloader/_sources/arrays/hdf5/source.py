@@ -11,7 +11,7 @@ from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import FilePath, is_path
-from turboloader._sources import formats
+from turboloader._sources import detection
 from turboloader._sources.arrays.hdf5 import datasets
 from turboloader._sources.arrays.hierarchy import HierarchySource, Node
 from turboloader._sources.arrays.stored import StoredArray, Unreadable
@@ -87,7 +87,6 @@ class HDF5(HierarchySource):
     """
 
     __module__ = "turboloader"
-    _format = "HDF5"
 
     def __init__(
         self,
@@ -102,7 +101,7 @@ class HDF5(HierarchySource):
         self._mounts = Mounts(storage_options, disk_cache_bytes)
         self._files_were_listed = is_path(paths)
         paths = self._mounts.paths([paths] if is_hdf5_object(paths) else paths)
-        roots = formats.locate(paths, "HDF5", is_hdf5_object)
+        roots = detection.locate(paths, "HDF5", is_hdf5_object)
         super().__init__(roots, groups, sample, fields)
         # An open object is read by its path once the user has closed it.
         self._locations = [_location_of(x) if is_hdf5_object(x) else x for x in roots]

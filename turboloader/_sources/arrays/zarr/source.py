@@ -14,7 +14,7 @@ from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
 from turboloader._io.mounts import Mounts
 from turboloader._io.paths import FilePath, is_path
-from turboloader._sources import formats
+from turboloader._sources import detection
 from turboloader._sources.arrays import fallback
 from turboloader._sources.arrays.hierarchy import HierarchySource, Node
 from turboloader._sources.arrays.stored import StoredArray, Unreadable
@@ -226,7 +226,6 @@ class Zarr(HierarchySource):
     """
 
     __module__ = "turboloader"
-    _format = "Zarr"
 
     def __init__(
         self,
@@ -241,7 +240,7 @@ class Zarr(HierarchySource):
         self._mounts = Mounts(storage_options, disk_cache_bytes)
         self._files_were_listed = is_path(paths)
         paths = self._mounts.paths([paths] if is_zarr_object(paths) else paths)
-        found = formats.locate(paths, "Zarr", is_zarr_object)
+        found = detection.locate(paths, "Zarr", is_zarr_object)
         roots = [_location_of(x) if is_zarr_object(x) else x for x in found]
         super().__init__(roots, groups, sample, fields)
 

@@ -1,0 +1,85 @@
+#include "formats/byte_ranges.h"
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "base/error.h"
+#include "codecs/bytes/chain.h"
+
+namespace turboloader {
+namespace {
+
+uint64_t size_of(const ByteRange& range) { return range.bounds[1] - range.bounds[0]; }
+
+const ByteCodec* codec_named(const std::string& name) {
+  for (const ByteCodec* codec : byte_codecs()) {
+    if (name == codec->name) return codec;
+  }
+  throw std::invalid_argument("this build has no codec named " + name);
+}
+
+// The table does not say how large a value is once decoded, and a codec fails alike on damage and
+// on a buffer that is too small. So the buffer grows until the value fits or the limit is reached.
+Bytes decompress(const ByteCodec& codec, Bytes stored, ReadContext& reading) {
+  constexpr uint64_t kGrowth = 8;
+  constexpr uint64_t kLeastBytes = uint64_t{64} << 10;
+  const uint64_t limit = std::min<uint64_t>(reading.max_bytes, PTRDIFF_MAX / kGrowth);
+  for (uint64_t guess = std::max(kGrowth * stored.size(), kLeastBytes);; guess *= kGrowth) {
+    const auto size = static_cast<size_t>(std::min(guess, limit));
+    try {
+      return codec.decode(stored, {reading.chunk.reserve(size), size}, /*item_bytes=*/1);
+    } catch (const DataError& error) {
+      if (size < limit) continue;
+      throw DataError(std::string(error.what()) + ", or decodes to more than " +
+                      std::to_string(limit) + " bytes; raise max_sample_bytes if the size is real");
+    }
+  }
+}
+
+}  // namespace
+
+ByteRangeReader::ByteRangeReader(std::vector<FileRef> files,
+                                 const std::vector<std::optional<std::string>>& codecs,
+                                 std::vector<ByteRange> ranges)
+    : files_(std::move(files)), ranges_(std::move(ranges)) {
+  for (const auto& name : codecs) codecs_.push_back(name ? codec_named(*name) : nullptr);
+  for (const ByteRange& range : ranges_) {
+    if (range.file >= files_.size() || range.codec >= codecs_.size()) {
+      throw std::invalid_argument("a byte range names a file or a codec that is not listed");
+    }
+  }
+}
+
+ArrayView ByteRangeReader::view(uint64_t index, ReadContext& reading) const {
+  const ByteRange& range = ranges_.at(index);
+  const Bytes stored = stored_bytes(range, reading);
+  const ByteCodec* codec = codecs_[range.codec];
+  if (codec == nullptr) return ArrayView::of(stored);
+  const Bytes decoded = decompress(*codec, stored, reading);
+  reading.charge(kDecode);
+  return ArrayView::of(decoded);
+}
+
+Bytes ByteRangeReader::stored_bytes(const ByteRange& range, ReadContext& reading) const {
+  const size_t size = checked_size("value", size_of(range), reading.max_stored_bytes());
+  const FileRef& file = files_[range.file];
+  if (const auto held = reading.small_reads.find(file, range.bounds[0], size)) return *held;
+  uint8_t* data = reading.stored.reserve(size);
+  if (size > 0) reading.read(reading.files.get(file), range.bounds[0], size, data);
+  return as_bytes(data, size);
+}
+
+void ByteRangeReader::scout(uint64_t index, ReadContext& reading) const {
+  const ByteRange& range = ranges_.at(index);
+  const uint64_t size = size_of(range);
+  if (size == 0 || size > reading.max_stored_bytes()) return;
+  reading.files.want(reading.files.get(files_[range.file]), range.bounds[0], size);
+}
+
+void ByteRangeReader::prefetch(uint64_t index, ReadContext& reading) const {
+  const ByteRange& range = ranges_.at(index);
+  reading.small_reads.want(files_[range.file], range.bounds.data());
+}
+
+}  // namespace turboloader
