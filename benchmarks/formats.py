@@ -11,7 +11,7 @@ from typing import Any
 from turboloader import Loader, TFRecord
 from turboloader import transforms as T
 from turboloader._cli.bench import process_tree
-from turboloader._cli.bench.job import MEAN, STD
+from turboloader._cli.bench.workload import MEAN, STD
 
 TRAIN = T.RandomResizedCrop(224) | T.RandomHorizontalFlip() | T.ToTensor() | T.Normalize(MEAN, STD)
 

@@ -17,7 +17,7 @@ import torchvision
 
 from turboloader import Arrays, Image, Loader
 from turboloader import transforms as T
-from turboloader._cli.bench.job import MEAN, STD
+from turboloader._cli.bench.workload import MEAN, STD
 from turboloader._gpu.gpu import gpu_of
 
 BATCH = 256

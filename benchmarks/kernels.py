@@ -12,8 +12,8 @@ import torch
 
 import turboloader
 from turboloader import transforms as T
-from turboloader._cli.bench.job import MEAN, STD
 from turboloader._cli.bench.photos import photo
+from turboloader._cli.bench.workload import MEAN, STD
 from turboloader._fields.image_spec import ImageSpec
 from turboloader.transforms._run.compiled_pipeline import ImagePipeline
 

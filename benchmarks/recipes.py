@@ -21,7 +21,7 @@ from torchvision.transforms import v2
 
 from turboloader import ImageFiles, ImageFolder, Loader
 from turboloader import transforms as T
-from turboloader._cli.bench.job import MEAN, STD
+from turboloader._cli.bench.workload import MEAN, STD
 from turboloader._util.cpus import usable_cpus
 
 BATCH = 64

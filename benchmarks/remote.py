@@ -27,7 +27,7 @@ import zarr
 from write_formats import cut_tiles
 
 import turboloader
-from turboloader._cli.bench.job import MEAN, STD
+from turboloader._cli.bench.workload import MEAN, STD
 
 SHARDS, TILES, BATCH, ROUNDS = 16, 6400, 64, 3
 PATTERN = f"{{00..{SHARDS - 1}}}.tar"

@@ -17,7 +17,7 @@ from torchvision import datasets, transforms
 
 from turboloader import Arrays, Loader, Raw
 from turboloader._cli.bench import process_tree
-from turboloader._cli.bench.job import MEAN, STD
+from turboloader._cli.bench.workload import MEAN, STD
 from turboloader._util.cpus import usable_cpus
 
 

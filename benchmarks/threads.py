@@ -11,7 +11,7 @@ from typing import Any
 
 import turboloader
 from turboloader import transforms as T
-from turboloader._cli.bench.job import MEAN, STD
+from turboloader._cli.bench.workload import MEAN, STD
 from turboloader._util.cpus import usable_cpus
 
 SECONDS = 1.5

@@ -72,7 +72,7 @@ def test_inspect_tells_how_each_field_is_stored(tmp_path, capsys):
     path = write_hdf5(tmp_path / "b.h5", {"scaleoffset": 0}, x=np.arange(9), short=np.arange(2))
     assert main(["inspect", str(path)]) == 0
     printed = capsys.readouterr().out
-    assert printed.count("no (fall-back)") == 2
+    assert printed.count("no (fallback)") == 2
     assert "fields='x'" in printed
 
 

@@ -18,7 +18,7 @@ from turboloader import Array, Arrays, DataError, Index, Loader
 from turboloader import transforms as T
 from turboloader._cli import main
 from turboloader._cli.bench import contenders
-from turboloader._cli.bench.job import Job
+from turboloader._cli.bench.workload import Workload
 from turboloader._gpu.gpu import gpu_of
 from turboloader._util import devices
 
@@ -184,8 +184,10 @@ def test_another_of_torchs_devices(folder):
 
 def test_the_benchmarks_contenders_can_be_sent_to_their_processes(tmp_path):
     write_image(tmp_path / "class" / "a.jpg")
-    job = Job.plan(str(tmp_path), device="cuda")
-    racing = pickle.loads(pickle.dumps([contenders.ours(job), *contenders.usual_peers(job)]))
+    workload = Workload.plan(str(tmp_path), device="cuda")
+    racing = pickle.loads(
+        pickle.dumps([contenders.ours(workload), *contenders.usual_peers(workload)])
+    )
     assert [each.name[:6] for each in racing] == ["turbol", "torch ", "nvJPEG"]
 
 

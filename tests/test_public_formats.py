@@ -19,7 +19,7 @@ from writers import assert_equal, read_all
 
 import turboloader
 from turboloader import Array, TFRecord, WebDataset
-from turboloader._cli.survey import survey
+from turboloader._cli.summary import summarise
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -136,8 +136,8 @@ def test_tfrecord(public_data):
                 turboloader.open(path)
             continue
         fields = {
-            column.name: Array(column.name, pad=0) if column.feed.has_gaps else column.name
-            for column in survey(path, None, None).columns
+            field.name: Array(field.name, pad=0) if field.column.has_gaps else field.name
+            for field in summarise(path, None, None).all_fields
         }
         for sample, payload in zip(TFRecord(path, fields=fields), payloads, strict=True):
             message = example_pb2.SequenceExample.FromString(payload)

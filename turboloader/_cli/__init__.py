@@ -11,10 +11,10 @@ from turboloader._cli.bench import command as bench_command
 from turboloader._util.errors import printable
 
 _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
-    "inspect": (inspect.configure, "show what a data set holds, and a line that loads it"),
+    "inspect": (inspect.configure, "show what a dataset holds, and a line that loads it"),
     "check": (check.configure, "read every sample, and list those that are bad"),
     "preview": (preview.configure, "draw a grid of augmented samples"),
-    "index": (index.configure, "index a data set's JPEGs ahead of training"),
+    "index": (index.configure, "index a dataset's JPEGs ahead of training"),
     "cache": (cache.configure, "show or clear the indexes in the cache folder"),
     "bench": (bench_command.configure, "time turboloader beside torch's DataLoader"),
     "info": (info.configure, "show the version, kernels, codecs, usable CPUs and cache folder"),
@@ -31,14 +31,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def run(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> int:
-    """Runs the command that the parser picks. What the user can mend gets no traceback."""
+    """Runs the command that the parser picks. An error that the user can fix gets no traceback."""
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:  # They may be the rest of a command with secrets, so only a first option is shown.
         first = unknown[0].partition("=")[0] if unknown[0].startswith("--") else "..."
         parser.error(f"unrecognized arguments: {first}")
     try:
         return arguments.run(arguments) or 0
-    except BrokenPipeError:  # As into `head`. Python would complain again as it exits.
+    except BrokenPipeError:  # A reader such as `head` has quit. Python would complain at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (OSError, ValueError, MemoryError, ModuleNotFoundError) as error:

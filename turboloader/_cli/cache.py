@@ -1,4 +1,4 @@
-"""`turboloader cache`: shows and clears the cache folder."""
+"""`turboloader cache` shows and clears the cache folder."""
 
 import argparse
 import contextlib
@@ -13,9 +13,9 @@ from turboloader._util import cache_folder
 from turboloader._util.errors import printable
 
 _NAME = "[0-9a-f]" * 16
-# The folder may be one that holds other things too, so nothing else is touched. Older releases'
-# files are ours all the same.
-_KINDS = {
+# The folder may hold other things too, so only files that match these are touched. The patterns
+# also match the files of older releases.
+_PATTERNS = {
     "JPEG index": (f"jpeg-v*/{_NAME}.notes", f"jpeg-v*/{_NAME}.keys"),
     "record indexes": (f"indexes/{_NAME}", f"indexes/{_NAME}.draft"),
     "remote copies": (f"remote-v*/{_NAME}.notes", f"remote-v*/{_NAME}.keys"),
@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _files(folder: Path, kind: str) -> Iterator[tuple[Path, int]]:
-    for pattern in _KINDS[kind]:
+    for pattern in _PATTERNS[kind]:
         for path in folder.glob(pattern):
             with contextlib.suppress(FileNotFoundError):  # A running loader may remove it.
                 yield path, path.stat().st_size
@@ -49,7 +49,7 @@ def _run(arguments: argparse.Namespace) -> None:
         raise ValueError("there is no cache folder; name one in TURBOLOADER_CACHE_DIR")
     folder = Path(name)
     if arguments.clear or arguments.action == "clear":
-        files = {path: size for kind in _KINDS for path, size in _files(folder, kind)}
+        files = {path: size for kind in _PATTERNS for path, size in _files(folder, kind)}
         for path in files:
             path.unlink(missing_ok=True)
         print(f"removed {decimal(sum(files.values()))} from {printable(name)}")

@@ -1,4 +1,4 @@
-"""`turboloader check`: reads a whole data set, and lists what is bad in it."""
+"""`turboloader check` reads a whole dataset, and lists what is bad in it."""
 
 import argparse
 import json
@@ -7,14 +7,14 @@ from typing import Any
 
 from turboloader import DataError
 from turboloader._cli import options
-from turboloader._cli.coverage import Coverage, Job
-from turboloader._cli.sweep import Bar, Sweep
+from turboloader._cli.check_plan import CheckPlan, FieldCheck
+from turboloader._cli.validation import ProgressBar, Validator
 from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._util.errors import listed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_data_set(parser)
+    options.add_dataset(parser)
     parser.add_argument(
         "--max-sample-bytes",
         type=int,
@@ -26,11 +26,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=_run, status_of_failure=2)
 
 
-def _faults(jobs: list[Job], max_sample_bytes: int, bar: Bar) -> Iterator[DataError]:
-    """One for each bad sample, however many of its fields are."""
+def _bad_samples(
+    checks: list[FieldCheck], max_sample_bytes: int, bar: ProgressBar
+) -> Iterator[DataError]:
+    """Yields one error for each bad sample, even if several of its fields are bad."""
     seen = set()
-    for source, columns, expected in jobs:
-        for error in Sweep(source, columns, max_sample_bytes).faults(bar):
+    for source, fields, expected in checks:
+        for error in Validator(source, fields, max_sample_bytes).errors(bar):
             assert error.index is not None
             place = (source.locate(error.index), error.index)
             if place not in seen and (expected is None or expected[error.index]):
@@ -43,29 +45,29 @@ def _facts(error: DataError) -> dict[str, Any]:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    coverage = Coverage(arguments.fields, arguments.groups)
+    plan = CheckPlan(arguments.fields, arguments.groups)
     with options.collected_warnings() as warned:
-        coverage.add(options.path_of(arguments))
+        plan.add(options.path_of(arguments))
     notes = list(map(str, warned))
-    bad_files = list(coverage.refused.values())
-    fields = {x.name: x.is_image for job in coverage.jobs for x in job.columns}
+    bad_files = list(plan.refused.values())
+    fields = {x.name: x.is_image for check in plan.checks for x in check.fields}
     if not arguments.json:
         for note in notes:
             options.print_note(note)
         for error in bad_files:
             print(error)
 
-    bar = Bar("checking", sum(len(job.source) for job in coverage.jobs))
+    bar = ProgressBar("checking", sum(len(check.source) for check in plan.checks))
     bad_samples = []
     with bar.shown():
-        for error in _faults(coverage.jobs, arguments.max_sample_bytes, bar):
+        for error in _bad_samples(plan.checks, arguments.max_sample_bytes, bar):
             bad_samples.append(error)
             if not arguments.json:
                 bar.print(str(error))
 
     if arguments.json:
         report = {
-            "samples": coverage.samples,
+            "samples": plan.samples,
             "fields": [{"name": name, "as_images": fields[name]} for name in fields],
             "bad_samples": list(map(_facts, bad_samples)),
             "bad_files": list(map(_facts, bad_files)),
@@ -76,5 +78,5 @@ def _run(arguments: argparse.Namespace) -> int:
         names = [f"{name} (as images)" if fields[name] else name for name in fields]
         print(f"fields: {listed(names) or 'none'}")
         files = f", and {len(bad_files):,} bad file(s)" if bad_files else ""
-        print(f"{coverage.samples:,} samples read, {len(bad_samples):,} bad{files}")
+        print(f"{plan.samples:,} samples read, {len(bad_samples):,} bad{files}")
     return int(bool(bad_samples or bad_files))

@@ -15,7 +15,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 
 
 def parse(option: str, text: str) -> transforms.Transform:
-    """Such as "T.RandomResizedCrop(224) | RandAugment()"; the "T." is optional."""
+    """Parses text such as "T.RandomResizedCrop(224) | RandAugment()". The "T." is optional."""
     try:
         found = _value(ast.parse(f"({text}\n)", mode="eval").body)
         return transforms.Compose([found])
@@ -37,7 +37,7 @@ def _value(node: ast.expr) -> Any:
     match node:
         case ast.Name(name) | ast.Attribute(ast.Name("T" | "transforms" | "v2"), name):
             return _named(name)
-        case ast.Attribute(owner, member) if member.isupper():  # Of an enum.
+        case ast.Attribute(owner, member) if member.isupper():  # It is a member of an enum.
             return getattr(_value(owner), member)
         case ast.Call(function, arguments, keywords):
             named = {str(keyword.arg): _value(keyword.value) for keyword in keywords}

@@ -1,4 +1,4 @@
-"""`turboloader index`: builds a data set's indexes ahead of training."""
+"""`turboloader index` builds a dataset's indexes ahead of training."""
 
 import argparse
 import os
@@ -6,8 +6,8 @@ import sys
 
 from turboloader._cli import options
 from turboloader._cli.cache import jpeg_index_size
-from turboloader._cli.survey import survey
-from turboloader._cli.sweep import Bar, Sweep
+from turboloader._cli.summary import summarise
+from turboloader._cli.validation import ProgressBar, Validator
 from turboloader._util import cache_folder
 from turboloader._util.errors import printable
 
@@ -15,32 +15,32 @@ _LISTED_ERRORS = 10
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_data_set(parser)
+    options.add_dataset(parser)
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: argparse.Namespace) -> None:
     if not (cache_folder.jpeg_index_is_on() and cache_folder.cache_folder()):
         raise ValueError("the index is off: see TURBOLOADER_JPEG_INDEX and TURBOLOADER_CACHE_DIR")
-    # This indexes files of records.
-    found = survey(options.path_of(arguments), arguments.fields, arguments.groups)
-    total = len(found.source)
-    if not (images := [column for column in found.chosen if column.is_image]):
+    # Opening the dataset already indexes any files of records.
+    dataset = summarise(options.path_of(arguments), arguments.fields, arguments.groups)
+    total = len(dataset.source)
+    if not (images := [field for field in dataset.chosen if field.is_image]):
         print(f"{total:,} samples, and no encoded images to index")
         return
 
-    sweep, bar = Sweep(found.source, images), Bar("indexing", total)
+    validator, bar = Validator(dataset.source, images), ProgressBar("indexing", total)
     with bar.shown():
-        errors = list(sweep.faults(bar))
-    notes = sweep.executor.jpeg_index
+        errors = list(validator.errors(bar))
+    jpeg_index = validator.executor.jpeg_index
     print(
-        f"{total:,} samples: {notes.kept if notes else 0:,} images indexed now, "
-        f"{sweep.indexed_before:,} samples before, {len(errors):,} bad"
+        f"{total:,} samples: {jpeg_index.kept if jpeg_index else 0:,} images indexed now, "
+        f"{validator.indexed_before:,} samples before, {len(errors):,} bad"
     )
     print(f"the JPEG index holds {jpeg_index_size()}")
     for error in errors[:_LISTED_ERRORS]:
         print(f"bad: {error}", file=sys.stderr)
-    if notes is not None and not notes.has_room:
+    if jpeg_index is not None and not jpeg_index.has_room:
         raise OSError(
             f"not all could be indexed: {printable(os.fsdecode(cache_folder.cache_folder()))} is "
             "full or read-only, or TURBOLOADER_JPEG_INDEX_BYTES is too low"

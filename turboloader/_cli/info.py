@@ -1,4 +1,4 @@
-"""`turboloader info`: what a bug report should say."""
+"""`turboloader info` prints what a bug report should say."""
 
 import argparse
 import os

@@ -1,4 +1,4 @@
-"""`turboloader inspect`: what a data set holds, and a line that loads it."""
+"""`turboloader inspect` shows what a dataset holds, and a line that loads it."""
 
 import argparse
 import json
@@ -12,33 +12,33 @@ from rich.text import Text
 
 from turboloader._cli import options
 from turboloader._cli.suggestion import loader_code, suggest
-from turboloader._cli.survey import FieldSummary
+from turboloader._cli.summary import FieldSummary
 from turboloader._util.errors import listed, printable
 from turboloader._util.urls import without_secrets
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    options.add_data_set(parser)
+    options.add_dataset(parser)
     parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
     parser.set_defaults(run=_run)
 
 
-def _facts(column: FieldSummary) -> dict[str, Any]:
-    feed = column.feed
+def _facts(field: FieldSummary) -> dict[str, Any]:
+    column = field.column
     return {
-        "name": column.name,
-        "samples": column.samples,
-        "shape": None if column.is_image else feed.shape,
-        "type": "encoded image" if column.is_image else str(feed.dtype or feed.kind),
-        "chunks": feed.chunks,
-        "codec": feed.codec or None,
-        "native": feed.native,
+        "name": field.name,
+        "samples": field.samples,
+        "shape": None if field.is_image else column.shape,
+        "type": "encoded image" if field.is_image else str(column.dtype or column.kind),
+        "chunks": column.chunks,
+        "codec": column.codec or None,
+        "native": column.native,
     }
 
 
 def _cell(key: str, value: Any) -> str:
     if key == "native":
-        return "yes" if value else "no (fall-back)"
+        return "yes" if value else "no (fallback)"
     if key == "samples":
         return f"{value:,}"
     text = "-" if value is None else str(value)
@@ -48,16 +48,16 @@ def _cell(key: str, value: Any) -> str:
 def _run(arguments: argparse.Namespace) -> None:
     path = options.path_of(arguments)
     with options.collected_warnings() as notes:
-        found, doubt = suggest(path, arguments.fields, arguments.groups)
+        dataset, obstacle = suggest(path, arguments.fields, arguments.groups)
     for note in notes:
         options.print_note(note)
 
     path = without_secrets(path) if isinstance(path, str) else list(map(without_secrets, path))
-    source, fields = found.source, list(map(_facts, found.columns))
-    code, classes = None if doubt else loader_code(path, found), getattr(source, "classes", [])
+    source, fields = dataset.source, list(map(_facts, dataset.all_fields))
+    code, classes = None if obstacle else loader_code(path, dataset), getattr(source, "classes", [])
     if arguments.json:
         report = {"format": source._format, "samples": len(source), "fields": fields}
-        report |= {"classes": classes, "code": code, "doubt": doubt}
+        report |= {"classes": classes, "code": code, "doubt": obstacle}
         print(json.dumps(report, indent=2))
         return
     table = Table(box=box.SIMPLE_HEAD)
@@ -69,4 +69,4 @@ def _run(arguments: argparse.Namespace) -> None:
     Console(width=None if sys.stdout.isatty() else 200).print(table)
     if classes:
         print(f"{len(classes):,} classes, numbered from 0: {listed(classes)}\n")
-    print(code or printable(f"No line is sure to load this rightly, since {doubt}."))
+    print(code or printable(f"No line is sure to load this rightly, since {obstacle}."))

@@ -1,4 +1,4 @@
-"""The arguments by which commands are told of a data set."""
+"""The arguments that name a dataset, which several commands share."""
 
 import argparse
 import contextlib
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from turboloader._util.errors import printable
 
 
-def add_data_set(parser: argparse.ArgumentParser) -> None:
+def add_dataset(parser: argparse.ArgumentParser) -> None:
     meaning = "a file, folder, glob, brace range or URL"
     parser.add_argument("path", nargs="+", metavar="PATH", help=meaning)
     add_selection(parser)
@@ -21,14 +21,14 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
 
 
 def path_of(arguments: argparse.Namespace) -> str | list[str]:
-    """One may be a pattern. Several are what the shell has made of one."""
+    """A single path may be a pattern. Several paths are a pattern that the shell has expanded."""
     paths: list[str] = arguments.path
     return paths[0] if len(paths) == 1 else paths
 
 
 @contextlib.contextmanager
 def collected_warnings() -> Iterator[list[Warning]]:
-    """By the end, the list has each once."""
+    """Yields a list, which holds each distinct warning once the block has ended."""
     distinct: list[Warning] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)

@@ -1,4 +1,4 @@
-"""`turboloader preview`: a picture of what a transform does to a data set."""
+"""`turboloader preview` draws a picture of what a transform does to a dataset."""
 
 import argparse
 import errno
@@ -7,25 +7,31 @@ from typing import Any
 
 from turboloader import ImageFiles, Loader
 from turboloader._cli import expression, options
-from turboloader._cli.survey import survey
+from turboloader._cli.summary import summarise
 from turboloader._fields.declarations import Field, name_of
 from turboloader._fields.image import Image, infer_layout
 from turboloader._fields.mask import Mask
 from turboloader._sources.base import Source
 from turboloader._util.errors import printable
 
-_USUAL = "RandomResizedCrop(224) | RandomHorizontalFlip()"
+_DEFAULT_TRANSFORM = "RandomResizedCrop(224) | RandomHorizontalFlip()"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", default="grid.png", metavar="FILE", help="default: %(default)s")
-    add("-t", "--transform", default=_USUAL, metavar="PIPELINE", help="default: %(default)s")
+    add(
+        "-t",
+        "--transform",
+        default=_DEFAULT_TRANSFORM,
+        metavar="PIPELINE",
+        help="default: %(default)s",
+    )
     add("--batch-transform", metavar="PIPELINE", help="such as 'CutMix(num_classes=10)'")
     add("--masks", metavar="PATH", help="a folder or glob of masks, or the field that holds them")
     add("-n", "--count", type=int, default=16, help="samples to show; default: %(default)s")
     add("--seed", type=int, default=0, help="default: %(default)s")
-    options.add_data_set(parser)
+    options.add_dataset(parser)
     parser.set_defaults(run=_run)
 
 
@@ -33,25 +39,27 @@ def _source(path: Any, arguments: argparse.Namespace) -> Source:
     masks, names = arguments.masks, arguments.fields
     if masks is not None and (os.path.exists(masks) or "*" in masks):
         return ImageFiles(path, masks=masks, fields=names or ["image", "mask", "path"])
-    if masks is not None and survey(path, None, arguments.groups).source._format == "images":
+    if masks is not None and summarise(path, None, arguments.groups).source._format == "images":
         raise FileNotFoundError(errno.ENOENT, "No masks are at", masks)
-    found = survey(path, [*names, masks] if names and masks else names, arguments.groups)
-    others = [column for column in found.chosen if column.name != masks]
+    dataset = summarise(path, [*names, masks] if names and masks else names, arguments.groups)
+    others = [field for field in dataset.chosen if field.name != masks]
     images = [x for x in others if x.is_image] or [
-        x for x in others if x.feed.kind == "numbers" and len(x.feed.shape or ()) in (2, 3)
+        x for x in others if x.column.kind == "numbers" and len(x.column.shape or ()) in (2, 3)
     ][:1]
     if not images:
-        raise ValueError(f"none of the fields holds images: {found.source._fields.names}")
+        raise ValueError(f"none of the fields holds images: {dataset.source._fields.names}")
     fields: list[Field] = [
-        Image(x.name, layout=None if x.is_image else infer_layout(x.feed.shape) or "HWC")
+        Image(x.name, layout=None if x.is_image else infer_layout(x.column.shape) or "HWC")
         for x in images
     ]
     fields += [] if masks is None else [Mask(masks)]
     taken = set(map(name_of, fields))
-    fields += [x.field for x in others if x.name not in taken and len(x.feed.shape or ()) < 2]
-    if found.source._format == "images" and len(fields) == 1:
+    fields += [
+        x.declaration for x in others if x.name not in taken and len(x.column.shape or ()) < 2
+    ]
+    if dataset.source._format == "images" and len(fields) == 1:
         fields.append("path")
-    return found.source._with_fields(fields)
+    return dataset.source._with_fields(fields)
 
 
 def _run(arguments: argparse.Namespace) -> None:

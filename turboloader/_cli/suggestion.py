@@ -6,54 +6,53 @@ import re
 from typing import Any, NamedTuple
 
 from turboloader import HDF5, Array, Arrays, Image, Loader, TFRecord, WebDataset, Zarr, transforms
-from turboloader._cli.survey import FieldSummary, Survey, survey
+from turboloader._cli.summary import DatasetSummary, FieldSummary, summarise
 from turboloader._sources.splits import splits_in
 from turboloader._util.errors import listed
 
 _MASK = re.compile(r"(^|[-_/])(masks?|msk|segmentations?)$", re.IGNORECASE)
-_TRIAL_BYTES = 2**26
-_SPARSE_PARTS = ({"data", "indices", "indptr"}, {"data", "ir", "jc"})  # SciPy's and MATLAB's.
+_FIRST_BATCH_BYTES = 2**26
+_SPARSE_PARTS = ({"data", "indices", "indptr"}, {"data", "ir", "jc"})  # SciPy and MATLAB.
 
 
 class Suggestion(NamedTuple):
-    survey: Survey
-    doubt: str | None = None  # Why there is no line.
+    dataset: DatasetSummary
+    obstacle: str | None = None  # It says why no line is sure to be right.
 
 
 def suggest(path: Any, fields: list[str] | None, groups: str | None) -> Suggestion:
-    found = survey(path, fields, groups)
-    if fields is None and isinstance(found.source, HDF5 | Zarr):
-        if groups is None and (pattern := _group_pattern(found)):
+    dataset = summarise(path, fields, groups)
+    if fields is None and isinstance(dataset.source, HDF5 | Zarr):
+        if groups is None and (pattern := _group_pattern(dataset)):
             try:
-                found = survey(path, None, pattern)
+                dataset = summarise(path, None, pattern)
             except ValueError as error:
-                return Suggestion(found, f"its groups {pattern} are not alike: {error}")
-        if training := _training_fields(found):
-            chosen = survey(path, training, found.options.get("groups"))
-            found = Survey(chosen.source, chosen.options, chosen.chosen, found.groups)
-    doubts = () if fields else (doubt for find in _DOUBTS if (doubt := find(found)))
-    return Suggestion(found, next(iter(doubts), None) or _failure_of_trial(found))
+                return Suggestion(dataset, f"its groups {pattern} are not alike: {error}")
+        if training := _training_fields(dataset):
+            chosen = summarise(path, training, dataset.options.get("groups"))
+            dataset = DatasetSummary(chosen.source, chosen.options, chosen.chosen, dataset.groups)
+    obstacles = () if fields else (obstacle for find in _OBSTACLES if (obstacle := find(dataset)))
+    return Suggestion(dataset, next(iter(obstacles), None) or _failure_of_first_batch(dataset))
 
 
-def loader_code(path: str | list[str], found: Survey) -> str:
-    """Gives a program of two lines."""
+def loader_code(path: str | list[str], dataset: DatasetSummary) -> str:
+    """Returns two lines of Python, which import and build a loader for the dataset."""
     names, fields = {"Loader"}, []
-    for column in found.chosen:
-        field = column.field
+    for field in (each.declaration for each in dataset.chosen):
         if isinstance(field, Image | Array):
             names.add(type(field).__name__)
             pad = ", pad=0" if isinstance(field, Array) else ""
-            fields.append(f"{type(field).__name__}({column.name!r}{pad})")
+            fields.append(f"{type(field).__name__}({field.name!r}{pad})")
         else:
             fields.append(repr(field))
     wanted = f"fields={fields[0]}" if len(fields) == 1 else f"fields=[{', '.join(fields)}]"
-    arguments = [repr(path), "batch_size=64", f"shuffle={found.shuffle!r}", wanted]
-    if found.options:
-        names.add(kind := type(found.source).__name__)
-        given = ", ".join(f"{key}={value!r}" for key, value in found.options.items())
+    arguments = [repr(path), "batch_size=64", f"shuffle={dataset.shuffle!r}", wanted]
+    if dataset.options:
+        names.add(kind := type(dataset.source).__name__)
+        given = ", ".join(f"{key}={value!r}" for key, value in dataset.options.items())
         arguments[0] = f"{kind}({path!r}, {given}, {arguments.pop()})"
     imports = sorted(names)
-    if found.chosen[0].is_image:
+    if dataset.chosen[0].is_image:
         imports.append("transforms as T")
         arguments.append("transform=T.RandomResizedCrop(224) | T.ToTensor()")
     return f"from turboloader import {', '.join(imports)}\nloader = Loader({', '.join(arguments)})"
@@ -63,21 +62,21 @@ def _unnumbered(name: str) -> str:
     return re.sub(r"[0-9]+", "*", name)
 
 
-def _largest(columns: list[FieldSummary]) -> FieldSummary:
-    return max(columns, key=lambda column: column.bytes * column.samples)
+def _largest(summaries: list[FieldSummary]) -> FieldSummary:
+    return max(summaries, key=lambda field: field.bytes * field.samples)
 
 
-def _group_pattern(found: Survey) -> str | None:
-    """Gives a pattern such as data/demo_*, if the largest array is in one of several episodes."""
-    steps = _largest(found.chosen).name.split("/")
+def _group_pattern(dataset: DatasetSummary) -> str | None:
+    """Returns a pattern such as data/demo_*, if the largest array is in one of several episodes."""
+    steps = _largest(dataset.chosen).name.split("/")
     pattern, depth = steps[:-1], 0
     for level, group in enumerate(steps[:-1]):
         above, below = "/".join([*steps[:level], ""]), _unnumbered("/".join(steps[level + 1 :]))
         siblings = {}
-        for column in found.columns:
-            name, _, rest = column.name.removeprefix(above).partition("/")
-            if column.name.startswith(above) and _unnumbered(rest) == below:
-                siblings[name] = column.samples
+        for field in dataset.all_fields:
+            name, _, rest = field.name.removeprefix(above).partition("/")
+            if field.name.startswith(above) and _unnumbered(rest) == below:
+                siblings[name] = field.samples
         if sum(_unnumbered(name) == _unnumbered(group) for name in siblings) > 1:
             pattern[level], depth = _unnumbered(group), level + 1
         elif len(set(siblings.values())) > 1 and not any(map(splits_in, siblings)):
@@ -85,29 +84,29 @@ def _group_pattern(found: Survey) -> str | None:
     return "/".join(pattern[:depth]) or None
 
 
-def _sparse_matrix(found: Survey) -> str | None:
-    names = {column.name for column in found.columns}
+def _sparse_matrix(dataset: DatasetSummary) -> str | None:
+    names = {field.name for field in dataset.all_fields}
     for group in sorted({name.rpartition("/")[0] for name in names}):
         if any({f"{group}/{x}".lstrip("/") for x in parts} <= names for parts in _SPARSE_PARTS):
             return f"{group or 'it'} is a sparse matrix, whose rows we do not read"
     return None
 
 
-def _samples_as_fields(found: Survey) -> str | None:
+def _samples_as_fields(dataset: DatasetSummary) -> str | None:
     """Finds fields that differ only in a number, or in the name of their group."""
-    largest = _largest(found.chosen)
-    if not (largest.is_image or largest.feed.shape):
+    largest = _largest(dataset.chosen)
+    if not (largest.is_image or largest.column.shape):
         return None
     for essence in (_unnumbered, lambda name: name.partition("/")[2] or name):
-        alike = [x.name for x in found.columns if essence(x.name) == essence(largest.name)]
+        alike = [x.name for x in dataset.all_fields if essence(x.name) == essence(largest.name)]
         if len(alike) > 2 and not any(map(splits_in, alike)):
             return f"each of {listed(alike, 3)} may be a field, or hold samples of its own"
     return None
 
 
-def _fields_as_samples(found: Survey) -> str | None:
+def _fields_as_samples(dataset: DatasetSummary) -> str | None:
     """Finds masks among the images, and files such as x.npy and y.npy laid end to end."""
-    source, names = found.source, list(getattr(found.source, "classes", []))
+    source, names = dataset.source, list(getattr(dataset.source, "classes", []))
     some = range(min(len(source), 16))
     if isinstance(source, WebDataset):
         names = [source._with_fields("__key__")[index] for index in some]
@@ -120,41 +119,41 @@ def _fields_as_samples(found: Survey) -> str | None:
     return None
 
 
-def _encoded_arrays(found: Survey) -> str | None:
+def _encoded_arrays(dataset: DatasetSummary) -> str | None:
     """Finds fields whose bare names would not give what their writer meant."""
-    for name, feed in ((column.name, column.feed) for column in found.chosen):
-        if feed.is_transposed and len(feed.shape or ()) > 1:
+    for name, column in ((field.name, field.column) for field in dataset.chosen):
+        if column.is_transposed and len(column.shape or ()) > 1:
             return (
                 f"MATLAB reverses the axes of {name!r}; use Image or Mask fields for upright "
                 "images, and sample='whole' if the file is one sample"
             )
-        is_bytes = isinstance(found.source, TFRecord) and feed.kind == "bytes"
-        if is_bytes and (tensors := found.source._column(Array(name, shape=-1))).is_guess:
+        is_bytes = isinstance(dataset.source, TFRecord) and column.kind == "bytes"
+        if is_bytes and (tensors := dataset.source._column(Array(name, shape=-1))).is_guess:
             return f"{name!r} holds serialized tensors; use Array({name!r}, '{tensors.dtype}')"
     return None
 
 
-_DOUBTS = (_sparse_matrix, _samples_as_fields, _fields_as_samples, _encoded_arrays)
+_OBSTACLES = (_sparse_matrix, _samples_as_fields, _fields_as_samples, _encoded_arrays)
 
 
-def _training_fields(found: Survey) -> list[str]:
-    """Names those of the training split, if the file has others too."""
-    splits = {column.name: splits_in(column.name) for column in found.columns}
-    training = [column for column in found.columns if splits[column.name] == {"train"}]
-    if not training or not any(splits[x.name] - {"train"} for x in found.chosen):
+def _training_fields(dataset: DatasetSummary) -> list[str]:
+    """Names the fields of the training split, if the file holds other splits too."""
+    splits = {field.name: splits_in(field.name) for field in dataset.all_fields}
+    training = [field for field in dataset.all_fields if splits[field.name] == {"train"}]
+    if not training or not any(splits[x.name] - {"train"} for x in dataset.chosen):
         return []
-    [group] = [group for group in found.groups if _largest(training) in group]
-    return [column.name for column in group if splits[column.name] <= {"train"}]
+    [group] = [group for group in dataset.groups if _largest(training) in group]
+    return [field.name for field in group if splits[field.name] <= {"train"}]
 
 
-def _failure_of_trial(found: Survey) -> str | None:
+def _failure_of_first_batch(dataset: DatasetSummary) -> str | None:
     """Loads a first batch, which may show samples that do not go together."""
-    sample_bytes = sum(2**16 if column.is_image else column.bytes for column in found.chosen)
+    sample_bytes = sum(2**16 if field.is_image else field.bytes for field in dataset.chosen)
     loader = Loader(
-        found.source,
-        min(max(_TRIAL_BYTES // max(sample_bytes, 1), 1), 16),
+        dataset.source,
+        min(max(_FIRST_BATCH_BYTES // max(sample_bytes, 1), 1), 16),
         num_workers=0,
-        transform=transforms.CenterCrop(1) if found.chosen[0].is_image else None,
+        transform=transforms.CenterCrop(1) if dataset.chosen[0].is_image else None,
         output="numpy",
         on_error="skip",
         seed=0,

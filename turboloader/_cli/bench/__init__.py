@@ -1,1 +1,1 @@
-"""`turboloader bench`: loaders side by side, on the same files, recipe and cores."""
+"""`turboloader bench` times loaders side by side, on the same files, recipe and cores."""

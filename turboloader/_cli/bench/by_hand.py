@@ -1,4 +1,4 @@
-"""For each format, the data set that one would otherwise write for torch's DataLoader."""
+"""The datasets that one would write by hand to read each format with torch's DataLoader."""
 
 import bisect
 import dataclasses
@@ -13,19 +13,19 @@ import numpy as np
 import PIL.Image
 import torch.utils.data
 
-from turboloader._cli.bench.job import Job
+from turboloader._cli.bench.workload import Workload
 from turboloader._sources import formats
 
 _SHUFFLE_BUFFER = 1024
 
 
-def _finisher(job: Job) -> Callable[[list[Any]], tuple[Any, ...]]:
-    """Decodes and transforms a sample's images, and gives its numbers native byte order."""
+def _sample_processor(workload: Workload) -> Callable[[list[Any]], tuple[Any, ...]]:
+    """Returns a function that transforms a sample's images, and puts numbers in native order."""
     from torchvision import transforms
 
-    transform = job.steps(transforms, [transforms.ToTensor()])
+    transform = workload.steps(transforms, [transforms.ToTensor()])
 
-    def finish(value: Any, is_image: bool) -> Any:
+    def process(value: Any, is_image: bool) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.hasobject and not value.shape:
             value = value.item()
         if is_image:
@@ -33,7 +33,7 @@ def _finisher(job: Job) -> Callable[[list[Any]], tuple[Any, ...]]:
         is_swapped = isinstance(value, np.ndarray) and not value.dtype.isnative
         return value.astype(value.dtype.newbyteorder("=")) if is_swapped else value
 
-    return lambda values: tuple(map(finish, values, job.are_images))
+    return lambda values: tuple(map(process, values, workload.are_images))
 
 
 def _open_hdf5(path: str) -> Any:
@@ -51,48 +51,50 @@ def _open_zarr(path: str) -> Any:
 class Rows(torch.utils.data.Dataset[Any]):
     """Each worker opens a file when it first needs it, since handles do not survive a fork."""
 
-    def __init__(self, job: Job, open_file: Callable[[str], Any]) -> None:
-        source: Any = job.source()
+    def __init__(self, workload: Workload, open_file: Callable[[str], Any]) -> None:
+        source: Any = workload.source()
         self._open_file = open_file
-        self._job = job
-        self._finish = _finisher(job)
-        self._places = [table.place for table in source._tables]
+        self._workload = workload
+        self._process = _sample_processor(workload)
+        self._locations = [table.place for table in source._tables]
         self._starts = source._cut.starts
         self._arrays: dict[int, list[Any]] = {}
 
     def __len__(self) -> int:
-        return self._job.samples
+        return self._workload.samples
 
     def _open(self, path: str, group: str) -> list[Any]:
         top = self._open_file(path)
         if hasattr(top, "dtype"):
             return [top]
-        return [top[f"{group}/{name}".lstrip("/")] for name in self._job.names]
+        return [top[f"{group}/{name}".lstrip("/")] for name in self._workload.names]
 
     def __getitem__(self, index: int) -> Any:
         number = bisect.bisect_right(self._starts, index) - 1
         if number not in self._arrays:
-            self._arrays[number] = self._open(*self._places[number])
-        return self._finish([array[index - self._starts[number]] for array in self._arrays[number]])
+            self._arrays[number] = self._open(*self._locations[number])
+        return self._process(
+            [array[index - self._starts[number]] for array in self._arrays[number]]
+        )
 
 
 @dataclasses.dataclass
 class Records(torch.utils.data.IterableDataset[Any]):
-    """The tfrecord package. Workers split a plain file by its index, and not a compressed one."""
+    """Reads with the tfrecord package. Workers share a plain file, but not a compressed one."""
 
-    job: Job
+    workload: Workload
 
     def __post_init__(self) -> None:
         from tfrecord.tools.tfrecord2idx import create_index
 
-        source: Any = self.job.source()
-        self._finish = _finisher(self.job)
+        source: Any = self.workload.source()
+        self._process = _sample_processor(self.workload)
         self._compression = source._shards.compression or None
-        features = [source._features[name] for name in self.job.names]
+        features = [source._features[name] for name in self.workload.names]
         self._names = [each.name for each in features if not each.is_sequence]
         self._lists = [each.name for each in features if each.is_sequence] or None
         self._folder = tempfile.TemporaryDirectory(prefix="turboloader-bench-")
-        for number, path in enumerate(() if self._compression else self.job.paths):
+        for number, path in enumerate(() if self._compression else self.workload.paths):
             create_index(path, f"{self._folder.name}/{number}")
 
     def _examples(self) -> Iterator[Any]:
@@ -100,7 +102,7 @@ class Records(torch.utils.data.IterableDataset[Any]):
 
         worker = torch.utils.data.get_worker_info()
         share = (worker.id, worker.num_workers) if worker else (0, 1)
-        for number, path in enumerate(self.job.paths):
+        for number, path in enumerate(self.workload.paths):
             if self._compression and number % share[1] != share[0]:
                 continue
             index, own = (
@@ -115,19 +117,23 @@ class Records(torch.utils.data.IterableDataset[Any]):
         from tfrecord.iterator_utils import shuffle_iterator
 
         for example in shuffle_iterator(self._examples(), _SHUFFLE_BUFFER):
-            yield self._finish([example[name.removeprefix("sequence/")] for name in self.job.names])
+            yield self._process(
+                [example[name.removeprefix("sequence/")] for name in self.workload.names]
+            )
 
 
-def _web_dataset(job: Job) -> Any:
+def _web_dataset(workload: Workload) -> Any:
     import webdataset
 
-    finish = _finisher(job)
-    shards = webdataset.WebDataset(job.paths, shardshuffle=len(job.paths), empty_check=False)
-    return shards.shuffle(_SHUFFLE_BUFFER).decode().to_tuple(*job.names).map(finish)
+    process = _sample_processor(workload)
+    shards = webdataset.WebDataset(
+        workload.paths, shardshuffle=len(workload.paths), empty_check=False
+    )
+    return shards.shuffle(_SHUFFLE_BUFFER).decode().to_tuple(*workload.names).map(process)
 
 
 def _collate(samples: list[Any]) -> Any:
-    """Pads what is ragged, and leaves what is no array in lists."""
+    """Pads ragged arrays, and leaves other objects in lists."""
 
     def column(values: Any) -> Any:
         if not isinstance(values[0], np.ndarray | np.number | torch.Tensor | int):
@@ -141,7 +147,7 @@ def _collate(samples: list[Any]) -> Any:
 
 
 # The keys are the packages that the table of formats names as peers.
-_DATASETS: dict[str | None, Callable[[Job], Any]] = {
+_DATASETS: dict[str | None, Callable[[Workload], Any]] = {
     "numpy": functools.partial(Rows, open_file=functools.partial(np.load, mmap_mode="r")),
     "h5py": functools.partial(Rows, open_file=_open_hdf5),
     "zarr": functools.partial(Rows, open_file=_open_zarr),
@@ -150,14 +156,14 @@ _DATASETS: dict[str | None, Callable[[Job], Any]] = {
 }
 
 
-def data_loader(job: Job, workers: int) -> Any:
-    dataset = _DATASETS[formats.named(job.format).peer](job)
+def data_loader(workload: Workload, workers: int) -> Any:
+    dataset = _DATASETS[formats.named(workload.format).peer](workload)
     return torch.utils.data.DataLoader(
         dataset,
-        job.batch_size,
+        workload.batch_size,
         shuffle=isinstance(dataset, Rows),
         num_workers=workers,
         collate_fn=_collate,
         persistent_workers=workers > 0,
-        pin_memory=job.device is not None,
+        pin_memory=workload.device is not None,
     )

@@ -1,4 +1,4 @@
-"""The benchmark's arguments, and its course from files to report."""
+"""Parses the benchmark's arguments, runs it and writes its report."""
 
 import argparse
 import contextlib
@@ -26,9 +26,9 @@ from turboloader._cli.bench.contenders import (
     ours,
     usual_peers,
 )
-from turboloader._cli.bench.job import RECIPES, Job, default_images
 from turboloader._cli.bench.photos import write_photos
 from turboloader._cli.bench.race import Race
+from turboloader._cli.bench.workload import RECIPES, Workload, default_images
 from turboloader._cli.options import add_selection
 from turboloader._util.cpus import usable_cpus
 from turboloader._util.devices import choose_device
@@ -45,10 +45,10 @@ def _at_least(least: int) -> Callable[[str], int]:
 
 def configure(
     parser: argparse.ArgumentParser,
-    more_peers: Callable[[Job], Sequence[Contender]] = lambda job: (),
+    more_peers: Callable[[Workload], Sequence[Contender]] = lambda workload: (),
 ) -> None:
     add = parser.add_argument
-    add("path", nargs="?", metavar="PATH", help="a data set (default: generate some images)")
+    add("path", nargs="?", metavar="PATH", help="a dataset (default: generate some images)")
     add_selection(parser)
     add("--recipe", choices=RECIPES, default="train", help="for encoded images (default: train)")
     for flag, least, default, meaning in (
@@ -106,19 +106,23 @@ def _gpu_name() -> str:
 
 def _measure(
     arguments: argparse.Namespace,
-    more_peers: Callable[[Job], Sequence[Contender]],
+    more_peers: Callable[[Workload], Sequence[Contender]],
     path: str,
     progress: Progress,
 ) -> dict[str, Any]:
     choices = (arguments.fields, arguments.groups, arguments.samples)
-    job = Job.plan(path, *choices, arguments.recipe, arguments.batch_size, arguments.device)
-    job = dataclasses.replace(job, cache_bytes=arguments.cache_bytes, draft=arguments.draft)
-    contenders = [ours(job), *usual_peers(job), *more_peers(job)]
+    workload = Workload.plan(
+        path, *choices, arguments.recipe, arguments.batch_size, arguments.device
+    )
+    workload = dataclasses.replace(
+        workload, cache_bytes=arguments.cache_bytes, draft=arguments.draft
+    )
+    contenders = [ours(workload), *usual_peers(workload), *more_peers(workload)]
     _check_ahead(arguments, contenders)
     task = progress.add_task("")
     race = Race(
         contenders,
-        job,
+        workload,
         usable_cpus(),
         arguments.rounds,
         arguments.epochs,
@@ -129,20 +133,20 @@ def _measure(
     return {
         "path": arguments.path,
         "generated": arguments.path is None,
-        "format": job.format,
-        "fields": job.names,
-        "samples": job.samples,
+        "format": workload.format,
+        "fields": workload.names,
+        "samples": workload.samples,
         "mean_file_bytes": statistics.fmean(map(os.path.getsize, race.paths)),
-        "cache_bytes": job.cache_bytes,
-        "draft": job.draft,
-        "recipe": RECIPES[job.recipe] if any(job.are_images) else None,
-        "shuffle": job.shuffle,
-        "batch_size": job.batch_size,
+        "cache_bytes": workload.cache_bytes,
+        "draft": workload.draft,
+        "recipe": RECIPES[workload.recipe] if any(workload.are_images) else None,
+        "shuffle": workload.shuffle,
+        "batch_size": workload.batch_size,
         "rounds": arguments.rounds,
         "epochs": arguments.epochs,
         "cpu": _cpu_name(),
         "cpus": race.cpus,
-        "gpu": _gpu_name() if job.device else None,
+        "gpu": _gpu_name() if workload.device else None,
         **turboloader.build_info(),
         "results": race.run(),
     }
@@ -150,14 +154,16 @@ def _measure(
 
 def _announce(progress: Progress, task: Any, stage: str) -> None:
     progress.update(task, description=stage, refresh=True)
-    if not progress.console.is_terminal:  # There the bar is not drawn.
+    if not progress.console.is_terminal:  # Only a terminal shows the bar.
         progress.console.print(stage)
 
 
-def _run(arguments: argparse.Namespace, more_peers: Callable[[Job], Sequence[Contender]]) -> None:
+def _run(
+    arguments: argparse.Namespace, more_peers: Callable[[Workload], Sequence[Contender]]
+) -> None:
     _check_ahead(arguments, [TURBOLOADER, TORCH])
     with contextlib.ExitStack() as stack:
-        # Redrawn only between epochs, so that it takes no CPU from them.
+        # The bar is redrawn only between epochs, so that it takes no CPU from them.
         progress = Progress(console=Console(stderr=True), auto_refresh=False, transient=True)
         stack.enter_context(progress)
         path = arguments.path

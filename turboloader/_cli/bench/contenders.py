@@ -9,29 +9,36 @@ from typing import Any
 import PIL.Image
 
 import turboloader
-from turboloader._cli.bench.job import Job
+from turboloader._cli.bench.workload import Workload
 from turboloader._sources import formats
 
 
 def is_installed(module: str) -> bool:
     try:
         return importlib.util.find_spec(module) is not None
-    except ModuleNotFoundError:  # Its parent package.
+    except ModuleNotFoundError:  # Its parent package is missing.
         return False
 
 
 @dataclass(frozen=True)
 class Contender:
+    """A loader that is timed.
+
+    Attributes:
+        name: What the report calls it.
+        build: Makes the loader for a workload and a number of workers. It is pickled, so it must
+            be importable.
+        imports: Modules that are loaded before the clock starts and memory is first measured.
+        worker_counts: Gives the numbers of workers to try on so many CPUs. The best one is used.
+    """
+
     name: str
-    # From a job and a worker count to a loader. It is pickled, so it must be importable.
-    build: Callable[[Job, int], Iterable[Any]]
-    # Loaded before the clock starts and before the memory baseline is taken.
+    build: Callable[[Workload, int], Iterable[Any]]
     imports: tuple[str, ...]
-    # Tried in turn, to find the best.
     worker_counts: Callable[[int], Sequence[int]]
 
     def missing(self) -> list[str]:
-        """The packages that it needs and that are not installed."""
+        """Names the packages that it needs and that are not installed."""
         return [module for module in self.imports if not is_installed(module)]
 
 
@@ -47,23 +54,25 @@ def around_cpu_count(cpus: int) -> list[int]:
     return sorted({max(cpus * 3 // 4, 1), cpus, (cpus * 3 + 1) // 2, cpus * 2})
 
 
-def build_turboloader(job: Job, workers: int) -> Iterable[Any]:
+def build_turboloader(workload: Workload, workers: int) -> Iterable[Any]:
     transforms = turboloader.transforms
-    transform = job.steps(transforms, [transforms.ToTensor()]) if any(job.are_images) else None
+    transform = (
+        workload.steps(transforms, [transforms.ToTensor()]) if any(workload.are_images) else None
+    )
     return turboloader.Loader(
-        job.source(),
-        job.batch_size,
-        job.shuffle,
+        workload.source(),
+        workload.batch_size,
+        workload.shuffle,
         num_workers=workers,
         transform=transform,
-        cache_bytes=job.cache_bytes,
-        device=job.device,
+        cache_bytes=workload.cache_bytes,
+        device=workload.device,
     )
 
 
 @dataclass
 class FileDataset:
-    """What torchvision's ImageFolder does for a sample, over a list that may have no classes."""
+    """Loads a sample as torchvision's ImageFolder does, from a list that may have no classes."""
 
     files: list[tuple[str, int]]
     decode: Callable[[str], Any]
@@ -77,16 +86,16 @@ class FileDataset:
         return self.transform(self.decode(path)), label
 
 
-def data_loader(dataset: Any, job: Job, workers: int) -> Iterable[Any]:
+def data_loader(dataset: Any, workload: Workload, workers: int) -> Iterable[Any]:
     from torch.utils.data import DataLoader
 
     return DataLoader(
         dataset,
-        job.batch_size,
+        workload.batch_size,
         shuffle=True,
         num_workers=workers,
         persistent_workers=True,
-        pin_memory=job.device is not None,
+        pin_memory=workload.device is not None,
     )
 
 
@@ -95,25 +104,27 @@ def _decode_with_pillow(path: str) -> PIL.Image.Image:
         return PIL.Image.open(file).convert("RGB")
 
 
-def build_torch(job: Job, workers: int) -> Iterable[Any]:
+def build_torch(workload: Workload, workers: int) -> Iterable[Any]:
     from torchvision import transforms
 
-    transform = job.steps(transforms, [transforms.ToTensor()])
-    return data_loader(FileDataset(job.files(), _decode_with_pillow, transform), job, workers)
+    transform = workload.steps(transforms, [transforms.ToTensor()])
+    return data_loader(
+        FileDataset(workload.files(), _decode_with_pillow, transform), workload, workers
+    )
 
 
 class _DecodingAlone:
-    """The files are in memory already, and the images are left as they come."""
+    """Only decodes JPEGs: the files are in memory already, and the images are not transformed."""
 
-    def __init__(self, job: Job, workers: int) -> None:
+    def __init__(self, workload: Workload, workers: int) -> None:
         from torchvision import io
 
         self._decode = functools.partial(
-            io.decode_jpeg, mode=io.ImageReadMode.RGB, device=job.device
+            io.decode_jpeg, mode=io.ImageReadMode.RGB, device=workload.device
         )
-        files = [io.read_file(path) for path, _ in job.files()]
+        files = [io.read_file(path) for path, _ in workload.files()]
         self._batches = [
-            files[n : n + job.batch_size] for n in range(0, len(files), job.batch_size)
+            files[n : n + workload.batch_size] for n in range(0, len(files), workload.batch_size)
         ]
 
     def __iter__(self) -> Iterator[Any]:
@@ -125,10 +136,10 @@ TURBOLOADER = Contender("turboloader", build_turboloader, ("torch",), one_per_cp
 TORCH = Contender("torch DataLoader", build_torch, ("torch", "torchvision"), around_cpu_count)
 
 
-def _build_by_hand(job: Job, workers: int) -> Iterable[Any]:
+def _build_by_hand(workload: Workload, workers: int) -> Iterable[Any]:
     from turboloader._cli.bench import by_hand
 
-    loader: Iterable[Any] = by_hand.data_loader(job, workers)
+    loader: Iterable[Any] = by_hand.data_loader(workload, workers)
     return loader
 
 
@@ -136,15 +147,15 @@ def _with_or_without_workers(cpus: int) -> list[int]:
     return [0, *around_cpu_count(cpus)]
 
 
-def ours(job: Job) -> Contender:
-    return replace(TURBOLOADER, imports=("torch", "cuda.core")) if job.device else TURBOLOADER
+def ours(workload: Workload) -> Contender:
+    return replace(TURBOLOADER, imports=("torch", "cuda.core")) if workload.device else TURBOLOADER
 
 
-def usual_peers(job: Job) -> list[Contender]:
-    are_jpegs = all(path.lower().endswith((".jpg", ".jpeg")) for path in job.paths)
-    if job.format == "images":
-        return [TORCH, NVJPEG] if job.device and are_jpegs else [TORCH]
-    if (package := formats.named(job.format).peer) is None:
+def usual_peers(workload: Workload) -> list[Contender]:
+    are_jpegs = all(path.lower().endswith((".jpg", ".jpeg")) for path in workload.paths)
+    if workload.format == "images":
+        return [TORCH, NVJPEG] if workload.device and are_jpegs else [TORCH]
+    if (package := formats.named(workload.format).peer) is None:
         return []
     name, imports = f"DataLoader with {package}", ("torch", "torchvision", package)
     return [Contender(name, _build_by_hand, imports, _with_or_without_workers)]

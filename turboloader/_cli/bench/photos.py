@@ -14,7 +14,7 @@ _CLASSES = 10
 
 
 def photo(rng: np.random.Generator, width: int, height: int) -> PIL.Image.Image:
-    """Shapes with sharp edges, under texture at every scale, which is mostly in the brightness."""
+    """Draws shapes with sharp edges, and adds texture at every scale, mostly to the brightness."""
 
     def color() -> tuple[int, int, int]:
         red, green, blue = rng.integers(40, 216, 3).tolist()
@@ -41,7 +41,7 @@ def photo(rng: np.random.Generator, width: int, height: int) -> PIL.Image.Image:
 
 def distinct_copy(content: bytes, number: int) -> bytes:
     """Identical files would share one index, which would flatter the first epoch."""
-    return content + number.to_bytes(4, "little")  # After the end marker, where no decoder looks.
+    return content + number.to_bytes(4, "little")  # No decoder looks past the end marker.
 
 
 def write_photos(folder: Path, count: int, on_file: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""CPU time and memory of this process with all its descendants, from Linux's /proc."""
+"""Reads the CPU time and memory of this process and its descendants from Linux's /proc."""
 
 import contextlib
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def _statuses() -> dict[int, list[bytes]]:
-    """For each process of the tree, the fields of its `stat` that follow the name."""
+    """Returns, for each process of the tree, the fields of its `stat` that follow the name."""
     everyone = {}
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):  # It has just ended.
@@ -20,13 +20,13 @@ def _statuses() -> dict[int, list[bytes]]:
 
 
 def cpu_seconds() -> float:
-    """User and system time, with that of children that have ended."""
+    """Returns user and system time, including that of children that have ended."""
     ticks = sum(int(field) for fields in _statuses().values() for field in fields[11:15])
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def memory_bytes() -> int:
-    """The proportional set size (PSS), in which a shared page counts once over the tree."""
+    """Returns the proportional set size (PSS), which counts a shared page only once."""
     total = 0
     for pid in _statuses():
         rollup = Path(f"/proc/{pid}/smaps_rollup")  # Not every kernel has it.

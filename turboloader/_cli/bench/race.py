@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from turboloader._cli.bench.contenders import Contender
-from turboloader._cli.bench.job import Job
 from turboloader._cli.bench.trial import Trial, run_trial
+from turboloader._cli.bench.workload import Workload
 
 _TUNING_EPOCHS = 2
-_MOST_WARM_BYTES = 2**32  # Of one file. The samples are at its front.
+_MOST_WARM_BYTES = 2**32  # Only so much of a file is warmed. The samples are at its front.
 
 
 def _spread(values: Sequence[float]) -> dict[str, float]:
@@ -20,7 +20,7 @@ def _spread(values: Sequence[float]) -> dict[str, float]:
 @dataclasses.dataclass
 class Race:
     contenders: Sequence[Contender]
-    job: Job
+    workload: Workload
     cpus: int
     rounds: int
     epochs: int
@@ -28,7 +28,7 @@ class Race:
     on_stage: Callable[[str], None] = lambda description: None
 
     def __post_init__(self) -> None:
-        self.paths = self.job.stored_files()
+        self.paths = self.workload.stored_files()
 
     def total_epochs(self) -> int:
         tuning = sum(len(self._to_try(contender)) for contender in self.contenders)
@@ -50,7 +50,7 @@ class Race:
                 trials[contender].append(
                     run_trial(
                         contender,
-                        self.job,
+                        self.workload,
                         workers[contender],
                         self.epochs,
                         number == 0,
@@ -64,12 +64,14 @@ class Race:
         return counts if len(counts) > 1 else []
 
     def _tune(self, contender: Contender) -> dict[int, float]:
-        """The rate of a later epoch at each worker count."""
+        """Returns the samples a second of a later epoch, for each number of workers."""
         rates = {}
         for workers in self._to_try(contender):
             self.on_stage(f"tuning {contender.name}: {workers} workers")
             self._warm_page_cache()
-            trial = run_trial(contender, self.job, workers, _TUNING_EPOCHS, False, self.on_epoch)
+            trial = run_trial(
+                contender, self.workload, workers, _TUNING_EPOCHS, False, self.on_epoch
+            )
             rates[workers] = trial.rates[-1]
         return rates
 

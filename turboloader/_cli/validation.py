@@ -1,4 +1,4 @@
-"""Reads every sample of a source for its faults alone, and shows how that is going."""
+"""Reads every sample of a source to find the bad ones, and shows the progress."""
 
 import contextlib
 import sys
@@ -9,15 +9,15 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.text import Text
 
 from turboloader import DataError, transforms
-from turboloader._cli.survey import FieldSummary
+from turboloader._cli.summary import FieldSummary
 from turboloader._loader.validation import Validation
 from turboloader._sources.base import MAX_SAMPLE_BYTES, Source
 
 _BATCH_BYTES = 2**24
 
 
-class Bar:
-    """On a terminal a bar, and elsewhere a line for each tenth. Both go to stderr."""
+class ProgressBar:
+    """Draws a bar on stderr if that is a terminal, and otherwise prints a line for each tenth."""
 
     def __init__(self, title: str, total: int) -> None:
         self._title, self._total, self._done = title, total, 0
@@ -39,37 +39,37 @@ class Bar:
             print(f"{self._title}: {self._done:,} of {self._total:,}", file=sys.stderr)
 
     def print(self, line: str) -> None:
-        """To stdout, and so above the bar if they share a terminal."""
+        """Prints a line to stdout, above the bar if they share a terminal."""
         if self._bar.console.is_terminal and sys.stdout.isatty():
             self._bar.console.print(Text(line), soft_wrap=True)
         else:
             print(line, flush=True)
 
 
-class Sweep:
-    """It never puts batches together, so samples need not be alike."""
+class Validator:
+    """Reads some fields of every sample. It makes no batches, so samples need not be alike."""
 
     def __init__(
         self,
         source: Source,
-        columns: Sequence[FieldSummary],
+        summaries: Sequence[FieldSummary],
         max_sample_bytes: int = MAX_SAMPLE_BYTES,
     ) -> None:
-        images = [column.name for column in columns if column.is_image]
-        sample_bytes = sum(2**16 if column.is_image else column.bytes for column in columns)
-        # Whether an image is bad does not depend on the crop, and the least one indexes a JPEG.
+        images = [field.name for field in summaries if field.is_image]
+        sample_bytes = sum(2**16 if field.is_image else field.bytes for field in summaries)
+        # The crop does not decide whether an image is bad, and even the smallest indexes a JPEG.
         self._validation = Validation(
             source,
             min(max(_BATCH_BYTES // max(sample_bytes, 1), 1), 1024),
-            fields=[column.field if column.is_image else column.name for column in columns],
+            fields=[field.declaration if field.is_image else field.name for field in summaries],
             transform=dict.fromkeys(images, transforms.CenterCrop(1)) or None,
             max_sample_bytes=max_sample_bytes,
         )
         self.executor = self._validation.executor
         self.indexed_before = 0
 
-    def faults(self, bar: Bar) -> Iterator[DataError]:
-        """All of them, in order. A loader lists only its first thousand."""
+    def errors(self, bar: ProgressBar) -> Iterator[DataError]:
+        """Yields the error of every bad value, in order. A loader lists only its first thousand."""
         for batch in self._validation:
             self.indexed_before += batch.indexed_samples
             yield from batch.errors

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import turboloader
-from turboloader._cli.survey import survey
+from turboloader._cli.summary import summarise
 from turboloader._fields.declarations import Field, name_of
 from turboloader._fields.image import Image
 from turboloader._sources.base import Source
@@ -24,24 +24,26 @@ RECIPES = {
 
 
 def default_images(device: str | None) -> int:
-    """Enough for an epoch to outweigh its start."""
+    """Returns enough images for an epoch to take much longer than its start."""
     return 3200 if device is None else 25_600
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class Workload:
+    """The samples, transforms and batch size that each loader is timed on."""
+
     dataset: str | list[str]
     format: str
     fields: list[Field]
     options: dict[str, Any]
     samples: int
-    paths: list[str]  # The files or stores that hold them.
+    paths: list[str]  # These files or stores hold the samples.
     shuffle: Any
     recipe: str
     batch_size: int
-    cache_bytes: int = 0  # This and the next are for turboloader alone.
+    cache_bytes: int = 0  # Only turboloader gets this and `draft`.
     draft: bool = False
-    device: str | None = None  # Where every contender must deliver.
+    device: str | None = None  # Every contender must deliver its batches there.
 
     @classmethod
     def plan(
@@ -53,10 +55,10 @@ class Job:
         recipe: str = "train",
         batch_size: int | None = None,
         device: str | None = None,
-    ) -> "Job":
-        found = survey(path, fields, groups)
-        source, has_images = found.source, found.chosen[0].is_image
-        if "raw" in found.options:
+    ) -> "Workload":
+        summary = summarise(path, fields, groups)
+        source, has_images = summary.source, summary.chosen[0].is_image
+        if "raw" in summary.options:
             raise ValueError(f"{path} holds no Examples, so there is no usual way to load it")
         count = min(len(source), samples or (default_images(device) if has_images else 50_000))
         dataset: str | list[str] = path
@@ -64,21 +66,23 @@ class Job:
             files = bisect.bisect_left(source._shards.starts, count)
             dataset = [file.given for file in source._shards.files[:files]]
             count = source._shards.starts[files]
-        job = cls(
+        workload = cls(
             dataset,
             source._format,
-            [column.field for column in found.chosen],
-            found.options,
+            [field.declaration for field in summary.chosen],
+            summary.options,
             count,
             [],
-            found.shuffle,
+            summary.shuffle,
             recipe,
             batch_size or (64 if has_images and device is None else 256),
             device=device,
         )
-        part = job._part_of(source)
-        places = (part._locate(part._stored_index(index)) for index in range(count))
-        return dataclasses.replace(job, paths=list(dict.fromkeys(place.path for place in places)))
+        subset = workload._subset_of(source)
+        locations = (subset._locate(subset._stored_index(index)) for index in range(count))
+        return dataclasses.replace(
+            workload, paths=list(dict.fromkeys(each.path for each in locations))
+        )
 
     @property
     def names(self) -> list[str]:
@@ -93,9 +97,9 @@ class Job:
             dataclasses.replace(x, draft=self.draft) if isinstance(x, Image) else x
             for x in self.fields
         ]
-        return self._part_of(turboloader.open(self.dataset, fields, **self.options))
+        return self._subset_of(turboloader.open(self.dataset, fields, **self.options))
 
-    def _part_of(self, whole: Source) -> Source:
+    def _subset_of(self, whole: Source) -> Source:
         """Image files are taken evenly, and other samples from the front."""
         if len(whole) <= self.samples:
             return whole
@@ -104,7 +108,7 @@ class Job:
         return whole.subset(np.linspace(0, len(whole) - 1, self.samples).astype(np.int64))
 
     def files(self) -> list[tuple[str, int]]:
-        """Image files for a peer, as paths and labels."""
+        """Returns the image files as pairs of path and label, for a peer."""
         source = self.source()
         labels = getattr(source, "targets", None) or [0] * len(source)
         return [(source.locate(index), label) for index, label in enumerate(labels)]
@@ -119,7 +123,7 @@ class Job:
         return [*filter(os.path.isfile, self.paths), *walked]
 
     def steps(self, transforms: Any, to_tensor: Sequence[Any]) -> Any:
-        """The recipe, from any module with torchvision's names."""
+        """Builds the recipe's transforms from any module that has torchvision's names."""
         if self.recipe == "train":
             geometry = [transforms.RandomResizedCrop(224), transforms.RandomHorizontalFlip()]
         else:

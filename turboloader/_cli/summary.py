@@ -1,0 +1,165 @@
+"""Finds out what a dataset holds, and a good way to load it, without being told its fields."""
+
+import contextlib
+import dataclasses
+import io
+import math
+from typing import Any
+
+import numpy as np
+
+import turboloader
+from turboloader import _core
+from turboloader._fields import pillow
+from turboloader._fields.array import Array
+from turboloader._fields.column import Column
+from turboloader._fields.declarations import Field
+from turboloader._fields.image import Image
+from turboloader._sources.arrays.tables import UnitsDiffer, UnpairedFields
+from turboloader._sources.base import Source
+from turboloader._sources.records.tfrecord import NoExamples
+from turboloader._util.errors import bad_file, listed, warn
+
+
+@dataclasses.dataclass
+class FieldSummary:
+    """What the commands know about one field of a dataset."""
+
+    name: str
+    samples: int
+    column: Column
+    is_image: bool  # It holds encoded images.
+
+    @property
+    def bytes(self) -> int:
+        """The rough size of one sample's value."""
+        if self.column.dtype is None or self.column.shape is None:
+            return 10**9 if self.is_image else 0
+        return self.column.dtype.itemsize * math.prod(extent or 100 for extent in self.column.shape)
+
+    @property
+    def declaration(self) -> Field:
+        """What to write in `fields=` to load this field."""
+        if self.is_image:
+            return Image(self.name)
+        is_ragged = self.column.kind == "numbers" and None in (self.column.shape or ())
+        return Array(self.name, pad=0) if is_ragged or self.column.has_gaps else self.name
+
+
+@dataclasses.dataclass
+class DatasetSummary:
+    """What a dataset holds, and how it was opened.
+
+    Attributes:
+        source: The dataset, opened with the fields of `chosen`.
+        options: The arguments that it took to open it, such as `missing="drop"`.
+        chosen: Fields that can be loaded together, with the images first.
+        groups: All the fields. Those in one group have their rows for the same samples.
+    """
+
+    source: Source
+    options: dict[str, Any]
+    chosen: list[FieldSummary]
+    groups: list[list[FieldSummary]]
+
+    @property
+    def all_fields(self) -> list[FieldSummary]:
+        return [field for group in self.groups for field in group]
+
+    @property
+    def shuffle(self) -> Any:
+        chunking = self.source._chunking()
+        return "chunks" if chunking is not None and chunking.is_wasteful else True
+
+
+def _holds_images(source: Source, name: str, column: Column) -> bool:
+    if source._holds_images(name):
+        return True
+    is_bytes = column.dtype == np.uint8 and len(column.shape or ()) == 1
+    if not (len(source) and (column.kind == "bytes" or is_bytes)):
+        return False
+    # Several samples are tried, since any one may be damaged.
+    size = len(source)
+    for index in sorted({*range(min(size, 8)), *(n * (size - 1) // 16 for n in range(17))}):
+        with contextlib.suppress(_core.BadSample):
+            value = _core.PlainField(column.values).load(index, source._read_options())
+            if pillow.is_image(io.BytesIO(value)):
+                return True
+    return False
+
+
+def _summarise_fields(source: Source) -> list[FieldSummary]:
+    columns = {name: source._column(name) for name in source._fields.names}
+    return [
+        FieldSummary(n, len(source), column, _holds_images(source, n, column))
+        for n, column in columns.items()
+    ]
+
+
+def _open_apart(path: Any, names: list[str] | None, options: dict[str, Any]) -> list[Source]:
+    """Returns a source for each group of fields that can be loaded together."""
+    try:
+        return [turboloader.open(path, names, **options)]
+    except UnpairedFields as error:
+        return [each for group in error.groups for each in _open_apart(path, group, options)]
+    except UnitsDiffer as error:
+        if not error.others:
+            raise
+        warn(f"a field is left out, since in {error}")
+        return _open_apart(path, error.others, options)
+
+
+def summarise(path: Any, fields: list[str] | None, groups: str | None) -> DatasetSummary:
+    """Opens a dataset with these fields, or else with its largest group of fields."""
+    options: dict[str, Any] = {} if groups is None else {"groups": groups}
+    try:
+        if fields is None:
+            sources = _open_apart(path, None, options)
+        else:
+            sources = [turboloader.open(path, fields, **options)]
+    except NoExamples:
+        options["raw"] = True
+        sources = [turboloader.open(path, fields, **options)]
+
+    by_source = [(source, _summarise_fields(source)) for source in sources]
+    source, chosen = max(by_source, key=lambda each: sum(x.bytes * x.samples for x in each[1]))
+    if isinstance(source, turboloader.WebDataset) and fields is None:
+        chosen = _complete_fields(source, chosen)
+        if any(field.samples < len(source) for field in chosen):
+            options["missing"] = "drop"
+            source = turboloader.open(path, [each.declaration for each in chosen], **options)
+    chosen = sorted(chosen, key=lambda field: not field.is_image)
+    source = source._with_fields([each.declaration for each in chosen])
+    return DatasetSummary(source, options, chosen, [summaries for _, summaries in by_source])
+
+
+def _complete_fields(
+    source: turboloader.WebDataset, summaries: list[FieldSummary]
+) -> list[FieldSummary]:
+    """Returns the members that every sample has. Images in several formats become alternatives."""
+    members = [field for field in summaries if field.name != "__key__"]
+    for field in members:
+        field.samples = int(source._having([field.name]).sum())
+    complete = [field for field in members if field.samples == len(source)]
+    partial = [field for field in members if field.is_image and field not in complete]
+    either = ";".join(field.name for field in partial)
+    if partial and source._having([either]).all():
+        complete.append(dataclasses.replace(partial[0], name=either, samples=len(source)))
+    usual = complete or [field for field in members if 2 * field.samples > len(source)]
+    if not complete:
+        _refuse_halves(source, members)
+    return usual or summaries[:1]
+
+
+def _refuse_halves(source: turboloader.WebDataset, members: list[FieldSummary]) -> None:
+    """Images and labels in separate folders have different keys, so each is half a sample."""
+    common = [field for field in members if field.samples >= max(len(source) / 4, 2)]
+    images = [field.name for field in common if field.is_image]
+    first = ";".join(images) or (common[0].name if common else "")
+    for other in (x.name for x in common if not x.is_image and x.name != first):
+        if not source._having([first, other]).any():
+            raise bad_file(
+                source._locate(0).path,
+                f"no sample is whole: none has both {listed([first, other])}. A sample's members "
+                "must have the same name up to the first dot, and lie in the same folder and shard",
+            )
