@@ -3,7 +3,7 @@
 import importlib.util as _importlib_util
 import pkgutil as _pkgutil
 
-# Run from a clone, this folder hides the installed package, which has the compiled core.
+# In a clone, this folder hides the installed package, which has the compiled core.
 if _importlib_util.find_spec(f"{__name__}._core") is None:
     __path__ = _pkgutil.extend_path(__path__, __name__)
 
@@ -52,5 +52,15 @@ __version__: str = _core.version
 
 
 def build_info() -> dict[str, object]:
-    """The `version`, the `simd` kernels in use, and the native `codecs` with their libraries."""
+    """Describes this build of turboloader.
+
+    Returns:
+        A dict with the `version`, the `simd` kernels in use, and the native `codecs` with the
+        libraries behind them.
+
+    Example:
+        ```python
+        has_webp = "webp" in turboloader.build_info()["codecs"]
+        ```
+    """
     return {"version": __version__, "simd": _core.simd, "codecs": dict(_core.codecs)}

@@ -1,1 +1,1 @@
-"""Where the samples are, for each format."""
+"""The sources, which say where the samples of each format are."""

@@ -35,8 +35,10 @@ T = TypeVar("T")
 
 
 class SampleLocation(NamedTuple):
+    """Where a sample is stored: its file, and its place in that file, such as "row 5"."""
+
     path: str
-    within: str = ""  # Such as "row 5".
+    within: str = ""
 
     def __str__(self) -> str:
         return f"{self.path}, {self.within}" if self.within else self.path
@@ -149,7 +151,7 @@ class Source:
         return size
 
     def __getitem__(self, index: int) -> Any:
-        """One untransformed sample, in the form of `fields`. Images are H,W,C and masks H,W."""
+        """Returns one untransformed sample, laid out as `fields`. Images are H,W,C, masks H,W."""
         index = self._checked(index)
         try:
             return self._fields.pack([self._load(field, index) for field in self._fields.declared])
@@ -169,16 +171,22 @@ class Source:
         super().__setattr__(name, value)
 
     def locate(self, index: int) -> str:
-        """Where a sample lives: its file, and its place in that."""
+        """Says where a sample is stored: its file, and its place in that file."""
         return str(self._locate(self._stored_index(self._checked(index))))
 
     def subset(self: S, indices: Iterable[int] | slice) -> S:
-        """A source of these samples, in this order."""
+        """Returns a source of only these samples, in this order. It copies no data.
+
+        Example:
+            ```python
+            validation = turboloader.open("photos").subset(range(2))
+            ```
+        """
         if isinstance(indices, slice):
             indices = range(len(self))[indices]
         run = indices if isinstance(indices, range) and indices.step == 1 else None
         if run is not None and 0 <= run.start <= run.stop <= len(self):
-            return self._select(run)  # It may be too long for a table.
+            return self._select(run)  # A range may be too long to turn into a table.
         table = checks.indices(indices, len(self))
         is_run = len(table) > 0 and (np.diff(table) == 1).all()
         return self._select(range(table[0], table[-1] + 1) if is_run else table)
@@ -229,7 +237,7 @@ class Source:
         return None
 
     def _holds_images(self, name: str) -> bool:
-        """Whether the bare name means `Image(name)`."""
+        """Returns whether the bare name stands for `Image(name)`."""
         return False
 
     def _meaning(self, name: str) -> Field:
@@ -251,7 +259,7 @@ class Source:
             self._meaning(field) if isinstance(field, str) else field for field in opened.items
         ]
         self._fields = dataclasses.replace(opened, items=tuple(items))
-        for field in items:  # Refuses now what does not fit.
+        for field in items:  # A field that does not fit its data is refused now.
             if not isinstance(field, str):
                 field._reader(self._column)
         self._check_upright_alike()
@@ -262,6 +270,7 @@ class Source:
         return self._count() if self._selection is None else len(self._selection)
 
     def _once(self, key: object, build: Callable[[], T]) -> T:
+        """Caches the result of `build` until the source is copied or pickled."""
         if key not in self._built:
             self._built[key] = build()
         built: T = self._built[key]
@@ -295,9 +304,9 @@ class Source:
         """MATLAB's images are turned upright, so a plain field of their size would not line up."""
         stored = [field for field in self._fields.declared if field.name is not None]
         images = (self._column(x) for x in stored if x._geometry is not Geometry.IGNORES)
-        sizes = [feed.shape[-2:] for feed in images if feed.is_transposed and feed.shape]
+        sizes = [column.shape[-2:] for column in images if column.is_transposed and column.shape]
         for field in (x for x in stored if sizes and x._geometry is Geometry.IGNORES):
-            if (feed := self._column(field)).is_transposed and (feed.shape or ())[-2:] in sizes:
+            if (column := self._column(field)).is_transposed and (column.shape or ())[-2:] in sizes:
                 name = name_of(field)
                 raise ValueError(
                     f"MATLAB's images come upright, and {name!r} would come transposed beside "
@@ -323,19 +332,20 @@ class Source:
         return self._once("chunking", build)
 
     def _column(self, field: Field) -> Column:
+        """Returns a field's column, converted as the field asks and limited to the subset."""
         array = as_array(field)
 
         def build() -> Column:
-            feed = self._whole_column(array)
+            column = self._whole_column(array)
             if (chosen := self._selection) is None:
-                return feed
+                return column
             selection = self._once("selection", lambda: core_selection(chosen))
-            return dataclasses.replace(feed, values=_core.Selected(feed.values, selection))
+            return dataclasses.replace(column, values=_core.Selected(column.values, selection))
 
         return self._once(array, build)
 
     def _read_options(self) -> _core.ReadOptions:
-        """For single samples. A forked child needs its own: the parent may have held a lock."""
+        """Returns options for single samples. A forked child makes its own, to get new locks."""
 
         def build() -> _core.ReadOptions:
             cache_bytes = chunking.cache_bytes(self._chunking(), shuffle=False, workers=1)
@@ -351,9 +361,9 @@ class Source:
             raise self._error(index, field.name, str(cause)) from None
 
     def _error(self, index: int, field: str | None, cause: str) -> DataError:
-        place = self._locate(self._stored_index(index), field)
+        location = self._locate(self._stored_index(index), field)
         which = f"sample {index}" + (f", field {field!r}" if field else "")
-        return DataError(printable(f"{place} ({which}): {cause}"), place.path, index, field)
+        return DataError(printable(f"{location} ({which}): {cause}"), location.path, index, field)
 
 
 def core_selection(indices: range | NDArray[np.int64]) -> _core.Selection:

@@ -15,7 +15,7 @@ _SPLITS = {
     **dict.fromkeys(["test", "testing"], "test"),
     "trainval": "trainval",
 }
-_FILLER = re.compile(r"(dataset|data|set|images?|imgs?)$")  # As in "testset" or "val_images".
+_FILLER = re.compile(r"(dataset|data|set|images?|imgs?)$")  # It ends "testset" and "val_images".
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -25,17 +25,17 @@ def _words(name: str) -> list[str]:
 
 
 def splits_in(name: str) -> frozenset[str]:
-    """The splits that a name speaks of, such as "val" for "seg_valid2017"."""
+    """Returns the splits that a name mentions, such as "val" for "seg_valid2017"."""
     return frozenset(_SPLITS[word] for word in _words(name) if word in _SPLITS)
 
 
 def refuse_split_shards(root: str, paths: Sequence[str]) -> None:
+    """Raises ValueError if the names of a folder's shards show that they are several splits."""
     by_split = collections.defaultdict(list)
     for path in paths:
         by_split[splits_in(os.path.basename(path))].append(path)
-    if any(
-        "train" in splits for splits in by_split
-    ):  # Otherwise those of no split are for training.
+    # If no shard is named for training, those that name no split are the training split.
+    if any("train" in splits for splits in by_split):
         by_split.pop(frozenset(), None)
     if len(by_split) > 1:
         found = listed([_pattern_of(each, paths) for each in by_split.values()])
@@ -46,7 +46,10 @@ def refuse_split_shards(root: str, paths: Sequence[str]) -> None:
 
 
 def refuse_split_classes(root: str, classes: Sequence[str]) -> None:
-    """Names must agree but for the split, since "bullet train" and "test tube" are classes."""
+    """Raises ValueError if a folder's classes are really splits.
+
+    Their names must agree but for the split, since "bullet train" and "test tube" are classes.
+    """
     by_rest = collections.defaultdict(list)
     for name in filter(splits_in, classes):
         by_rest[tuple(word for word in _words(name) if word not in _SPLITS)].append(name)
@@ -60,7 +63,7 @@ def refuse_split_classes(root: str, classes: Sequence[str]) -> None:
 
 
 def _pattern_of(own: list[str], everything: Sequence[str]) -> str:
-    """Gives a glob for the shards of one split and no others, or else names some of them."""
+    """Returns a glob for the shards of one split and no others, or else names some of them."""
     if len(own) == 1:
         return own[0]
     start = _common_start(own)

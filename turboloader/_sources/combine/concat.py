@@ -1,4 +1,4 @@
-"""Sources end to end, which is what torch's ConcatDataset makes of them."""
+"""Lays sources end to end, as torch's ConcatDataset does."""
 
 import bisect
 import dataclasses
@@ -28,7 +28,7 @@ def _comparable(function: Any) -> object:
 
 
 class Concat(Source):
-    """The parts' fields are matched by place, and go by the names that they have in the first."""
+    """Joins sources. Their fields are matched by position, and take the first source's names."""
 
     def __init__(self, parts: Sequence[Source]) -> None:
         self._parts = parts
@@ -39,11 +39,11 @@ class Concat(Source):
         return any(part._is_remote() for part in self._parts)
 
     def _open(self, fields: Fields | None) -> Fields:
-        forms = [
+        signatures = [
             (part._fields.keys, part._fields.bare, [x._batch_key() for x in part._fields.declared])
             for part in self._parts
         ]
-        if any(form != forms[0] for form in forms):
+        if any(signature != signatures[0] for signature in signatures):
             raise Unlike("its parts have different fields")
         first = self._parts[0]._fields
         for field in first.items:
@@ -70,33 +70,33 @@ class Concat(Source):
         return self._stored_column(field)  # Each part has converted its own.
 
     def _stored_column(self, field: Array) -> Column:
-        column = [as_array(each) for each in self._parts[0]._fields.items].index(field)
-        fields = [part._fields.declared[column] for part in self._parts]
+        position = [as_array(each) for each in self._parts[0]._fields.items].index(field)
+        fields = [part._fields.declared[position] for part in self._parts]
         are_pixels = fields[0]._geometry is not Geometry.IGNORES
-        feeds = [part._column(each) for part, each in zip(self._parts, fields, strict=True)]
-        first = feeds[0]
-        values = _core.Chained([feed.values for feed in feeds])
-        if are_pixels and all(feed.may_be_encoded for feed in feeds):
-            if len({feed.has_float_pixels for feed in feeds}) > 1:
+        columns = [part._column(each) for part, each in zip(self._parts, fields, strict=True)]
+        first = columns[0]
+        values = _core.Chained([column.values for column in columns])
+        if are_pixels and all(column.may_be_encoded for column in columns):
+            if len({column.has_float_pixels for column in columns}) > 1:
                 raise Unlike(f"its parts hold {field.name!r} in different ways")
             return Column(values, "bytes", has_float_pixels=first.has_float_pixels)
-        natures = [
+        traits = [
             (x.kind, x.dtype, len(x.shape or ()), x.is_transposed, _comparable(x.finish))
-            for x in feeds
+            for x in columns
         ]
-        if any(nature != natures[0] for nature in natures) or any(feed.make for feed in feeds):
+        if any(each != traits[0] for each in traits) or any(column.make for column in columns):
             raise Unlike(f"its parts hold {field.name!r} in different ways")
-        shapes = zip(*(feed.shape or () for feed in feeds), strict=True)
+        shapes = zip(*(column.shape or () for column in columns), strict=True)
         shape = tuple(axis[0] if len(set(axis)) == 1 else None for axis in shapes)
         return dataclasses.replace(
             first,
             values=values,
             shape=None if first.shape is None else shape,
-            is_guess=any(feed.is_guess for feed in feeds),
+            is_guess=any(column.is_guess for column in columns),
         )
 
     def _stored_chunking(self) -> chunking.Chunking | None:
-        """A part without chunks is cut as if it had those of the largest part that has."""
+        """A part without chunks is divided like the largest part that has them."""
         chunkings = [part._chunking() for part in self._parts]
         if not (chunked := [each for each in chunkings if each is not None]):
             return None

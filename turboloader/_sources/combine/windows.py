@@ -1,4 +1,4 @@
-"""Runs of tokens or time steps, and patches of large arrays."""
+"""`Windows`, which cuts arrays into runs of tokens or time steps, or into patches."""
 
 import bisect
 import itertools
@@ -18,16 +18,27 @@ from turboloader._util.errors import bad_file
 
 
 class Windows(GridSource):
-    """Windows over the leading axes of a source's arrays. What is left over is dropped.
+    """Makes a sample of each window over the leading axes of a source's arrays.
+
+    Use it for runs of tokens or time steps, and for patches of large arrays. What is left over at
+    the end of an axis is dropped.
 
     Args:
-        source: `HDF5`, `Zarr` or `Arrays`, or a contiguous subset of one.
+        source: An `HDF5`, `Zarr` or `Arrays` source, or a contiguous subset of one.
         shape: The extents of a window, from the first axis on. Further axes come whole.
-        stride: From one window to the next. None: the shape, so that they do not overlap.
-        across: Let a window run on from one file into the next. The files of a folder or a
+        stride: The step from one window to the next. By default it is `shape`, so that windows do
+            not overlap.
+        across: Whether a window may run on from one file into the next. The files of a folder or a
             glob are then in natural order, so that month_2 comes before month_10.
-        short: For a file that is smaller than a window: "raise" a DataError, or "drop" it.
-        fields: None: the source's.
+        short: What to do with a file that is smaller than a window: "raise" a `DataError`, or
+            "drop" the file.
+        fields: The fields that each sample has. By default they are the source's.
+
+    Example:
+        ```python
+        tokens = turboloader.Arrays(x=turboloader.Raw("train.bin", "uint16"))
+        source = turboloader.Windows(tokens, 1025, stride=1024)
+        ```
     """
 
     __module__ = "turboloader"

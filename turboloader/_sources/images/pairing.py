@@ -14,13 +14,13 @@ from turboloader._sources.images.scan import images_under
 from turboloader._util.errors import listed, printable
 from turboloader._util.urls import plain
 
-# Words at either end of a name that say only which part of a sample the file is.
+# At either end of a name, these words say only which part of a sample the file is.
 _ROLES = "images?|img|rgb|sat|masks?|seg|segmentation|labels?|gt|anno|annotations?"
 _ROLE = re.compile(rf"^(?:{_ROLES})[-_. ]|[-_. ](?:{_ROLES})$", re.IGNORECASE)
 
 
 def files_in(paths: Paths) -> list[str]:
-    """As `expand`, with the images of the folders that one string names."""
+    """Expands paths. If one string names folders, it stands for the images in them."""
     names = expand(paths)
     if not (is_path(paths) and filesystem.isdir(names[0])):
         return names
@@ -28,7 +28,7 @@ def files_in(paths: Paths) -> list[str]:
 
 
 def _backwards(path: str, is_exact: bool = True) -> tuple[str, ...]:
-    """Gives the name without its suffix, then its folder, then that one's.
+    """Returns the name without its suffix, and then the names of the folders above it.
 
     macOS decomposes accented letters in names, so all are compared in their composed form.
     """
@@ -38,7 +38,11 @@ def _backwards(path: str, is_exact: bool = True) -> tuple[str, ...]:
 
 
 def pair_masks(images: list[str], given: Paths, by_name: bool) -> list[str]:
-    """A list goes by position. Otherwise names decide, and where those repeat, their folders'."""
+    """Returns each image's mask.
+
+    A list of masks is paired by position. Otherwise the file names decide, and where a name is used
+    more than once, the names of the folders above it do.
+    """
     masks = files_in(given)
     if not by_name:
         if len(masks) != len(images):

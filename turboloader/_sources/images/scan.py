@@ -17,21 +17,23 @@ from turboloader._util.urls import plain
 _MAP_SUFFIXES = (".pfm", ".fits")
 
 
-class Found(NamedTuple):
-    names: bytes  # Paths below the root, each ended by a NUL.
+class FolderListing(NamedTuple):
+    """The images of a folder, as NUL-ended paths below it, and how many each class has."""
+
+    names: bytes
     classes: list[str]
-    counts: list[int]  # Of each class's images.
+    counts: list[int]
 
 
 def _is_folder(entry: Any) -> bool:
     try:
         return bool(entry.is_dir())
-    except OSError:  # A link that leads in a circle.
+    except OSError:  # It is a link that leads in a circle.
         return False
 
 
 class _Scanner:
-    """Keeps no Python object for each file beyond the folder in hand."""
+    """Lists images. To save memory, only the current folder's files are Python objects."""
 
     def __init__(self, root: str, takes_maps: bool) -> None:
         self._root = root
@@ -57,7 +59,7 @@ class _Scanner:
         return not name.startswith(".") and pillow.is_image(entry.path)
 
     def read(self, folder: str) -> tuple[bytes, list[str]]:
-        """The images directly in a folder, as NUL-ended paths below the root; and its folders."""
+        """Returns a folder's own images, as NUL-ended paths below the root, and its subfolders."""
         images, folders = [], []
         for entry in filesystem.scandir(os.path.join(self._root, folder)):
             if _is_folder(entry):
@@ -79,7 +81,7 @@ class _Scanner:
         return status.st_dev, status.st_ino
 
     def walk(self, folder: str, above: set[object]) -> Iterator[tuple[str, bytes]]:
-        """Follows links, but not one that leads back into a folder `above`."""
+        """Yields each folder with its images. It follows links, except into a folder `above`."""
         identity = self.identity(folder)
         if identity in above:
             return
@@ -91,7 +93,7 @@ class _Scanner:
 
 
 def images_under(root: str, takes_maps: bool = False) -> list[str]:
-    """At any depth, whatever the folders mean."""
+    """Returns the images at any depth, without taking the folders for classes."""
     scanner = _Scanner(root, takes_maps)
     names = b"".join(names for _, names in sorted(scanner.walk("", set())))
     if not names and scanner.saw_maps:
@@ -101,7 +103,7 @@ def images_under(root: str, takes_maps: bool = False) -> list[str]:
     return [os.path.join(root, name) for name in os.fsdecode(names).split("\0")[:-1]]
 
 
-def scan_folder(root: str, takes_maps: bool = False) -> Found:
+def scan_folder(root: str, takes_maps: bool = False) -> FolderListing:
     if filesystem.isfile(root):
         raise ValueError(
             f"expected a folder, but {plain(root)!r} is a file; use ImageFiles for files"
@@ -123,7 +125,7 @@ def scan_folder(root: str, takes_maps: bool = False) -> Found:
                 "Expected images or class folders of images, found none in",
                 plain(root),
             )
-        return Found(loose, [], [])
+        return FolderListing(loose, [], [])
 
     if loose.count(0) > sum(counts):
         raise ValueError(
@@ -143,4 +145,4 @@ def scan_folder(root: str, takes_maps: bool = False) -> Found:
             f"class numbers differ from torchvision's, which would count {listed(shifting, 5)} in "
             f"{root} as a class; mind this with weights that were trained through torchvision"
         )
-    return Found(b"".join(by_class), classes, counts)
+    return FolderListing(b"".join(by_class), classes, counts)

@@ -35,7 +35,7 @@ _HINTS = {
 
 @dataclasses.dataclass
 class _Targets:
-    """Holds the labels that the user can reach and change, for a source and its other fields."""
+    """Holds the labels that the user can change. Copies of a source with other fields share it."""
 
     values: Any = None
 
@@ -63,7 +63,7 @@ class _ImageSource(Source):
 
     @property
     def targets(self) -> Any:
-        """Each sample's label, or an empty list. It may be changed in place, or set."""
+        """Each sample's label, or an empty list if there are none. You may change it or set it."""
         if self._labels is None:
             return []
         if self._targets.values is None:
@@ -142,10 +142,26 @@ class _ImageSource(Source):
 
 
 class ImageFolder(_ImageSource):
-    """The images under `root`. Its folders are the classes, numbered as torchvision does.
+    """Reads the images in a folder, with one subfolder for each class.
 
-    A folder without class folders gives images without labels. The fields are "image", "label"
-    and "path".
+    Classes are numbered as in torchvision. A folder without class folders gives images without
+    labels.
+
+    Args:
+        root: The folder, or its URL.
+        fields: Any of "image", "label" and "path". By default a sample is (image, label).
+        storage_options: The options that fsspec takes for URLs, such as credentials.
+        disk_cache_bytes: How many bytes of remote files may be kept on the local disk.
+
+    Attributes:
+        classes: The names of the classes, in the order of their numbers.
+        class_to_idx: The number of each class, by its name.
+
+    Example:
+        ```python
+        source = turboloader.ImageFolder("photos")
+        image, label = source[0]
+        ```
     """
 
     __module__ = "turboloader"
@@ -161,12 +177,12 @@ class ImageFolder(_ImageSource):
         self._mounts = Mounts(storage_options, disk_cache_bytes)
         root = self._mounts.path(os.path.expanduser(os.fsdecode(root)))
         self.root = plain(root)
-        found = scan_folder(root)
-        self.classes: list[str] = found.classes
+        listing = scan_folder(root)
+        self.classes: list[str] = listing.classes
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         prefix = os.fsencode(os.path.join(root, ""))
-        files = _core.FileList(base_for([root]), prefix, found.names)
-        labels = np.repeat(np.arange(len(self.classes), dtype=np.int64), found.counts)
+        files = _core.FileList(base_for([root]), prefix, listing.names)
+        labels = np.repeat(np.arange(len(self.classes), dtype=np.int64), listing.counts)
         super().__init__(files, labels if self.classes else None, fields)
 
     def __repr__(self) -> str:
@@ -174,12 +190,24 @@ class ImageFolder(_ImageSource):
 
 
 class ImageFiles(_ImageSource):
-    """A list of image files, or those that a glob or brace range names.
+    """Reads a list of image files, with optional labels and masks.
 
-    `labels` is any numeric array with a row for each path, and keeps its type. pandas objects are
-    read by position. `masks` is a list with a file for each path; or a folder or a glob, in which
-    each image finds the file with its own name. With masks, `paths` may be a folder too.
-    The fields are "image", "label", "mask" and "path".
+    Args:
+        paths: A list of files or URLs, a glob or a brace range. With `masks`, it may be a folder.
+        labels: Any numeric array with a row for each path. It keeps its type, and pandas objects
+            are read by position.
+        masks: A list with a file for each path. It may also be a folder or a glob, in which each
+            image finds the file with its own name.
+        fields: Any of "image", "label", "mask" and "path". By default a sample has the image, and
+            the label and the mask if they were given.
+        storage_options: The options that fsspec takes for URLs, such as credentials.
+        disk_cache_bytes: How many bytes of remote files may be kept on the local disk.
+
+    Example:
+        ```python
+        source = turboloader.ImageFiles("images/*.jpg", masks="masks")
+        image, mask = source[0]
+        ```
     """
 
     __module__ = "turboloader"
@@ -228,7 +256,7 @@ def _content(labels: NDArray[Any] | None) -> object:
 
 def _own_labels(labels: Iterable[Any], count: int) -> NDArray[Any]:
     array = np.asarray(labels)
-    if array.dtype == object:  # As from pandas, for nullable or mixed columns.
+    if array.dtype == object:  # pandas gives objects for nullable or mixed columns.
         array = np.array(array.tolist())
     if array.dtype.kind not in "biufc":
         raise TypeError(

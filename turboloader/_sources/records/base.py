@@ -1,4 +1,4 @@
-"""Sources whose samples are records in shards: the rules that both their formats share."""
+"""What TFRecord and WebDataset share: their samples are records in indexed shards."""
 
 import bisect
 import contextlib
@@ -19,7 +19,7 @@ from turboloader._util.errors import DataError, bad_file, file_changed, listed, 
 
 
 class Shards:
-    """Indexed files, end to end. It pickles as their paths, and finds the indexes in the cache."""
+    """Lays indexed files end to end. It pickles as their paths, and finds the indexes again."""
 
     def __init__(
         self, files: list[FilePath], record_format: str, on_shard: Callable[[int, bytes], None]
@@ -52,7 +52,7 @@ class Shards:
             self._compare(number, shard)
 
     def check_unchanged(self) -> None:
-        """Indexes again the local files that have a new version, and compares."""
+        """Indexes again each local file that has a new version, and raises if it has changed."""
         numbers = [n for n, file in enumerate(self.files) if not filesystem.is_remote(file.real)]
         if not (numbers := [n for n in numbers if self._version_now(n) != self._versions[n]]):
             return
@@ -79,7 +79,7 @@ class Shards:
     def compression(self) -> str:
         return "/".join(sorted({shard.compression for shard in self._shards} - {""}))
 
-    def place(self, index: int, noun: str) -> SampleLocation:
+    def locate(self, index: int, noun: str) -> SampleLocation:
         number = bisect.bisect_right(self.starts, index) - 1
         shard, record = self._shards[number], index - self.starts[number]
         inflated = " once decompressed" if shard.compression else ""
@@ -87,7 +87,10 @@ class Shards:
         return SampleLocation(self.files[number].given, within)
 
     def chunking(self) -> chunking.Chunking | None:
-        """The spans of compressed files. Among those, a plain file is cut as if it had some."""
+        """Takes the stretches of compressed files that are decoded as one for chunks.
+
+        A plain file among compressed ones is divided as if it had such stretches too.
+        """
         if not self.compression:
             return None
         edges, total = [np.array([self.starts[-1]])], 0
@@ -105,13 +108,13 @@ class Shards:
 
 class RecordSource(Source):
     _shards: Shards
-    _noun: str  # For a sample.
+    _noun: str  # Messages call a sample this.
 
     def _count(self) -> int:
         return self._shards.starts[-1]
 
     def _locate(self, index: int, field: str | None = None) -> SampleLocation:
-        return self._shards.place(index, self._noun)
+        return self._shards.locate(index, self._noun)
 
     def _check_unchanged(self) -> None:
         self._shards.check_unchanged()
@@ -121,7 +124,7 @@ class RecordSource(Source):
 
 
 def column_of_arrays(values: _core.ColumnReader, indices: Iterable[int]) -> Column | None:
-    """Each value has its own type and shape. The first sound one of a few stands for them."""
+    """Guesses the type and shape of a column of arrays from the first good one of a few."""
     options = _core.ReadOptions(MAX_SAMPLE_BYTES, cache_bytes=0, read_ahead=0)
     for index in itertools.islice(indices, 8):
         with contextlib.suppress(_core.BadSample):

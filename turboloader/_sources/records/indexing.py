@@ -26,7 +26,7 @@ def _progress_bar(files: Sequence[FilePath]) -> Iterator[Callable[[int], None]]:
     filesystem.look_at_once([file.real for file in files])
     total = sum(filesystem.getsize(file.real) for file in files)
     title = f"turboloader: indexing {len(files):,} file(s)"
-    if not (console.is_terminal or console.is_jupyter):  # There the bar is not drawn.
+    if not (console.is_terminal or console.is_jupyter):  # Only these can show the bar.
         console.print(f"{title}, {total / 1e6:,.0f} MB")
     columns = (
         title,
@@ -48,7 +48,7 @@ def _progress_bar(files: Sequence[FilePath]) -> Iterator[Callable[[int], None]]:
 def index_shards(
     files: Sequence[FilePath], record_format: str, on_shard: Callable[[int, bytes], None]
 ) -> list[_core.Shard]:
-    """`on_shard(number, summary)` is called in the order of the files."""
+    """Indexes the files, and calls `on_shard(number, summary)` for each, in their order."""
     progress, folder = _core.Progress(), cache_folder()
 
     def index(file: FilePath) -> _core.Shard:

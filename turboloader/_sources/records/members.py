@@ -1,4 +1,4 @@
-"""Which members the samples of WebDataset shards have, and which records hold them."""
+"""Tracks which members the samples of WebDataset shards have, and which records hold them."""
 
 import collections
 from collections.abc import Sequence
@@ -14,7 +14,9 @@ _NO_SAMPLE = 2**32 - 1
 
 
 class Members:
-    """A record is a run of members with one key. See csrc/formats/records/webdataset.h.
+    """The members of all the shards, by suffix.
+
+    A record is a run of members with one key. See csrc/formats/records/webdataset.h.
 
     Attributes:
         suffixes: How many records have each suffix, in the order of their first appearance.
@@ -40,7 +42,7 @@ class Members:
                 samples.append(self._count_on(summary.sample_of_record, len(lists[-1])))
         self.count = records if is_sorted else self.count
         self.links: NDArray[np.uint64] = np.concatenate(links)
-        self._lists = list(numbers)  # Of suffixes. Most records have the same.
+        self._lists = list(numbers)  # Most records have the same list of suffixes.
         self._list_of_record = np.concatenate(lists)
         self._sample_of_record = None if is_sorted else np.concatenate(samples)
         self.suffixes = collections.Counter[str]()
@@ -55,7 +57,7 @@ class Members:
         return np.bincount(self._sample_of_record[found], minlength=self.count) > 0
 
     def records_of(self, choices: Sequence[str] = ()) -> NDArray[np.int64] | None:
-        """Gives each sample's record with the first of `choices` that it has, or its first record.
+        """Returns each sample's record with the first of `choices` that it has, or else its first.
 
         The result is None if each record is a sample.
         """

@@ -1,4 +1,4 @@
-"""What TensorFlow Datasets says about its records, in the features.json beside them."""
+"""Reads what TensorFlow Datasets says about its records, in the features.json beside them."""
 
 import json
 import os
@@ -14,7 +14,7 @@ def float_images(shard: str) -> set[str]:
     path = os.path.join(os.path.dirname(shard), "features.json")
     try:
         return set(_float_images(json.loads(filesystem.read_metadata(path, 2**26) or "{}"), ""))
-    except PermissionError:  # As an object store says of a file that it does not list.
+    except PermissionError:  # An object store says this of an absent file if it forbids listing.
         return set()
     except ValueError as error:
         raise bad_file(path, f"expected JSON: {error}") from None

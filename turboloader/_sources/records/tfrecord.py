@@ -1,4 +1,4 @@
-"""TFRecord files, read without TensorFlow or protobuf."""
+"""Reads TFRecord files without TensorFlow or protobuf."""
 
 import dataclasses
 import functools
@@ -28,19 +28,23 @@ _RAW_NAME = "record"
 
 
 class NoExamples(DataError):
-    pass
+    """No record is an Example. The command line catches this, and reads the records as bytes."""
 
 
 @dataclasses.dataclass
 class _Feature:
-    """What all the records that have it hold in it. A sequence's counts are of each step."""
+    """Sums up one feature over all the records that have it.
+
+    `least` and `most` count its values, in each step if it is a sequence. `kinds` maps each type
+    that it has to the number of a file where it has that type.
+    """
 
     name: str
     is_sequence: bool
     records: int = 0
     least: int = 2**64
     most: int = 0
-    kinds: dict[_core.FeatureKind, int] = dataclasses.field(default_factory=dict)  # A file of each.
+    kinds: dict[_core.FeatureKind, int] = dataclasses.field(default_factory=dict)
     kind_if_empty: _core.FeatureKind = _core.FeatureKind.float32
 
     def add(self, file: int, records: int, kinds: int, least: int, most: int) -> None:
@@ -58,14 +62,21 @@ class _Feature:
 
 
 class TFRecord(RecordSource):
-    """The Examples or SequenceExamples in TFRecord files: plain, GZIP or ZLIB.
+    """Reads the Examples or SequenceExamples in TFRecord files, whether plain, GZIP or ZLIB.
 
     Args:
-        paths: A file, folder, glob, brace range or list.
-        raw: Give each record as bytes, in the one field "record", whatever it holds.
-        fields: Names of features, and of feature lists.
-        check_crc: Check each record's checksum as it is read.
-        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
+        paths: A file, folder, URL, glob, brace range or list.
+        raw: Whether to give each record as bytes, in the one field "record", whatever it holds.
+        fields: Names of features and of feature lists. By default a sample is a dict of them all.
+        check_crc: Whether to check each record's checksum as it is read.
+        storage_options: The options that fsspec takes for URLs, such as credentials.
+        disk_cache_bytes: How many bytes of remote files may be kept on the local disk.
+
+    Example:
+        ```python
+        fields = [turboloader.Image("image"), "label"]
+        source = turboloader.TFRecord("train-*.tfrecord", fields=fields)
+        ```
     """
 
     __module__ = "turboloader"
@@ -149,8 +160,8 @@ class TFRecord(RecordSource):
             )
 
         if is_bytes and width == 1 and not is_sequence and (everywhere or not may_be_absent):
-            feed = self._bytes_feed(values(_core.FeatureForm.single), field)
-            return dataclasses.replace(feed, codec=codec)
+            column = self._bytes_column(values(_core.FeatureForm.single), field)
+            return dataclasses.replace(column, codec=codec)
         if is_list:
             finish: Any = functools.partial(_core.parse_feature, kind=kind, is_sequence=is_sequence)
             return Column(values(_core.FeatureForm.message), "objects", finish=finish, codec=codec)
@@ -167,7 +178,7 @@ class TFRecord(RecordSource):
         shape = (*steps, width if everywhere or not may_be_absent else None)
         return numbers(values(_core.FeatureForm.array), shape=shape)
 
-    def _bytes_feed(self, values: _core.ColumnReader, field: Array) -> Column:
+    def _bytes_column(self, values: _core.ColumnReader, field: Array) -> Column:
         """Bytes that are wanted as numbers may be a serialized tensor, which has a header."""
         if field.dtype is not None or field.shape is not None:
             tensors = column_of_arrays(_core.SerializedTensors(values), range(self._count()))

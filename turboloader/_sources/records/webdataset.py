@@ -1,4 +1,4 @@
-"""WebDataset: tar files whose members make samples by sharing a key."""
+"""Reads WebDataset shards, which are tar files whose members form samples by sharing a key."""
 
 import dataclasses
 import json
@@ -39,7 +39,7 @@ _FORMS = {
 
 
 def _ending(suffix: str) -> str:
-    """What tells the content: "png" of "depth.png", and "txt" of "txt.gz"."""
+    """Returns the part of a suffix that tells the content, such as "png" of "depth.png.gz"."""
     return suffix.removesuffix(".gz").rpartition(".")[2]
 
 
@@ -48,14 +48,23 @@ def _parse_json(text: bytes) -> Any:
 
 
 class WebDataset(RecordSource):
-    """The samples in tar shards, plain or gzipped.
+    """Reads the samples in tar shards, whether plain or gzipped.
 
     Args:
-        paths: A file, folder, glob, brace range or list.
-        missing: For a sample that lacks one of the fields: "raise" a DataError, or "drop" it.
-        fields: Suffixes such as "cls", alternatives such as "jpg;png", and "__key__".
-        ignore_zeros: Accept any run of zeros, as tar's --ignore-zeros does.
-        storage_options, disk_cache_bytes: For URLs: fsspec's options, and room for copies on disk.
+        paths: A file, folder, URL, glob, brace range or list.
+        missing: What to do with a sample that lacks one of the fields: "raise" a `DataError`, or
+            "drop" the sample.
+        fields: Suffixes such as "cls", alternatives such as "jpg;png", and "__key__". By default a
+            sample is a dict of them all.
+        ignore_zeros: Whether to accept any run of zeros, as tar's --ignore-zeros does.
+        storage_options: The options that fsspec takes for URLs, such as credentials.
+        disk_cache_bytes: How many bytes of remote files may be kept on the local disk.
+
+    Example:
+        ```python
+        source = turboloader.WebDataset("train-*.tar", fields=["jpg", "cls"])
+        image, label = source[0]
+        ```
     """
 
     __module__ = "turboloader"
@@ -113,7 +122,7 @@ class WebDataset(RecordSource):
         return fields
 
     def _choices(self, name: str) -> list[str]:
-        """A semicolon parts alternatives, unless it is in a real suffix."""
+        """Splits a name into alternatives at its semicolons, unless it is a real suffix."""
         is_real = ";" in name and name in self._members.suffixes
         return [name] if is_real else name.lower().split(";")
 
@@ -124,7 +133,7 @@ class WebDataset(RecordSource):
         return found
 
     def _records(self, name: str | None = None) -> NDArray[np.int64] | None:
-        """Gives each sample's record that holds a field. It is None if all records are samples."""
+        """Returns each sample's record that holds a field, or None if each record is a sample."""
 
         def build() -> NDArray[np.int64] | None:
             records = self._members.records_of([] if name is None else self._choices(name))
@@ -149,9 +158,9 @@ class WebDataset(RecordSource):
         return all(pillow.is_image_suffix(f".{_ending(each)}") for each in self._choices(name))
 
     def _stored_column(self, field: Array) -> Column:
-        return dataclasses.replace(self._member_feed(field), codec=self._shards.compression)
+        return dataclasses.replace(self._member_column(field), codec=self._shards.compression)
 
-    def _member_feed(self, field: Array) -> Column:
+    def _member_column(self, field: Array) -> Column:
         if field.name == _KEY:
             return Column(self._values(_KEY, []), "text", finish=decoded)
         present = [x for x in self._choices(field.name) if x in self._members.suffixes]
@@ -182,6 +191,10 @@ class WebDataset(RecordSource):
         return values if records is None else _core.Selected(values, _core.Selection(records))
 
     def _holds_text(self, suffix: str) -> bool:
-        """Any name may look like a number. But among labels, a few that are no number are bad."""
+        """Returns whether members that usually hold integers hold text here.
+
+        Some IDs may look like numbers, so one that does not decides. Labels are text only if most
+        are, since a few that are no numbers are just bad samples.
+        """
         count = self._members.non_integers[suffix]
         return count > 0 if _ending(suffix) == "id" else 2 * count > self._members.suffixes[suffix]
