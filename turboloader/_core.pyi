@@ -235,7 +235,9 @@ class Indices(ColumnReader):
     def __init__(self, size: int) -> None: ...
 
 class FallbackReader(ColumnReader):
-    def __init__(self, size: int, read: Callable[[int], bytes | NDArray[Any]]) -> None: ...
+    def __init__(
+        self, size: int, read: Callable[[int], bytes | NDArray[Any]], is_fallback: bool = True
+    ) -> None: ...
 
 class FileRef:
     @overload

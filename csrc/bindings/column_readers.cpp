@@ -10,15 +10,17 @@ namespace {
 
 using namespace py::literals;
 
-// This is the fallback for values of variable length. `read(index)` returns bytes or an array.
+// This reads values through Python, where `read(index)` returns bytes or an array. Stats count that
+// as a fallback, unless it is the way that a user's source has chosen.
 class FallbackReader : public ColumnReader {
  public:
-  FallbackReader(uint64_t size, py::object read) : size_(size), read_(hold(std::move(read))) {}
+  FallbackReader(uint64_t size, py::object read, bool is_fallback)
+      : size_(size), read_(hold(std::move(read))), is_fallback_(is_fallback) {}
 
   uint64_t size() const override { return size_; }
 
   ArrayView view(uint64_t index, ReadContext& context) const override {
-    context.marks.set(kFallback);
+    if (is_fallback_) context.marks.set(kFallback);
     const WithGil gil;
     const py::object value = call(read_, py::make_tuple(index));
     context.foreign = hold(value);
@@ -28,6 +30,7 @@ class FallbackReader : public ColumnReader {
  private:
   uint64_t size_;
   Object read_;
+  bool is_fallback_;
 };
 
 void bind_file_list(py::module_& module) {
@@ -76,7 +79,7 @@ void bind_adapters(py::module_& module) {
       .def(py::init<ColumnReaderPtr, bool>(), "reader"_a, "big_endian"_a);
   py::classh<Indices, ColumnReader>(module, "Indices").def(py::init<uint64_t>(), "size"_a);
   py::classh<FallbackReader, ColumnReader>(module, "FallbackReader")
-      .def(py::init<uint64_t, py::object>(), "size"_a, "read"_a);
+      .def(py::init<uint64_t, py::object, bool>(), "size"_a, "read"_a, "is_fallback"_a = true);
 }
 
 }  // namespace

@@ -21,14 +21,14 @@ const ByteCodec* codec_named(const std::string& name) {
 
 // The table does not say how large a value is once decoded, and a codec fails alike on damage and
 // on a buffer that is too small. So the buffer grows until the value fits or the limit is reached.
-Bytes decompress(const ByteCodec& codec, Bytes stored, ReadContext& reading) {
+Bytes decompress(const ByteCodec& codec, Bytes stored, ReadContext& context) {
   constexpr uint64_t kGrowth = 8;
   constexpr uint64_t kLeastBytes = uint64_t{64} << 10;
-  const uint64_t limit = std::min<uint64_t>(reading.max_bytes, PTRDIFF_MAX / kGrowth);
+  const uint64_t limit = std::min<uint64_t>(context.max_bytes, PTRDIFF_MAX / kGrowth);
   for (uint64_t guess = std::max(kGrowth * stored.size(), kLeastBytes);; guess *= kGrowth) {
     const auto size = static_cast<size_t>(std::min(guess, limit));
     try {
-      return codec.decode(stored, {reading.chunk.reserve(size), size}, /*item_bytes=*/1);
+      return codec.decode(stored, {context.chunk.reserve(size), size}, /*item_bytes=*/1);
     } catch (const DataError& error) {
       if (size < limit) continue;
       throw DataError(std::string(error.what()) + ", or decodes to more than " +
@@ -51,35 +51,35 @@ ByteRangeReader::ByteRangeReader(std::vector<FileRef> files,
   }
 }
 
-ArrayView ByteRangeReader::view(uint64_t index, ReadContext& reading) const {
+ArrayView ByteRangeReader::view(uint64_t index, ReadContext& context) const {
   const ByteRange& range = ranges_.at(index);
-  const Bytes stored = stored_bytes(range, reading);
+  const Bytes stored = stored_bytes(range, context);
   const ByteCodec* codec = codecs_[range.codec];
   if (codec == nullptr) return ArrayView::of(stored);
-  const Bytes decoded = decompress(*codec, stored, reading);
-  reading.charge(kDecode);
+  const Bytes decoded = decompress(*codec, stored, context);
+  context.charge(kDecode);
   return ArrayView::of(decoded);
 }
 
-Bytes ByteRangeReader::stored_bytes(const ByteRange& range, ReadContext& reading) const {
-  const size_t size = checked_size("value", size_of(range), reading.max_stored_bytes());
+Bytes ByteRangeReader::stored_bytes(const ByteRange& range, ReadContext& context) const {
+  const size_t size = checked_size("value", size_of(range), context.max_stored_bytes());
   const FileRef& file = files_[range.file];
-  if (const auto held = reading.small_reads.find(file, range.bounds[0], size)) return *held;
-  uint8_t* data = reading.stored.reserve(size);
-  if (size > 0) reading.read(reading.files.get(file), range.bounds[0], size, data);
+  if (const auto held = context.small_reads.find(file, range.bounds[0], size)) return *held;
+  uint8_t* data = context.stored.reserve(size);
+  if (size > 0) context.read(context.files.get(file), range.bounds[0], size, data);
   return as_bytes(data, size);
 }
 
-void ByteRangeReader::scout(uint64_t index, ReadContext& reading) const {
+void ByteRangeReader::read_ahead(uint64_t index, ReadContext& context) const {
   const ByteRange& range = ranges_.at(index);
   const uint64_t size = size_of(range);
-  if (size == 0 || size > reading.max_stored_bytes()) return;
-  reading.files.want(reading.files.get(files_[range.file]), range.bounds[0], size);
+  if (size == 0 || size > context.max_stored_bytes()) return;
+  context.files.want(context.files.get(files_[range.file]), range.bounds[0], size);
 }
 
-void ByteRangeReader::prefetch(uint64_t index, ReadContext& reading) const {
+void ByteRangeReader::prefetch(uint64_t index, ReadContext& context) const {
   const ByteRange& range = ranges_.at(index);
-  reading.small_reads.want(files_[range.file], range.bounds.data());
+  context.small_reads.want(files_[range.file], range.bounds.data());
 }
 
 }  // namespace turboloader

@@ -1,4 +1,4 @@
-// The reader for any format that can list where each sample's bytes are.
+// This reader serves any format that can list where each sample's bytes are.
 #pragma once
 
 #include <array>
@@ -11,14 +11,14 @@
 
 namespace turboloader {
 
-// One row of the table. `file` and `codec` are positions in the reader's lists.
+// A ByteRange is one row of the table. `file` and `codec` are positions in the reader's lists.
 struct ByteRange {
-  std::array<uint64_t, 2> bounds;  // The first byte and the end, as SmallReads takes them.
+  std::array<uint64_t, 2> bounds;  // SmallReads takes the first byte and the end in this form.
   uint32_t file;
   uint32_t codec;
 };
 
-// Gives each sample's bytes, decompressed if its row names a codec.
+// A ByteRangeReader gives each sample's bytes, decompressed if its row names a codec.
 class ByteRangeReader : public ColumnReader {
  public:
   // An entry of `codecs` is the name of a compressor, or is empty for bytes that are stored as they
@@ -27,12 +27,12 @@ class ByteRangeReader : public ColumnReader {
                   std::vector<ByteRange> ranges);
 
   uint64_t size() const override { return ranges_.size(); }
-  ArrayView view(uint64_t index, ReadContext& reading) const override;
-  void scout(uint64_t index, ReadContext& reading) const override;
-  void prefetch(uint64_t index, ReadContext& reading) const override;
+  ArrayView view(uint64_t index, ReadContext& context) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override;
+  void prefetch(uint64_t index, ReadContext& context) const override;
 
  private:
-  Bytes stored_bytes(const ByteRange& range, ReadContext& reading) const;
+  Bytes stored_bytes(const ByteRange& range, ReadContext& context) const;
 
   std::vector<FileRef> files_;
   std::vector<const ByteCodec*> codecs_;  // Null stands for no compression.

@@ -184,9 +184,10 @@ def _column_of_function(read_value: ReadValue, count: int, description: str) -> 
     """The first good value tells whether the field holds bytes, text, numbers or other objects."""
     first = _first_value(read_value, count, description)
     if (kind := _kind_of(first)) == "objects":
-        make = functools.partial(_read, read_value)
-        return Column(_core.Indices(count), "objects", make=make, native=False)
-    reader = _core.FallbackReader(count, functools.partial(_read_for_core, read_value, kind))
+        indices = _core.FallbackReader(count, np.array, is_fallback=False)
+        return Column(indices, "objects", make=functools.partial(_read, read_value), native=False)
+    read = functools.partial(_read_for_core, read_value, kind)
+    reader = _core.FallbackReader(count, read, is_fallback=False)
     if kind == "text":
         return Column(reader, "text", finish=_decode_text, native=False)
     if kind == "bytes":
