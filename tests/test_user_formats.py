@@ -13,6 +13,7 @@ import zlib
 from contextlib import closing
 from pathlib import Path
 
+import h5py
 import numcodecs
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ import PIL.Image
 import pytest
 from helpers import assert_same, encode, flat, index_loader, picture, write
 from servers import HttpServer
+from torch.utils.data import ConcatDataset
 
 import turboloader
 from turboloader import Array, ByteRanges, DataError, Image, ImageFiles, Loader, Source, _core
@@ -127,6 +129,13 @@ def test_a_subset_pickles_and_keeps_its_samples(make):
     assert np.array_equal(subset[0][0], pixels(JPEGS[9]))
 
 
+def test_torch_joins_two_sources_without_leaving_the_core(make):
+    joined = ConcatDataset([make().subset([3]), make(name="other").subset([1, 0])])
+    [(images, labels)] = Loader(joined, 3, output="numpy")  # Running in Python would warn.
+    assert labels.tolist() == [30, 10, 0]
+    assert np.array_equal(images[1].transpose(1, 2, 0), pixels(JPEGS[1]))
+
+
 def test_ranks_share_the_samples_and_a_state_resumes(make):
     source, arguments = make(), {"fields": "label", "output": "numpy", "seed": 1}
     ranks = [flat(Loader(source, 2, True, rank=n, world_size=2, **arguments)) for n in (0, 1)]
@@ -162,7 +171,7 @@ def test_a_touched_file_is_read_and_a_changed_one_is_never_skipped(make, tmp_pat
         list(loader)
 
 
-def test_a_file_that_changes_within_an_epoch_gives_no_wrong_bytes(tmp_path):
+def test_a_single_sample_of_a_changed_file_is_refused(tmp_path):
     path, offsets, sizes = write_joined(tmp_path / "data", [b"ab", b"cd"])
     source = OneField(ByteRanges(path, offsets, sizes), 2)
     assert source[0] == b"ab"
@@ -202,6 +211,16 @@ def test_each_sample_may_have_its_own_file_and_codec(tmp_path):
     paths, offsets, sizes = zip(*rows, strict=True)
     ranges = ByteRanges(paths, np.ravel(offsets), np.ravel(sizes), codecs)
     assert values_of(OneField(ranges, len(values))) == values
+
+
+def test_lzf_is_read_as_h5py_writes_it(tmp_path):
+    rows = np.arange(3, dtype="u1").repeat(500).reshape(3, 500)
+    with h5py.File(tmp_path / "data", "w") as file:
+        stored = file.create_dataset("x", data=rows, chunks=(1, 500), compression="lzf")
+        chunks = [stored.id.get_chunk_info(n) for n in range(3)]
+    offsets, sizes = [x.byte_offset for x in chunks], [x.size for x in chunks]
+    source = OneField(ByteRanges(tmp_path / "data", offsets, sizes, "lzf"), 3)
+    assert values_of(source) == [row.tobytes() for row in rows]
 
 
 def test_small_and_empty_ranges_come_right_in_any_order(tmp_path):
@@ -283,6 +302,13 @@ def test_a_missing_hook_is_named(hook):
     lacking = type("Lacking", (OneField,), {hook: getattr(Source, hook)})
     with pytest.raises(TypeError, match=f"Lacking does not define the hook {hook}"):
         lacking([1], 1)
+
+
+@pytest.mark.parametrize("name", ["_open", "_count", "_fields"])
+def test_a_private_name_that_would_break_the_source_is_refused(name):
+    clashing = type("Clashing", (OneField,), {name: lambda self: None})
+    with pytest.raises(TypeError, match=f"Clashing defines {name}, which Source uses"):
+        clashing([1], 1)
 
 
 @pytest.mark.parametrize("use", [len, repr, lambda source: list(Loader(source))])

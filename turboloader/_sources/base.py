@@ -23,7 +23,7 @@ from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Path, Paths
 from turboloader._sources.arrays import fallback
 from turboloader._sources.byte_ranges import ByteRanges
-from turboloader._sources.hooks import Hooks
+from turboloader._sources.hooks import Hooks, refuse_private_names
 from turboloader._sources.torchvision_attributes import INSTEAD_OF_SETTING
 from turboloader._util import checks, patches
 from turboloader._util.errors import DataError, no_such_field, printable
@@ -104,6 +104,7 @@ class Source:
         disk_cache_bytes: int = 0,
     ) -> None:
         if self._uses_hooks():
+            refuse_private_names(self, Source)
             self._mounts = Mounts(storage_options, disk_cache_bytes)
             self._hooks = Hooks(self._mounts)
             self._hooks.open(self, files)
@@ -247,7 +248,8 @@ class Source:
         return Image(name) if self._holds_images(name) else name
 
     def _uses_hooks(self) -> bool:
-        return type(self)._open is Source._open
+        cls = type(self)
+        return cls._open is Source._open or cls.open_field is not Source.open_field
 
     def _missing(self, hook: str) -> TypeError:
         return TypeError(f"{type(self).__name__} does not define the hook {hook}")

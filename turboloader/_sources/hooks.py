@@ -124,6 +124,17 @@ class Hooks:
         return values
 
 
+def refuse_private_names(source: object, base: type) -> None:
+    """Raises TypeError if a user's source hides a private attribute of its base class by chance."""
+    users_classes = (x for x in type(source).__mro__ if x.__module__.split(".")[0] != "turboloader")
+    for name in (name for owner in (source, *users_classes) for name in vars(owner)):
+        if name in vars(base) and name.startswith("_") and not name.startswith("__"):
+            raise TypeError(
+                f"{type(source).__name__} defines {name}, which {base.__name__} uses itself; "
+                "give it another name"
+            )
+
+
 def _as_sequence(given: Any) -> Any:
     """Returns values that can be indexed by position, as pandas objects cannot, or else None."""
     if tensors.is_tensor(given):
