@@ -139,13 +139,14 @@ def test_a_bad_member_costs_one_sample(tmp_path, suffix, good, bad, cause):
     assert batch["__key__"] == ["1"]
 
 
-def test_links_and_twins_are_faults_and_not_lost(tmp_path):
+def test_a_repeated_member_is_a_fault_and_a_link_to_it_reads_as_in_tarfile(tmp_path):
     link = tarfile.TarInfo("1.cls")
     link.type, link.linkname = tarfile.LNKTYPE, "0.cls"
     source = WebDataset(write_tar(tmp_path / "a", [("0.cls", b"0"), ("0.cls", b"1"), (link, b"")]))
-    for index, cause in enumerate(["twice", "link"]):
-        with pytest.raises(DataError, match=cause):
-            source[index]
+    with pytest.raises(DataError, match="twice"):
+        source[0]
+    with tarfile.open(tmp_path / "a") as archive:
+        assert source[1]["cls"] == int(archive.extractfile("1.cls").read()) == 1
 
 
 @pytest.mark.parametrize("size", [700, 1024, 1100, 2048])
