@@ -152,7 +152,7 @@ def test_secrets_are_sent_and_never_shown(server, cache, capsys):
                 attempt(signed("a.jpg"))
             shown.append(traceback.format_exception(raised.value))
     assert "SECRET" not in str(shown)
-    assert f"+{source._mounts.stores.popitem()[0]}" not in str(shown)
+    assert f"+{source._remote_paths.stores.popitem()[0]}" not in str(shown)
 
 
 def test_a_bad_answer_is_not_kept_and_a_login_page_skips_nothing(root, server):

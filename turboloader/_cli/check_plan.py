@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 import turboloader
 from turboloader import DataError
 from turboloader._cli.summary import DatasetSummary, FieldSummary, summarise
-from turboloader._io.mounts import Mounts
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources.base import Source
 from turboloader._sources.opening import files_of
 from turboloader._util.errors import bad_file, listed, warn
@@ -36,24 +36,24 @@ class CheckPlan:
 
     def add(self, path: Any) -> None:
         """Adds a dataset. If that cannot be opened, it adds each of its files that can."""
-        mounts = Mounts(None, 0)
+        remote_paths = RemotePaths(None, 0)
         try:
             dataset = self._summarise(path)
             is_tar = isinstance(dataset.source, turboloader.WebDataset)
             checks = list((_checks_of_members if is_tar else _checks_by_length)(path, dataset))
         except DataError as error:
             self.refused.setdefault(error.path, error)
-            files = files_of(path, mounts)
+            files = files_of(path, remote_paths)
             for file in files if len(files) > 1 else []:
                 self.add([file])
             return
         if not len(dataset.source):
-            first = str(files_of(path, mounts)[0])
+            first = str(files_of(path, remote_paths)[0])
             self.refused[first] = bad_file(first, "it holds no samples")
         self.samples += len(checks[0].source)
         self.checks += checks
         if isinstance(dataset.source, turboloader.HDF5 | turboloader.Zarr) and not self.fields:
-            for file in files_of(path, mounts)[1:]:
+            for file in files_of(path, remote_paths)[1:]:
                 self._add_extras(file, {field.name for field in dataset.all_fields})
 
     def _summarise(self, path: Any) -> DatasetSummary:

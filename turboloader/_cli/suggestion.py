@@ -113,7 +113,7 @@ def _fields_as_samples(dataset: DatasetSummary) -> str | None:
     if 0 < sum(bool(_MASK.search(name)) for name in names) < len(names):
         return "some of its images seem to be masks; pair them with ImageFiles(images, masks=...)"
     if isinstance(source, Arrays):
-        files = sorted({os.path.basename(table.place.path) for table in source._tables})
+        files = sorted({os.path.basename(group.location.path) for group in source._array_groups})
         if len(set(map(_unnumbered, files))) > 1:
             return f"{listed(files, 3)} may be shards, or fields to name as in Arrays(x=..., y=...)"
     return None

@@ -15,7 +15,7 @@ from turboloader._fields.array import Array
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field
 from turboloader._fields.image import Image
-from turboloader._sources.arrays.tables import UnitsDiffer, UnpairedFields
+from turboloader._sources.arrays.array_group import UnitsDiffer, UnpairedFields
 from turboloader._sources.base import Source
 from turboloader._sources.records.tfrecord import NoExamples
 from turboloader._util.errors import bad_file, listed, warn

@@ -52,7 +52,7 @@ def not_found(path: str, why: str = os.strerror(errno.ENOENT)) -> FileNotFoundEr
     return FileNotFoundError(errno.ENOENT, why, plain(path))
 
 
-def look_at_once(paths: Sequence[str], afresh: bool = False) -> None:
+def stat_at_once(paths: Sequence[str], afresh: bool = False) -> None:
     """Requests the status of all the remote paths concurrently, so that later calls find it cached.
 
     With `afresh`, what is cached is requested again. Without it, a refusal is ignored, since a

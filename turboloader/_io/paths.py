@@ -134,5 +134,5 @@ def locations(paths: Any, is_object: Callable[[object], bool] = lambda _: False)
     """Returns a `FilePath` for each path. A library's open objects in a list stay as they are."""
     if isinstance(paths, list | tuple) and any(map(is_object, paths)):
         return [each if is_object(each) else FilePath.of(*expand([each])) for each in paths]
-    filesystem.look_at_once(found := expand(paths))
+    filesystem.stat_at_once(found := expand(paths))
     return [FilePath.of(path) for path in found]

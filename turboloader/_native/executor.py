@@ -51,7 +51,9 @@ class NativeExecutor(Executor[Schedule]):
         self._caches: dict[int, _core.SampleCache] = {}
         self._built_ns = time.time_ns()
         self._budget = _core.CacheBudget(options.cache_bytes)
-        self.jpeg_index = cache_folder.jpeg_notes(self._built_ns)  # Each epoch gets a new one.
+        self.jpeg_index = cache_folder.jpeg_index_cache(
+            self._built_ns
+        )  # Each epoch gets a new one.
         self._use(batch_options)
         self.default_workers, workers = default_workers(), options.num_workers
         self.num_workers = self.default_workers if workers is None else workers
@@ -94,7 +96,7 @@ class NativeExecutor(Executor[Schedule]):
             chunking.cache_bytes(self.chunking(), access, workers),
             read_ahead=0 if access else workers,
         )
-        self.jpeg_index = cache_folder.jpeg_notes(self._built_ns)
+        self.jpeg_index = cache_folder.jpeg_index_cache(self._built_ns)
         return self.batch_plan.core_outputs(self._pool, self._cache, self.jpeg_index), read_options
 
     def _engine(

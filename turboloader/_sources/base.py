@@ -19,8 +19,8 @@ from turboloader._fields.declarations import Field, Fields, FieldsArgument, as_a
 from turboloader._fields.image import Image
 from turboloader._fields.output import DecodeOptions
 from turboloader._io import filesystem
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Path, Paths
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources.arrays import fallback
 from turboloader._sources.byte_ranges import ByteRanges
 from turboloader._sources.hooks import Hooks, refuse_private_names
@@ -89,7 +89,7 @@ class Source:
     _format = ""  # The name in the table of formats, which `open` sets.
     _caches_values = True  # It is false if reading a value that is no image costs only a copy.
     _files_were_listed = False  # They came from a folder or a glob, so the user chose no order.
-    _mounts: Mounts | None = None  # It is set first, so that it is unpickled first.
+    _remote_paths: RemotePaths | None = None  # It is set first, so that it is unpickled first.
     _selection: range | NDArray[np.int64] | None = None  # A subset holds these stored samples.
     _hooks = cast(Hooks, _SetByInit())
     _fields = cast(Fields, _SetByInit())
@@ -105,8 +105,8 @@ class Source:
     ) -> None:
         if self._uses_hooks():
             refuse_private_names(self, Source)
-            self._mounts = Mounts(storage_options, disk_cache_bytes)
-            self._hooks = Hooks(self._mounts)
+            self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
+            self._hooks = Hooks(self._remote_paths)
             self._hooks.open(self, files)
         self._set_fields(fields)
 
@@ -226,7 +226,7 @@ class Source:
         return None
 
     def _is_remote(self) -> bool:
-        return self._mounts is not None and bool(self._mounts.stores)
+        return self._remote_paths is not None and bool(self._remote_paths.stores)
 
     def _check_unchanged(self) -> None:
         """Looks, before an epoch, for changes to the files that reading would not notice."""
@@ -265,8 +265,8 @@ class Source:
             if not isinstance(field, str):
                 field._reader(self._column)
         self._check_upright_alike()
-        if self._mounts is not None:
-            self._mounts.forget_listings()
+        if self._remote_paths is not None:
+            self._remote_paths.forget_listings()
 
     def _size(self) -> int:
         return self._count() if self._selection is None else len(self._selection)

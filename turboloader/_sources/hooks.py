@@ -15,8 +15,8 @@ from turboloader._fields.column import Column
 from turboloader._fields.declarations import Fields
 from turboloader._io import filesystem
 from turboloader._io.filesystem import Snapshot
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import FilePath, Path, Paths, is_path
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources.arrays.columns import column_of
 from turboloader._sources.arrays.stored import InMemory, StoredArray
 from turboloader._sources.arrays.windowing import Windowing
@@ -35,8 +35,8 @@ class Hooks:
     files as they were at first. Functions are not kept, since most cannot be pickled.
     """
 
-    def __init__(self, mounts: Mounts) -> None:
-        self._mounts = mounts
+    def __init__(self, remote_paths: RemotePaths) -> None:
+        self._remote_paths = remote_paths
         self._snapshots: dict[str, Snapshot] = {}  # By the path that the source gave.
         self._values: dict[str, Any] = {}  # By the field's name: a table, an array or a list.
         self._first_file: str | None = None
@@ -62,8 +62,8 @@ class Hooks:
     def snapshots(self, paths: Iterable[Path]) -> list[Snapshot]:
         """Returns each file as it was when the source first named it."""
         given = [os.path.expanduser(os.fsdecode(path)) for path in paths]
-        new = {path: self._mounts.path(path) for path in given if path not in self._snapshots}
-        filesystem.look_at_once(list(new.values()))
+        new = {path: self._remote_paths.path(path) for path in given if path not in self._snapshots}
+        filesystem.stat_at_once(list(new.values()))
         for path, mounted in new.items():
             self._snapshots[path] = Snapshot.of(FilePath.of(mounted).absolute)
         return [self._snapshots[path] for path in given]

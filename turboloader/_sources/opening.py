@@ -10,8 +10,8 @@ from typing import Any
 
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import expand, is_path
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection, formats, splits
 from turboloader._sources.arrays.hdf5.source import is_hdf5_object
 from turboloader._sources.arrays.source import Arrays
@@ -46,8 +46,10 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
     if is_hdf5_object(first) or is_zarr_object(first):
         library_format = formats.named("HDF5" if is_hdf5_object(first) else "Zarr")
         return _open_as(library_format, path, fields, options)
-    mounts = Mounts(options.pop("storage_options", None), options.pop("disk_cache_bytes", 0))
-    paths = expand(mounts.paths(path))
+    remote_paths = RemotePaths(
+        options.pop("storage_options", None), options.pop("disk_cache_bytes", 0)
+    )
+    paths = expand(remote_paths.paths(path))
     if len(paths) == 1 and detection.is_plain_folder(paths[0]):
         source = _open_folder(paths[0], fields, options)
     else:
@@ -67,9 +69,9 @@ def open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
     )
 
 
-def files_of(path: Any, mounts: Mounts) -> list[str]:
+def files_of(path: Any, remote_paths: RemotePaths) -> list[str]:
     """Returns the files and stores that `open` lays end to end. A folder of images has none."""
-    paths = expand(mounts.paths(path))
+    paths = expand(remote_paths.paths(path))
     if len(paths) == 1 and detection.is_plain_folder(paths[0]):
         return [each for shards in detection.shards_in(paths[0]).values() for each in shards]
     return paths

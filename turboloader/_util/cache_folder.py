@@ -52,7 +52,7 @@ def _cache_index(folder: bytes, kind: str, process: int) -> _core.CacheIndex:
     return _core.CacheIndex(os.path.join(folder, os.fsencode(kind)))
 
 
-def jpeg_notes(since_ns: int) -> _core.DiskCache | None:
+def jpeg_index_cache(since_ns: int) -> _core.DiskCache | None:
     """Opens the cache of JPEG indexes for one epoch, or returns None if it is turned off.
 
     Entries that have been used since `since_ns`, when the loader was built, are never evicted. If

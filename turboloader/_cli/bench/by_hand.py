@@ -56,8 +56,8 @@ class Rows(torch.utils.data.Dataset[Any]):
         self._open_file = open_file
         self._workload = workload
         self._process = _sample_processor(workload)
-        self._locations = [table.place for table in source._tables]
-        self._starts = source._cut.starts
+        self._locations = [group.location for group in source._array_groups]
+        self._starts = source._windowing.starts
         self._arrays: dict[int, list[Any]] = {}
 
     def __len__(self) -> int:

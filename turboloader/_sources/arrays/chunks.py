@@ -8,7 +8,7 @@ import numpy as np
 
 from turboloader._fields import chunking
 from turboloader._sources.arrays.stored import Shape, StoredArray
-from turboloader._sources.arrays.windowing import Segment, Windowing
+from turboloader._sources.arrays.windowing import FileRun, Windowing
 
 
 def chunking_of(
@@ -35,8 +35,8 @@ def chunking_of(
     join = 1 + sum(-(-each.shape[0] // chunk_rows(each)) for each in largest) // chunking.MAX_CHUNKS
     rows = join * max(map(chunk_rows, largest)) + windowing.window[0] - 1
     edges = [
-        start + _first_windows(windowing, segment, largest, join)
-        for segment, start in zip(windowing.segments, windowing.starts, strict=False)
+        start + _first_windows(windowing, run, largest, join)
+        for run, start in zip(windowing.runs, windowing.starts, strict=False)
     ]
     return chunking.Chunking(
         np.unique(np.concatenate([*edges, [windowing.starts[-1]]])),
@@ -47,16 +47,16 @@ def chunking_of(
 
 
 def _first_windows(
-    windowing: Windowing, segment: Segment, arrays: Sequence[StoredArray], join: int
+    windowing: Windowing, run: FileRun, arrays: Sequence[StoredArray], join: int
 ) -> Any:
     """Returns the number of the first window that starts in each chunk."""
-    rows, origin = [], -segment.first_row
-    for array in (arrays[number] for number in segment.files):
+    rows, origin = [], -run.first_row
+    for array in (arrays[number] for number in run.files):
         step = join * chunk_rows(array)
         rows.append(np.arange(origin, origin + array.shape[0], step, dtype=np.int64))
         origin += array.shape[0]
-    windows = np.clip(-(-np.concatenate(rows) // windowing.stride[0]), 0, segment.counts[0])
-    return windows * math.prod(segment.counts[1:])
+    windows = np.clip(-(-np.concatenate(rows) // windowing.stride[0]), 0, run.counts[0])
+    return windows * math.prod(run.counts[1:])
 
 
 def _waste(windowing: Windowing, array: StoredArray) -> float:

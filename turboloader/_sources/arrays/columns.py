@@ -13,7 +13,7 @@ from turboloader._fields.column import Column, ColumnKind
 from turboloader._sources.arrays import cf
 from turboloader._sources.arrays.objects import ObjectReader
 from turboloader._sources.arrays.stored import InFallback, InHeap, StoredArray, is_string_type
-from turboloader._sources.arrays.windowing import Segment, Windowing
+from turboloader._sources.arrays.windowing import FileRun, Windowing
 from turboloader._util import tensors
 
 
@@ -39,19 +39,19 @@ def column_of(windowing: Windowing, arrays: Sequence[StoredArray]) -> Column:
 
 
 def _window_reader(
-    windowing: Windowing, segment: Segment, arrays: Sequence[StoredArray], as_string: bool = False
+    windowing: Windowing, run: FileRun, arrays: Sequence[StoredArray], as_string: bool = False
 ) -> _core.ColumnReader:
-    stacked = [arrays[number] for number in segment.files]
+    stacked = [arrays[number] for number in run.files]
     return _core.Windowing(
         [array.grid(as_string) for array in stacked],
         windowing.window,
         windowing.stride,
-        segment.counts,
-        segment.first_row,
+        run.counts,
+        run.first_row,
         windowing.single_rows,
         reuse=len(stacked) > 1
         or windowing.shares_chunks(stacked[0], stacked[0].read_chunks)
-        or segment.first_row > 0,
+        or run.first_row > 0,
     )
 
 
@@ -61,7 +61,7 @@ def _column_of_items(
     dtype, stored = arrays[0].result_type, arrays[0].value_type
     as_string = shape == () and dtype.kind in "SV" and dtype.names is None
     values = _chained(
-        [_window_reader(windowing, each, arrays, as_string) for each in windowing.segments]
+        [_window_reader(windowing, each, arrays, as_string) for each in windowing.runs]
     )
     if tensors.is_numeric(dtype):
         return Column(values, "numbers", dtype, shape)
@@ -84,13 +84,13 @@ def _column_of_objects(
     if shape != () or element is None:
         return Column(_core.Indices(count), "objects", shape=shape, make=read.as_python)
     readers: list[_core.ColumnReader] = []
-    for segment, start in zip(windowing.segments, windowing.starts, strict=False):
-        array = arrays[segment.files.start]
+    for run, start in zip(windowing.runs, windowing.starts, strict=False):
+        array = arrays[run.files.start]
         if isinstance(array.storage, InHeap):
-            readers.append(_heap_values(windowing, segment, array.storage, array.element))
+            readers.append(_heap_values(windowing, run, array.storage, array.element))
         else:
             for_core = functools.partial(read.for_core, start)
-            readers.append(_core.FallbackReader(math.prod(segment.counts), for_core))
+            readers.append(_core.FallbackReader(math.prod(run.counts), for_core))
     values = _chained(readers)
     if isinstance(element, np.dtype):
         return Column(values, "numbers", element.newbyteorder("="), (None,))
@@ -99,9 +99,9 @@ def _column_of_objects(
 
 
 def _heap_values(
-    windowing: Windowing, segment: Segment, heap: InHeap, element: object
+    windowing: Windowing, run: FileRun, heap: InHeap, element: object
 ) -> _core.ColumnReader:
-    references = _window_reader(windowing, segment._replace(files=range(1)), [heap.references])
+    references = _window_reader(windowing, run._replace(files=range(1)), [heap.references])
     numbers = element if isinstance(element, np.dtype) else None
     return _core.HeapReader(
         references,

@@ -13,10 +13,10 @@ from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
 from turboloader._io.paths import natural_key
 from turboloader._sources.arrays import fallback, objects
+from turboloader._sources.arrays.array_group import ArrayGroup, snapshots_of
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.columns import column_of
 from turboloader._sources.arrays.stored import InFallback, StoredArray, Unfit, Unreadable
-from turboloader._sources.arrays.tables import Table, snapshots_of
 from turboloader._sources.arrays.windowing import Windowing
 from turboloader._sources.base import MAX_SAMPLE_BYTES, SampleLocation
 from turboloader._util.errors import (
@@ -114,7 +114,7 @@ def _leaves(name: str, array: StoredArray) -> Iterator[tuple[str, StoredArray]]:
 
 
 def _list_arrays(
-    place: SampleLocation, root: Node, sample: str
+    location: SampleLocation, root: Node, sample: str
 ) -> tuple[dict[str, StoredArray], dict[str, Unfit]]:
     """Returns the arrays that can give samples, and the reason why each of the others cannot."""
     arrays: dict[str, StoredArray] = {}
@@ -134,7 +134,9 @@ def _list_arrays(
         # Links may give a node many paths: with two at each level, more than can ever be listed.
         seen.add(node.identity)
         if next(visits) > 1000 + 20 * len(seen):
-            raise bad_file(place.path, "its links give it too many paths; name arrays with fields=")
+            raise bad_file(
+                location.path, "its links give it too many paths; name arrays with fields="
+            )
         if not node.is_group:
             if node.identity not in described:
                 described[node.identity] = node.describe()
@@ -153,11 +155,15 @@ def _list_arrays(
     return arrays, unfit
 
 
-def _file_versions(tables: Sequence[Table]) -> list[object]:
+def _file_versions(array_groups: Sequence[ArrayGroup]) -> list[object]:
     """Returns the current version of each file whose change could move or retype the arrays."""
-    paths = [x for table in tables for array in table.arrays.values() if (x := array.metadata_file)]
-    paths += [each.path for each in snapshots_of(tables) if not filesystem.is_remote(each.path)]
-    filesystem.look_at_once(paths, afresh=True)
+    paths = [
+        x for group in array_groups for array in group.arrays.values() if (x := array.metadata_file)
+    ]
+    paths += [
+        each.path for each in snapshots_of(array_groups) if not filesystem.is_remote(each.path)
+    ]
+    filesystem.stat_at_once(paths, afresh=True)
     return [filesystem.isfile(path) and filesystem.version_of(path) for path in paths]
 
 
@@ -196,62 +202,72 @@ class HierarchySource(GridSource):
                     if not found:
                         top = listed(node.children()) if node.is_group else "one array"
                         raise ValueError(f"no group matches {pattern!r} in {path}, which has {top}")
-                    yield from ((SampleLocation(path, group), each) for group, each in found)
+                    yield from ((SampleLocation(path, name), each) for name, each in found)
 
-    def _read_tables(self, names: list[str] | None) -> list[Table]:
-        tables: list[Table] = []
+    def _read_array_groups(self, names: list[str] | None) -> list[ArrayGroup]:
+        array_groups: list[ArrayGroup] = []
         with contextlib.closing(self._top_nodes()) as nodes:
-            for place, node in nodes:
+            for location, node in nodes:
                 if names is None:
-                    arrays = self._all_arrays(place, node)
+                    arrays = self._all_arrays(location, node)
                     names = list(arrays)
                 else:
-                    arrays = {name: self._array(place, node, name, not tables) for name in names}
+                    arrays = {
+                        name: self._array(location, node, name, not array_groups) for name in names
+                    }
                 has_several = len(self._roots) > 1 or self._group_patterns is not None
-                tables.append(
-                    Table(
-                        place, arrays, _descending_dimensions(node, arrays) if has_several else {}
+                array_groups.append(
+                    ArrayGroup(
+                        location,
+                        arrays,
+                        _descending_dimensions(node, arrays) if has_several else {},
                     )
                 )
-        if not tables:
+        if not array_groups:
             raise ValueError("groups is empty; name at least one, or pass None")
         fallback.close_files()
-        self._file_versions = _file_versions(tables)
-        return tables
+        self._file_versions = _file_versions(array_groups)
+        return array_groups
 
     def _check_unchanged(self) -> None:
         """Describes the arrays again if one of their files has a new version, and compares."""
         objects.forget_rows()
-        if _file_versions(self._tables) == self._file_versions:
+        if _file_versions(self._array_groups) == self._file_versions:
             return
-        filesystem.check_snapshots(snapshots_of(self._tables))
+        filesystem.check_snapshots(snapshots_of(self._array_groups))
         try:
-            tables = self._twin()._read_tables(list(self._tables[0].arrays))
+            array_groups = self._twin()._read_array_groups(list(self._array_groups[0].arrays))
         except (OSError, ValueError):
-            tables = []
-        for before, now in itertools.zip_longest(self._tables, tables[: len(self._tables)]):
+            array_groups = []
+        for before, now in itertools.zip_longest(
+            self._array_groups, array_groups[: len(self._array_groups)]
+        ):
             for name, array in before.arrays.items():
                 if now is None or now.arrays[name].layout() != array.layout():
-                    raise file_changed(before.place.path, f"{name!r} is stored differently", name)
-        self._file_versions = _file_versions(self._tables)
+                    raise file_changed(
+                        before.location.path, f"{name!r} is stored differently", name
+                    )
+        self._file_versions = _file_versions(self._array_groups)
 
-    def _all_arrays(self, place: SampleLocation, node: Node) -> dict[str, StoredArray]:
-        arrays, unfit = _list_arrays(place, node, self._sample)
+    def _all_arrays(self, location: SampleLocation, node: Node) -> dict[str, StoredArray]:
+        arrays, unfit = _list_arrays(location, node, self._sample)
         reasons = listed([f"{name} {why}" for name, why in unfit.items()], 5)
         if not arrays:
-            message = f"{place} has no array that can give samples. {reasons}"
-            raise DataError(printable(message).strip(), place.path)
+            message = f"{location} has no array that can give samples. {reasons}"
+            raise DataError(printable(message).strip(), location.path)
         for name, why in unfit.items():
             if isinstance(why, Unreadable):
                 advice = f"To do without it, name others with fields=: {listed(arrays)}"
                 raise bad_file(
-                    place.path, f"{name!r} cannot give samples: it {why}. {advice}", name
+                    location.path, f"{name!r} cannot give samples: it {why}. {advice}", name
                 )
         if unfit:
-            warn(f"some arrays in {place} cannot give samples and are left out: {reasons}")
+            warn(f"some arrays in {location} cannot give samples and are left out: {reasons}")
         return arrays
 
-    def _array(self, place: SampleLocation, node: Node, name: str, is_first: bool) -> StoredArray:
+    def _array(
+        self, location: SampleLocation, node: Node, name: str, is_first: bool
+    ) -> StoredArray:
         steps = _steps(name)
         # Arrays that are opened by themselves all go by the name of the first one.
         if not node.is_group and (not is_first or steps[:1] == [node.name]):
@@ -260,5 +276,5 @@ class HierarchySource(GridSource):
             if (array := _find(node, steps)) is not None:
                 return _check_fit(array, self._sample)
         except Unfit as why:
-            raise bad_file(place.path, f"{name!r} cannot give samples: it {why}", name) from None
-        raise no_such_field(name, _list_arrays(place, node, self._sample)[0], f" in {place}")
+            raise bad_file(location.path, f"{name!r} cannot give samples: it {why}", name) from None
+        raise no_such_field(name, _list_arrays(location, node, self._sample)[0], f" in {location}")

@@ -27,15 +27,15 @@ class ObjectReader:
     """Reads rows or whole arrays of Python objects through the fallback, and caches recent rows."""
 
     def __init__(self, windowing: Windowing, arrays: Sequence[StoredArray]) -> None:
-        self._cut = windowing
+        self._windowing = windowing
         self._arrays = arrays
         most = _CACHE_BYTES // max(row_chunk_bytes(arrays[0]), 1) if windowing.window else 1
         cached = functools.lru_cache(maxsize=min(max(most, 1), 64))
         self._rows: Callable[[StoredArray, int, object], Any] = cached(_read_rows)
 
     def _read(self, index: int) -> Any:
-        segment, corner = self._cut.find(index)
-        array = self._arrays[segment.files.start]
+        run, corner = self._windowing.find(index)
+        array = self._arrays[run.files.start]
         if not corner:
             _check_count(math.prod(array.shape))
             return array.read_in_fallback(())

@@ -15,10 +15,11 @@ from numpy.typing import NDArray
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import FilePath, Paths, is_path, locations
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection
 from turboloader._sources.arrays import fallback
+from turboloader._sources.arrays.array_group import ArrayGroup, snapshots_of
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.columns import column_of
 from turboloader._sources.arrays.stored import (
@@ -30,7 +31,6 @@ from turboloader._sources.arrays.stored import (
     span_bytes,
     variable_length,
 )
-from turboloader._sources.arrays.tables import Table, snapshots_of
 from turboloader._sources.arrays.windowing import Windowing
 from turboloader._sources.base import SampleLocation
 from turboloader._util import checks, tensors
@@ -193,13 +193,15 @@ def _from_memory(value: Any) -> StoredArray:
     return _from_memory_map(array) or in_memory
 
 
-def _files_of(value: Any, mounts: Mounts) -> list[StoredArray]:
+def _files_of(value: Any, remote_paths: RemotePaths) -> list[StoredArray]:
     if isinstance(value, Raw):
-        return [_from_raw(location, value) for location in locations(mounts.paths(value.path))]
+        return [
+            _from_raw(location, value) for location in locations(remote_paths.paths(value.path))
+        ]
     if is_path(value) and not isinstance(value, bytes):
-        return [_from_npy(each) for each in detection.locate(mounts.paths(value), "arrays")]
+        return [_from_npy(each) for each in detection.locate(remote_paths.paths(value), "arrays")]
     if isinstance(value, list | tuple) and value and all(map(_is_file, value)):
-        return [array for each in value for array in _files_of(each, mounts)]
+        return [array for each in value for array in _files_of(each, remote_paths)]
     if isinstance(value, list | tuple):
         _refuse_parts_of_several_maps(value)
     return [_from_memory(value)]
@@ -259,28 +261,28 @@ class Arrays(GridSource):
     ) -> None:
         if not arrays:
             raise TypeError("Arrays needs at least one array, by keyword: Arrays(x=...)")
-        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
         given = (x.path if isinstance(x, Raw) else x for x in arrays.values())
         self._files_were_listed = all(map(is_path, given))
-        self._files = {name: _files_of(value, self._mounts) for name, value in arrays.items()}
+        self._files = {name: _files_of(value, self._remote_paths) for name, value in arrays.items()}
         # The values of a writable memory map may change, but it must stay the same file.
         paths = {x.metadata_file for files in self._files.values() for x in files}
         self._inodes = {path: _inode_of(path) for path in paths if path is not None}
         super().__init__(fields)
 
     def _check_unchanged(self) -> None:
-        filesystem.check_snapshots(snapshots_of(self._tables))
+        filesystem.check_snapshots(snapshots_of(self._array_groups))
         for path, inode in self._inodes.items():
             if _inode_of(path) != inode:
                 raise file_changed(path, "it has been replaced or removed")
 
-    def _read_tables(self, names: list[str] | None) -> list[Table]:
+    def _read_array_groups(self, names: list[str] | None) -> list[ArrayGroup]:
         chosen = {name: self._find(name) for name in names or self._files}
         if len({len(files) for files in chosen.values()}) > 1:
             found = listed([f"{name} has {len(files)}" for name, files in chosen.items()])
             raise ValueError(f"the fields must have the same number of files, but {found}")
         return [
-            Table(SampleLocation(_path_of(arrays)), dict(zip(chosen, arrays, strict=True)))
+            ArrayGroup(SampleLocation(_path_of(arrays)), dict(zip(chosen, arrays, strict=True)))
             for arrays in zip(*chosen.values(), strict=True)
         ]
 
@@ -297,8 +299,8 @@ class Arrays(GridSource):
             raise ValueError(f"{name!r} is a scalar, which has no rows")
         return found
 
-    def _locate_in(self, table: Table, field: str | None) -> SampleLocation:
-        return table.place if field is None else SampleLocation(_path_of([table.arrays[field]]))
+    def _locate_in(self, group: ArrayGroup, field: str | None) -> SampleLocation:
+        return group.location if field is None else SampleLocation(_path_of([group.arrays[field]]))
 
 
 def _inode_of(path: str) -> int | None:

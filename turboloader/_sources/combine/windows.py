@@ -8,10 +8,10 @@ from typing import Literal
 from turboloader._fields.array import Array
 from turboloader._fields.declarations import Fields, FieldsArgument, as_array, name_of
 from turboloader._io.paths import natural_key
+from turboloader._sources.arrays.array_group import ArrayGroup
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.stored import is_string_type
-from turboloader._sources.arrays.tables import Table
-from turboloader._sources.arrays.windowing import Segment, Windowing
+from turboloader._sources.arrays.windowing import FileRun, Windowing
 from turboloader._sources.base import SampleLocation, Source
 from turboloader._util import checks
 from turboloader._util.errors import bad_file
@@ -57,7 +57,7 @@ class Windows(GridSource):
             raise TypeError(f"Windows takes an HDF5, Zarr or Arrays source, not {source!r}")
         if not isinstance(source._selection, range | None):
             raise ValueError("Windows needs a contiguous subset, such as subset(range(a, b))")
-        self._mounts = source._mounts
+        self._remote_paths = source._remote_paths
         self._source = source
         self._window = checks.extents("shape", shape, least=1)
         self._stride = self._window if stride is None else checks.extents("stride", stride, least=1)
@@ -69,17 +69,17 @@ class Windows(GridSource):
         self._drops = checks.one_of("short", short, ["raise", "drop"]) == "drop"
         super().__init__(fields)
 
-    def _read_tables(self, names: list[str] | None) -> Sequence[Table]:
-        source, tables = self._source, list(self._source._tables)
-        paths = [table.place.path for table in tables]
+    def _read_array_groups(self, names: list[str] | None) -> Sequence[ArrayGroup]:
+        source, array_groups = self._source, list(self._source._array_groups)
+        paths = [group.location.path for group in array_groups]
         if not (self._across and source._files_were_listed and paths == sorted(paths)):
-            return tables
+            return array_groups
         if source._selection is not None and paths != sorted(paths, key=natural_key):
             raise ValueError(
                 "across=True joins these files in natural order, but the subset counts their rows "
                 "in the order of their names, with 10 before 2; open them as a list, in order"
             )
-        return sorted(tables, key=lambda table: natural_key(table.place.path))
+        return sorted(array_groups, key=lambda group: natural_key(group.location.path))
 
     def _open(self, fields: Fields | None) -> Fields:
         if fields is not None and fields.names:
@@ -87,9 +87,9 @@ class Windows(GridSource):
             whole = [Array(field.name, field.dtype, unpack=field.unpack) for field in wanted]
             self._source = self._source._with_fields(whole)
         fields = fields or self._source._fields
-        self._tables = self._read_tables(None)
-        names = self._source._fields.names or list(self._tables[0].arrays)
-        shapes = [self._leading_shape(table, names) for table in self._tables]
+        self._array_groups = self._read_array_groups(None)
+        names = self._source._fields.names or list(self._array_groups[0].arrays)
+        shapes = [self._leading_shape(group, names) for group in self._array_groups]
         self._row_starts = [0, *itertools.accumulate(shape[0] for shape in shapes)]
         rows = self._source._selection
         assert isinstance(rows, range | None)
@@ -100,49 +100,47 @@ class Windows(GridSource):
 
         if self._across:
             self._check_stackable(names)
-            segments = [self._segment(range(len(shapes)), rows, shapes[0])]
+            runs = [self._file_run(range(len(shapes)), rows, shapes[0])]
         else:
-            segments = [
-                self._segment(range(n, n + 1), rows, shape) for n, shape in enumerate(shapes)
-            ]
-        self._cut = Windowing(segments, self._window, self._stride)
+            runs = [self._file_run(range(n, n + 1), rows, shape) for n, shape in enumerate(shapes)]
+        self._windowing = Windowing(runs, self._window, self._stride)
         if not self._count():
             longest = max(shapes)
             raise ValueError(f"no window of {self._window} fits: the longest array has {longest}")
         for field in filter(name_of, fields.items) if self._across else []:
             self._arrays_of(as_array(field))
         if not self._drops:
-            self._refuse_short_files(segments, shapes, rows)
+            self._refuse_short_files(runs, shapes, rows)
         return fields
 
     def _refuse_short_files(
-        self, segments: list[Segment], shapes: list[tuple[int, ...]], rows: range
+        self, runs: list[FileRun], shapes: list[tuple[int, ...]], rows: range
     ) -> None:
         """A subset may take any part of a file, so one that it cuts into is not judged."""
-        for number in range(0 if self._across else len(segments)):
+        for number in range(0 if self._across else len(runs)):
             start, stop = self._row_starts[number : number + 2]
-            if rows.start <= start < stop <= rows.stop and 0 in segments[number].counts:
-                place = self._tables[number].place
+            if rows.start <= start < stop <= rows.stop and 0 in runs[number].counts:
+                location = self._array_groups[number].location
                 raise bad_file(
-                    place.path,
-                    f"{place.within or 'it'} has the shape {shapes[number]}, which is too short "
+                    location.path,
+                    f"{location.within or 'it'} has the shape {shapes[number]}, which is too short "
                     f"for a window of {self._window}; pass short='drop' to leave such files out",
                 )
 
     def _check_unchanged(self) -> None:
         self._source._check_unchanged()
 
-    def _leading_shape(self, table: Table, names: list[str]) -> tuple[int, ...]:
+    def _leading_shape(self, group: ArrayGroup, names: list[str]) -> tuple[int, ...]:
         rank = len(self._window)
-        shapes = {name: table.arrays[name].shape for name in names}
+        shapes = {name: group.arrays[name].shape for name in names}
         for name in names:
-            if table.arrays[name].holds_objects:
+            if group.arrays[name].holds_objects:
                 raise ValueError(f"{name!r} has values of variable length, so it has no windows")
         leading = {shape[:rank] for shape in shapes.values()}
         if len(leading) > 1 or len(min(leading)) < rank:
             raise ValueError(
                 f"windows of {self._window} need fields that agree in their first {rank} axes, "
-                f"but in {table.place} the shapes are {shapes}"
+                f"but in {group.location} the shapes are {shapes}"
             )
         return leading.pop()
 
@@ -155,19 +153,19 @@ class Windows(GridSource):
             if len(types) > 1:
                 raise ValueError(f"across=True needs strings of one width, but {name!r} is {types}")
 
-    def _segment(self, files: range, rows: range, shape: tuple[int, ...]) -> Segment:
+    def _file_run(self, files: range, rows: range, shape: tuple[int, ...]) -> FileRun:
         origin, end = self._row_starts[files.start], self._row_starts[files.stop]
         first = min(max(rows.start, origin), end)
         axes = zip(
             (min(rows.stop, end) - first, *shape[1:]), self._window, self._stride, strict=True
         )
         counts = tuple(max(0, (extent - window) // stride + 1) for extent, window, stride in axes)
-        return Segment(files, first - origin, counts)
+        return FileRun(files, first - origin, counts)
 
     def _locate(self, index: int, field: str | None = None) -> SampleLocation:
-        segment, (row, *rest) = self._cut.find(index)
-        row += self._row_starts[segment.files.start]
+        run, (row, *rest) = self._windowing.find(index)
+        row += self._row_starts[run.files.start]
         number = bisect.bisect_right(self._row_starts, row) - 1
-        path, group = self._source._locate_in(self._tables[number], field)
+        path, within = self._source._locate_in(self._array_groups[number], field)
         corner = ", ".join(map(str, [row - self._row_starts[number], *rest]))
-        return SampleLocation(path, ", ".join(filter(None, [group, f"window at [{corner}]"])))
+        return SampleLocation(path, ", ".join(filter(None, [within, f"window at [{corner}]"])))

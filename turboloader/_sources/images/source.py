@@ -15,8 +15,8 @@ from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, FieldsArgument, name_of
 from turboloader._fields.mask import Mask
 from turboloader._io import filesystem
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Path, Paths, base_for, expand, is_path
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources.arrays.source import column_of_rows
 from turboloader._sources.base import SampleLocation, Source
 from turboloader._sources.images.pairing import files_in, pair_masks
@@ -174,8 +174,8 @@ class ImageFolder(_ImageSource):
         storage_options: Mapping[str, Any] | None = None,
         disk_cache_bytes: int = 0,
     ) -> None:
-        self._mounts = Mounts(storage_options, disk_cache_bytes)
-        root = self._mounts.path(os.path.expanduser(os.fsdecode(root)))
+        self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
+        root = self._remote_paths.path(os.path.expanduser(os.fsdecode(root)))
         self.root = plain(root)
         listing = scan_folder(root)
         self.classes: list[str] = listing.classes
@@ -222,9 +222,9 @@ class ImageFiles(_ImageSource):
         storage_options: Mapping[str, Any] | None = None,
         disk_cache_bytes: int = 0,
     ) -> None:
-        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
         by_name = is_path(masks)
-        paths, masks = map(self._mounts.paths, (paths, masks))
+        paths, masks = map(self._remote_paths.paths, (paths, masks))
         names = expand(paths) if masks is None else files_in(paths)
         if filesystem.isdir(names[0]):
             raise ValueError(

@@ -23,7 +23,7 @@ def _progress_bar(files: Sequence[FilePath]) -> Iterator[Callable[[int], None]]:
     from rich.console import Console
 
     console = Console(stderr=True)
-    filesystem.look_at_once([file.real for file in files])
+    filesystem.stat_at_once([file.real for file in files])
     total = sum(filesystem.getsize(file.real) for file in files)
     title = f"turboloader: indexing {len(files):,} file(s)"
     if not (console.is_terminal or console.is_jupyter):  # Only these can show the bar.

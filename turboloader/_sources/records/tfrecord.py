@@ -11,8 +11,8 @@ from turboloader import _core
 from turboloader._fields.array import Array
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Fields, FieldsArgument
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Paths
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection
 from turboloader._sources.records import tfds
 from turboloader._sources.records.base import (
@@ -92,8 +92,8 @@ class TFRecord(RecordSource):
         storage_options: Mapping[str, Any] | None = None,
         disk_cache_bytes: int = 0,
     ) -> None:
-        self._mounts = Mounts(storage_options, disk_cache_bytes)
-        files = detection.locate(self._mounts.paths(paths), "TFRecord")
+        self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
+        files = detection.locate(self._remote_paths.paths(paths), "TFRecord")
         self._raw = bool(raw)
         self._check_crc = bool(check_crc)
         self._unreadable = 0

@@ -13,8 +13,8 @@ from turboloader._fields import chunking, pillow
 from turboloader._fields.array import Array
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Fields, FieldsArgument
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import Paths
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection
 from turboloader._sources.base import SampleLocation
 from turboloader._sources.records.base import (
@@ -81,8 +81,8 @@ class WebDataset(RecordSource):
         storage_options: Mapping[str, Any] | None = None,
         disk_cache_bytes: int = 0,
     ) -> None:
-        self._mounts = Mounts(storage_options, disk_cache_bytes)
-        files = detection.locate(self._mounts.paths(paths), "WebDataset")
+        self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
+        files = detection.locate(self._remote_paths.paths(paths), "WebDataset")
         self._drops = checks.one_of("missing", missing, ["raise", "drop"]) == "drop"
         summaries: list[_core.MemberSummary] = []
         self._shards = Shards(

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import FilePath, is_path
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection
 from turboloader._sources.arrays.hdf5 import datasets
 from turboloader._sources.arrays.hierarchy import HierarchySource, Node
@@ -98,9 +98,9 @@ class HDF5(HierarchySource):
         storage_options: Mapping[str, Any] | None = None,
         disk_cache_bytes: int = 0,
     ) -> None:
-        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
         self._files_were_listed = is_path(paths)
-        paths = self._mounts.paths([paths] if is_hdf5_object(paths) else paths)
+        paths = self._remote_paths.paths([paths] if is_hdf5_object(paths) else paths)
         roots = detection.locate(paths, "HDF5", is_hdf5_object)
         super().__init__(roots, groups, sample, fields)
         # An open object is read by its path once the user has closed it.

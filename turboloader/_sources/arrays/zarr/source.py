@@ -12,8 +12,8 @@ from typing import Any, Literal
 
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
-from turboloader._io.mounts import Mounts
 from turboloader._io.paths import FilePath, is_path
+from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection
 from turboloader._sources.arrays import fallback
 from turboloader._sources.arrays.hierarchy import HierarchySource, Node
@@ -237,9 +237,9 @@ class Zarr(HierarchySource):
         storage_options: Mapping[str, Any] | None = None,
         disk_cache_bytes: int = 0,
     ) -> None:
-        self._mounts = Mounts(storage_options, disk_cache_bytes)
+        self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
         self._files_were_listed = is_path(paths)
-        paths = self._mounts.paths([paths] if is_zarr_object(paths) else paths)
+        paths = self._remote_paths.paths([paths] if is_zarr_object(paths) else paths)
         found = detection.locate(paths, "Zarr", is_zarr_object)
         roots = [_location_of(x) if is_zarr_object(x) else x for x in found]
         super().__init__(roots, groups, sample, fields)

@@ -16,17 +16,19 @@ from turboloader._util.errors import DataError, listed, printable
 _MADE_UP_DIMENSION = re.compile(r"(.*_)?dim_?[0-9]+")  # xarray and NetCDF generate such names.
 
 
-class Table(NamedTuple):
+class ArrayGroup(NamedTuple):
     """The arrays of one file, or of one group that is treated as a file."""
 
-    place: SampleLocation
+    location: SampleLocation
     arrays: Mapping[str, StoredArray]
     descends: Mapping[str, bool] = {}  # It says whether each dimension's coordinates descend.
 
 
-def snapshots_of(tables: Sequence[Table]) -> list[Snapshot]:
+def snapshots_of(array_groups: Sequence[ArrayGroup]) -> list[Snapshot]:
     """Returns the snapshot of each file that the arrays are read from, once."""
-    found = (x for table in tables for array in table.arrays.values() for x in array.snapshots)
+    found = (
+        x for group in array_groups for array in group.arrays.values() for x in array.snapshots
+    )
     return list(dict.fromkeys(found))
 
 
@@ -42,9 +44,9 @@ class UnitsDiffer(DataError):
     others: list[str]  # These are the other fields that were asked for.
 
 
-def count_rows(table: Table, fields: Sequence[Array]) -> int:
+def count_rows(group: ArrayGroup, fields: Sequence[Array]) -> int:
     """Returns the number of rows, and raises unless the fields agree in their first dimension."""
-    arrays = {field.name: table.arrays[field.name].for_field(field) for field in fields}
+    arrays = {field.name: group.arrays[field.name].for_field(field) for field in fields}
     lengths = {name: array.shape[0] for name, array in arrays.items()}
     dimensions = {name: x for name, array in arrays.items() if (x := dimension_of(array, 0))}
     if len(set(lengths.values())) > 1:
@@ -64,7 +66,7 @@ def count_rows(table: Table, fields: Sequence[Array]) -> int:
     groups: dict[object, list[str]] = {}
     for name, length in lengths.items():
         groups.setdefault((length, dimensions.get(name)), []).append(name)
-    error = UnpairedFields(printable(f"{table.place}: {cause}"), table.place.path)
+    error = UnpairedFields(printable(f"{group.location}: {cause}"), group.location.path)
     error.groups = list(groups.values())
     raise error
 
@@ -75,9 +77,11 @@ def dimension_of(array: StoredArray, axis: int) -> str | None:
     return None if not name or _MADE_UP_DIMENSION.fullmatch(name) else name
 
 
-def arrays_of(tables: Sequence[Table], field: Array, has_rows: bool) -> list[StoredArray]:
+def arrays_of(
+    array_groups: Sequence[ArrayGroup], field: Array, has_rows: bool
+) -> list[StoredArray]:
     """Returns a field's array in each file, and raises unless they can be laid end to end."""
-    arrays = [table.arrays[field.name].for_field(field) for table in tables]
+    arrays = [group.arrays[field.name].for_field(field) for group in array_groups]
     model = next((n for n, array in enumerate(arrays) if 0 not in array.shape), 0)
     if len({array.result_type for array in arrays}) > 1:
         wanted = arrays[model].result_type if field.dtype is None else field.dtype
@@ -87,17 +91,22 @@ def arrays_of(tables: Sequence[Table], field: Array, has_rows: bool) -> list[Sto
             else array
             for array in arrays
         ]
-    expected = _traits(arrays[model], tables[model], has_rows)
-    for table, array in zip(tables, arrays, strict=True):
-        for subject, found in _traits(array, table, has_rows).items():
+    expected = _traits(arrays[model], array_groups[model], has_rows)
+    for group, array in zip(array_groups, arrays, strict=True):
+        for subject, found in _traits(array, group, has_rows).items():
             if found != expected.get(subject, found):
                 raise _disagreement(
-                    table, tables[model].place, field.name, subject, found, expected[subject]
+                    group,
+                    array_groups[model].location,
+                    field.name,
+                    subject,
+                    found,
+                    expected[subject],
                 )
     return arrays
 
 
-def _traits(array: StoredArray, table: Table, has_rows: bool) -> dict[str, str]:
+def _traits(array: StoredArray, group: ArrayGroup, has_rows: bool) -> dict[str, str]:
     """Returns a phrase for each property that must be the same in all the files that state it."""
     dtype = array.result_type
     if array.holds_objects:
@@ -114,22 +123,24 @@ def _traits(array: StoredArray, table: Table, has_rows: bool) -> dict[str, str]:
     names = [dimension_of(array, axis) or "?" for axis in range(len(array.dimensions))]
     for axes in (names, names[1:]):  # Files may name their first dimensions differently.
         traits[f"axes {sorted(axes)}"] = f"has its dimensions in the order {', '.join(axes)}"
-    for name in filter(table.descends.__contains__, names[has_rows:]):
-        traits[name + " order"] = f"has its {name} {'de' if table.descends[name] else 'a'}scending"
+    for name in filter(group.descends.__contains__, names[has_rows:]):
+        traits[name + " order"] = f"has its {name} {'de' if group.descends[name] else 'a'}scending"
     return traits
 
 
 def _disagreement(
-    table: Table, model: SampleLocation, name: str, subject: str, found: str, expected: str
+    group: ArrayGroup, model: SampleLocation, name: str, subject: str, found: str, expected: str
 ) -> DataError:
     advice = (
         "make the files agree; or if they mean the same, join a source for each by ConcatDataset"
     )
     if subject == "type":
         advice = f"the files must agree in type, unless numbers are cast by Array({name!r}, dtype)"
-    message = printable(f"{table.place}: {name!r} {found}, but in {model} it {expected}; {advice}")
+    message = printable(
+        f"{group.location}: {name!r} {found}, but in {model} it {expected}; {advice}"
+    )
     if subject != "units":
-        return DataError(message, table.place.path, None, name)
-    error = UnitsDiffer(message, table.place.path, None, name)
-    error.others = [other for other in table.arrays if other != name]
+        return DataError(message, group.location.path, None, name)
+    error = UnitsDiffer(message, group.location.path, None, name)
+    error.others = [other for other in group.arrays if other != name]
     return error

@@ -11,7 +11,7 @@ from turboloader._util import checks
 from turboloader._util.urls import is_url, refuse_unreadable_url
 
 
-class Mounts:
+class RemotePaths:
     """Keeps alive the stores that a source's remote paths refer to.
 
     It must be unpickled before any of those paths is used.
