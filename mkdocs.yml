@@ -69,7 +69,7 @@ plugins:
             docstring_options:
               warn_missing_types: false
             filters: ["!^_"]
-            members_order: source
+            members_order: alphabetical
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
