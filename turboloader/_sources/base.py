@@ -7,13 +7,12 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from turboloader import _core
 from turboloader._fields import chunking
 from turboloader._fields.array import Array
-from turboloader._fields.base import BaseField, Geometry
+from turboloader._fields.base import BaseField
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, FieldsArgument, as_array, name_of
 from turboloader._fields.image import Image
@@ -21,11 +20,13 @@ from turboloader._fields.output import DecodeOptions
 from turboloader._io import filesystem
 from turboloader._io.paths import Path, Paths
 from turboloader._io.remote_paths import RemotePaths
+from turboloader._sources import selection
 from turboloader._sources.arrays import fallback
+from turboloader._sources.arrays.hdf5 import matlab
 from turboloader._sources.byte_ranges import ByteRanges
 from turboloader._sources.hooks import Hooks, refuse_private_names
 from turboloader._sources.torchvision_attributes import INSTEAD_OF_SETTING
-from turboloader._util import checks, patches
+from turboloader._util import patches
 from turboloader._util.errors import DataError, no_such_field, printable
 
 MAX_SAMPLE_BYTES = 2**30
@@ -90,7 +91,7 @@ class Source:
     _caches_values = True  # It is false if reading a value that is no image costs only a copy.
     _files_were_listed = False  # They came from a folder or a glob, so the user chose no order.
     _remote_paths: RemotePaths | None = None  # It is set first, so that it is unpickled first.
-    _selection: range | NDArray[np.int64] | None = None  # A subset holds these stored samples.
+    _selection: selection.Selection | None = None  # A subset holds these stored samples.
     _hooks = cast(Hooks, _SetByInit())
     _fields = cast(Fields, _SetByInit())
     _built = cast(dict[object, Any], _SetByInit())  # The core's objects, which do not pickle.
@@ -183,14 +184,7 @@ class Source:
             validation = turboloader.open("photos").subset(range(2))
             ```
         """
-        if isinstance(indices, slice):
-            indices = range(len(self))[indices]
-        run = indices if isinstance(indices, range) and indices.step == 1 else None
-        if run is not None and 0 <= run.start <= run.stop <= len(self):
-            return self._select(run)  # A range may be too long to turn into a table.
-        table = checks.indices(indices, len(self))
-        is_run = len(table) > 0 and (np.diff(table) == 1).all()
-        return self._select(range(table[0], table[-1] + 1) if is_run else table)
+        return self._select(selection.parse(indices, len(self)))
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._size()} samples of {', '.join(self._fields.names)}>"
@@ -264,7 +258,7 @@ class Source:
         for field in items:  # A field that does not fit its data is refused now.
             if not isinstance(field, str):
                 field._reader(self._column)
-        self._check_upright_alike()
+        matlab.check_upright_alike(self._fields, self._column)
         if self._remote_paths is not None:
             self._remote_paths.forget_listings()
 
@@ -283,16 +277,9 @@ class Source:
         vars(twin).update(vars(self), _built={})
         return twin
 
-    def _select(self: S, indices: range | NDArray[np.int64]) -> S:
-        twin, before = self._twin(), self._selection
-        if before is None:
-            twin._selection = indices
-        elif isinstance(indices, range):
-            twin._selection = before[indices.start : indices.stop]
-        else:
-            twin._selection = (
-                indices + before.start if isinstance(before, range) else before[indices]
-            )
+    def _select(self: S, indices: selection.Selection) -> S:
+        twin = self._twin()
+        twin._selection = selection.compose(self._selection, indices)
         return twin
 
     def _with_fields(self: S, fields: FieldsArgument) -> S:
@@ -301,19 +288,6 @@ class Source:
         if self._selection is not None and twin._count() != self._count():
             raise ValueError("these fields have another number of samples than the subset was of")
         return twin
-
-    def _check_upright_alike(self) -> None:
-        """MATLAB's images are turned upright, so a plain field of their size would not line up."""
-        stored = [field for field in self._fields.declared if field.name is not None]
-        images = (self._column(x) for x in stored if x._geometry is not Geometry.IGNORES)
-        sizes = [column.shape[-2:] for column in images if column.is_transposed and column.shape]
-        for field in (x for x in stored if sizes and x._geometry is Geometry.IGNORES):
-            if (column := self._column(field)).is_transposed and (column.shape or ())[-2:] in sizes:
-                name = name_of(field)
-                raise ValueError(
-                    f"MATLAB's images come upright, and {name!r} would come transposed beside "
-                    f"them; make it a Mask or an Image, or pass Array({name!r}, unpack=False)"
-                )
 
     def _checked(self, index: int) -> int:
         index, size = operator.index(index), self._size()
@@ -341,8 +315,8 @@ class Source:
             column = self._whole_column(array)
             if (chosen := self._selection) is None:
                 return column
-            selection = self._once("selection", lambda: core_selection(chosen))
-            return dataclasses.replace(column, values=_core.Selected(column.values, selection))
+            subset = self._once("selection", lambda: selection.for_core(chosen))
+            return dataclasses.replace(column, values=_core.Selected(column.values, subset))
 
         return self._once(array, build)
 
@@ -366,9 +340,3 @@ class Source:
         location = self._locate(self._stored_index(index), field)
         which = f"sample {index}" + (f", field {field!r}" if field else "")
         return DataError(printable(f"{location} ({which}): {cause}"), location.path, index, field)
-
-
-def core_selection(indices: range | NDArray[np.int64]) -> _core.Selection:
-    if isinstance(indices, range):
-        return _core.Selection(indices.start, len(indices))
-    return _core.Selection(indices)
