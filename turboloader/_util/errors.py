@@ -24,10 +24,12 @@ class DataError(ValueError):
         field: The name of the field at fault, or None.
 
     Example:
+        >>> np.zeros(3, "uint8").tofile("odd.bin")
         >>> try:
-        ...     dataset = turboloader.open("data.h5")
-        ... except turboloader.DataError as error:
-        ...     print("cannot read", error.path)
+        ...     Arrays(tokens=Raw("odd.bin", "uint16"))
+        ... except DataError as error:
+        ...     print(error.path)
+        odd.bin
     """
 
     __module__ = "turboloader"
