@@ -159,6 +159,9 @@ class Shift:
 class Adjust:
     def __init__(self, what: Adjustment, amount: _Pair, /) -> None: ...
 
+class MapLevels:
+    def __init__(self, table: Sequence[int], /) -> None: ...
+
 class Grayscale:
     def __init__(self, channels: int, /) -> None: ...
 

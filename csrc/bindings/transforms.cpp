@@ -83,6 +83,7 @@ void bind_steps(py::module_& module) {
   bind_struct<Shift, Point, bool, Border>(module, "Shift");
 
   bind_struct<Adjust, Adjustment, Range>(module, "Adjust");
+  bind_struct<MapLevels, LevelTable>(module, "MapLevels");
   bind_struct<Grayscale, int>(module, "Grayscale");
   bind_struct<GaussianBlur, Size, Range>(module, "GaussianBlur");
   bind_struct<GaussianNoise, float, float, bool>(module, "GaussianNoise");

@@ -24,6 +24,13 @@ struct Adjust {
   void plan(Planner& planner, Draws draws) const;
 };
 
+// MapLevels replaces each level of the colour channels with its entry in the table.
+struct MapLevels {
+  LevelTable table;
+
+  void plan(Planner& planner) const { planner.look_up(table); }
+};
+
 struct Grayscale {
   int channels;  // 0: as many as there are, alpha included.
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -20,6 +20,11 @@ MAX_FACTOR = 1e6  # This is far beyond any effect, yet the core's arithmetic can
 def adjust(what: str, amount: float = 0) -> _core.Adjust:
     """Returns the core's step for one of its named adjustments, by a fixed amount."""
     return _core.Adjust(_core.Adjustment[what], (amount, amount))
+
+
+def look_up(new_level: Callable[[int], int]) -> _core.MapLevels:
+    """Returns the core's step that replaces each level with a function of it, from 0 to 255."""
+    return _core.MapLevels([new_level(level) for level in range(256)])
 
 
 def sometimes(native: Any, p: float) -> _core.Choice:
@@ -143,7 +148,7 @@ class RandomInvert(ColorStep):
     p: float = 0.5
 
     def _native(self) -> _core.Choice:
-        return sometimes(adjust("solarize", 0), self.p)
+        return sometimes(look_up(lambda level: 255 - level), self.p)
 
 
 @dataclass(frozen=True, repr=False)
