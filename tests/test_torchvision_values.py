@@ -132,7 +132,7 @@ def test_the_usual_recipes_are_native(images):
 
 @pytest.mark.parametrize("suffix", ["png", "tif", "pgm"])
 def test_16_bit_grey_is_clipped_in_torchvisions_dataset_and_not_in_ours(tmp_path, suffix):
-    levels = np.arange(0, 1200, 5, dtype=np.uint16).reshape(12, 20)
+    levels = np.arange(0, 60000, 250, dtype=np.uint16).reshape(12, 20)
     (tmp_path / "class").mkdir()
     PIL.Image.fromarray(levels).save(tmp_path / f"class/deep.{suffix}")
     dataset = datasets.ImageFolder(tmp_path, v1.PILToTensor())
