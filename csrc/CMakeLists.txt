@@ -62,6 +62,7 @@ endif()
 include(${PROJECT_SOURCE_DIR}/third_party/libraries.cmake)
 
 add_library(turboloader_core STATIC
+  base/platform.cpp
   cache/cache_index.cpp
   cache/index_store.cpp
   cache/disk_cache.cpp
@@ -91,7 +92,6 @@ add_library(turboloader_core STATIC
   engine/engine.cpp
   fields/field.cpp
   fields/image_field.cpp
-  engine/platform.cpp
   engine/read_ahead.cpp
   fields/sample_cache.cpp
   fields/tail_field.cpp

@@ -16,6 +16,8 @@ import pytest
 from helpers import encode, picture, run_python, write
 from writers import example, framed, npy_bytes, record_header, tar_bytes, write_tar
 
+pytestmark = pytest.mark.slow
+
 BOMBS = {}
 LITTLE_ENDIAN = {"name": "bytes", "configuration": {"endian": "little"}}
 

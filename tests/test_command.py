@@ -82,6 +82,7 @@ def test_inspect_explains_an_unknown_file_without_a_traceback(tmp_path, capsys):
     assert "in no known format" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", WRITERS)
 def test_bench_races_each_format_against_its_usual_data_set(name, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("turboloader._cli.bench.command.usable_cpus", lambda: 1)
@@ -93,6 +94,7 @@ def test_bench_races_each_format_against_its_usual_data_set(name, tmp_path, caps
     assert all(x["later_epochs_samples_per_second"]["median"] > 0 for x in report["results"])
 
 
+@pytest.mark.slow
 def test_bench_reports_both_loaders_on_generated_photos(tmp_path, capsys, monkeypatch):
     monkeypatch.setattr("turboloader._cli.bench.command.usable_cpus", lambda: 1)
     files = ["--json", str(tmp_path / "out.json"), "--plot", str(tmp_path / "out.png")]

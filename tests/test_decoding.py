@@ -67,6 +67,7 @@ def test_every_kind_of_image_decodes_natively_as_in_pillow(tmp_path, kind, mode)
     assert_crops_match(path, pillow_pixels(path, mode), Image("image", mode))
 
 
+@pytest.mark.slow
 @QUIET_FALLBACK
 @pytest.mark.parametrize("mode", ["RGB", "L", "RGBA"])
 def test_other_peoples_files_decode_as_in_pillow(public_data, mode):

@@ -192,6 +192,7 @@ def stored_bytes(cache):
     return [path.stat().st_size for path in cache.rglob("*") if path.is_file()]
 
 
+@pytest.mark.slow
 def test_a_cache_that_is_full_or_read_only(indexed, cache):
     epoch = functools.partial(run_python, EPOCH, *indexed)
     # Not even root can write there.
@@ -202,6 +203,7 @@ def test_a_cache_that_is_full_or_read_only(indexed, cache):
     assert max(stored_bytes(cache)) > 999
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("at_byte", [9, 999])
 def test_sigkill_while_an_index_is_written(indexed, cache, at_byte):
     # The write that passes the limit raises a signal, whose handler holds it there.
@@ -265,6 +267,6 @@ def test_a_raising_callback_costs_its_own_batch_and_no_other(hook, workers):
     resumed = Loader(source, 4, output="numpy")
     resumed.load_state_dict(loader.state_dict())
     assert np.concatenate([*found, *batches]).ravel().tolist() == [*range(12), *range(16, 40)]
-    assert np.concatenate(list(resumed)).ravel().tolist() == list(range(16, 40))
+    assert np.concatenate(list(resumed)).ravel().tolist() == list(range(12, 40))
     assert not loader.errors
     assert _core.await_threads(10)

@@ -15,6 +15,7 @@ LISTED = re.findall(r"X\(\w+, (\w+), (\w+),", (compiler.SOURCE / "gpu/operations
 FILES = sorted(path.stem for path in compiler.KERNELS.glob("*.cu"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90", "sm_120"])
 def test_every_kernel_that_the_core_asks_for_compiles(architecture):
     assert sorted({file for _, file in LISTED}) == FILES

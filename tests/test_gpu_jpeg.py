@@ -24,6 +24,7 @@ def files_of(folder, contents):
     return [write(folder / f"{n}.jpg", content) for n, content in enumerate(contents)]
 
 
+@pytest.mark.slow
 def test_photos(any_gpu, photos, cache):
     stats = check_like_cpu(photos, 64, 2, transform=T.RandomResizedCrop(224) | T.ToTensor())
     assert stats["gpu_decoded_samples"] > 0.95 * 2 * len(photos)
@@ -31,6 +32,7 @@ def test_photos(any_gpu, photos, cache):
     check_like_cpu(photos, 1)
 
 
+@pytest.mark.slow
 def test_other_peoples_files(any_gpu, public_data):
     files = [path for path in (public_data / "formats/jpeg").rglob("*") if path.is_file()]
     source = ImageFiles(sorted(files))

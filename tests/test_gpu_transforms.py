@@ -103,6 +103,7 @@ def test_every_type_and_layout_of_result(any_gpu, ending):
         assert found.stride() == expected.stride()
 
 
+@pytest.mark.slow
 @settings(max_examples=120, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     st.lists(st.sampled_from(ANY_TYPE + NOISE + COLOR), max_size=5),

@@ -128,6 +128,7 @@ def test_a_timeout_does_not_wait_for_a_stuck_worker_and_loses_no_batch(folder):
     assert flat(indices for _, indices in batches) == list(range(21))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [0, 2])
 def test_ctrl_c_interrupts_a_wait_and_loses_no_batch(folder, count):
     def interrupt():
@@ -183,6 +184,7 @@ def test_threads_may_share_one_iterator(folder):
     assert_same(sorted(seen), list(range(21)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["np.copy", "lambda x: time.sleep(0.001) or x", "stuck"])
 @pytest.mark.parametrize("consumer", ["main", "daemon"])
 def test_the_interpreter_exits_cleanly_in_mid_pass(folder, step, consumer):
@@ -371,6 +373,7 @@ SLOW_UNLOCK = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_traced", [False, True])
 def test_a_fork_does_not_hang_on_a_worker_that_is_entering_python(is_traced, tmp_path):
     library = tmp_path / "slow.so"

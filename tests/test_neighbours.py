@@ -9,6 +9,8 @@ import os
 import pytest
 from helpers import run_python
 
+pytestmark = pytest.mark.slow
+
 PACKAGES = ["turboloader", "PIL.Image", "cv2", "torchvision", "h5py", "hdf5plugin"]
 
 SCRIPT = """

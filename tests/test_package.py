@@ -64,6 +64,7 @@ def test_everything_works_without_torch(folder):
     assert run_python(script, folder) == "ndarray (2, 3, 8, 8)\ntorch\n"
 
 
+@pytest.mark.slow
 def test_a_plain_install_of_the_sdist_with_three_libraries_runs_from_any_folder_even_the_clone(
     tmp_path, folder
 ):

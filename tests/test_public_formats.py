@@ -21,7 +21,7 @@ import turboloader
 from turboloader import Array, TFRecord, WebDataset
 from turboloader._cli.summary import summarise
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 def files_in(folder):
@@ -64,6 +64,9 @@ def test_hdf5(public_data):
                 if path.name == "smallvds.h5" and expected is not None:  # Its sources are absent.
                     with pytest.raises(turboloader.DataError, match="missing 6 of its 6 sources"):
                         turboloader.open(path, name)
+                elif expected is not None and "MATLAB_empty" in file[name].attrs:
+                    source = turboloader.open(path, name, sample="whole")  # h5py gives its shape.
+                    assert source[0].shape == tuple(expected[::-1]), (path, name)
                 elif (
                     isinstance(expected, np.ndarray)
                     and expected.ndim

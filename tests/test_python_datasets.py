@@ -105,6 +105,7 @@ def test_workers_are_torchs_and_end_with_the_loader(persistent):
     assert not multiprocessing.active_children()
 
 
+@pytest.mark.slow
 def test_workers_may_be_spawned_and_the_loader_pickled():
     loader = Loader(Noisy(8), 4, True, num_workers=1, multiprocessing_context="spawn", seed=0)
     expected = columns(Loader(Noisy(8), 4, True, seed=0))

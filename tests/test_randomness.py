@@ -34,6 +34,7 @@ def corners(pipeline, size, count):
     return np.array([[*crop[:, 0, 0], *crop[:, -1, -1]] for crop in crops], int)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [(90, 120), (120, 20), (8, 120)])
 def test_random_resized_crops_follow_torchvisions_distribution(size):
     def features(top, left, height, width):

@@ -39,6 +39,7 @@ def shared_recipes(t):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The transform `ToTensor", "ignore:Anti-alias option")
 @pytest.mark.parametrize("t", [v1, v2])
 def test_known_recipes_run_natively_with_torchvisions_result(folder, t):

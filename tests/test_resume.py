@@ -320,6 +320,7 @@ def test_samplers_resume_with_another_batch_size_or_world_size():
     assert next(iter(twin)).tolist() == [3, 4, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("size", [11, 12])
 def test_an_iterable_data_set_resumes_through_its_own_state(workers, size):

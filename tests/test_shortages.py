@@ -22,6 +22,8 @@ from writers import write_hdf5
 
 from turboloader import Loader
 
+pytestmark = pytest.mark.slow
+
 STACK = 2**22
 
 

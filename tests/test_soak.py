@@ -2,7 +2,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import soak
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_short_soak():

@@ -91,6 +91,7 @@ def test_a_source_works_in_torchs_loader_and_in_forked_workers(source):
     assert_same([tuple(batch) for batch in found], list(Loader(source, 64)))
 
 
+@pytest.mark.slow
 def test_5000_shards_need_few_descriptors(tmp_path):
     for n in range(5000):
         write_tfrecord(tmp_path / f"{n:04}.tfrecord", [example(x=n)])

@@ -187,6 +187,7 @@ def test_a_damaged_compressed_stream_is_refused_at_open(tmp_path, compress):
         Loader(path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("compress", COMPRESSORS[1:])
 def test_compressed_files_are_entered_at_their_access_points(tmp_path, compress):
     rng = np.random.default_rng(0)

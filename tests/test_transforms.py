@@ -190,6 +190,7 @@ def test_the_scalar_kernels_give_the_same_batches(folder):
     ]
 
 
+@pytest.mark.slow
 def test_a_network_sees_the_same_photos_through_both_pipelines(photos):
     timm = pytest.importorskip("timm")
     model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()

@@ -39,6 +39,7 @@ samples = st.fixed_dictionaries(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(
     st.lists(samples, min_size=1, max_size=6),

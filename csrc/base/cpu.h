@@ -1,5 +1,5 @@
 // Only the operating system can tell what an ARM CPU supports. This is the part of the platform
-// layer (engine/platform.h) that the kernels need.
+// layer (base/platform.h) that the kernels need.
 #pragma once
 
 #ifdef __linux__

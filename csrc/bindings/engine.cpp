@@ -3,9 +3,9 @@
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
+#include "base/platform.h"
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "engine/platform.h"
 
 namespace turboloader::bindings {
 namespace {

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/permutation.h"
+#include "base/platform.h"
 #include "bindings/arrays.h"
-#include "engine/platform.h"
 #include "io/file.h"
 
 namespace turboloader::bindings {

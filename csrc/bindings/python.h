@@ -23,8 +23,8 @@
 #include <thread>
 #include <utility>
 
+#include "base/platform.h"
 #include "engine/output.h"
-#include "engine/platform.h"
 
 namespace turboloader::bindings {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/platform.h"
+#include "base/platform.h"
 
 namespace turboloader {
 

@@ -7,7 +7,7 @@
 #include <thread>
 #include <utility>
 
-#include "engine/platform.h"
+#include "base/platform.h"
 #include "engine/ring.h"
 
 namespace turboloader {

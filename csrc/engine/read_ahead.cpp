@@ -5,7 +5,7 @@
 #include <deque>
 #include <utility>
 
-#include "engine/platform.h"
+#include "base/platform.h"
 
 namespace turboloader {
 

@@ -1,6 +1,6 @@
 #include "fields/field.h"
 
-#include "engine/platform.h"
+#include "base/platform.h"
 
 namespace turboloader {
 

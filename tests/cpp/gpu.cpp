@@ -2,7 +2,7 @@
 // sees any overrun. The Python tests cover every step; these reach JPEGs that Pillow cannot write.
 #include <doctest.h>
 
-#include "engine/platform.h"
+#include "base/platform.h"
 #include "fields/views.h"
 #include "gpu/batch_commands.h"
 #include "jpegs.h"

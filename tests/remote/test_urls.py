@@ -13,6 +13,7 @@ import turboloader
 from turboloader import Arrays, ImageFiles, Raw, Windows
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fall back", "ignore:each compressed chunk")
 def test_every_kind_of_data_gives_the_batches_that_it_gives_on_disk(root, store, cache):
     url, options = store

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import traceback
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
@@ -16,7 +17,7 @@ from turboloader._native.batch_plan import BatchOptions, BatchPlan
 from turboloader._native.read_ahead import ReadAhead
 from turboloader._sampling.schedule import BatchIndices, Schedule
 from turboloader._sources.arrays import fallback
-from turboloader._util import cache_folder, nesting
+from turboloader._util import cache_folder, nesting, resource_errors
 from turboloader._util.cpus import default_workers
 from turboloader._util.errors import DataError
 
@@ -112,6 +113,10 @@ class NativeExecutor(Executor[Schedule]):
             result.raise_if_failed()
         except _core.BadSample as cause:  # No single sample is to blame.
             raise DataError(str(cause)) from None
+        except OSError as error:
+            if len(traceback.extract_tb(error.__traceback__)) == 1:  # No callable raised it.
+                resource_errors.mark_transient(error)
+            raise
         outputs = result.take_columns()
         if (fault := result.fatal_fault) is not None:
             # The stats get a copy, since the error that is raised will hold the caller's frames.

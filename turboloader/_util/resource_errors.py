@@ -29,12 +29,18 @@ def is_resource_error(error: BaseException) -> bool:
     return isinstance(error, MemoryError)
 
 
+def mark_transient(error: OSError) -> None:
+    """Marks an error of the core's reads, whose errno may not say so, as with a server's 403."""
+    vars(error)["is_transient"] = True
+
+
 def is_transient(error: BaseException) -> bool:
     """Returns whether one of our own reads failed because of the machine or the network."""
     if isinstance(error, OSError):
         # OSError takes its first argument for the errno, whatever its type.
         code = error.errno if isinstance(error.errno, int) else 0
-        return _core.is_transient_error(code) or is_network_error(error)
+        is_marked = "is_transient" in vars(error)
+        return is_marked or _core.is_transient_error(code) or is_network_error(error)
     return isinstance(error, MemoryError)
 
 

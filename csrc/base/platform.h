@@ -1,4 +1,4 @@
-// This is all that the engine asks of the operating system beyond the C++ library.
+// This is all that the core asks of the operating system beyond the C++ library.
 #pragma once
 
 #include <chrono>
