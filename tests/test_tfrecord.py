@@ -244,14 +244,15 @@ def test_small_records_are_the_same_read_together_or_alone(tmp_path, io_uring):
         for _ in range(5):
             next(batches)
         os.truncate(sys.argv[1] + "/1.tfrecord", 0)
+        print(all((n == index).all() for n, index in batches), loader.stats()["errors"] > 0)
         try:
-            print("wrong" if any((n != index).any() for n, index in batches) else "unnoticed")
+            next(iter(loader))
         except DataError as error:
-            print(os.path.basename(error.path), loader.stats()["errors"])
+            print(os.path.basename(error.path))
     """
     size = sum(path.stat().st_size for path in tmp_path.iterdir())
     printed = run_python(script, tmp_path, env={"TURBOLOADER_IO_URING": io_uring})
-    assert printed == f"15000 {size}\n1.tfrecord 0\n"
+    assert printed == f"15000 {size}\nTrue True\n1.tfrecord\n"
 
 
 def serialized(array):

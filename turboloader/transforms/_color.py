@@ -23,7 +23,7 @@ def adjust(what: str, amount: float = 0) -> _core.Adjust:
 
 
 def look_up(new_level: Callable[[int], int]) -> _core.MapLevels:
-    """Returns the core's step that replaces each level with a function of it, from 0 to 255."""
+    """Returns the core's step that maps each level to a new one. Both are integers in 0 to 255."""
     return _core.MapLevels([new_level(level) for level in range(256)])
 
 

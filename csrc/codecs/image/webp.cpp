@@ -48,7 +48,7 @@ class WebpDecoder : public ImageDecoder {
 
 }  // namespace
 
-extern const ImageCodec kWebpCodec{
+extern constexpr ImageCodec kWebpCodec{
     "webp",
     [] {
       const int number = WebPGetDecoderVersion();

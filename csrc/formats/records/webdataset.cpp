@@ -62,9 +62,8 @@ const std::vector<TarMember>& MemberReader::open(uint64_t record, ReadContext& c
 }
 
 // Following a link opens another record, and so ends the life of `member`.
-const TarMember& MemberReader::content_of(const TarMember& member, uint64_t record,
-                                          ReadContext& context) const {
-  if (member.is_plain) return member;
+const TarMember& MemberReader::target_of(const TarMember& member, uint64_t record,
+                                         ReadContext& context) const {
   if (member.link.empty()) throw DataError("it is a sparse file; pack it without --sparse");
   const auto link = std::partition_point(links_.begin(), links_.end(), [&](const MemberLink& each) {
     return std::tie(each.record, each.offset) < std::tie(record, member.offset);
@@ -96,7 +95,9 @@ ArrayView MemberReader::view(uint64_t index, ReadContext& context) const {
                     [&] {
                       if (std::any_of(found + 1, members.end(), matches))
                         throw DataError("it is there twice");
-                      return decode(content_of(*found, index, context), request, context);
+                      const TarMember& content =
+                          found->is_plain ? *found : target_of(*found, index, context);
+                      return decode(content, request, context);
                     });
   }
   std::string names;

@@ -66,7 +66,7 @@ class MemberReader : public RecordReader {
 
  private:
   const std::vector<TarMember>& open(uint64_t record, ReadContext& context) const;
-  const TarMember& content_of(const TarMember& member, uint64_t record, ReadContext& context) const;
+  const TarMember& target_of(const TarMember& member, uint64_t record, ReadContext& context) const;
 
   std::vector<MemberRequest> choices_;
   std::vector<MemberLink> links_;
