@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 import struct
 import tarfile
 import zlib
@@ -50,6 +51,17 @@ def check_array(path, name, expected):
     return 1
 
 
+def check_empty_matlab_value(path, name, dataset):
+    """MATLAB stores the shape of an empty value in place of its data."""
+    kind = dataset.attrs["MATLAB_class"].decode()
+    if re.fullmatch(r"double|single|logical|char|u?int\d+", kind):
+        source = turboloader.open(path, name, sample="whole")
+        assert source[0].shape == tuple(dataset[...][::-1]), (path, name)
+    else:
+        with pytest.raises(turboloader.DataError, match=f"is an empty MATLAB {kind}"):
+            turboloader.open(path, name, sample="whole")
+
+
 def test_hdf5(public_data):
     compared = 0
     for path in files_in(public_data / "formats/hdf5"):
@@ -65,8 +77,7 @@ def test_hdf5(public_data):
                     with pytest.raises(turboloader.DataError, match="missing 6 of its 6 sources"):
                         turboloader.open(path, name)
                 elif expected is not None and "MATLAB_empty" in file[name].attrs:
-                    source = turboloader.open(path, name, sample="whole")  # h5py gives its shape.
-                    assert source[0].shape == tuple(expected[::-1]), (path, name)
+                    check_empty_matlab_value(path, name, file[name])
                 elif (
                     isinstance(expected, np.ndarray)
                     and expected.ndim

@@ -124,6 +124,7 @@ class LoaderIterator:
         while (batch := self._next_in_epoch()) is _NO_BATCH:
             self._loop.has_ended = True
             self._stop_workers()
+            self._epochs.check_ranks_agree(self._loop)
             if not self._progress.rolls_over:
                 break
             self._begin_epoch()

@@ -158,8 +158,12 @@ class Epochs:
         self._peeks_in_a_row = 0
 
     def check_ranks_agree(self, loop: Loop) -> None:
-        """Raises if another rank shuffled differently. Call it at the last batch of each loop."""
-        if self._sharding.must_shuffle_alike:
+        """Raises if another rank shuffled differently. Call it at a loop's last batch and end.
+
+        One rank may peek by itself, so an epoch of a single batch is compared only at its end.
+        """
+        if self._sharding.must_shuffle_alike and not (loop.is_peek or loop.was_compared):
+            loop.was_compared = True
             self.seeding.check_order(loop.start.epoch)
 
     def state_dict(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ class Loop:
     requests: int = 0  # The loop was asked for a batch this often.
     is_open: bool = True  # An open loop may be asked again: it was not dropped, nor has it failed.
     has_ended: bool = False
+    was_compared: bool = False  # It is true once its order was compared with the other ranks'.
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "start": self.state(), "progress": None, "is_open": False}
