@@ -28,7 +28,7 @@ def test_an_epoch_fetches_its_samples_once_and_many_at_a_time(root, server, name
     server.latency = 0.05
     epoch(source, shuffle, num_workers=1)
     assert server.bytes_sent <= 1.1 * stored
-    assert server.most_in_flight >= 3
+    assert server.most_in_flight >= min(3, len(server.requests))  # Neighbours may be merged.
 
 
 def test_neighbours_are_merged_and_memory_is_bounded(server, monkeypatch):
