@@ -12,6 +12,12 @@ settings.load_profile("repeatable")
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Keeps bytes out of a test's name. They may hold the time, as gzip's do, and the processes of
+    a parallel run must agree on the names."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     os.environ["TURBOLOADER_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
