@@ -347,4 +347,6 @@ def test_an_unknown_format_name_is_refused(tmp_path):
     with pytest.raises(ValueError, match="no format is named 'tfrecords'"):
         formats.named("tfrecords")
     with pytest.raises(ValueError, match="no record format is named zip"):
-        _core.Shard(os.fsencode(write(tmp_path / "data", b"")), "zip", b"", _core.Progress())
+        _core.Shard(
+            os.fsencode(write(tmp_path / "data", b"")), "zip", b"", _core.IndexingProgress()
+        )

@@ -273,7 +273,7 @@ class GridLayout:
         id: int,
     ) -> None: ...
 
-class Sharding:
+class ZarrSharding:
     def __init__(
         self, chunks: Sequence[int], index_at_start: bool, big_endian: bool, has_checksum: bool
     ) -> None: ...
@@ -305,7 +305,7 @@ class ZarrGrid(Grid):
         layout: GridLayout,
         codecs: Sequence[tuple[str, int]],
         keys: ZarrKeys,
-        sharding: Sharding | None,
+        sharding: ZarrSharding | None,
     ) -> None: ...
 
 class Windowing(ColumnReader):
@@ -336,7 +336,7 @@ class HeapReader(ColumnReader):
 def cached_index(folder: bytes, kind: str, path: bytes, build: Callable[[], bytes]) -> bytes: ...
 def record_format(path: bytes) -> str | None: ...
 
-class Progress:
+class IndexingProgress:
     bytes: int
     def __init__(self) -> None: ...
     def cancel(self) -> None: ...
@@ -348,7 +348,7 @@ class Shard:
     def digest(self) -> int: ...
     compression: str
     def __init__(
-        self, path: bytes, format: str, cache_folder: bytes, progress: Progress
+        self, path: bytes, format: str, cache_folder: bytes, progress: IndexingProgress
     ) -> None: ...
     def __len__(self) -> int: ...
     def offset(self, record: int) -> int: ...
@@ -491,8 +491,8 @@ class TailField(Field):
         tail: Pipeline,
     ) -> None: ...
 
-class GpuJob:
-    form: tuple[str, tuple[int, ...]]
+class BatchUploads:
+    spec: tuple[str, tuple[int, ...]]
     misfit: tuple[int, tuple[str, tuple[int, ...]]] | None
     # Each is (staging buffer, scratch bytes, launches of (file, kernel, blocks, threads, list)).
     uploads: list[tuple[NDArray[np.uint8], int, list[tuple[str, str, int, int, int]]]]
@@ -544,7 +544,7 @@ class ReadAhead:
 
 class Fault:
     index: int
-    column: int
+    output: int
     cause: str
 
 class Costs:
@@ -559,7 +559,7 @@ class BatchResult:
     costs: Costs
     read_slowness: float
     def raise_if_failed(self) -> None: ...
-    def take_columns(self) -> list[Any]: ...
+    def take_outputs(self) -> list[Any]: ...
 
 class Engine:
     def __init__(

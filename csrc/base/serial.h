@@ -10,7 +10,7 @@
 
 namespace turboloader {
 
-class Writer {
+class Serializer {
  public:
   template <class T>
   void put(const T& value) {
@@ -36,9 +36,9 @@ class Writer {
 };
 
 // Throws DataError rather than read past the end.
-class Reader {
+class Deserializer {
  public:
-  explicit Reader(Bytes bytes) : rest_(bytes) {}
+  explicit Deserializer(Bytes bytes) : rest_(bytes) {}
 
   bool at_end() const { return rest_.empty(); }
 

@@ -63,7 +63,7 @@ py::object output_to_python(const OutputValues& values) {
 void bind_result(py::module_& module) {
   py::class_<Fault>(module, "Fault")
       .def_readonly("index", &Fault::index)
-      .def_readonly("column", &Fault::output)
+      .def_readonly("output", &Fault::output)
       .def_property_readonly("cause", [](const Fault& fault) { return readable(fault.cause); });
 
   py::class_<Costs>(module, "Costs")
@@ -99,7 +99,7 @@ void bind_result(py::module_& module) {
            [](BatchResult& result) {
              if (result.exception) std::rethrow_exception(std::exchange(result.exception, nullptr));
            })
-      .def("take_columns", [](BatchResult& result) {
+      .def("take_outputs", [](BatchResult& result) {
         py::list outputs;
         for (const OutputValues& values : std::exchange(result.outputs, {})) {
           outputs.append(output_to_python(values));

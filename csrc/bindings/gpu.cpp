@@ -28,7 +28,7 @@ class ForeignPool : public BufferPool {
   size_t least_bytes_;
 };
 
-py::tuple form_of(const ArraySpec& spec) {
+py::tuple spec_to_python(const ArraySpec& spec) {
   return py::make_tuple(info_of(spec.dtype).name, py::tuple(py::cast(spec.shape)));
 }
 
@@ -65,14 +65,14 @@ void bind_gpu(py::module_& module) {
            }),
            "head"_a, "between"_a, "tail"_a);
 
-  py::class_<gpu::BatchUploads>(module, "GpuJob")
-      .def_property_readonly("form",
-                             [](const gpu::BatchUploads& batch) { return form_of(batch.spec); })
+  py::class_<gpu::BatchUploads>(module, "BatchUploads")
+      .def_property_readonly(
+          "spec", [](const gpu::BatchUploads& batch) { return spec_to_python(batch.spec); })
       .def_property_readonly("misfit",
                              [](const gpu::BatchUploads& batch) -> py::object {
                                if (!batch.misfit) return py::none();
                                return py::make_tuple(batch.misfit->first,
-                                                     form_of(batch.misfit->second));
+                                                     spec_to_python(batch.misfit->second));
                              })
       .def_property_readonly("uploads", [](const gpu::BatchUploads& batch) {
         py::list uploads;

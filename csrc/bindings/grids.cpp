@@ -44,7 +44,7 @@ void bind_descriptions(py::module_& module) {
            }),
            "dtype"_a, "big_endian"_a, "shape"_a, "chunk_shape"_a, "first_item"_a, "strides"_a,
            "chunk_bytes"_a, "fill"_a, "unpacking"_a, "id"_a);
-  py::class_<Sharding>(module, "Sharding")
+  py::class_<ZarrSharding>(module, "ZarrSharding")
       .def(py::init<Shape, bool, bool, bool>(), "chunks"_a, "index_at_start"_a, "big_endian"_a,
            "has_checksum"_a);
   py::class_<ZarrKeys>(module, "ZarrKeys")
@@ -86,7 +86,7 @@ void bind_stores(py::module_& module) {
            "layout"_a, "codecs"_a, "file"_a, "table"_a);
   py::classh<ZarrGrid, Grid>(module, "ZarrGrid")
       .def(py::init([](GridLayout layout, const Codecs& codecs, ZarrKeys keys,
-                       std::optional<Sharding> sharding) {
+                       std::optional<ZarrSharding> sharding) {
              return ZarrGrid(std::move(layout), chain_of(codecs), std::move(keys),
                              std::move(sharding));
            }),

@@ -24,9 +24,9 @@ py::bytes cached_index(const std::string& folder, const std::string& kind, const
   const Object function = hold(build);
   const auto in_python = [&] {
     const WithGil gil;
-    return Index{call(function, py::tuple()).cast<std::string>(), {}};
+    return StoredIndex{call(function, py::tuple()).cast<std::string>(), {}};
   };
-  Index index;
+  StoredIndex index;
   {
     const WithoutGil released;
     index = IndexEntry(folder, kind, path, OpenFiles().open(path, Access::kParts))
@@ -48,15 +48,15 @@ void bind_shards(py::module_& module) {
       },
       "path"_a, py::call_guard<WithoutGil>());
 
-  py::class_<Progress>(module, "Progress")
+  py::class_<IndexingProgress>(module, "IndexingProgress")
       .def(py::init<>())
       .def_property_readonly("bytes",
-                             [](const Progress& progress) { return progress.bytes.load(); })
-      .def("cancel", [](Progress& progress) { progress.cancelled = true; });
+                             [](const IndexingProgress& progress) { return progress.bytes.load(); })
+      .def("cancel", [](IndexingProgress& progress) { progress.cancelled = true; });
 
   py::classh<Shard>(module, "Shard")
       .def(py::init([](const std::string& path, const std::string& format,
-                       const std::string& cache_folder, Progress& progress) {
+                       const std::string& cache_folder, IndexingProgress& progress) {
              const WithoutGil released;
              return std::make_unique<Shard>(path, format_named(format), cache_folder, progress);
            }),

@@ -14,7 +14,7 @@ namespace turboloader {
 namespace {
 
 // A record is this header followed by the entry.
-struct Header {
+struct BlockHeader {
   uint32_t checksum;  // It covers all that follows.
   uint32_t entry_bytes;
   Fingerprint subject;
@@ -48,10 +48,10 @@ bool DiskCache::holds(const Fingerprint& subject) {
 std::optional<std::string> DiskCache::find(const Fingerprint& subject) {
   const auto place = index_->find(key_of(subject), began_);
   if (!place) return std::nullopt;
-  std::string record(sizeof(Header) + longest(subject), '\0');
+  std::string record(sizeof(BlockHeader) + longest(subject), '\0');
   const ssize_t count = ::pread(open_file(index_->entries_path(place->segment), O_RDONLY).number(),
                                 record.data(), record.size(), place->offset);
-  const auto header = load<Header>(data_of(record));
+  const auto header = load<BlockHeader>(data_of(record));
   if (count < static_cast<int64_t>(sizeof header) + header.entry_bytes) return std::nullopt;
   record.resize(sizeof header + header.entry_bytes);
   if (header.subject.hash != subject.hash || header.subject.length != subject.length ||
@@ -82,7 +82,7 @@ DiskCache::Outcome DiskCache::append(uint64_t segment, uint64_t key, Bytes recor
 
 void DiskCache::keep(const Fingerprint& subject, Bytes entry) {
   if (!has_room_ || entry.size() > longest(subject)) return;
-  Header header{0, static_cast<uint32_t>(entry.size()), subject};
+  BlockHeader header{0, static_cast<uint32_t>(entry.size()), subject};
   std::string record(reinterpret_cast<const char*>(&header), sizeof header);
   header.checksum = checksum_of(record.append(entry));
   std::memcpy(record.data(), &header, sizeof header);

@@ -23,7 +23,7 @@ namespace {
 using namespace std::chrono_literals;
 
 // A stored index is this, then its identity, content and appendix.
-struct Header {
+struct IndexHeader {
   uint64_t content_bytes;
   uint64_t checksum;
 };
@@ -120,7 +120,7 @@ IndexEntry::IndexEntry(const std::string& folder, Bytes kind, const std::string&
                        const File& file)
     : changed_(file.changed()) {
   const std::string lasting = remote::plain_url(path);
-  Writer identity;
+  Serializer identity;
   identity.put_bytes(kind);
   identity.put_bytes(lasting);
   identity.put(file.size());
@@ -134,14 +134,14 @@ IndexEntry::IndexEntry(const std::string& folder, Bytes kind, const std::string&
   location_ = folder + "/indexes/" + name.data();
 }
 
-Index IndexEntry::get(const std::function<Index()>& build,
-                      const std::function<void()>& while_waiting) const {
+StoredIndex IndexEntry::get(const std::function<StoredIndex()>& build,
+                            const std::function<void()>& while_waiting) const {
   if (location_.empty()) return build();
-  if (std::optional<Index> stored = load()) return std::move(*stored);
+  if (std::optional<StoredIndex> stored = load()) return std::move(*stored);
   const Draft draft(location_ + ".draft", while_waiting);
-  if (std::optional<Index> stored = load()) return std::move(*stored);
+  if (std::optional<StoredIndex> stored = load()) return std::move(*stored);
   outwait_clock_tick();
-  Index index = build();
+  StoredIndex index = build();
   if (store(draft.file(), index) && draft.publish(location_)) std::string().swap(index.appendix);
   return index;
 }
@@ -154,15 +154,15 @@ void IndexEntry::outwait_clock_tick() const {
   if (age > 0ms && age < kTick) std::this_thread::sleep_for(kTick - age);
 }
 
-std::optional<Index> IndexEntry::load() const try {
+std::optional<StoredIndex> IndexEntry::load() const try {
   const std::optional<File> file = File::open_if_present(location_);
   if (!file) return std::nullopt;
-  std::string front(sizeof(Header) + identity_.size(), '\0');
+  std::string front(sizeof(IndexHeader) + identity_.size(), '\0');
   file->read(0, front.size(), reinterpret_cast<uint8_t*>(front.data()));
-  const auto header = Reader(front).get<Header>();
-  if (Bytes(front).substr(sizeof(Header)) != identity_) return std::nullopt;
+  const auto header = Deserializer(front).get<IndexHeader>();
+  if (Bytes(front).substr(sizeof(IndexHeader)) != identity_) return std::nullopt;
 
-  Index index;
+  StoredIndex index;
   index.content.resize(checked_size("index", header.content_bytes, file->size()));
   file->read(front.size(), index.content.size(), reinterpret_cast<uint8_t*>(index.content.data()));
   if (crc32c(index.content) != header.checksum) return std::nullopt;
@@ -171,9 +171,9 @@ std::optional<Index> IndexEntry::load() const try {
   return std::nullopt;
 }
 
-bool IndexEntry::store(const Descriptor& draft, const Index& index) const {
-  Writer header;
-  header.put(Header{index.content.size(), crc32c(index.content)});
+bool IndexEntry::store(const Descriptor& draft, const StoredIndex& index) const {
+  Serializer header;
+  header.put(IndexHeader{index.content.size(), crc32c(index.content)});
   return draft.number() >= 0 && ::ftruncate(draft.number(), 0) == 0 &&
          write_all(draft, header.take() + identity_) && write_all(draft, index.content) &&
          write_all(draft, index.appendix);
@@ -181,7 +181,7 @@ bool IndexEntry::store(const Descriptor& draft, const Index& index) const {
 
 bool IndexEntry::read_appendix(uint64_t offset, size_t count, uint8_t* out) const try {
   const File file(location_);
-  Header header{};
+  IndexHeader header{};
   file.read(0, sizeof(header), reinterpret_cast<uint8_t*>(&header));
   file.read(sizeof(header) + identity_.size() + header.content_bytes + offset, count, out);
   return true;

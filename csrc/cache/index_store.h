@@ -14,7 +14,7 @@
 
 namespace turboloader {
 
-struct Index {
+struct StoredIndex {
   std::string content;
   // Too large to hold for good: it is read in parts, and its reader must check them. It is left
   // here only if it could not be stored.
@@ -28,7 +28,8 @@ class IndexEntry {
   IndexEntry(const std::string& folder, Bytes kind, const std::string& path, const File& file);
 
   // `while_waiting` is called often while another process builds it, and may throw.
-  Index get(const std::function<Index()>& build, const std::function<void()>& while_waiting) const;
+  StoredIndex get(const std::function<StoredIndex()>& build,
+                  const std::function<void()>& while_waiting) const;
 
   // Returns false if that part of the appendix is no longer there.
   bool read_appendix(uint64_t offset, size_t count, uint8_t* out) const;
@@ -36,8 +37,8 @@ class IndexEntry {
   void discard() const;
 
  private:
-  std::optional<Index> load() const;
-  bool store(const Descriptor& draft, const Index& index) const;
+  std::optional<StoredIndex> load() const;
+  bool store(const Descriptor& draft, const StoredIndex& index) const;
   void outwait_clock_tick() const;
 
   std::string location_;

@@ -120,7 +120,7 @@ inline std::vector<std::optional<uint32_t>> read_all(const ColumnReader& reader,
 
 struct Indexed {
   Indexed(const std::string& path, const RecordFormat& format, const std::string& cache = "") {
-    Progress progress;
+    IndexingProgress progress;
     auto shard = std::make_shared<Shard>(path, format, cache, progress);
     summary = shard->take_summary();
     shard->span_starts();

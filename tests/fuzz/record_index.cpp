@@ -49,7 +49,7 @@ const std::vector<Example>& examples() {
 // An index is the size and checksum of its content, its identity, the content, and an appendix.
 std::string forged(const std::string& index, Bytes changes) {
   const Bytes whole = index;
-  Reader identity(whole.substr(16));
+  Deserializer identity(whole.substr(16));
   const size_t start = 16 + 8 + identity.get_bytes().size() + 8 + identity.get_bytes().size() + 24;
   const auto size = load<uint64_t>(data_of(whole));
   const std::string content = changed(index.substr(start, size), changes);

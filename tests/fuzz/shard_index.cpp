@@ -10,7 +10,7 @@ namespace {
 // The first byte has the shard's options. It holds 4x6 bytes, in chunks of 2x3.
 void as_zarr_shard(Bytes input) {
   const uint8_t options = take_byte(input);
-  const Sharding sharding{{2, 2}, (options & 1) != 0, (options & 2) != 0, (options & 4) != 0};
+  const ZarrSharding sharding{{2, 2}, (options & 1) != 0, (options & 2) != 0, (options & 4) != 0};
   Chain chain;
   if ((options & 8) != 0) chain.add("gzip", 1);
   std::string path = as_file(input, "c.0.0");

@@ -7,15 +7,15 @@ from turboloader._batch.collation import Ragged
 class PendingImages:
     """Takes the place of a field's images in a batch, until the transfer to the GPU makes them."""
 
-    def __init__(self, job: _core.GpuJob, is_interleaved: bool) -> None:
-        self.job = job
+    def __init__(self, commands: _core.BatchUploads, is_interleaved: bool) -> None:
+        self.commands = commands
         self.is_interleaved = is_interleaved
 
     def checked(self) -> "PendingImages":
         """Returns itself, or raises `Ragged` if the images cannot be stacked."""
-        if (misfit := self.job.misfit) is None:
+        if (misfit := self.commands.misfit) is None:
             return self
-        (row, (dtype, shape)), (first_dtype, (_, *first)) = misfit, self.job.form
+        (row, (dtype, shape)), (first_dtype, (_, *first)) = misfit, self.commands.spec
         if list(shape) == first:
             raise Ragged(row, f"the type {dtype}", f"the type {first_dtype}")
         found, expected = (

@@ -1,12 +1,13 @@
 """Parses the `fields=` argument, which says which fields a batch has and how they are packed."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from turboloader._fields.array import Array
-from turboloader._fields.base import BaseField
+from turboloader._fields.base import BaseField, Geometry
+from turboloader._fields.column import Column
 
 Field: TypeAlias = str | BaseField  # A bare name leaves the kind to the source.
 FieldsArgument: TypeAlias = Field | Sequence[Field] | Mapping[str, Field]
@@ -69,3 +70,16 @@ class Fields:
         if self.keys is not None:
             return dict(zip(self.keys, values, strict=True))
         return values[0] if self.bare else tuple(values)
+
+    def check_upright_alike(self, column_of: Callable[[Field], Column]) -> None:
+        """MATLAB's images are turned upright, so a plain field of their size would not line up."""
+        stored = [field for field in self.declared if field.name is not None]
+        images = (column_of(x) for x in stored if x._geometry is not Geometry.IGNORES)
+        sizes = [column.shape[-2:] for column in images if column.is_transposed and column.shape]
+        for field in (x for x in stored if sizes and x._geometry is Geometry.IGNORES):
+            if (column := column_of(field)).is_transposed and (column.shape or ())[-2:] in sizes:
+                raise ValueError(
+                    f"MATLAB's images come upright, and {field.name!r} would come transposed "
+                    "beside them; make it a Mask or an Image, or pass "
+                    f"Array({field.name!r}, unpack=False)"
+                )

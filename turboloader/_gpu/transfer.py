@@ -79,8 +79,8 @@ class CudaTransfer:
 
     def make(self, images: PendingImages, stats: BatchStats) -> torch.Tensor:
         """Uploads the core's commands and runs their kernels. See csrc/gpu/operations.h."""
-        gpu, (dtype, shape) = self.gpu, images.job.form
-        uploads = images.job.uploads
+        gpu, (dtype, shape) = self.gpu, images.commands.spec
+        uploads = images.commands.uploads
         staging = self._buffer("staging", max(len(commands) for commands, _, _ in uploads))
         scratch = self._buffer("scratch", max(size for _, size, _ in uploads))
         batch = torch.empty(shape, dtype=getattr(torch, dtype), device=gpu.device)

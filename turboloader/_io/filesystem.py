@@ -164,9 +164,9 @@ def getsize(path: str) -> int:
 def open(path: str) -> BinaryIO:
     if not is_remote(path):
         return builtins.open(path, "rb")
-    from turboloader._io.remote.reader import Reader
+    from turboloader._io.remote.reader import RemoteFile
 
-    return cast(BinaryIO, Reader(path, version_of(path)))
+    return cast(BinaryIO, RemoteFile(path, version_of(path)))
 
 
 def read_metadata(path: str, most: int) -> bytes | None:

@@ -102,7 +102,7 @@ class BatchPlan:
 
     def error(self, fault: _core.Fault) -> DataError:
         """Returns the error for a bad sample, which names its file and field."""
-        return self._source._error(fault.index, self._in_core[fault.column].name, fault.cause)
+        return self._source._error(fault.index, self._in_core[fault.output].name, fault.cause)
 
     def finish(
         self, core_values: list[Any], indices: NDArray[np.int64], result: _core.BatchResult

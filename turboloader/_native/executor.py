@@ -117,7 +117,7 @@ class NativeExecutor(Executor[Schedule]):
             if len(traceback.extract_tb(error.__traceback__)) == 1:  # No callable raised it.
                 resource_errors.mark_transient(error)
             raise
-        outputs = result.take_columns()
+        outputs = result.take_outputs()
         if (fault := result.fatal_fault) is not None:
             # The stats get a copy, since the error that is raised will hold the caller's frames.
             stats.fatal = self.batch_plan.error(fault)

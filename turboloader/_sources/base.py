@@ -22,7 +22,6 @@ from turboloader._io.paths import Path, Paths
 from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import selection
 from turboloader._sources.arrays import fallback
-from turboloader._sources.arrays.hdf5 import matlab
 from turboloader._sources.byte_ranges import ByteRanges
 from turboloader._sources.hooks import Hooks, refuse_private_names
 from turboloader._sources.torchvision_attributes import INSTEAD_OF_SETTING
@@ -258,7 +257,7 @@ class Source:
         for field in items:  # A field that does not fit its data is refused now.
             if not isinstance(field, str):
                 field._reader(self._column)
-        matlab.check_upright_alike(self._fields, self._column)
+        self._fields.check_upright_alike(self._column)
         if self._remote_paths is not None:
             self._remote_paths.forget_listings()
 

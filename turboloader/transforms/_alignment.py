@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Compose, Lambda, Transform
 
-# Every step that moves pixels must be named in one of these two tables. The first has those that
-# move every image alike, with the arguments that decide how. The second has the random ones.
+# The steps that move every image alike, with the arguments that decide how.
 _FIXED = {
     "Resize": ("size", "max_size"),
     "CenterCrop": ("size",),
@@ -18,6 +17,9 @@ _FIXED = {
     "RandomHorizontalFlip": (),
     "RandomVerticalFlip": (),
 }
+# Every step of ours in these modules moves pixels.
+_GEOMETRIC_MODULES = ("turboloader.transforms._geometry", "turboloader.transforms._warps")
+# The other steps that move pixels: torchvision's, and the policies.
 _RANDOM = {
     *("RandomResize", "RandomShortestSize", "ScaleJitter", "RandomZoomOut"),
     *("RandomCrop", "RandomResizedCrop", "RandomIoUCrop", "FiveCrop", "TenCrop"),
@@ -59,13 +61,19 @@ def moves_of(transform: Any) -> list[Move]:
     """Returns the steps that are known to move pixels. Subclasses of such steps count."""
     moves = []
     for step, is_sure in steps_in(transform):
-        names = (x.__name__ for x in type(step).__mro__ if x.__module__.startswith(_LIBRARIES))
-        name = next((each for each in names if each in _FIXED or each in _RANDOM), None)
+        name = next((x.__name__ for x in type(step).__mro__ if _moves_pixels(x)), None)
         if name is not None and (chance := getattr(step, "p", 1)):
             is_fixed = name in _FIXED and is_sure and chance == 1
             arguments = (_spelt_out(name, step, each) for each in _FIXED.get(name, ()))
             moves.append(Move(step, name, tuple(arguments) if is_fixed else None))
     return moves
+
+
+def _moves_pixels(kind: type) -> bool:
+    is_listed = kind.__name__ in _FIXED or kind.__name__ in _RANDOM
+    return kind.__module__ in _GEOMETRIC_MODULES or (
+        is_listed and kind.__module__.startswith(_LIBRARIES)
+    )
 
 
 def _spelt_out(name: str, step: Any, argument: str) -> tuple[Any, ...]:

@@ -15,9 +15,9 @@ constexpr size_t kInputBytes = 65536;
 constexpr int kRawWindow = -15;
 constexpr int kWindowWithEitherHeader = 15 + 32;
 
-class InMemory : public ByteSource {
+class MemorySource : public ByteSource {
  public:
-  explicit InMemory(Bytes bytes) : bytes_(bytes) {}
+  explicit MemorySource(Bytes bytes) : bytes_(bytes) {}
 
   Bytes fetch(uint64_t offset, size_t count) override {
     return offset < bytes_.size() ? bytes_.substr(static_cast<size_t>(offset), count) : Bytes();
@@ -124,7 +124,7 @@ std::string Inflater::history() const {
 void inflate_all(Bytes compressed, uint64_t max_bytes, std::string& out) {
   // To find a bomb by inflating it takes seconds, so a stream that gets this far is judged early.
   constexpr size_t kUnjudgedBytes = size_t{32} << 20;
-  InMemory input(compressed);
+  MemorySource input(compressed);
   Inflater inflater(input, compression_of(compressed));
   size_t made = 0;
   out.clear();

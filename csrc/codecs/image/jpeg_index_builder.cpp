@@ -68,21 +68,21 @@ void build_table(const HuffmanSpec& spec, bool is_ac, Stride* table) {
                static_cast<Stride>((is_ac ? kLast + 1 : 1) << 8));
 }
 
-struct Reader {
+struct CodeReader {
   size_t position;
   State state;
 
   size_t begins_block() const { return state / (kFirstDcTable * kTableSize << 16); }
 };
 
-struct Lane {
-  Reader reader;
+struct SearchLane {
+  CodeReader reader;
   uint32_t* last;  // The start of the block that it is in.
 };
 
-class Surveyor {
+class BlockFinder {
  public:
-  Surveyor(const ScanData& data, const ScanLayout& layout, size_t blocks, Scratch& buffer)
+  BlockFinder(const ScanData& data, const ScanLayout& layout, size_t blocks, Scratch& buffer)
       : data_(data),
         layout_(layout),
         blocks_(blocks),
@@ -92,13 +92,13 @@ class Surveyor {
 
   // Where each block begins, and where the last ends. Null if the data runs out.
   const uint32_t* find_starts() const {
-    std::array<Lane, kLanes> lanes{};
+    std::array<SearchLane, kLanes> lanes{};
     for (size_t i = 0; i < kLanes; ++i) {
       lanes[i] = {{begin_of(i), first_state_}, starts_of(i)};
       *lanes[i].last = begin_of(i);
     }
     take_turns(lanes, std::make_index_sequence<kLanes>());
-    Lane truth = lanes[0];
+    SearchLane truth = lanes[0];
     for (size_t i = 1; i < kLanes; ++i) join(truth, starts_of(i), lanes[i]);
     return reach(truth, starts_ + blocks_) ? starts_ : nullptr;
   }
@@ -137,7 +137,7 @@ class Surveyor {
   }
 
   // One symbol: its code is long, or the block fills up in the middle of the stride.
-  [[gnu::noinline]] Reader step_with_care(size_t position, State state) const {
+  [[gnu::noinline]] CodeReader step_with_care(size_t position, State state) const {
     const unsigned slot = state % kSlots;
     const size_t part = (state & 0xffff) / kSlots;
     const ScanLayout::BlockTables& tables = layout_.blocks[part];
@@ -156,7 +156,7 @@ class Surveyor {
   }
 
   // Gives the new position, with any mark.
-  [[gnu::always_inline]] uint32_t step(Reader& reader, const uint8_t* data,
+  [[gnu::always_inline]] uint32_t step(CodeReader& reader, const uint8_t* data,
                                        const State* states) const {
     const size_t stride =
         strides_[(reader.state >> 16) + (bits_at(data, reader.position) >> (64 - kIndexBits))];
@@ -172,9 +172,10 @@ class Surveyor {
   // Until one of them has come to the next one's beginning. A store whose address takes a look-up
   // holds up the loads behind it, so every step is noted, and the starts are picked out afterwards.
   template <size_t... kLane>
-  [[gnu::noinline]] void take_turns(std::array<Lane, kLanes>& lanes,
+  [[gnu::noinline]] void take_turns(std::array<SearchLane, kLanes>& lanes,
                                     std::index_sequence<kLane...>) const {
-    std::array<Reader, kLanes> readers{lanes[kLane].reader...};  // The copies stay in registers.
+    std::array<CodeReader, kLanes> readers{
+        lanes[kLane].reader...};  // The copies stay in registers.
     const uint8_t* const data = data_.data;
     const State* const states = states_.data();
     while (((readers[kLane].position < begin_of(kLane + 1) &&
@@ -197,9 +198,9 @@ class Surveyor {
   }
 
   // Steps until `start` is known. False if the data or the image ends before.
-  bool reach(Lane& lane, const uint32_t* start) const {
+  bool reach(SearchLane& lane, const uint32_t* start) const {
     if (start > starts_ + blocks_) return false;
-    Reader reader = lane.reader;
+    CodeReader reader = lane.reader;
     while (lane.last < start && reader.position <= data_.bits) {
       const uint32_t position = step(reader, data_.data, states_.data());
       if (reader.begins_block() != 0) *++lane.last = position;
@@ -209,7 +210,7 @@ class Surveyor {
   }
 
   // Reads on until it agrees with the other lane, and then takes over all that this has found.
-  void join(Lane& truth, const uint32_t* starts, const Lane& other) const {
+  void join(SearchLane& truth, const uint32_t* starts, const SearchLane& other) const {
     const size_t parts = layout_.blocks.size();
     for (uint32_t* own = starts_ + (truth.last - starts_) / parts * parts; reach(truth, own);
          own += parts) {
@@ -243,7 +244,7 @@ std::optional<EntryIndex> build_index(const ScanData& data, const ScanLayout& la
   if (layout.restart_interval != 0 || !data.restarts.empty()) {
     return ScanWalker(data, layout, {}, std::move(index)).finish();
   }
-  const uint32_t* start = Surveyor(data, layout, blocks, buffer).find_starts();
+  const uint32_t* start = BlockFinder(data, layout, blocks, buffer).find_starts();
   if (start == nullptr || round_up(start[blocks], 8U) != data.bits) return std::nullopt;
 
   DcValues dc{};

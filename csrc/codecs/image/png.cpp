@@ -17,9 +17,9 @@ using namespace std::string_view_literals;
 constexpr Bytes kSignature = "\x89PNG\r\n\x1a\n";
 
 // A libpng reader over bytes in memory.
-class Reader {
+class PngReader {
  public:
-  explicit Reader(Bytes bytes)
+  explicit PngReader(Bytes bytes)
       : unread_(bytes),
         png_(png_create_read_struct(PNG_LIBPNG_VER_STRING, this, on_error,
                                     [](png_structp, png_const_charp) {})),
@@ -30,9 +30,9 @@ class Reader {
     }
     png_set_read_fn(png_, this, on_read);
   }
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
-  ~Reader() { png_destroy_read_struct(&png_, &info_, nullptr); }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   // Makes libpng calls. See long_jump.h.
   template <class Calls>
@@ -42,13 +42,13 @@ class Reader {
 
  private:
   [[noreturn]] static void on_error(png_structp png, png_const_charp message) {
-    auto& self = *static_cast<Reader*>(png_get_error_ptr(png));
+    auto& self = *static_cast<PngReader*>(png_get_error_ptr(png));
     std::snprintf(self.message_.data(), self.message_.size(), "%s", message);
     std::longjmp(self.landing_, 1);
   }
 
   static void on_read(png_structp png, png_bytep out, size_t count) {
-    Bytes& unread = static_cast<Reader*>(png_get_io_ptr(png))->unread_;
+    Bytes& unread = static_cast<PngReader*>(png_get_io_ptr(png))->unread_;
     if (count > unread.size()) png_error(png, "the file is truncated");
     std::memcpy(out, unread.data(), count);
     unread.remove_prefix(count);
@@ -156,7 +156,7 @@ class PngDecoder : public ImageDecoder {
   DType stored_type() const { return bits_ == 16 ? DType::kUint16 : DType::kUint8; }
 
   Bytes bytes_;
-  Reader reader_;
+  PngReader reader_;
   Size size_;
   int color_type_ = 0;
   int bits_ = 0;

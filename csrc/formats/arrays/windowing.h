@@ -19,7 +19,7 @@ struct WindowGrid {
 // The samples of grids that are stacked along their first axis, and otherwise alike.
 class Windowing : public ColumnReader {
  public:
-  // Throws std::invalid_argument if the cut does not fit.
+  // Throws std::invalid_argument if the windows do not fit.
   Windowing(std::vector<std::shared_ptr<const Grid>> grids, WindowGrid windows);
 
   uint64_t size() const override { return product(windows_.counts); }

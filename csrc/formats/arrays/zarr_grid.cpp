@@ -8,7 +8,8 @@ namespace {
 constexpr size_t kEntryBytes = 16;
 
 // Leaves the shard's version in `index`, and after it the entries.
-void read_index(const File& shard, const Sharding& sharding, Chunk& index, ReadContext& context) {
+void read_index(const File& shard, const ZarrSharding& sharding, Chunk& index,
+                ReadContext& context) {
   const size_t entries = checked_size("shard's index", product(sharding.chunks, kEntryBytes),
                                       context.max_stored_bytes());
   const size_t size = entries + (sharding.has_checksum ? 4 : 0);
@@ -50,7 +51,8 @@ void ZarrKeys::refuse_broken_link(const Shape& file) const {
   }
 }
 
-ZarrGrid::ZarrGrid(GridLayout layout, Chain chain, ZarrKeys keys, std::optional<Sharding> sharding)
+ZarrGrid::ZarrGrid(GridLayout layout, Chain chain, ZarrKeys keys,
+                   std::optional<ZarrSharding> sharding)
     : FileGrid(std::move(layout), std::move(chain)),
       keys_(std::move(keys)),
       sharding_(std::move(sharding)) {
@@ -94,7 +96,7 @@ std::optional<FileGrid::Extent> ZarrGrid::find(uint64_t number, Access access,
   return Extent{&*own, 0, own->size()};
 }
 
-std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const Sharding& sharding,
+std::optional<FileGrid::Extent> ZarrGrid::find_in_shard(const ZarrSharding& sharding,
                                                         const Location& location,
                                                         ReadContext& context) const {
   Key id = Key{layout().id}.with(0);

@@ -5,7 +5,7 @@
 namespace turboloader {
 
 // A file holds a box of chunks, and an index that has each one's offset and length.
-struct Sharding {
+struct ZarrSharding {
   Shape chunks;  // Along each axis.
   bool index_at_start = false;
   bool big_endian = false;
@@ -27,7 +27,7 @@ struct ZarrKeys {
 // A ZarrGrid has a file for each chunk, or for each shard.
 class ZarrGrid : public FileGrid {
  public:
-  ZarrGrid(GridLayout layout, Chain chain, ZarrKeys keys, std::optional<Sharding> sharding);
+  ZarrGrid(GridLayout layout, Chain chain, ZarrKeys keys, std::optional<ZarrSharding> sharding);
 
  private:
   struct Location {
@@ -40,12 +40,12 @@ class ZarrGrid : public FileGrid {
   std::optional<std::string> path_of_chunk(uint64_t number) const override;
   std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,
                              ReadContext& context) const override;
-  std::optional<Extent> find_in_shard(const Sharding& sharding, const Location& location,
+  std::optional<Extent> find_in_shard(const ZarrSharding& sharding, const Location& location,
                                       ReadContext& context) const;
   std::string describe(uint64_t number) const override;
 
   ZarrKeys keys_;
-  std::optional<Sharding> sharding_;
+  std::optional<ZarrSharding> sharding_;
 };
 
 }  // namespace turboloader

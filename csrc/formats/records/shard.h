@@ -17,13 +17,13 @@ struct RecordFormat {
   bool (*recognises)(Bytes front);  // It is given the first 512 bytes, or all there are.
   // Adds each record's offset to `starts`, and then the last one's end. `summary` takes whatever
   // else the format must know at open. It fetches in ascending order. Throws DataError.
-  void (*scan)(ByteSource& source, std::vector<uint64_t>& starts, Writer& summary);
+  void (*scan)(ByteSource& source, std::vector<uint64_t>& starts, Serializer& summary);
   size_t read_ahead;
   bool may_have_sidecar = false;
 };
 
 // Shared between the threads that index and one that watches them.
-struct Progress {
+struct IndexingProgress {
   std::atomic<uint64_t> bytes{0};
   std::atomic<bool> cancelled{false};
 };
@@ -38,7 +38,7 @@ class Shard {
 
   // Reads the index from the cache, or builds it and stores it there. Throws DataError.
   Shard(const std::string& path, const RecordFormat& format, const std::string& cache_folder,
-        Progress& progress);
+        IndexingProgress& progress);
 
   uint64_t size() const { return starts_.size() - 1; }
   // Returns the record's offset in the decompressed bytes. The offset of record size() is the end.
@@ -72,9 +72,9 @@ class Shard {
   static constexpr size_t kCompressedReadAhead = size_t{128} << 10;
 
   Shard(const std::string& path, const File& file, const RecordFormat& format,
-        const std::string& cache_folder, Progress& progress);
+        const std::string& cache_folder, IndexingProgress& progress);
 
-  Index build(Progress& progress) const;
+  StoredIndex build(IndexingProgress& progress) const;
   bool is_in_order() const;
   uint64_t first_record_from(size_t point) const;
   size_t point_of(uint64_t record) const;

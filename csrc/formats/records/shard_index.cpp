@@ -15,18 +15,18 @@ constexpr uint64_t kSampledBytes = uint64_t{256} << 10;
 constexpr size_t kFrontBytes = 512;
 constexpr size_t kHistoryBytes = Inflater::kHistoryBytes;
 
-void check_cancelled(const Progress& progress) {
+void check_cancelled(const IndexingProgress& progress) {
   if (progress.cancelled) throw std::runtime_error("indexing was cancelled");
 }
 
-remote::Session session_for(const Progress& progress) {
+remote::Session session_for(const IndexingProgress& progress) {
   return remote::Session(nullptr, [&progress] { check_cancelled(progress); });
 }
 
 // A whole file, which reports how far it has been read.
 class WatchedFile : public ByteSource {
  public:
-  WatchedFile(const FileRef& file, Progress& progress)
+  WatchedFile(const FileRef& file, IndexingProgress& progress)
       : file_(file), progress_(progress), files_(session_for(progress)) {
     size_ = files_.get(file).size();
     read_ahead(kFrontBytes);
@@ -68,7 +68,7 @@ class WatchedFile : public ByteSource {
   }
 
   const FileRef& file_;
-  Progress& progress_;
+  IndexingProgress& progress_;
   OpenFiles files_;
   Meter meter_;
   FileWindow window_{files_, meter_};
@@ -134,7 +134,7 @@ Compression find_compression(Bytes front, const std::vector<const RecordFormat*>
 }  // namespace
 
 std::string front_of(const std::string& path, const std::vector<const RecordFormat*>& formats) {
-  Progress progress;
+  IndexingProgress progress;
   const FileRef ref(path);
   WatchedFile file(ref, progress);
   const Bytes front = file.fetch(0, kFrontBytes);
@@ -144,17 +144,17 @@ std::string front_of(const std::string& path, const std::vector<const RecordForm
 }
 
 Shard::Shard(const std::string& path, const RecordFormat& format, const std::string& cache_folder,
-             Progress& progress)
+             IndexingProgress& progress)
     : Shard(path, OpenFiles(session_for(progress)).open(path, Access::kParts), format, cache_folder,
             progress) {}
 
 Shard::Shard(const std::string& path, const File& file, const RecordFormat& format,
-             const std::string& cache_folder, Progress& progress)
+             const std::string& cache_folder, IndexingProgress& progress)
     : format_(format),
       file_(path, file.version(), 0),
       entry_(cache_folder, format.name, path, file) {
   bool built = false;
-  Index index = entry_.get(
+  StoredIndex index = entry_.get(
       [&] {
         built = true;
         file_.fingerprint = file.fingerprint();
@@ -163,7 +163,7 @@ Shard::Shard(const std::string& path, const File& file, const RecordFormat& form
       [&] { check_cancelled(progress); });
   if (!built) progress.bytes += file.size();
 
-  Reader reader(index.content);
+  Deserializer reader(index.content);
   compression_ = reader.get<Compression>();
   starts_ = reader.get_vector<uint64_t>();
   points_ = reader.get_vector<AccessPoint>();
@@ -200,7 +200,7 @@ bool Shard::is_in_order() const {
          std::adjacent_find(points_.begin(), points_.end(), comes_too_late) == points_.end();
 }
 
-Index Shard::build(Progress& progress) const {
+StoredIndex Shard::build(IndexingProgress& progress) const {
   WatchedFile file(file_, progress);
   const Compression compression = find_compression(file.fetch(0, kFrontBytes), {&format_});
   const bool is_plain = compression == Compression::kNone;
@@ -215,13 +215,13 @@ Index Shard::build(Progress& progress) const {
   file.read_ahead(is_plain ? format_.read_ahead : kCompressedReadAhead);
   InflatingSource inflated(file, compression);
   std::vector<uint64_t> starts;
-  Writer summary;
+  Serializer summary;
   format_.scan(is_plain ? static_cast<ByteSource&>(file) : inflated, starts, summary);
   const uint64_t summarised = starts.size() - 1;
   if (!known.empty()) starts = std::move(known);
   file.report(size);
 
-  Writer content;
+  Serializer content;
   content.put(compression);
   content.put_vector(starts);
   content.put_vector(inflated.points);
@@ -244,7 +244,7 @@ std::string Shard::history(size_t point) const {
   for (int attempt = 0; !holds_histories_; ++attempt) {
     if (is_stored()) return bytes;
     if (attempt > 0) entry_.discard();
-    Progress unwatched;
+    IndexingProgress unwatched;
     const auto rebuild = [&] { return build(unwatched); };
     hold_histories((attempt < 2 ? entry_.get(rebuild, [] {}) : rebuild()).appendix);
     if (attempt == 2 && !holds_histories_) break;

@@ -48,7 +48,7 @@ class FeatureCensus {
 
   void add_unreadable() { ++unreadable_; }
 
-  void write(Writer& out) const {
+  void write(Serializer& out) const {
     out.put(unreadable_);
     for (const uint8_t is_sequence : {0, 1}) {
       for (const auto& [name, total] : totals_[is_sequence]) {
@@ -87,7 +87,7 @@ class FeatureCensus {
 
 // Without sound framing the number of records is unknown, so a fault in it refuses the file.
 template <bool kAsExamples>
-void scan(ByteSource& source, std::vector<uint64_t>& starts, Writer& summary) {
+void scan(ByteSource& source, std::vector<uint64_t>& starts, Serializer& summary) {
   FeatureCensus census;
   uint64_t offset = 0;
   const auto place = [&] {
@@ -123,7 +123,7 @@ const RecordFormat kTfRecord{"tfrecord 3", recognises, scan<true>, size_t{1} << 
 const RecordFormat kRawTfRecord{"raw tfrecord 3", recognises, scan<false>, size_t{16} << 10, true};
 
 ExampleSummary::ExampleSummary(Bytes stored) {
-  Reader reader(stored);
+  Deserializer reader(stored);
   unreadable = reader.get<uint64_t>();
   while (!reader.at_end()) {
     features.push_back({std::string(reader.get_bytes()), reader.get<uint8_t>() != 0,

@@ -36,7 +36,7 @@ struct MemberSummary {
 
   MemberSummary() = default;
   explicit MemberSummary(Bytes stored);
-  void write(Writer& out) const;
+  void write(Serializer& out) const;
 
   std::optional<uint64_t> hole;  // See TarReader.
   std::vector<uint32_t> list_of_record;

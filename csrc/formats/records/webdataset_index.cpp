@@ -11,9 +11,9 @@ namespace {
 constexpr int kMaxLinksInARow = 40;
 constexpr uint64_t kMaxIntegerBytes = 256;
 
-struct Entry : TarMember {
+struct LinkedMember : TarMember {
   uint64_t end = 0;
-  const Entry* target = nullptr;  // This is a link's target, or null if the archive lacks it.
+  const LinkedMember* target = nullptr;  // A link's target, or null if the archive lacks it.
   bool is_target = false;
   uint64_t record = 0;
 };
@@ -23,8 +23,8 @@ bool should_be_integer(Bytes suffix) {
   return std::count(kIntegerEndings.begin(), kIntegerEndings.end(), ending) > 0;
 }
 
-std::vector<Entry> read_entries(ByteSource& source, MemberSummary& summary) {
-  std::vector<Entry> entries;
+std::vector<LinkedMember> read_entries(ByteSource& source, MemberSummary& summary) {
+  std::vector<LinkedMember> entries;
   TarReader reader(source, 0);
   while (std::optional<TarMember> member = reader.next()) {
     if (const std::string suffix = suffix_of(member->name);
@@ -51,13 +51,13 @@ std::vector<Entry> read_entries(ByteSource& source, MemberSummary& summary) {
 std::string normal(const std::filesystem::path& name) { return name.lexically_normal().string(); }
 
 // A name means the latest member before the link that has it, or else the last in the archive.
-void follow_links(std::vector<Entry>& entries) {
-  const auto is_link = [](const Entry& entry) { return !entry.link.empty(); };
+void follow_links(std::vector<LinkedMember>& entries) {
+  const auto is_link = [](const LinkedMember& entry) { return !entry.link.empty(); };
   if (std::none_of(entries.begin(), entries.end(), is_link)) return;
 
-  std::unordered_map<std::string, const Entry*> by_name;
-  for (const Entry& entry : entries) by_name[normal(entry.name)] = &entry;
-  for (Entry& entry : entries) {
+  std::unordered_map<std::string, const LinkedMember*> by_name;
+  for (const LinkedMember& entry : entries) by_name[normal(entry.name)] = &entry;
+  for (LinkedMember& entry : entries) {
     if (is_link(entry)) {
       const std::filesystem::path folder =
           entry.is_symbolic ? std::filesystem::path(entry.name).parent_path() : "";
@@ -66,7 +66,7 @@ void follow_links(std::vector<Entry>& entries) {
     }
     by_name[normal(entry.name)] = &entry;
   }
-  for (Entry& entry : entries) {
+  for (LinkedMember& entry : entries) {
     for (int step = 0; step < kMaxLinksInARow && entry.target && is_link(*entry.target); ++step) {
       entry.target = entry.target->target;
     }
@@ -82,10 +82,11 @@ struct Record {
   std::string suffixes;
 };
 
-std::vector<Record> cut_into_records(std::vector<Entry>& entries, std::vector<uint64_t>& starts) {
+std::vector<Record> cut_into_records(std::vector<LinkedMember>& entries,
+                                     std::vector<uint64_t>& starts) {
   std::vector<Record> records;
   uint64_t end = 0;
-  for (Entry& entry : entries) {
+  for (LinkedMember& entry : entries) {
     const size_t length = key_length(entry.name);
     if (length == Bytes::npos && !entry.is_target) continue;
     const Bytes key = length == Bytes::npos ? Bytes() : Bytes(entry.name).substr(0, length);
@@ -135,9 +136,9 @@ std::vector<uint32_t> number_samples(const std::vector<Record>& records) {
   return numbers;
 }
 
-void scan(ByteSource& source, std::vector<uint64_t>& starts, Writer& out) {
+void scan(ByteSource& source, std::vector<uint64_t>& starts, Serializer& out) {
   MemberSummary summary;
-  std::vector<Entry> entries = read_entries(source, summary);
+  std::vector<LinkedMember> entries = read_entries(source, summary);
   follow_links(entries);
   const std::vector<Record> records = cut_into_records(entries, starts);
   summary.sample_of_record = number_samples(records);
@@ -148,7 +149,7 @@ void scan(ByteSource& source, std::vector<uint64_t>& starts, Writer& out) {
     if (is_new) summary.lists.push_back(record.suffixes);
     summary.list_of_record.push_back(at->second);
   }
-  for (const Entry& entry : entries) {
+  for (const LinkedMember& entry : entries) {
     if (entry.target && key_length(entry.name) != Bytes::npos) {
       summary.links.push_back(
           {entry.record, entry.offset, entry.target->record, entry.target->offset});
@@ -161,7 +162,7 @@ void scan(ByteSource& source, std::vector<uint64_t>& starts, Writer& out) {
 
 const RecordFormat kWebDataset{"webdataset 5", is_tar, scan, size_t{8} << 10};
 
-void MemberSummary::write(Writer& out) const {
+void MemberSummary::write(Serializer& out) const {
   out.put(hole.value_or(UINT64_MAX));
   out.put_vector(list_of_record);
   out.put_vector(sample_of_record);
@@ -175,7 +176,7 @@ void MemberSummary::write(Writer& out) const {
 }
 
 MemberSummary::MemberSummary(Bytes stored) {
-  Reader reader(stored);
+  Deserializer reader(stored);
   if (const auto offset = reader.get<uint64_t>(); offset != UINT64_MAX) hole = offset;
   list_of_record = reader.get_vector<uint32_t>();
   sample_of_record = reader.get_vector<uint32_t>();

@@ -12,7 +12,7 @@ from turboloader._io.remote.store import store_of
 _BLOCK_BYTES = 2**16
 
 
-class Reader(io.RawIOBase):
+class RemoteFile(io.RawIOBase):
     def __init__(self, path: str, version: Version) -> None:
         self._path = path
         self._version = version

@@ -85,10 +85,10 @@ class InFolder:
 
     keys: ChunkKeys
     codecs: Codecs
-    sharding: tuple[Shape, bool, bool, bool] | None  # These are the arguments of _core.Sharding.
+    sharding: tuple[Shape, bool, bool, bool] | None  # The arguments of _core.ZarrSharding.
 
     def grid(self, layout: _core.GridLayout) -> _core.Grid:
-        sharding = None if self.sharding is None else _core.Sharding(*self.sharding)
+        sharding = None if self.sharding is None else _core.ZarrSharding(*self.sharding)
         return _core.ZarrGrid(layout, self.codecs, self.keys.native(), sharding)
 
 

@@ -34,7 +34,7 @@ def _progress_bar(files: Sequence[FilePath]) -> Iterator[Callable[[int], None]]:
         progress.DownloadColumn(),
         progress.TimeRemainingColumn(),
     )
-    with progress.Progress(
+    with progress.IndexingProgress(
         *columns,
         console=console,
         auto_refresh=False,
@@ -49,7 +49,7 @@ def index_shards(
     files: Sequence[FilePath], record_format: str, on_shard: Callable[[int, bytes], None]
 ) -> list[_core.Shard]:
     """Indexes the files, and calls `on_shard(number, summary)` for each, in their order."""
-    progress, folder = _core.Progress(), cache_folder()
+    progress, folder = _core.IndexingProgress(), cache_folder()
 
     def index(file: FilePath) -> _core.Shard:
         try:

@@ -32,7 +32,7 @@ def _location_of(item: Any) -> FilePath:
     return FilePath(path, os.path.realpath(path), filesystem.absolute(path), item.name or "")
 
 
-class _Node(Node):
+class _HDF5Node(Node):
     def __init__(self, item: Any) -> None:
         self._item = item
         self.is_group = not hasattr(item, "dtype")
@@ -59,7 +59,7 @@ class _Node(Node):
             if resource_errors.is_transient(error):
                 raise
             raise Unreadable(f"is a broken link, or damaged ({error.args[-1]})") from None
-        return _Node(item) if is_hdf5_object(item) else None
+        return _HDF5Node(item) if is_hdf5_object(item) else None
 
     def describe(self) -> StoredArray:
         return datasets.describe(self._item)
@@ -126,14 +126,14 @@ class HDF5(HierarchySource):
             if not root.id.valid:
                 raise ValueError("the h5py file is closed; pass its path instead")
             root.file.flush()
-            yield root.file.filename, _Node(root)
+            yield root.file.filename, _HDF5Node(root)
             return
         try:
             # HDF5 looks for linked files beside this path, so a symbolic link must stay in it.
             with datasets.open_file(h5py, root.absolute) as file:
                 if file.mode != "r":  # This process is writing it.
                     file.flush()
-                yield root.given, _Node(file[root.inner or "/"])
+                yield root.given, _HDF5Node(file[root.inner or "/"])
         except (OSError, RuntimeError) as error:
             code = getattr(error, "errno", None)
             if code in (errno.ENOENT, errno.EACCES) or resource_errors.is_transient(error):
