@@ -55,7 +55,8 @@ def test_whole_objects_of_unknown_size_keep_to_the_memory_bound(server, tmp_path
     batches = iter(Loader(source, 2))
     next(batches)
     time.sleep(1)
-    assert server.bytes_sent < 2**26
+    # Beyond the bound, each of 32 threads may ask for one object, and the workers for theirs.
+    assert server.bytes_sent < 2**24 + (32 + 32) * 2**21
 
 
 @pytest.mark.parametrize(
