@@ -162,15 +162,6 @@ def test_many_channels_are_warped_each_by_itself():
     assert_same(step(image), np.concatenate(alone))
 
 
-def test_lanczos_is_within_tolerance(photos):
-    for path, size in zip(photos[::20], itertools.cycle([(224, 224), (700, 90)])):
-        image = PIL.Image.open(path).convert("RGB")
-        across = image.resize((size[1], image.height), PIL.Image.LANCZOS)
-        expected = across.resize(size[::-1], PIL.Image.LANCZOS)
-        for spelling in ("lanczos", v2.InterpolationMode.LANCZOS, PIL.Image.LANCZOS):
-            assert distance(T.Resize(size, spelling)(image), expected) <= 2
-
-
 def outcomes(policy, image, name, level, bins):
     """What torchvision may make of the image with one operation."""
     magnitudes, is_signed = policy._AUGMENTATION_SPACE[name]

@@ -17,6 +17,7 @@ ANY_TYPE = [
     T.RandomResizedCrop(48, interpolation="bicubic"),
     T.Resize((17, 64), "lanczos"),
     T.Resize((50, 19), "nearest"),
+    T.RandomVerticalFlip() | T.Resize((9, 40), "hamming"),
     T.CenterCrop(24),
     T.CenterCrop((12, 70)),
     T.RandomCrop(20, padding=4, pad_if_needed=True, padding_mode="reflect"),

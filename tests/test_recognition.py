@@ -80,7 +80,7 @@ class Cropper(v2.CenterCrop):
         ([v2.CenterCrop(9), v2.ToImage(), v2.ToDtype(torch.float32)], "ToDtype"),
         ([v2.ToImage(), v2.Resize((9, 9), antialias=False)], "Resize.*antialias=False"),
         ([v2.ToImage(), v2.Resize((9, 9), v2.InterpolationMode.NEAREST)], "Resize"),
-        ([v1.Resize((9, 9), v1.InterpolationMode.HAMMING), v1.ToTensor()], "Resize"),
+        ([v1.ToTensor(), v1.Resize((9, 9), v1.InterpolationMode.NEAREST)], "Resize"),
     ],
 )
 def test_an_unknown_step_runs_unchanged_and_is_named_once(folder, steps, culprit):

@@ -41,6 +41,7 @@ def test_steps_print_compare_and_pickle():
         ("RandomAdjustSharpness(-1)", ValueError, "sharpness_factor"),
         ("RandomRotation(-5)", ValueError, "degrees must be at least 0"),
         ("RandomRotation(5, 'lanczos')", ValueError, "lanczos is for resizing"),
+        ("RandomAffine(5, interpolation='box')", ValueError, "box is for resizing"),
         ("RandomAffine(0, translate=(2, 0))", ValueError, "translate must be between 0 and 1"),
         ("RandomAffine(0, scale=(0, 1))", ValueError, "scale must be"),
         ("RandomAffine(0, shear=(1, 2, 3))", ValueError, "2 or 4 values"),

@@ -28,6 +28,8 @@ STEPS = [
     ("Resize", [(50, 45), BICUBIC], {v1: "PIL float", v2: ANY}),
     ("Resize", [24, InterpolationMode.NEAREST], PIL_ONLY),
     ("Resize", [24, InterpolationMode.NEAREST_EXACT], PIL_ONLY),
+    ("Resize", [24, InterpolationMode.BOX], PIL_ONLY),
+    ("Resize", [24, InterpolationMode.HAMMING], PIL_ONLY),
     ("Resize", [24, BILINEAR, None, False], PIL_ONLY),
     ("RandomResize", [20, 21], {v2: ANY}),
     ("RandomResizedCrop", [24, (2, 2), (1, 1)], ANY),

@@ -26,44 +26,6 @@ def noise(size, mode="RGB"):
     return PIL.Image.frombytes(mode, size, np.random.default_rng(size).bytes(np.prod(shape)))
 
 
-def within_tolerance(found, expected):
-    """Within 1 level for 99.9% of values, and within 2 for all."""
-    assert found.shape == expected.shape
-    difference = np.abs(found.astype(int) - expected)
-    return difference.max() <= 2 and (difference <= 1).mean() >= 0.999
-
-
-def pillow_resize(image, size, interpolation):
-    """One axis at a time, since Pillow may choose the order of its passes."""
-    resample = PIL.Image.Resampling[interpolation.upper()]
-    return chw(image.resize((size[1], image.height), resample).resize(size[::-1], resample))
-
-
-@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
-@given(source=st.tuples(st.integers(1, 300), st.integers(1, 300)), size=sizes)
-def test_resizing_noise_is_within_tolerance(interpolation, source, size):
-    image = noise(source)
-    found = T.Resize(size, interpolation)(image)
-    assert within_tolerance(found, pillow_resize(image, size, interpolation))
-
-
-def test_resizing_real_photos_is_within_tolerance(photos):
-    for path in photos:
-        image = PIL.Image.open(path).convert("RGB")
-        expected = chw(v2.CenterCrop(224)(v2.Resize(256)(image)))
-        assert within_tolerance((T.Resize(256) | T.CenterCrop(224))(image), expected), path
-        found = T.Resize((200, 320), "bicubic")(image)
-        assert within_tolerance(found, pillow_resize(image, (200, 320), "bicubic")), path
-
-
-def test_the_tolerance_catches_a_resize_without_antialiasing():
-    image = picture((500, 375))
-    expected = chw(v2.Resize(224)(image))
-    control = v2.Resize(224, antialias=False)(v2.functional.pil_to_tensor(image))
-    assert within_tolerance(T.Resize(224)(image), expected)
-    assert not within_tolerance(control.numpy(), expected)
-
-
 @given(source=st.tuples(st.integers(1, 300), st.integers(1, 300)), size=sizes)
 def test_nearest_is_exactly_pillows(source, size):
     image = noise(source)
@@ -85,17 +47,9 @@ def test_transparent_pixels_do_not_bleed_as_in_pillow():
     pixels = np.zeros((20, 20, 4), np.uint8)
     pixels[:, :9], pixels[:, 9:] = (200, 0, 0, 255), (0, 255, 0, 0)
     image = PIL.Image.fromarray(pixels)
-    assert within_tolerance(T.Resize(7)(image), chw(v2.Resize(7)(image)))
+    assert_same(T.Resize(7)(image), chw(v2.Resize(7)(image)))
     assert not T.Resize(7)(image)[1].any()
     assert T.Resize(7)(pixels)[1].any()  # An array's fourth channel is just a band.
-
-
-def test_with_alpha_the_tolerance_holds_for_weighted_colours():
-    def weighted(pixels):
-        return np.rint([*(pixels[:3] * (pixels[3] / 255)), pixels[3]])
-
-    image = noise((150, 120), "RGBA")
-    assert within_tolerance(weighted(T.Resize(70)(image)), weighted(chw(v2.Resize(70)(image))))
 
 
 @given(source=sizes, size=sizes, mode=st.sampled_from(["L", "RGB", "RGBA"]))
@@ -158,7 +112,7 @@ def test_geometry_after_to_tensor_works_on_floats(mode):
 
 
 steps = st.one_of(
-    st.builds(T.Resize, sizes, st.sampled_from(["nearest", "bilinear", "bicubic"])),
+    st.builds(T.Resize, sizes, st.sampled_from(T.InterpolationMode)),
     st.builds(T.RandomResizedCrop, sizes),
     st.builds(T.RandomCrop, sizes, st.integers(0, 4), st.just(True)),
     st.builds(T.CenterCrop, sizes),

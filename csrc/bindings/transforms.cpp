@@ -25,6 +25,8 @@ void bind_enums(py::module_& module) {
       .value("bilinear", Interpolation::kBilinear)
       .value("bicubic", Interpolation::kBicubic)
       .value("lanczos", Interpolation::kLanczos)
+      .value("box", Interpolation::kBox)
+      .value("hamming", Interpolation::kHamming)
       .finalize();
   py::native_enum<MaskHandling>(module, "MaskHandling", "enum.Enum")
       .value("none", MaskHandling::kNone)
@@ -67,6 +69,8 @@ void bind_steps(py::module_& module) {
   bind_struct<Normalization, PerChannel, PerChannel>(module, "Normalization");
 
   bind_struct<Resize, Size, Interpolation>(module, "Resize");
+  bind_struct<ResizeRegion, Size, Interpolation, Bounds, std::optional<bool>>(module,
+                                                                              "ResizeRegion");
   bind_struct<ResizeKeepingRatio, int, int, Interpolation>(module, "ResizeKeepingRatio");
   bind_struct<CenterCrop, Size>(module, "CenterCrop");
   bind_struct<RandomCrop, Size, Margins, bool, Border>(module, "RandomCrop");

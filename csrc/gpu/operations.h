@@ -156,7 +156,7 @@ struct ComposePixels : Operation {
 
 // Runs one direction of a resize, pad or blur.
 struct Filter : Operation {
-  static constexpr int kWeightBits = 14;
+  static constexpr int kWeightBits = 22;
 
   struct Tap {
     int32_t first;
@@ -166,7 +166,7 @@ struct Filter : Operation {
 
   bool is_vertical;
   List<Tap> taps;
-  List<int16_t> fixed_weights;  // These are for uint8.
+  List<int32_t> fixed_weights;  // These are for uint8.
   List<float> weights;          // These are for other types.
   List<float> fill;
 };

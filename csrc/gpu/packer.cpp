@@ -177,8 +177,9 @@ void Packer::add_pass(const Pass& pass, const Taps& x, const Taps& y) {
   } else {
     const bool weighs = image_.dtype == DType::kUint8 && pass.weighs_by_alpha(image_);
     if (weighs) add_weighing(false);
-    add_filter(pass, x, false);
-    add_filter(pass, y, true);
+    for (const bool is_vertical : {pass.vertical_first, !pass.vertical_first}) {
+      add_filter(pass, is_vertical ? y : x, is_vertical);
+    }
     if (weighs) add_weighing(true);
   }
   if (pass.normalizes || pass.output.dtype != image_.dtype) {

@@ -9,6 +9,14 @@
 // vertical pass; and turns it back. One kernel then serves any number of taps and channels, and
 // splitting the channels into planes costs nothing: it is a stride on the way back.
 //
+// Note: 22-bit weights from 16-bit multiplications
+//
+// The weights are Pillow's, and are too wide for the fast multiplications. So the SIMD kernels
+// split each into `high * 65536 + low`, where `low` is a signed 16-bit number and `high` fits in a
+// signed byte. A level depends only on the upper half of its 32-bit sum. That half is the sum of
+// the products with `high`, which takes only 16 bits, plus the upper half of the sum of the
+// products with `low`. Either sum may wrap around, since their total does not.
+//
 // The files of an instruction set are compiled with flags that the CPU may lack. They must not
 // call inline functions of other headers, whose one surviving copy could be theirs.
 #pragma once
@@ -29,7 +37,7 @@ namespace turboloader {
 
 constexpr int kStripRows = 32;
 constexpr int kStripColumns = 16;
-constexpr int kWeightBits = 14;
+constexpr int kWeightBits = 22;
 
 // A Tap is one output of a filter, a weighted sum of `count` consecutive inputs. No inputs give
 // zero.
@@ -42,7 +50,9 @@ struct Tap {
 struct Filter {
   const Tap* taps;
   size_t outputs;
-  const int16_t* weights;  // Fixed point, with kWeightBits after the point.
+  // These are fixed point, with kWeightBits after the point. The magnitudes of a tap's weights add
+  // up to less than two.
+  const int32_t* weights;
 };
 
 // strip[x * pitch + y] = rows[y * stride + x], for y < height <= 32 and x < width.
@@ -55,7 +65,7 @@ using FromStrip = void(const uint8_t* strip, ptrdiff_t pitch, size_t width, uint
                        ptrdiff_t stride);
 
 // Filters across lines that lie `stride` apart, and writes the resulting lines end to end,
-// rounded and clamped. `width`, the bytes in a line, is a multiple of 32.
+// rounded and clamped. `width` counts the bytes in a line.
 using Blend = void(const uint8_t* lines, ptrdiff_t stride, size_t width, const Filter& filter,
                    uint8_t* out);
 

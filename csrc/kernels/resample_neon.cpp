@@ -1,5 +1,7 @@
 #include <arm_neon.h>
 
+#include <cstring>
+
 #include "kernels/kernels.h"
 
 namespace turboloader::simd {
@@ -28,39 +30,44 @@ template <class Row>
   }
 }
 
-// The running sums of 16 bytes.
+// Sums holds the weighted sums of 8 levels, for the two parts of the weights; see "22-bit weights"
+// in kernels.h.
 class Sums {
  public:
-  void add(uint8x16_t line, int16_t weight) {
-    const int16x8_t low = vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(line)));
-    const int16x8_t high = vreinterpretq_s16_u16(vmovl_u8(vget_high_u8(line)));
-    a_ = vmlal_n_s16(a_, vget_low_s16(low), weight);
-    b_ = vmlal_n_s16(b_, vget_high_s16(low), weight);
-    c_ = vmlal_n_s16(c_, vget_low_s16(high), weight);
-    d_ = vmlal_n_s16(d_, vget_high_s16(high), weight);
+  void add(uint8x8_t line, int32_t weight) {
+    const int16x8_t levels = vreinterpretq_s16_u16(vmovl_u8(line));
+    high_ = vmlaq_n_s16(high_, levels, static_cast<int16_t>((weight + 0x8000) >> 16));
+    left_ = vmlal_n_s16(left_, vget_low_s16(levels), static_cast<int16_t>(weight));
+    right_ = vmlal_n_s16(right_, vget_high_s16(levels), static_cast<int16_t>(weight));
   }
 
-  uint8x16_t levels() const { return vcombine_u8(narrow(a_, b_), narrow(c_, d_)); }
+  uint8x8_t levels() const {
+    const int16x8_t carried =
+        vuzpq_s16(vreinterpretq_s16_s32(left_), vreinterpretq_s16_s32(right_)).val[1];
+    return vqrshrun_n_s16(vaddq_s16(high_, carried), kWeightBits - 16);
+  }
 
  private:
-  static uint8x8_t narrow(int32x4_t a, int32x4_t b) {
-    return vqmovn_u16(vcombine_u16(vqrshrun_n_s32(a, kWeightBits), vqrshrun_n_s32(b, kWeightBits)));
-  }
-
-  int32x4_t a_ = vdupq_n_s32(0);
-  int32x4_t b_ = a_;
-  int32x4_t c_ = a_;
-  int32x4_t d_ = a_;
+  int16x8_t high_ = vdupq_n_s16(0);
+  int32x4_t left_ = vdupq_n_s32(0);
+  int32x4_t right_ = left_;
 };
 
 // Inlined where `count` is a constant, this unrolls and keeps the weights in registers.
 [[gnu::always_inline]] inline void blend_line(const uint8_t* __restrict lines, ptrdiff_t stride,
-                                              size_t width, const int16_t* __restrict weights,
+                                              size_t width, const int32_t* __restrict weights,
                                               int count, uint8_t* __restrict out) {
-  for (size_t x = 0; x < width; x += sizeof(uint8x16_t)) {
-    Sums sums;
-    for (int k = 0; k < count; ++k) sums.add(vld1q_u8(lines + k * stride + x), weights[k]);
-    vst1q_u8(out + x, sums.levels());
+  for (size_t next = 0; next < width; next += sizeof(uint8x16_t)) {
+    const size_t x =
+        next < width - sizeof(uint8x16_t) ? next : width - sizeof(uint8x16_t);  // May overlap.
+    Sums left;
+    Sums right;
+    for (int k = 0; k < count; ++k) {
+      const uint8x16_t line = vld1q_u8(lines + k * stride + x);
+      left.add(vget_low_u8(line), weights[k]);
+      right.add(vget_high_u8(line), weights[k]);
+    }
+    vst1q_u8(out + x, vcombine_u8(left.levels(), right.levels()));
   }
 }
 
@@ -94,12 +101,16 @@ void from_strip(const uint8_t* strip, ptrdiff_t pitch, size_t width, uint8_t* ro
 
 void blend(const uint8_t* lines, ptrdiff_t stride, size_t width, const Filter& filter,
            uint8_t* out) {
+  if (width < sizeof(uint8x16_t)) {
+    scalar::blend(lines, stride, width, filter, out);
+    return;
+  }
   for (size_t i = 0; i < filter.outputs; ++i, out += width) {
     const Tap tap = filter.taps[i];
     const uint8_t* first = lines + tap.first * stride;
-    const int16_t* weights = filter.weights + tap.weights;
+    const int32_t* weights = filter.weights + tap.weights;
     if (tap.count == 1 && weights[0] == 1 << kWeightBits) {
-      for (size_t x = 0; x < width; x += sizeof(uint8x16_t)) vst1q_u8(out + x, vld1q_u8(first + x));
+      std::memcpy(out, first, width);
     } else if (tap.count == 2) {
       blend_line(first, stride, width, weights, 2, out);
     } else if (tap.count == 3) {

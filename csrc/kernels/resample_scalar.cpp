@@ -24,14 +24,15 @@ void blend(const uint8_t* lines, ptrdiff_t stride, size_t width, const Filter& f
   for (size_t i = 0; i < filter.outputs; ++i) {
     const Tap tap = filter.taps[i];
     for (size_t x = 0; x < width; x += kStripRows) {
+      const size_t length = std::min<size_t>(width - x, kStripRows);
       std::array<int32_t, kStripRows> sums{};
       for (int k = 0; k < tap.count; ++k) {
         const uint8_t* line = lines + (tap.first + k) * stride + x;
-        const int16_t weight = filter.weights[tap.weights + k];
-        for (size_t j = 0; j < sums.size(); ++j) sums[j] += line[j] * weight;
+        const int32_t weight = filter.weights[tap.weights + k];
+        for (size_t j = 0; j < length; ++j) sums[j] += line[j] * weight;
       }
-      for (const int32_t sum : sums) {
-        const int32_t level = (sum + (1 << (kWeightBits - 1))) >> kWeightBits;
+      for (size_t j = 0; j < length; ++j) {
+        const int32_t level = (sums[j] + (1 << (kWeightBits - 1))) >> kWeightBits;
         *out++ = static_cast<uint8_t>(std::clamp(level, 0, 255));
       }
     }

@@ -2,8 +2,20 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace turboloader {
+namespace {
+
+// Of lines that lie `stride` apart, returns the one that the taps count from, and the step to the
+// next.
+std::pair<const uint8_t*, ptrdiff_t> in_order(const Taps& taps, const uint8_t* lines,
+                                              ptrdiff_t stride) {
+  if (!taps.reach().mirrored) return {lines, stride};
+  return {lines + (taps.reach().length - 1) * stride, -stride};
+}
+
+}  // namespace
 
 // How one row of the output lies in memory on its way: as one run of interleaved pixels, or as a
 // run for each channel. Runs and lines are padded to suit the kernels.
@@ -73,17 +85,30 @@ ImageView BytePass::premultiply(const ImageView& source) {
   return ImageView::packed(source, pixels);
 }
 
+// The vertical pass, where it comes first. The result has the source's width and layout.
+ImageView BytePass::filter_columns(const ImageView& source, const Taps& y) {
+  ImageInfo info = source;
+  info.size.height = static_cast<int>(y.size());
+  uint8_t* const pixels = columns_.reserve(info.bytes());
+  const ImageView result =
+      source.is_planar() ? ImageView::planar(info, pixels) : ImageView::packed(info, pixels);
+  const auto [first_row, stride] = in_order(y, source.data, source.stride);
+  for (int plane = 0; plane < (source.is_planar() ? source.channels : 1); ++plane) {
+    kernels_.blend(first_row + plane * source.plane_stride, stride, result.stride,
+                   y.filter(0, y.size()), pixels + plane * result.plane_stride);
+  }
+  return result;
+}
+
 // The horizontal pass: gives a line for each row of the source.
-const uint8_t* BytePass::filter_rows(const ImageView& source, const Taps& x, const Line& line) {
+uint8_t* BytePass::filter_rows(const ImageView& source, const Taps& x, const Line& line) {
   const size_t column = line.channels * kStripRows;  // One pixel of each row of a strip.
   uint8_t* const strip = strip_.reserve(source.size.width * column);
   uint8_t* const filtered = filtered_strip_.reserve((line.width + kStripColumns) * column);
   uint8_t* const rows = rows_.reserve(round_up(source.size.height, kStripRows) * line.pitch);
 
   const int planes = source.is_planar() ? source.channels : 1;
-  const bool mirrored = x.reach().mirrored;
-  const uint8_t* first_column = mirrored ? strip + (source.size.width - 1) * column : strip;
-  const ptrdiff_t column_stride = static_cast<ptrdiff_t>(column) * (mirrored ? -1 : 1);
+  const auto [first_column, column_stride] = in_order(x, strip, static_cast<ptrdiff_t>(column));
   for (int top = 0; top < source.size.height; top += kStripRows) {
     const int height = std::min(source.size.height - top, kStripRows);
     for (int plane = 0; plane < planes; ++plane) {
@@ -167,12 +192,17 @@ void BytePass::run(const Pass& pass, const Taps& x, const Taps& y, ImageView sou
   }
 
   const bool weigh_by_alpha = pass.weighs_by_alpha(source);
-  const uint8_t* rows = filter_rows(weigh_by_alpha ? premultiply(source) : source, x, line);
-  auto stride = static_cast<ptrdiff_t>(line.pitch);
-  if (y.reach().mirrored) {
-    rows += (source.size.height - 1) * stride;
-    stride = -stride;
+  if (weigh_by_alpha) source = premultiply(source);
+  if (pass.vertical_first) {
+    uint8_t* filtered = filter_rows(filter_columns(source, y), x, line);
+    for (size_t row = 0; row < y.size(); ++row, filtered += line.pitch) {
+      if (weigh_by_alpha) line.unpremultiply(filtered);
+      store(row, filtered, line.run_pitch);
+    }
+    return;
   }
+  const auto [rows, stride] =
+      in_order(y, filter_rows(source, x, line), static_cast<ptrdiff_t>(line.pitch));
 
   // A constant border is the outputs that have no taps.
   const bool has_border = pass.kind == Pass::Resampling::kPad;

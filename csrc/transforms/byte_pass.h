@@ -21,10 +21,12 @@ class BytePass {
   struct Line;
 
   ImageView premultiply(const ImageView& source);
-  const uint8_t* filter_rows(const ImageView& source, const Taps& x, const Line& line);
+  ImageView filter_columns(const ImageView& source, const Taps& y);
+  uint8_t* filter_rows(const ImageView& source, const Taps& x, const Line& line);
 
   Kernels kernels_;
   Scratch premultiplied_;
+  Scratch columns_;
   Scratch strip_;
   Scratch filtered_strip_;
   Scratch rows_;

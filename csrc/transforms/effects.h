@@ -15,7 +15,7 @@
 
 namespace turboloader {
 
-enum class Interpolation : uint8_t { kNearest, kBilinear, kBicubic, kLanczos };
+enum class Interpolation : uint8_t { kNearest, kBilinear, kBicubic, kLanczos, kBox, kHamming };
 
 // PerChannel has one value for each channel, or one for all.
 struct PerChannel {

@@ -19,7 +19,7 @@ int Plan::possible_reduction(int most) const {
   if (first.kind != Pass::Resampling::kResize || first.interpolation == Interpolation::kNearest)
     return 1;
   const auto allows = [](const Axis& axis, int by) {
-    return axis.source.length / by >= axis.extent;
+    return axis.covered().length / by >= axis.extent;
   };
   while (most > 1 && !(allows(first.x, most) && allows(first.y, most))) most /= 2;
   return most;
@@ -30,8 +30,8 @@ void Plan::reduce_input(int by) {
     PixelRange& source = axis->source;
     const int end = source.begin + source.length;
     const int inset = source.mirrored ? round_up(end, by) - end : source.begin % by;
-    axis->covered = static_cast<double>(source.length) / by;
-    axis->inset = static_cast<double>(inset) / by;
+    const Interval covered = axis->covered();
+    axis->region = Interval{(inset + covered.begin) / by, covered.length / by};
     source.begin /= by;
     source.length = divide_up(end, by) - source.begin;
   }

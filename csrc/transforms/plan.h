@@ -37,15 +37,25 @@ struct PixelRange {
   }
 };
 
+// An Interval is a stretch of one axis whose ends may lie within pixels.
+struct Interval {
+  double begin = 0;
+  double length = 0;
+};
+
 // Take `source` from the input, make `extent` pixels of it, and keep `window` of those.
 struct Axis {
   PixelRange source;
   int extent = 0;
   int margin = 0;  // A pad puts so much before the source, or a blur reaches so far.
   PixelRange window;
-  // In a reduced input, a resize covers only this much of the source, from `inset` into it.
-  double covered = 0;
-  double inset = 0;
+  // A resize may cover only this part of the source, counted in the source's direction. Its taps
+  // still reach as far as the source does.
+  std::optional<Interval> region = std::nullopt;
+
+  Interval covered() const {
+    return region.value_or(Interval{0, static_cast<double>(source.length)});
+  }
 
   static Axis identity(PixelRange source) { return {source, source.length, 0, {0, source.length}}; }
 };
@@ -65,6 +75,7 @@ struct Pass {
   Axis x;
   Axis y;
   Interpolation interpolation = Interpolation::kNearest;  // Only kResize uses this.
+  bool vertical_first = false;                            // Only kResize of uint8 uses this.
   Border border;                                          // Only kPad uses this.
   double sigma = 0;                                       // Only kBlur uses this.
   bool normalizes = false;

@@ -55,6 +55,28 @@ void round_as_pillow(Homography& m) {
   }
 }
 
+Bounds box_around(Size size) {
+  return {0, 0, static_cast<double>(size.width), static_cast<double>(size.height)};
+}
+
+// Returns the part of an axis from `begin` to `end`, unless that is all of it. Pillow holds a box
+// in single precision, and subtracts in it too.
+std::optional<Interval> region_of(double begin, double end, int length) {
+  if (begin == 0 && end == length) return std::nullopt;
+  const auto from = static_cast<float>(begin);
+  const auto to = static_cast<float>(end);
+  if (from >= 0 && from <= to && to <= static_cast<double>(length))
+    return Interval{from, to - from};
+  throw DataError("the box to resize goes from " + std::to_string(begin) + " to " +
+                  std::to_string(end) + ", but must lie between 0 and " + std::to_string(length));
+}
+
+// Pillow 13 starts with the height if that loses over twice as many pixels as the width does. The
+// order shows in the result, because the image between the two is rounded and clamped.
+bool starts_with_height(Size from, Size to) {
+  return from.height - to.height > 2 * std::max(from.width - to.width, 0);
+}
+
 }  // namespace
 
 Planner::Planner(const ImageInfo& input, MaskHandling masks)
@@ -110,8 +132,19 @@ Pass& Planner::reshape(Pass::Resampling kind, int64_t width, int64_t height) {
 }
 
 void Planner::resize(int64_t width, int64_t height, Interpolation interpolation) {
-  if (width == size().width && height == size().height) return;
-  reshape(Pass::Resampling::kResize, width, height).interpolation = allowed(interpolation);
+  resize(width, height, interpolation, box_around(size()), std::nullopt);
+}
+
+void Planner::resize(int64_t width, int64_t height, Interpolation interpolation, const Bounds& box,
+                     std::optional<bool> vertical_first) {
+  const Size from = size();
+  if (width == from.width && height == from.height && box == box_around(from)) return;
+  Pass& pass = reshape(Pass::Resampling::kResize, width, height);
+  pass.interpolation = allowed(interpolation);
+  pass.x.region = region_of(box[0], box[2], from.width);
+  pass.y.region = region_of(box[1], box[3], from.height);
+  pass.vertical_first =
+      image_.dtype == DType::kUint8 && vertical_first.value_or(starts_with_height(from, size()));
 }
 
 void Planner::pad(const Margins& margins, const Border& border) {
@@ -254,8 +287,12 @@ Plan Planner::finish(DType float_type, Layout layout, uint64_t max_bytes) && {
     ImageInfo image = pass.output;
     check(image);
     if (pass.kind == Pass::Resampling::kResize) {  // The image between the two directions.
-      const int64_t rows = int64_t{image.size.height} * pass.y.source.length / pass.y.extent;
-      check_image_bytes(image.size.width, rows, image.channels, max_bytes);
+      const auto inputs = [](const Axis& axis) {
+        return static_cast<int64_t>(axis.window.length * axis.covered().length / axis.extent);
+      };
+      check_image_bytes(pass.vertical_first ? inputs(pass.x) : image.size.width,
+                        pass.vertical_first ? image.size.height : inputs(pass.y), image.channels,
+                        max_bytes);
     }
     for (const Effect& effect : pass.effects) check(image = after(effect, image));
   }

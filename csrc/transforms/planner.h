@@ -1,11 +1,16 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <optional>
 
 #include "base/field_kind.h"
 #include "transforms/plan.h"
 
 namespace turboloader {
+
+// Bounds are the left, top, right and bottom of a part of an image. They may lie within pixels.
+using Bounds = std::array<double, 4>;
 
 struct Margins {
   int left = 0;
@@ -37,6 +42,9 @@ class Planner {
   void flip_horizontally();
   void flip_vertically();
   void resize(int64_t width, int64_t height, Interpolation interpolation);
+  // Resizes a part of the image. Without `vertical_first`, the sizes decide the order of the axes.
+  void resize(int64_t width, int64_t height, Interpolation interpolation, const Bounds& box,
+              std::optional<bool> vertical_first);
   void pad(const Margins& margins, const Border& border);  // A negative margin crops.
   void warp(const Homography& m, double width, double height, Interpolation interpolation,
             const Border& border);

@@ -29,6 +29,18 @@ struct Resize {
   void plan(Planner& planner) const;
 };
 
+// ResizeRegion does what Pillow's `Image.resize(size, filter, box)` does.
+struct ResizeRegion {
+  Size size;
+  Interpolation interpolation;
+  Bounds box;
+  std::optional<bool> vertical_first;  // Without it, the order of the axes is Pillow 13's.
+
+  void plan(Planner& planner) const {
+    planner.resize(size.width, size.height, interpolation, box, vertical_first);
+  }
+};
+
 struct ResizeKeepingRatio {
   int shorter;   // 0: as long as `max_size` allows.
   int max_size;  // 0: no limit.

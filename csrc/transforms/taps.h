@@ -32,11 +32,12 @@ class Taps {
   template <class Curve>
   void add_filtered(const Axis& axis, double radius, Curve curve);
   void add_blurred(const Axis& axis, double sigma);
-  void add_weighted(int first, int count);  // The weights come from `unscaled_`.
+  template <class Round>
+  void add_weighted(int first, int count, Round to_fixed);  // The weights come from `unscaled_`.
 
   std::vector<Tap> taps_;
   std::vector<float> weights_{1};  // The first is shared by all single taps.
-  std::vector<int16_t> fixed_weights_{1 << kWeightBits};
+  std::vector<int32_t> fixed_weights_{1 << kWeightBits};
   size_t used_weights_ = 1;
   std::vector<double> unscaled_;
   PixelRange reach_;

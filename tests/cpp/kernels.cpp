@@ -59,11 +59,15 @@ TEST_CASE("a strip turns back into rows") {
 TEST_CASE("blending gives the reference's bits for any taps, and clamps") {
   Dice dice(3);
   for (int round = 0; round < 300; ++round) {
-    const size_t width = size_t{32} * dice.between(1, 3);
-    const int count = round % 12;
+    const size_t width = dice.between(1, 100);
+    const int count = round % 20 == 19 ? 700 : round % 20;
     const auto lines = dice.bytes(width * (count + 1));
-    std::vector<int16_t> weights(count);
-    for (int16_t& weight : weights) weight = static_cast<int16_t>(dice.between(-9000, 18000));
+    std::vector<int32_t> weights(count);
+    int left = (2 << kWeightBits) - (1 << 17);  // The magnitudes add up to less than two.
+    for (int32_t& weight : weights) {
+      weight = count == 700 ? dice.between(0, 11000) : dice.between(-left / 3, left);
+      left -= std::abs(weight);
+    }
     if (count == 1 && dice.coin()) weights[0] = 1 << kWeightBits;
     const std::vector<Tap> taps{{1, count, 0}, {0, count, 0}};
     const bool backwards = dice.coin();

@@ -39,7 +39,7 @@ Step any_step(Dice& dice) {
   const Size size{dice.between(1, 70), dice.between(1, 70)};
   switch (dice.between(0, 3)) {
     case 0:
-      return steps::Resize{size, static_cast<Interpolation>(dice.between(0, 3))};
+      return steps::Resize{size, static_cast<Interpolation>(dice.between(0, 5))};
     case 1:
       return steps::CenterCrop{size};
     case 2:

@@ -31,6 +31,8 @@ class InterpolationMode(str, enum.Enum):
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
+    BOX = "box"
+    HAMMING = "hamming"
     LANCZOS = "lanczos"
 
 
@@ -172,15 +174,16 @@ def mask_fill_fits(fill: Any, dtype: str | None) -> bool:
 def interpolation(value: Any) -> _core.Interpolation:
     name = getattr(value, "value", value)
     if isinstance(name, int):
-        name = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}.get(name, value)
+        by_number = ("nearest", "lanczos", "bilinear", "bicubic", "box", "hamming")  # Pillow's.
+        name = dict(enumerate(by_number)).get(name, value)
     checks.one_of("interpolation", name, [mode.value for mode in InterpolationMode])
     return _core.Interpolation[name.removesuffix("-exact")]  # Pillow has only the exact kind.
 
 
 def warp_interpolation(value: Any) -> _core.Interpolation:
-    if (found := interpolation(value)) is _core.Interpolation.lanczos:
+    if (found := interpolation(value)).name not in ("nearest", "bilinear", "bicubic"):
         raise ValueError(
-            "lanczos is for resizing; interpolation here is nearest, bilinear or bicubic"
+            f"{found.name} is for resizing; interpolation here is nearest, bilinear or bicubic"
         )
     return found
 

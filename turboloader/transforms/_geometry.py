@@ -27,7 +27,8 @@ class Resize(_Resizing):
     Args:
         size: The (height, width) of the result. One number sets the shorter side and keeps the
             ratio.
-        interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or an `InterpolationMode`.
+        interpolation: "nearest", "box", "bilinear", "hamming", "bicubic" or "lanczos", or an
+            `InterpolationMode`.
         max_size: The limit of the longer side, when `size` is one number. With `size=None` it sets
             the longer side.
         antialias: Resizing is always antialiased, as in Pillow, so False is refused unless the
@@ -68,7 +69,8 @@ class RandomResize(_Resizing):
     Args:
         min_size: The least length.
         max_size: One more than the greatest length.
-        interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or an `InterpolationMode`.
+        interpolation: "nearest", "box", "bilinear", "hamming", "bicubic" or "lanczos", or an
+            `InterpolationMode`.
         antialias: Resizing is always antialiased, as in Pillow, so False is refused unless the
             interpolation is nearest.
 
@@ -157,7 +159,8 @@ class RandomResizedCrop(_Resizing):
         size: The (height, width) of the result, or one number for a square.
         scale: The range of the region's share of the area.
         ratio: The range of its width divided by its height.
-        interpolation: "nearest", "bilinear", "bicubic" or "lanczos", or an `InterpolationMode`.
+        interpolation: "nearest", "box", "bilinear", "hamming", "bicubic" or "lanczos", or an
+            `InterpolationMode`.
         antialias: Resizing is always antialiased, as in Pillow, so False is refused unless the
             interpolation is nearest.
 

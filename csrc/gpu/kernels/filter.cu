@@ -21,7 +21,7 @@ void each_tap(const Work<Filter>& work, Use use) {
 // kAtOnce channels share each weight's load.
 template <int kAtOnce>
 void filter_levels(const Work<Filter>& work) {
-  const int16_t* weights = work[work.op->fixed_weights];
+  const int32_t* weights = work[work.op->fixed_weights];
   const float* fill = work[work.op->fill];
   const int channels = kAtOnce > 1 ? kAtOnce : work.op->in.channels;
   each_tap<uint8_t>(
