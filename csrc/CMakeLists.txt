@@ -138,6 +138,7 @@ if(SKBUILD)
   pybind11_add_module(_core NO_EXTRAS
     bindings/arrays.cpp
     bindings/byte_ranges.cpp
+    bindings/deferred.cpp
     bindings/engine.cpp
     bindings/fields.cpp
     bindings/gpu.cpp

@@ -127,6 +127,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_records(module);
   bind_byte_ranges(module);
   bind_fields(module);
+  bind_deferred(module);
   bind_engine(module);
   bind_remote(module);
   bind_gpu(module);

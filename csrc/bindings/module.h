@@ -11,6 +11,7 @@ void bind_grids(pybind11::module_& module);
 void bind_records(pybind11::module_& module);
 void bind_byte_ranges(pybind11::module_& module);
 void bind_fields(pybind11::module_& module);
+void bind_deferred(pybind11::module_& module);
 void bind_engine(pybind11::module_& module);
 void bind_remote(pybind11::module_& module);
 void bind_gpu(pybind11::module_& module);

@@ -22,6 +22,8 @@ class BatchStats:
     fatal: DataError | None = None
     counts: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     seconds: dict[str, float] = dataclasses.field(default_factory=dict)
+    forced_by: str | None = None  # This call needed the pixels of a deferred image early.
+    opens_files: bool = False  # The dataset had Pillow open image files by their paths.
     is_pinned: bool = False  # The tensors are copies that torch's pinning thread has made.
     # This maps the id of a tensor on a GPU to its original, which can be read without waiting.
     on_host: dict[int, Any] = dataclasses.field(default_factory=dict)

@@ -1,6 +1,7 @@
 """Checks and holds those arguments of a loader that say how its batches are made."""
 
 import dataclasses
+import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -38,6 +39,10 @@ class LoaderOptions:
     worker_init_fn: Function | None = None
     multiprocessing_context: Any = None
     persistent_workers: bool = False
+    defers_images: bool = dataclasses.field(
+        default_factory=lambda: checks.is_switched_on("TURBOLOADER_DEFER")
+    )
+    built_ns: int = dataclasses.field(default_factory=time.time_ns)  # When the loader was built.
 
     def __post_init__(self) -> None:
         if not (isinstance(self.timeout, int | float) and self.timeout >= 0):

@@ -1,6 +1,11 @@
 """Builds the result of `Loader.stats()`, a dict that says what limits the loading when printed."""
 
+import os
 from typing import Any
+
+from turboloader._io.paths import is_path
+from turboloader._sources.base import Source
+from turboloader._util.urls import plain
 
 _LITTLE = 0.05  # Loading that takes less than this share of the loop's time is no limit.
 _NAMES = {"read": "reading", "decode": "decoding", "transform": "transforming", "python": "Python"}
@@ -51,9 +56,33 @@ def advise(totals: dict[str, Any], workers: int, cpus: int, has_gpu: bool) -> li
         "replace callables by native steps, or move them to batch_transform": (
             limit == "python" and totals["native"]
         ),
-        "point the loader at the files, so that it reads them natively": not totals["native"],
     }
     return [idea for idea, fits in ideas.items() if fits]
+
+
+def advise_on_python(dataset: Any, forced_by: str | None, opens_files: bool) -> list[str]:
+    """Says how a dataset that runs in Python could leave more of its work to the core."""
+    ideas = []
+    if forced_by is not None:
+        ideas.append(
+            f"{forced_by} needs the pixels of a deferred image, which ends the deferral; crop and "
+            "resize before that call"
+        )
+    while hasattr(dataset, "indices") and hasattr(dataset, "dataset"):  # It is a subset.
+        dataset = dataset.dataset
+    if isinstance(dataset, Source):
+        return ideas
+    if (
+        hasattr(dataset, "class_to_idx")
+        and hasattr(dataset, "samples")
+        and is_path(getattr(dataset, "root", None))
+    ):
+        source = f"ImageFolder({plain(os.fsdecode(dataset.root))!r})"
+    elif opens_files:
+        source = "ImageFiles(paths, labels)"
+    else:
+        return [*ideas, "point the loader at the files, so that it reads them natively"]
+    return [*ideas, f"turboloader.{source} would read these images natively, with no Python"]
 
 
 class Stats(dict[str, Any]):
@@ -73,6 +102,8 @@ class Stats(dict[str, Any]):
             lines.append(
                 f"Fetched {self['bytes_fetched'] / 1e6:,.1f} MB in {self['requests']:,} requests."
             )
+        if self["deferred_samples"]:
+            lines.append(f"The core did Pillow's work for {self['deferred_samples']:,} samples.")
         if self["errors"]:
             lines.append(f"{self['errors']:,} bad sample(s); see loader.errors.")
         if self["limit"] is None:

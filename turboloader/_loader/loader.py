@@ -300,6 +300,9 @@ class Loader:
         stats["advice"] = advice.advise(
             stats, self.num_workers, default_workers(), devices.is_cuda(self.device)
         )
+        if stats["limit"] is not None and not summary.is_native:
+            seen = self._stats.forced_by, self._stats.opens_files
+            stats["advice"] += advice.advise_on_python(self._plan.dataset, *seen)
         return stats
 
     def preview(

@@ -14,6 +14,8 @@ _WARNINGS_PER_EPOCH = 5
 class LoaderStats:
     def __init__(self, on_error: str) -> None:
         self.errors: list[DataError] = []
+        self.forced_by: str | None = None
+        self.opens_files = False
         self._inside = 0.0
         self._verb = "skipped" if on_error == "skip" else "replaced"
         self._stages = dict.fromkeys(["read", "decode", "transform", "python"], 0.0)
@@ -22,6 +24,7 @@ class LoaderStats:
             "errors": 0,
             "fallback_samples": 0,
             "indexed_samples": 0,
+            "deferred_samples": 0,
             "cached_samples": 0,
             "gpu_decoded_samples": 0,
             "cpu_resized_samples": 0,
@@ -49,6 +52,8 @@ class LoaderStats:
     def add_batch(self, batch: BatchStats) -> None:
         first = batch.counts["fallback_samples"] and not self._totals["fallback_samples"]
         self._totals["samples"] += batch.samples
+        self.forced_by = self.forced_by or batch.forced_by
+        self.opens_files |= batch.opens_files
         for name, count in batch.counts.items():
             self._totals[name] += count
         for stage, seconds in batch.seconds.items():

@@ -50,11 +50,8 @@ class NativeExecutor(Executor[Schedule]):
         self._pinned = pinned
         self._pools: dict[int, _core.BufferPool] = {}
         self._caches: dict[int, _core.SampleCache] = {}
-        self._built_ns = time.time_ns()
         self._budget = _core.CacheBudget(options.cache_bytes)
-        self.jpeg_index = cache_folder.jpeg_index_cache(
-            self._built_ns
-        )  # Each epoch gets a new one.
+        self.jpeg_index = cache_folder.jpeg_index_cache(options.built_ns)  # It is new each epoch.
         self._use(batch_options)
         self.default_workers, workers = default_workers(), options.num_workers
         self.num_workers = self.default_workers if workers is None else workers
@@ -97,7 +94,7 @@ class NativeExecutor(Executor[Schedule]):
             chunking.cache_bytes(self.chunking(), access, workers),
             read_ahead=0 if access else workers,
         )
-        self.jpeg_index = cache_folder.jpeg_index_cache(self._built_ns)
+        self.jpeg_index = cache_folder.jpeg_index_cache(self._options.built_ns)
         return self.batch_plan.core_outputs(self._pool, self._cache, self.jpeg_index), read_options
 
     def _engine(

@@ -6,6 +6,7 @@ import re
 import sys
 
 from turboloader import _core
+from turboloader._util import checks
 
 JPEG_FOLDER = "jpeg-v1"  # Raise the number whenever the format of its files changes.
 REMOTE_FOLDER = "remote-v1"
@@ -25,10 +26,7 @@ def cache_folder() -> bytes:
 
 
 def jpeg_index_is_on() -> bool:
-    value = os.environ.get("TURBOLOADER_JPEG_INDEX", "").strip()
-    if value.lower() not in ("", "0", "1", "off", "on", "false", "true"):
-        raise ValueError(f"TURBOLOADER_JPEG_INDEX must be 0 or 1, not {value!r}")
-    return value.lower() not in ("0", "off", "false")
+    return checks.is_switched_on("TURBOLOADER_JPEG_INDEX")
 
 
 def jpeg_index_limit() -> int:

@@ -1,6 +1,7 @@
 """Checks arguments, with errors that give the legal range."""
 
 import operator
+import os
 from collections.abc import Collection, Iterable
 from typing import Any, TypeVar
 
@@ -55,3 +56,11 @@ def indices(values: Any, size: int) -> NDArray[np.int64]:
 def byte_count(name: str, value: Any) -> int:
     is_whole = isinstance(value, float) and value.is_integer()  # People write sizes as 8e9.
     return integer(name, int(value) if is_whole else value)
+
+
+def is_switched_on(variable: str) -> bool:
+    """Reads an environment variable that turns a feature off. Unset, it leaves the feature on."""
+    value = os.environ.get(variable, "").strip()
+    if value.lower() not in ("", "0", "1", "off", "on", "false", "true"):
+        raise ValueError(f"{variable} must be 0 or 1, not {value!r}")
+    return value.lower() not in ("0", "off", "false")

@@ -48,7 +48,7 @@ class MapStyleExecutor(PythonExecutor[Schedule]):
     ) -> None:
         super().__init__(dataset, options)
         self.checks_indices = native is not None
-        self._batches = _MapStyleBatches(dataset, fetcher)
+        self._batches = _MapStyleBatches(dataset, fetcher, options)
         self._native = native
 
     def chunking(self) -> Chunking | None:
@@ -64,12 +64,13 @@ class MapStyleExecutor(PythonExecutor[Schedule]):
 class _MapStyleBatches:
     """A torch dataset whose keys are tasks, and whose samples are batch results."""
 
-    def __init__(self, dataset: Any, fetcher: Fetcher) -> None:
+    def __init__(self, dataset: Any, fetcher: Fetcher, options: LoaderOptions) -> None:
         self.dataset = dataset
         self._fetcher = fetcher
+        self._options = options
 
     def __getitem__(self, task: BatchTask) -> BatchResult:
-        return BatchResult.of(lambda stats: self._fetcher(task, stats))
+        return BatchResult.of(lambda stats: self._fetcher(task, stats), self._options)
 
 
 class _Tasks:

@@ -97,7 +97,7 @@ class _IterableFetcher:
     def __next__(self) -> WorkerBatch:
         if self._position.ended:
             raise StopIteration
-        result = None if self._gives_up_turn else BatchResult.of(self._make)
+        result = None if self._gives_up_turn else BatchResult.of(self._make, self._options)
         if result is not None and result.error is None and not result.stats.samples:
             raise StopIteration
         self._gives_up_turn = False

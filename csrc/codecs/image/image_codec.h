@@ -48,6 +48,7 @@ struct DecoderTools {
   Scratch coefficients;
   ContentCache* cache = nullptr;
   bool used_cache = false;  // The last image was decoded with a cached index.
+  bool saw_damage = false;  // The last image was decoded in spite of a warning.
 };
 
 // Decodes one image. Its constructor reads the header.

@@ -29,7 +29,7 @@ Picture ImageReader::read(Bytes bytes, const ImageOptions& options, const Choose
   decoder_.reset();
   foreign_ = {};
   tools_.cache = options.cache.get();
-  tools_.used_cache = false;
+  tools_.used_cache = tools_.saw_damage = false;
   if (bytes.empty()) throw DataError("expected an image, but the file is empty");
 
   const auto& codecs = image_codecs();

@@ -50,6 +50,7 @@ class ImageReader {
 
   bool used_fallback() const { return foreign_.owner != nullptr; }
   bool used_cache() const { return tools_.used_cache; }
+  bool saw_damage() const { return tools_.saw_damage; }
 
  private:
   Picture read_natively(const ImageOptions& options, const ChooseRegion& choose);

@@ -29,9 +29,9 @@ class JpegDecoder : public ImageDecoder {
 
   ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) override {
     const std::optional<jpeg::ScanData> data = jpeg_.read_scan(tools.stream);
-    if (!data) return by_libjpeg(wanted, mode, tools.pixels);
+    if (!data) return by_libjpeg(wanted, mode, tools);
     if (const auto pixels = by_window(*data, wanted, mode, tools)) return *pixels;
-    return JpegDecoder(bytes_).by_libjpeg(wanted, mode, tools.pixels);
+    return JpegDecoder(bytes_).by_libjpeg(wanted, mode, tools);
   }
 
  private:
@@ -77,7 +77,7 @@ class JpegDecoder : public ImageDecoder {
     return pixels;
   }
 
-  ImageView by_libjpeg(const Wanted& wanted, ColorMode mode, Scratch& buffer) {
+  ImageView by_libjpeg(const Wanted& wanted, ColorMode mode, DecoderTools& tools) {
     // Real files have a dozen or so. Each costs a pass over the image, and need take only ten
     // bytes.
     constexpr size_t kMaxScans = 500;
@@ -104,13 +104,14 @@ class JpegDecoder : public ImageDecoder {
       decoded = {static_cast<int>(left), wanted.region.top, static_cast<int>(width),
                  wanted.region.height};
     }
-    const ImageView pixels = read_rows(decoded, wanted.region, buffer);
+    const ImageView pixels = read_rows(decoded, wanted.region, tools.pixels);
     if (!partly) {  // What follows the pixels may be missing, but not wrong.
       jpeg_.call([](j_decompress_ptr info) {
         jpeg_finish_decompress(info);
         return true;
       });
     }
+    tools.saw_damage = jpeg_->err->num_warnings > 0;
     return pixels;
   }
 

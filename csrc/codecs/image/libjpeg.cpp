@@ -16,7 +16,9 @@ namespace turboloader::jpeg {
 Decompressor::Decompressor(Bytes bytes) {
   handle_.info.err = jpeg_std_error(&errors_);
   handle_.info.client_data = this;
-  errors_.emit_message = [](j_common_ptr, int) {};  // A warning is no fault.
+  errors_.emit_message = [](j_common_ptr info, int level) {  // A warning is no fault.
+    if (level < 0) ++info->err->num_warnings;
+  };
   errors_.error_exit = [](j_common_ptr info) {
     std::longjmp(static_cast<Decompressor*>(info->client_data)->landing_, 1);
   };

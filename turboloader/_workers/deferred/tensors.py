@@ -1,0 +1,97 @@
+"""Speeds up torchvision's ToTensor and Normalize. Their results are real tensors at once.
+
+The arithmetic stays torch's, one rounded operation after another, so the bits are the same.
+"""
+
+import functools
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from PIL.Image import Image
+
+from turboloader._workers.deferred.images import pixels_of
+from turboloader._workers.deferred.recording import records
+
+_FUNCTIONAL = "torchvision.transforms.functional"
+_V2 = "torchvision.transforms.v2"
+_MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+@records(
+    f"{_FUNCTIONAL}:to_tensor", probe=lambda image: [sys.modules[_FUNCTIONAL].to_tensor(image)]
+)
+def _to_tensor(pic: Any) -> Any:
+    # With an axis of length 1, torchvision's result has strides of its own.
+    if not isinstance(pic, Image) or pic.mode != "RGB" or min(pic.size) < 2:
+        return NotImplemented
+    if (pixels := pixels_of(pic, adopt=True)) is None:
+        return NotImplemented
+    return torch.from_numpy(pixels.planar()).to(torch.get_default_dtype()).div_(255)
+
+
+@functools.lru_cache(maxsize=32)
+def _per_channel(values: tuple[float, ...], repeats: int | None) -> torch.Tensor:
+    """Returns the values as C,1,1, or else repeated to go with a row of interleaved pixels."""
+    tensor = torch.tensor(values, dtype=torch.float32, device="cpu")
+    return tensor.view(-1, 1, 1) if repeats is None else tensor.repeat(repeats)
+
+
+def _normalized(image: torch.Tensor, mean: Sequence[float], std: Sequence[float]) -> Any:
+    """Saves a copy. On interleaved memory, it also saves torch from looping by threes."""
+    if (
+        image.dtype != torch.float32
+        or image.ndim != 3
+        or min(image.shape) < 2
+        or image.requires_grad
+        or not image.is_cpu
+        or not all(isinstance(x, tuple | list) and len(x) == len(image) for x in (mean, std))
+        or not all(type(x) in (float, int) for x in (*mean, *std))
+        or min(map(abs, std)) < 1e-30
+    ):
+        return NotImplemented
+    mean, std = tuple(mean), tuple(std)
+    if image.is_contiguous():
+        return image.sub(_per_channel(mean, None)).div_(_per_channel(std, None))
+    if not (interleaved := image.permute(1, 2, 0)).is_contiguous():
+        return NotImplemented
+    height, width, _ = interleaved.shape
+    rows = interleaved.view(height, -1).sub(_per_channel(mean, width))
+    return rows.div_(_per_channel(std, width)).view(interleaved.shape).permute(2, 0, 1)
+
+
+def _probe_tensors(image: Image) -> Iterator[torch.Tensor]:
+    levels = torch.tensor(list(image.tobytes()[:60]), dtype=torch.float32, device="cpu") / 255
+    yield from (levels.view(3, 4, 5), levels.view(4, 5, 3).permute(2, 0, 1))
+
+
+def _probe_normalize(image: Image) -> Iterator[torch.Tensor]:
+    return (sys.modules[_FUNCTIONAL].normalize(x, _MEAN, _STD) for x in _probe_tensors(image))
+
+
+@records(f"{_FUNCTIONAL}:normalize", probe=_probe_normalize)
+def _normalize(tensor: Any, mean: Any, std: Any, inplace: bool = False) -> Any:
+    is_plain = type(tensor) is torch.Tensor and not inplace
+    return _normalized(tensor, mean, std) if is_plain else NotImplemented
+
+
+def _probe_v2_normalize(image: Image) -> Iterator[torch.Tensor]:
+    step, tv_tensors = (
+        sys.modules[_V2].Normalize(_MEAN, _STD),
+        sys.modules["torchvision.tv_tensors"],
+    )
+    for tensor in _probe_tensors(image):
+        yield from (step.transform(tensor, {}), step.transform(tv_tensors.Image(tensor), {}))
+
+
+@records(
+    f"{_V2}:Normalize.transform", probe=_probe_v2_normalize, skips=[f"{_V2}.functional:normalize"]
+)
+def _v2_normalize(step: Any, inpt: Any, params: Any) -> Any:
+    tv_image = sys.modules["torchvision.tv_tensors"].Image
+    if step.inplace or type(inpt) not in (torch.Tensor, tv_image):
+        return NotImplemented
+    result = _normalized(inpt.as_subclass(torch.Tensor), step.mean, step.std)
+    is_wrapped = type(inpt) is tv_image and result is not NotImplemented
+    return result.as_subclass(tv_image) if is_wrapped else result
