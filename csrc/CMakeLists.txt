@@ -4,6 +4,7 @@ add_library(turboloader_transforms STATIC
   base/portable_math.cpp
   base/random.cpp
   base/strided_copy.cpp
+  kernels/box_blur_scalar.cpp
   kernels/color_scalar.cpp
   kernels/crc32c.cpp
   kernels/dispatch.cpp
@@ -13,6 +14,7 @@ add_library(turboloader_transforms STATIC
   kernels/unstuff_scalar.cpp
   kernels/warp_scalar.cpp
   kernels/zigzag_scalar.cpp
+  transforms/box_blur.cpp
   transforms/byte_pass.cpp
   transforms/color_steps.cpp
   transforms/noise.cpp
@@ -36,8 +38,8 @@ target_precompile_headers(turboloader_transforms PRIVATE ${standard_headers})
 # Only an instruction set's own files get its flags; dispatch.cpp chooses at run time.
 function(add_kernels name)
   set(files kernels/normalize_${name}.cpp kernels/resample_${name}.cpp
-    kernels/color_simd.cpp kernels/noise_simd.cpp kernels/unstuff_simd.cpp kernels/warp_simd.cpp
-    kernels/zigzag_simd.cpp)
+    kernels/box_blur_simd.cpp kernels/color_simd.cpp kernels/noise_simd.cpp kernels/unstuff_simd.cpp
+    kernels/warp_simd.cpp kernels/zigzag_simd.cpp)
   string(TOUPPER ${name} upper)
   target_sources(turboloader_transforms PRIVATE ${files})
   target_compile_definitions(turboloader_transforms PRIVATE TURBOLOADER_${upper})

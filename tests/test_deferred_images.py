@@ -32,11 +32,15 @@ RECORDED = {
     "resize": lambda x: x.resize((64, 48)),
     "resize twice": lambda x: x.resize((90, 300)).resize([17, 20], Resampling.BILINEAR),
     "resize to NumPy's numbers": lambda x: x.resize(np.array([64, 48]), resample=2),
+    "resize a box": lambda x: x.resize((40, 30), box=(3.3, 7, 150.25, 99), reducing_gap=3),
+    "fit": lambda x: ImageOps.fit(x, (50, 70), centering=(0.2, 0.7)),
+    "expand": lambda x: ImageOps.expand(ImageOps.expand(x, (1, 2), "teal"), (0, 3, 9, 1), 200),
+    **{x.name: lambda im, x=x: im.crop(BOX).transpose(x) for x in Transpose},
     "exif_transpose": ImageOps.exif_transpose,
     "load": lambda x: (x.load(), x)[1],
     **{
         f"resize by {x.name}": lambda im, x=x: im.crop(BOX).resize((50, 120), x)
-        for x in map(Resampling, range(4))
+        for x in map(Resampling, range(6))
     },
 }
 
@@ -113,7 +117,15 @@ def test_any_other_call_gets_real_pixels(name):
         lambda x: x.resize((4, 4), box=(0, 0, 999, 9)),
         lambda x: x.resize((4, 4), reducing_gap=0.5),
         lambda x: x.resize((4, 4), colour=1),
+        lambda x: x.resize((4, 4), box=[0, 0, 9, 9]),
+        lambda x: x.resize((4, 4), box=(3, 3, 3, 3)),
+        lambda x: x.resize((4, 4), reducing_gap=2),
+        lambda x: x.crop((0, 0, 1, 150)).resize((4, 9)),
         lambda x: x.transpose(9),
+        lambda x: ImageOps.expand(x, -3),
+        lambda x: ImageOps.expand(x, (1, 2, 3)),
+        lambda x: ImageOps.expand(x, 2, (1, 2)),
+        lambda x: ImageOps.expand(x, 2, "no colour"),
         lambda x: x.convert("rgb"),
     ],
 )

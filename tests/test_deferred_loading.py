@@ -9,15 +9,16 @@ import pytest
 import torch
 import torchvision
 from deferring import Calls, assert_unseen, described, jpeg, loader_of, opened, run
-from helpers import MEAN, STD, picture, write
+from helpers import MEAN, STD, write
 from PIL import ImageDraw
 from PIL.JpegImagePlugin import JpegImageFile
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from turboloader import Loader, _core
-from turboloader._workers.deferred import geometry, loading
+from turboloader._workers.deferred import loading
 from turboloader._workers.deferred.patching import patches
+from turboloader._workers.deferred.recorders import geometry
 
 PHOTOS = [jpeg((200 + 9 * n, 150), seed=n) for n in range(6)]
 TRAIN = v1.Compose(
@@ -207,13 +208,13 @@ def test_a_patch_that_the_dataset_makes_stays(monkeypatch):
         PIL.Image.Image.resize = lambda image, size: inner(image, size[::-1])
 
     run(patch)
-    assert picture().resize((3, 5)).size == (5, 3)
+    assert PIL.Image.new("L", (9, 9)).resize((3, 5)).size == (5, 3)
     assert assert_unseen(lambda: opened(PHOTOS[0]).resize((3, 5)))[2] == (5, 3)
 
 
 def test_an_operation_that_is_not_exact_is_turned_off(monkeypatch):
     monkeypatch.setattr(geometry._resize, "is_exact", None)
-    monkeypatch.setitem(geometry._FILTERS, PIL.Image.BICUBIC, _core.Interpolation.bilinear)
+    monkeypatch.setitem(geometry.FILTERS, PIL.Image.BICUBIC, _core.Interpolation.bilinear)
     assert_unseen(lambda: opened(PHOTOS[0]).crop((5, 5, 90, 90)).resize((30, 30)))
     assert geometry._resize.is_exact is False
 

@@ -6,6 +6,7 @@
 #include "cache/disk_cache.h"
 #include "codecs/image/image_reader.h"
 #include "codecs/image/jpeg_index.h"
+#include "transforms/box_blur.h"
 #include "transforms/pipeline.h"
 #include "transforms/runner.h"
 
@@ -50,10 +51,22 @@ py::tuple transform_jpeg(Bytes bytes, ColorMode mode, const Pipeline& pipeline,
   return py::make_tuple(to_numpy(std::move(result)), reader.used_cache());
 }
 
+py::array box_blur(const py::array_t<uint8_t>& image, float radius_x, float radius_y, int passes) {
+  const ImageView view = view_of(image, false, kImageKind);
+  Array result = Array::allocate({DType::kUint8, Shape(image.shape(), image.shape() + 3)});
+  {
+    const WithoutGil released;
+    thread_local BoxBlur blur;
+    blur.run(view, radius_x, radius_y, passes, result.data.get());
+  }
+  return to_numpy(std::move(result));
+}
+
 }  // namespace
 
 void bind_deferred(py::module_& module) {
   module.def("index_jpeg", index_jpeg, "data"_a, "indexes"_a);
+  module.def("box_blur", box_blur, "image"_a, "radius_x"_a, "radius_y"_a, "passes"_a);
   module.def("transform_jpeg", transform_jpeg, "data"_a, "mode"_a, "pipeline"_a, "indexes"_a);
 }
 

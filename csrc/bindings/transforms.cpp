@@ -83,6 +83,7 @@ void bind_steps(py::module_& module) {
   bind_struct<RandomAffine, Range, Point, Range, Range, Range, Center, Interpolation, Border>(
       module, "RandomAffine");
   bind_struct<RandomPerspective, double, Interpolation, Border>(module, "RandomPerspective");
+  bind_struct<ExactWarp, Homography, Size, Interpolation, Border>(module, "ExactWarp");
   bind_struct<Shear, Point, Interpolation, Border>(module, "Shear");
   bind_struct<Shift, Point, bool, Border>(module, "Shift");
 

@@ -27,6 +27,7 @@
 #include <vector>
 
 #include "base/dtype.h"
+#include "kernels/box_blur.h"
 #include "kernels/color.h"
 #include "kernels/noise.h"
 #include "kernels/unstuff.h"
@@ -80,26 +81,28 @@ constexpr float kLevelHigh = 0x1.01p-8F;
 constexpr float kLevelLow = 0x1.010102p-24F;
 
 // Every kernel, by its type and its name.
-#define TURBOLOADER_KERNELS(X) \
-  X(ToStrip, to_strip)         \
-  X(FromStrip, from_strip)     \
-  X(Blend, blend)              \
-  X(Normalize, normalize)      \
-  X(SplitRgb, split_rgb)       \
-  X(Reverse, reverse)          \
-  X(LookUp, look_up)           \
-  X(Fold, fold)                \
-  X(Summarize, summarize)      \
-  X(Luma, luma)                \
-  X(Enhance, enhance)          \
-  X(Smooth, smooth)            \
-  X(ShiftHue, shift_hue)       \
-  X(Locate, locate)            \
-  X(Sample, sample)            \
-  X(Pack, pack)                \
-  X(Unpack, unpack)            \
-  X(Unstuff, unstuff)          \
-  X(Unzigzag, unzigzag)        \
+#define TURBOLOADER_KERNELS(X)     \
+  X(ToStrip, to_strip)             \
+  X(FromStrip, from_strip)         \
+  X(Blend, blend)                  \
+  X(Normalize, normalize)          \
+  X(SplitRgb, split_rgb)           \
+  X(Reverse, reverse)              \
+  X(LookUp, look_up)               \
+  X(Fold, fold)                    \
+  X(Summarize, summarize)          \
+  X(Luma, luma)                    \
+  X(Enhance, enhance)              \
+  X(Smooth, smooth)                \
+  X(ShiftHue, shift_hue)           \
+  X(Locate, locate)                \
+  X(Sample, sample)                \
+  X(SampleExactly, sample_exactly) \
+  X(BlurLines, blur_lines)         \
+  X(Pack, pack)                    \
+  X(Unpack, unpack)                \
+  X(Unstuff, unstuff)              \
+  X(Unzigzag, unzigzag)            \
   X(Normals, normals)
 
 #define TURBOLOADER_POINTER(Type, name) std::add_pointer_t<Type> name;

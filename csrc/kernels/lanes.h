@@ -14,6 +14,8 @@
 //   high_product(v, n) v * n >> 16
 //   quotient(a, b)     a / b rounded down, for 0 <= a < 2^17 and b >= 1
 //   gather(base, at)   base[at]
+//   to_doubles(texel)  its four bytes as F64x4
+//   to_texel(v)        the reverse, truncated and clamped
 //   Table              of 256 bytes, to look bytes up in
 //   load_rgb(pixels)   one vector for each channel
 #pragma once
@@ -35,6 +37,7 @@ using U8 [[gnu::vector_size(kBytes)]] = uint8_t;
 using U16 [[gnu::vector_size(kBytes)]] = uint16_t;
 using U32 [[gnu::vector_size(kBytes)]] = uint32_t;
 using I32 [[gnu::vector_size(kBytes)]] = int32_t;
+using F64x4 [[gnu::vector_size(32)]] = double;
 
 template <class V>
 struct Halves {

@@ -62,6 +62,15 @@ inline U32 gather(const void* base, I32 at) {
   return as<U32>(_mm256_i32gather_epi32(static_cast<const int*>(base), as<__m256i>(at), 4));
 }
 
+inline F64x4 to_doubles(uint32_t texel) {
+  return _mm256_cvtepi32_pd(_mm_cvtepu8_epi32(_mm_cvtsi32_si128(static_cast<int>(texel))));
+}
+
+inline uint32_t to_texel(F64x4 v) {
+  const __m128i words = _mm_packs_epi32(_mm256_cvttpd_epi32(v), __m128i{});
+  return _mm_cvtsi128_si32(_mm_packus_epi16(words, words));
+}
+
 // A shuffle looks up 16 entries, and gives zero for a negative index. So each half of the table
 // is held as the differences between its rows, and an index collects them until it has run out.
 class ByteTable {

@@ -80,6 +80,15 @@ inline I32 quotient(I32 a, I32 b) {
   return truncate((to_float(a) + all(0.5F)) * inverse);
 }
 
+inline F64x4 to_doubles(uint32_t texel) {
+  return __builtin_convertvector(as<I32>((U32{} + texel) >> U32{0, 8, 16, 24} & 255), F64x4);
+}
+
+inline uint32_t to_texel(F64x4 v) {
+  const I32 levels = least(most(__builtin_convertvector(v, I32), I32{}), I32{} + 255);
+  return as<U32>(narrow(narrow(levels, levels), U16{}))[0];
+}
+
 inline U32 gather(const void* base, I32 at) {
   const auto word = [=](int i) {
     return load<uint32_t>(static_cast<const uint32_t*>(base) + at[i]);

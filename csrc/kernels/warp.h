@@ -45,6 +45,11 @@ using Locate = void(const double* m, int row, const TexelGrid& grid, size_t coun
 using Sample = void(const uint32_t* texels, const TexelGrid& grid, int channels,
                     const SourcePoints& points, size_t count, uint32_t* out);
 
+// Locates and samples one row with 2 or 4 taps, in double precision. That takes about twice as
+// long, and gives Pillow's very bits.
+using SampleExactly = void(const uint32_t* texels, const TexelGrid& grid, const double* m, int row,
+                           size_t count, uint32_t* out);
+
 // These convert between texels and `channels` planes that lie `plane_stride` apart.
 using Pack = void(const uint8_t* planes, ptrdiff_t plane_stride, int channels, size_t count,
                   uint32_t* texels);

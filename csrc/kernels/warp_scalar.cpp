@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "kernels/exact_warp.h"
 #include "kernels/kernels.h"
 
 namespace turboloader::scalar {
@@ -16,6 +17,24 @@ uint32_t sample_one(const uint32_t* corner, int stride, int channels, float acro
     texel |= static_cast<uint32_t>(std::clamp(static_cast<int>(level), 0, 255)) << shift;
   }
   return texel;
+}
+
+template <int kTaps>
+void sample_exactly_with(const uint32_t* texels, const TexelGrid& grid, const double* m, int row,
+                         size_t count, uint32_t* out) {
+  const auto filter = [stride = grid.stride](const uint32_t* corner, double across, double down) {
+    uint32_t texel = 0;
+    for (int shift = 0; shift < 32; shift += 8) {
+      const double level = interpolate_exactly<kTaps>(down, [&](int y) {
+        return interpolate_exactly<kTaps>(across, [&](int x) {
+          return static_cast<double>(corner[y * stride + x] >> shift & 255);
+        });
+      });
+      texel |= static_cast<uint32_t>(std::clamp(static_cast<int>(level), 0, 255)) << shift;
+    }
+    return texel;
+  };
+  sample_row_exactly<kTaps>(texels, grid, m, row, count, out, filter);
 }
 
 }  // namespace
@@ -50,6 +69,12 @@ void sample(const uint32_t* texels, const TexelGrid& grid, int channels, const S
                  ? *corner
                  : filter(corner, grid.stride, channels, points.across[i], points.down[i]);
   }
+}
+
+void sample_exactly(const uint32_t* texels, const TexelGrid& grid, const double* m, int row,
+                    size_t count, uint32_t* out) {
+  (grid.taps == 2 ? sample_exactly_with<2> : sample_exactly_with<4>)(texels, grid, m, row, count,
+                                                                     out);
 }
 
 void pack(const uint8_t* planes, ptrdiff_t plane_stride, int channels, size_t count,

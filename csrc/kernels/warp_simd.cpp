@@ -1,3 +1,4 @@
+#include "kernels/exact_warp.h"
 #include "kernels/kernels.h"
 #include "kernels/lanes.h"
 
@@ -65,6 +66,19 @@ U32 filter(const uint32_t* texels, int stride, int channels, I32 corners, F32 ac
   return texel;
 }
 
+// One vector holds the four channels of a texel.
+template <int kTaps>
+void sample_exactly_with(const uint32_t* texels, const TexelGrid& grid, const double* m, int row,
+                         size_t count, uint32_t* out) {
+  const auto filter = [stride = grid.stride](const uint32_t* corner, double across, double down) {
+    return to_texel(interpolate_exactly<kTaps>(down, [&](int y) {
+      return interpolate_exactly<kTaps>(across,
+                                        [&](int x) { return to_doubles(corner[y * stride + x]); });
+    }));
+  };
+  sample_row_exactly<kTaps>(texels, grid, m, row, count, out, filter);
+}
+
 }  // namespace
 
 void locate(const double* m, int row, const TexelGrid& grid, size_t count,
@@ -95,6 +109,12 @@ void sample(const uint32_t* texels, const TexelGrid& grid, int channels, const S
       return apply(texels, stride, channels, corners, load<F32>(across), load<F32>(down));
     });
   }
+}
+
+void sample_exactly(const uint32_t* texels, const TexelGrid& grid, const double* m, int row,
+                    size_t count, uint32_t* out) {
+  (grid.taps == 2 ? sample_exactly_with<2> : sample_exactly_with<4>)(texels, grid, m, row, count,
+                                                                     out);
 }
 
 void pack(const uint8_t* planes, ptrdiff_t plane_stride, int channels, size_t count,

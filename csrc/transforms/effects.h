@@ -82,6 +82,7 @@ struct Warp {
   Homography map;
   Interpolation interpolation;
   PerChannel fill;
+  bool is_exact = false;  // uint8 is filtered in double precision. Only the CPU heeds this.
 };
 
 }  // namespace effects

@@ -46,9 +46,10 @@ using Step =
     std::variant<steps::Resize, steps::ResizeRegion, steps::ResizeKeepingRatio, steps::RandomResize,
                  steps::CenterCrop, steps::RandomCrop, steps::RandomResizedCrop, steps::RandomFlip,
                  steps::Pad, steps::RandomRotation, steps::RandomAffine, steps::RandomPerspective,
-                 steps::Shear, steps::Shift, steps::Adjust, steps::MapLevels, steps::Grayscale,
-                 steps::GaussianBlur, steps::GaussianNoise, steps::RandomErase, steps::ToTensor,
-                 steps::Normalize, steps::Choice, steps::Shuffle, steps::BeginView>;
+                 steps::ExactWarp, steps::Shear, steps::Shift, steps::Adjust, steps::MapLevels,
+                 steps::Grayscale, steps::GaussianBlur, steps::GaussianNoise, steps::RandomErase,
+                 steps::ToTensor, steps::Normalize, steps::Choice, steps::Shuffle,
+                 steps::BeginView>;
 
 struct Branches {
   std::vector<std::vector<Step>> each;

@@ -164,7 +164,7 @@ void Planner::pad(const Margins& margins, const Border& border) {
 }
 
 void Planner::warp(const Homography& m, double width, double height, Interpolation interpolation,
-                   const Border& border) {
+                   const Border& border, bool is_exact) {
   const auto extent = [](double value) { return static_cast<int64_t>(std::min(value, 1e18)); };
   check_size(size(), extent(width), extent(height));
   // Texels are found by 32-bit numbers.
@@ -172,7 +172,8 @@ void Planner::warp(const Homography& m, double width, double height, Interpolati
   effects::Warp warp{{static_cast<int>(width), static_cast<int>(height)},
                      m,
                      allowed(interpolation),
-                     fill_of(border)};
+                     fill_of(border),
+                     is_exact};
   if (warp.size == size() && m == Homography{1, 0, 0, 0, 1, 0, 0, 0}) return;
 
   const bool is_slanted = (m[1] != 0 || m[3] != 0) && m[6] == 0 && m[7] == 0;

@@ -47,7 +47,7 @@ class Planner {
               std::optional<bool> vertical_first);
   void pad(const Margins& margins, const Border& border);  // A negative margin crops.
   void warp(const Homography& m, double width, double height, Interpolation interpolation,
-            const Border& border);
+            const Border& border, bool is_exact = false);
 
   void blur(Size kernel, double sigma);
   void look_up(const LevelTable& table);

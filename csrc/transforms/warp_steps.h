@@ -40,6 +40,18 @@ struct RandomPerspective {
   void plan(Planner& planner, Draws draws) const;
 };
 
+// ExactWarp does what Pillow's `Image.transform` does with an affine or a perspective map.
+struct ExactWarp {
+  Homography map;
+  Size size;
+  Interpolation interpolation;
+  Border border;
+
+  void plan(Planner& planner) const {
+    planner.warp(map, size.width, size.height, interpolation, border, true);
+  }
+};
+
 // About the top left corner.
 struct Shear {
   Point slope;

@@ -116,11 +116,21 @@ void Warper::run_on_bytes(const effects::Warp& warp, const Planes& image, const 
       kernels_.pack(image.plane(first) + y * grid_.width, static_cast<ptrdiff_t>(image.pixels()),
                     channels, grid_.width, to);
     });
-    each_row(warp, [&](size_t start, const SourcePoints& points) {
-      kernels_.sample(texels, grid_, channels, points, width, line);
+    const auto store = [&](size_t start) {
       kernels_.unpack(line, width, channels, out.plane(first) + start,
                       static_cast<ptrdiff_t>(out.pixels()));
-    });
+    };
+    if (warp.is_exact && grid_.taps > 1) {
+      for (int y = 0; y < warp.size.height; ++y) {
+        kernels_.sample_exactly(texels, grid_, warp.map.data(), y, width, line);
+        store(y * width);
+      }
+    } else {
+      each_row(warp, [&](size_t start, const SourcePoints& points) {
+        kernels_.sample(texels, grid_, channels, points, width, line);
+        store(start);
+      });
+    }
   }
   if (weigh_by_alpha) apply_alpha(out, divide_levels);
 }

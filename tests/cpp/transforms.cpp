@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "dice.h"
+#include "transforms/box_blur.h"
 #include "transforms/pipeline.h"
 #include "transforms/runner.h"
 
@@ -58,7 +59,7 @@ Step any_effect(Dice& dice) {
   const double share = dice.between(0, 100) / 100.0;
   const auto interpolation = static_cast<Interpolation>(dice.between(0, 2));
   const Border border{PadMode::kConstant, {{200}}};
-  switch (dice.between(0, 7)) {
+  switch (dice.between(0, 8)) {
     case 0:
       return RandomRotation{fixed(share * 360), dice.coin(), {}, interpolation, border};
     case 1:
@@ -70,6 +71,11 @@ Step any_effect(Dice& dice) {
       return GaussianBlur{{dice.between(0, 9) * 2 + 1, 5}, fixed(0.1 + 4 * share)};
     case 4:
       return Grayscale{std::array{0, 1, 3}[dice.between(0, 2)]};
+    case 5:
+      return ExactWarp{{share, 0.3, -4, -0.1, 1, 2, dice.coin() ? 0 : 0.01, 0},
+                       {dice.between(1, 70), dice.between(1, 70)},
+                       interpolation,
+                       border};
     default:
       const auto what = static_cast<Adjustment>(dice.between(0, 8));
       constexpr std::array<double, 9> kLargest{2, 2, 2, 2, 0.5, 255, 8};
@@ -122,6 +128,26 @@ TEST_CASE("random steps give the reference's bits, on any type") {
     const auto layout = static_cast<Layout>(dice.between(0, 1));
     REQUIRE(run(steps, input, runner, layout).pixels ==
             run(steps, input, reference, layout).pixels);
+  }
+}
+
+TEST_CASE("a box blur gives the reference's bits, however far it reaches") {
+  BoxBlur reference(supported_kernels().front());
+  BoxBlur blur;
+  Dice dice(9);
+  const auto any_radius = [&] {
+    return static_cast<float>(dice.between(0, dice.coin() ? 30 : 10 * kMaxBoxRadius)) / 10;
+  };
+  for (int round = 0; round < 60; ++round) {
+    const Picture input = any_picture(dice, DType::kUint8);
+    const ImageView view = ImageView::packed(input.info, input.pixels.data());
+    const float across = any_radius();
+    const float down = any_radius();
+    std::vector<uint8_t> expected(view.bytes());
+    std::vector<uint8_t> found(view.bytes());
+    reference.run(view, across, down, 1 + round % 3, expected.data());
+    blur.run(view, across, down, 1 + round % 3, found.data());
+    REQUIRE(found == expected);
   }
 }
 

@@ -7,7 +7,7 @@ without pixels. In their place it holds `Pixels`, which say how to make them: a 
 array, and the core's steps since then (`pixels.py`).
 
 For the length of a batch, some of Pillow's functions are wrapped (`patching.py`). A *recorder*
-(`recording.py`) does a function's job by adding a step. It leaves any call that it does not know to
+(`recorders/`) does a function's job by adding a step. It leaves any call that it does not know to
 the real function, which then asks for the attribute `im`. At that moment the core makes the pixels,
 and the image is an ordinary one from then on (`loading.py`). So an unknown call costs only time.
 
@@ -19,7 +19,7 @@ from collections.abc import Iterator
 
 from turboloader._batch.executor import BatchStats
 from turboloader._batch.options import LoaderOptions
-from turboloader._workers.deferred import geometry, loading, tensors  # noqa: F401
+from turboloader._workers.deferred import loading, recorders  # noqa: F401
 from turboloader._workers.deferred.images import make_ordinary
 from turboloader._workers.deferred.patching import patches
 from turboloader._workers.deferred.session import Session, recording_into

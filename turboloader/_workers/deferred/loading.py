@@ -14,7 +14,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from turboloader._workers.deferred import images
 from turboloader._workers.deferred.patching import Patch, Target, patches, trying_first
 from turboloader._workers.deferred.pixels import Pixels, Source
-from turboloader._workers.deferred.recording import Recorder, records
+from turboloader._workers.deferred.recorders.base import Recorder, records
 
 _DECODING = ("load_prepare", "load_read", "load_end")  # Pillow's `load` calls these.
 

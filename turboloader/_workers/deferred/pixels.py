@@ -45,6 +45,13 @@ class Pixels:
         self._keep_what_is_shared()
         return self._run(_core.Layout.planar)
 
+    def replaced_by(self, array: Levels) -> "Pixels":
+        """Returns the pixels of an array that the core has made of these."""
+        result = Pixels(self, ())
+        result._array = array
+        self.source.count("deferred_samples")
+        return result
+
     def _keep_what_is_shared(self) -> None:
         node: Pixels | None = self
         while node is not None and node._array is None:

@@ -11,6 +11,8 @@ from turboloader._workers.deferred import images
 from turboloader._workers.deferred.patching import Patch, Target, patches, trying_first
 from turboloader._workers.deferred.session import Session, recording_into, this_thread
 
+V1, V2 = "torchvision.transforms.functional", "torchvision.transforms.v2"
+
 # A probe calls a function on an image in a few telling ways, and gives the images or tensors.
 Probe: TypeAlias = Callable[[Image], Iterable[Any]]
 
@@ -32,13 +34,17 @@ class Recorder:
             return NotImplemented
         if session.probed is not self:
             if self.is_exact is None:
-                self.is_exact = all(self._agrees_on(mode) for mode in images.MODES)
+                self.is_exact = self.agrees()
             if not self.is_exact:
                 return NotImplemented
         try:
             return self.record(*args, **kwargs)
         except TypeError:
             return NotImplemented
+
+    def agrees(self) -> bool:
+        """Runs the probe with and without this recorder, while the functions are wrapped."""
+        return all(self._agrees_on(mode) for mode in images.MODES)
 
     def _agrees_on(self, mode: str) -> bool:
         session = Session(built_ns=None)
@@ -54,14 +60,19 @@ class Recorder:
             return False
 
 
+RECORDERS: list[Recorder] = []
+
+
 def _noise(mode: str) -> Image:
     levels = np.random.default_rng(0).bytes(37 * 29 * len(mode))
-    return PIL.Image.frombytes(mode, (37, 29), levels)
+    image = PIL.Image.frombytes(mode, (37, 29), levels)
+    image.info["dpi"] = (72, 72)
+    return image
 
 
 def _contents(result: Any) -> tuple[Any, ...]:
     if isinstance(result, Image):
-        return result.mode, result.size, result.tobytes()
+        return result.mode, result.size, result.info, result.tobytes()
     return type(result), result.shape, result.stride(), result.numpy().tobytes()
 
 
@@ -76,6 +87,7 @@ def records(
     def register(record: Callable[..., Any]) -> Recorder:
         recorder, skipped = Recorder(record, probe), tuple(map(Target.parse, skips))
         patches.table.append(Patch(Target.parse(target), trying_first(recorder), skipped))
+        RECORDERS.append(recorder)
         return recorder
 
     return register

@@ -12,16 +12,12 @@ import torch
 from PIL.Image import Image
 
 from turboloader._workers.deferred.images import pixels_of
-from turboloader._workers.deferred.recording import records
+from turboloader._workers.deferred.recorders.base import V1, V2, records
 
-_FUNCTIONAL = "torchvision.transforms.functional"
-_V2 = "torchvision.transforms.v2"
 _MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
-@records(
-    f"{_FUNCTIONAL}:to_tensor", probe=lambda image: [sys.modules[_FUNCTIONAL].to_tensor(image)]
-)
+@records(f"{V1}:to_tensor", probe=lambda image: [sys.modules[V1].to_tensor(image)])
 def _to_tensor(pic: Any) -> Any:
     # With an axis of length 1, torchvision's result has strides of its own.
     if not isinstance(pic, Image) or pic.mode != "RGB" or min(pic.size) < 2:
@@ -67,10 +63,10 @@ def _probe_tensors(image: Image) -> Iterator[torch.Tensor]:
 
 
 def _probe_normalize(image: Image) -> Iterator[torch.Tensor]:
-    return (sys.modules[_FUNCTIONAL].normalize(x, _MEAN, _STD) for x in _probe_tensors(image))
+    return (sys.modules[V1].normalize(x, _MEAN, _STD) for x in _probe_tensors(image))
 
 
-@records(f"{_FUNCTIONAL}:normalize", probe=_probe_normalize)
+@records(f"{V1}:normalize", probe=_probe_normalize)
 def _normalize(tensor: Any, mean: Any, std: Any, inplace: bool = False) -> Any:
     is_plain = type(tensor) is torch.Tensor and not inplace
     return _normalized(tensor, mean, std) if is_plain else NotImplemented
@@ -78,7 +74,7 @@ def _normalize(tensor: Any, mean: Any, std: Any, inplace: bool = False) -> Any:
 
 def _probe_v2_normalize(image: Image) -> Iterator[torch.Tensor]:
     step, tv_tensors = (
-        sys.modules[_V2].Normalize(_MEAN, _STD),
+        sys.modules[V2].Normalize(_MEAN, _STD),
         sys.modules["torchvision.tv_tensors"],
     )
     for tensor in _probe_tensors(image):
@@ -86,7 +82,7 @@ def _probe_v2_normalize(image: Image) -> Iterator[torch.Tensor]:
 
 
 @records(
-    f"{_V2}:Normalize.transform", probe=_probe_v2_normalize, skips=[f"{_V2}.functional:normalize"]
+    f"{V2}:Normalize.transform", probe=_probe_v2_normalize, skips=[f"{V2}.functional:normalize"]
 )
 def _v2_normalize(step: Any, inpt: Any, params: Any) -> Any:
     tv_image = sys.modules["torchvision.tv_tensors"].Image
