@@ -14,9 +14,9 @@ from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from turboloader._batch.executor import BatchStats
-from turboloader._batch.options import LoaderOptions
 from turboloader._workers.deferred import deferring
 from turboloader._workers.deferred.recorders.base import RECORDERS
+from turboloader._workers.deferred.session import Session
 
 PHOTO, GREY = jpeg(), jpeg((300, 200), mode="L")
 ENHANCERS = [
@@ -94,7 +94,7 @@ def test_random_effects_give_pillows_pixels(mode):
 
 
 def test_every_recorder_agrees_with_these_libraries():
-    with deferring(LoaderOptions(1), BatchStats()):
+    with deferring(Session(None), BatchStats()):
         assert [each.record for each in RECORDERS if not each.agrees()] == []
 
 

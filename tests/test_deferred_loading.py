@@ -105,9 +105,8 @@ def decodes(monkeypatch):
     shapes, real = [], _core.transform_jpeg
 
     def watched(data, *arguments):
-        result = real(data, *arguments)
-        shapes.extend([result[0].shape] * (data in PHOTOS))
-        return result
+        shapes.extend([arguments[-1].shape] * (data in PHOTOS))
+        return real(data, *arguments)
 
     monkeypatch.setattr(_core, "transform_jpeg", watched)
     return shapes
@@ -118,6 +117,13 @@ def test_a_recipe_goes_from_bytes_to_its_result_in_one_call_with_the_index(decod
     list(loader)
     assert decodes == [(3, 48, 48)] * 6
     assert loader.stats()["indexed_samples"] == 6
+
+
+def test_the_images_between_v2s_steps_are_never_made(decodes):
+    steps = [v2.RandomResizedCrop(48), v2.RandomHorizontalFlip(), v2.ColorJitter(hue=0.1)]
+    transform = v2.Compose([*steps, v2.RandomRotation(9), v2.ToImage()])
+    list(loader_of(Calls(lambda n: transform({"image": opened(PHOTOS[n]), "label": n}), 6), 3))
+    assert decodes == [(48, 48, 3)] * 6
 
 
 def test_deferral_works_without_the_index(monkeypatch):
@@ -152,6 +158,12 @@ def test_the_views_of_an_image_share_one_decoding(decodes):
     assert described(on) == described(off)
     # Only the first view of a batch cannot know that others will follow.
     assert decodes == [(3, 48, 48), (150, 200, 3), (150, 209, 3), (150, 218, 3)]
+
+
+def test_deferral_resumes_when_images_follow_batches_without_any():
+    loader = loader_of(Calls(lambda n: n if n < 20 else [sample(n % 6) for _ in range(20)], 23))
+    list(loader)
+    assert loader.stats()["deferred_samples"] >= 2
 
 
 def current_functions():
@@ -220,9 +232,12 @@ def test_an_operation_that_is_not_exact_is_turned_off(monkeypatch):
 
 
 def test_decoding_is_left_to_a_pillow_that_decodes_differently(monkeypatch):
-    real = _core.transform_jpeg
+    def differently(*arguments, real=_core.transform_jpeg):
+        real(*arguments)
+        arguments[-1].flat[5] ^= 1
+
     monkeypatch.setattr(loading._defer_jpeg, "is_exact", None)
-    monkeypatch.setattr(_core, "transform_jpeg", lambda *x: (real(*x)[0] ^ 1, False))
+    monkeypatch.setattr(_core, "transform_jpeg", differently)
     assert_unseen(lambda: opened(PHOTOS[0]).convert("RGB"), is_deferred=False)
 
 

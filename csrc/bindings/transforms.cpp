@@ -122,6 +122,25 @@ void bind_containers(py::module_& module) {
       .def("own", [](const BeginView& view, uint64_t key) { return view.own({key}).value; });
 }
 
+// pybind11 would try a conversion to each alternative in turn, at microseconds for each. Deferred
+// images build a pipeline for every sample.
+template <size_t kIndex = 0>
+Step to_step(py::handle object) {
+  if constexpr (kIndex == std::variant_size_v<Step>) {
+    throw py::type_error("expected a step");
+  } else {
+    using Kind = std::variant_alternative_t<kIndex, Step>;
+    return py::isinstance<Kind>(object) ? object.cast<Kind>() : to_step<kIndex + 1>(object);
+  }
+}
+
+Pipeline make_pipeline(const py::iterable& steps, DType float_type, Layout layout,
+                       uint64_t first_random_step, MaskHandling masks) {
+  Pipeline pipeline{{}, float_type, layout, first_random_step, masks};
+  for (const py::handle step : steps) pipeline.steps.push_back(to_step(step));
+  return pipeline;
+}
+
 py::array apply(const Pipeline& pipeline, const py::array& image, bool has_alpha, uint64_t key) {
   const ImageView view = view_of(image, has_alpha, kind_of(pipeline.masks));
   Array result;
@@ -142,8 +161,8 @@ void bind_transforms(py::module_& module) {
   bind_steps(module);
   bind_containers(module);
   py::class_<Pipeline>(module, "Pipeline")
-      .def(py::init<std::vector<Step>, DType, Layout, uint64_t, MaskHandling>(), "steps"_a,
-           "float_type"_a, "layout"_a, "first_random_step"_a, "masks"_a)
+      .def(py::init(&make_pipeline), "steps"_a, "float_type"_a, "layout"_a, "first_random_step"_a,
+           "masks"_a)
       .def_property_readonly("random_steps", &Pipeline::random_steps)
       .def("apply", apply, "image"_a, "has_alpha"_a, "key"_a);
 }

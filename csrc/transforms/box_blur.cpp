@@ -1,6 +1,7 @@
 #include "transforms/box_blur.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <stdexcept>
 #include <string>
@@ -21,6 +22,16 @@ BoxWeights weights_of(float radius) {
 }
 
 }  // namespace
+
+// The formula is from Gwosdek and others, "Theoretical foundations of Gaussian convolution by
+// extended box filtering". The precision of each step is Pillow's.
+float gaussian_box_radius(float sigma) {
+  const float variance = sigma * sigma / kGaussianPasses;
+  const auto length = static_cast<float>(std::sqrt(12.0 * variance + 1));
+  const auto whole = static_cast<float>(std::floor((length - 1.0) / 2));
+  const float part = (2 * whole + 1) * (whole * (whole + 1) - 3 * variance);
+  return whole + part / (6 * (variance - (whole + 1) * (whole + 1)));
+}
 
 // The horizontal passes work on strips; see "resampling by strips" in kernels/kernels.h.
 void BoxBlur::run(const ImageView& image, float radius_x, float radius_y, int passes,

@@ -8,7 +8,12 @@
 
 namespace turboloader {
 
-// Blurs as Pillow's `BoxBlur` does. Pillow's `GaussianBlur` is three passes of it.
+constexpr int kGaussianPasses = 3;
+
+// Returns the radius of the box whose kGaussianPasses passes are Pillow's `GaussianBlur`.
+float gaussian_box_radius(float sigma);
+
+// Blurs as Pillow's `BoxBlur` does.
 class BoxBlur {
  public:
   explicit BoxBlur(const Kernels& kernels = active_kernels()) : kernels_(kernels) {}

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, TypeAlias
 
 from turboloader._batch.executor import BatchStats, BatchTask, Executor, P, Workers
@@ -9,6 +10,7 @@ from turboloader._batch.options import LoaderOptions
 from turboloader._fields.chunking import Chunking
 from turboloader._sampling.schedule import Schedule
 from turboloader._util import tensors
+from turboloader._workers.deferred import Deferral
 from turboloader._workers.pool import IdlePool, WorkerPool
 from turboloader._workers.result import BatchResult, pinned
 
@@ -67,10 +69,10 @@ class _MapStyleBatches:
     def __init__(self, dataset: Any, fetcher: Fetcher, options: LoaderOptions) -> None:
         self.dataset = dataset
         self._fetcher = fetcher
-        self._options = options
+        self._deferral = Deferral(options)
 
     def __getitem__(self, task: BatchTask) -> BatchResult:
-        return BatchResult.of(lambda stats: self._fetcher(task, stats), self._options)
+        return BatchResult.of(partial(self._deferral.run, partial(self._fetcher, task)))
 
 
 class _Tasks:

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch.utils.data
@@ -13,6 +14,7 @@ from turboloader._batch.options import LoaderOptions
 from turboloader._sampling.iterable import IterableProgress, WorkerBatch, WorkerPosition
 from turboloader._sampling.stateful_iterator import StatefulIterator
 from turboloader._util.seeds import derive
+from turboloader._workers.deferred import Deferral
 from turboloader._workers.executor import PythonExecutor
 from turboloader._workers.finisher import Finisher
 from turboloader._workers.pool import IdlePool, WorkerPool
@@ -84,6 +86,7 @@ class _IterableFetcher:
         self._number = 0 if worker is None or not batches.options.num_workers else worker.id
         self._options = batches.options
         self._finisher = Finisher(batches.options)
+        self._deferral = Deferral(batches.options)
         self._position = batches.restored[self._number] if batches.restored else WorkerPosition()
         self._gives_up_turn = self._number < batches.turn
         self._key = derive(batches.key.item(), self._number)
@@ -97,7 +100,8 @@ class _IterableFetcher:
     def __next__(self) -> WorkerBatch:
         if self._position.ended:
             raise StopIteration
-        result = None if self._gives_up_turn else BatchResult.of(self._make, self._options)
+        make = partial(self._deferral.run, self._make)
+        result = None if self._gives_up_turn else BatchResult.of(make)
         if result is not None and result.error is None and not result.stats.samples:
             raise StopIteration
         self._gives_up_turn = False

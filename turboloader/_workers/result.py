@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import torch.utils.data
 
 from turboloader._batch.executor import BatchStats
-from turboloader._batch.options import LoaderOptions
 from turboloader._util import nesting, tensors
 from turboloader._util.errors import DataError
-from turboloader._workers.deferred import deferring
 
 
 def pinned(batch: Any) -> Any:
@@ -63,11 +61,10 @@ class BatchResult:
     is_for_gpu: bool = False
 
     @classmethod
-    def of(cls, make: Callable[[BatchStats], Any], options: LoaderOptions) -> "BatchResult":
+    def of(cls, make: Callable[[BatchStats], Any]) -> "BatchResult":
         stats = BatchStats()
         try:
-            with deferring(options, stats):
-                return cls(make(stats), stats)
+            return cls(make(stats), stats)
         except Exception as error:
             worker = torch.utils.data.get_worker_info()
             if worker is None or type(error) is DataError:

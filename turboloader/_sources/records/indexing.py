@@ -34,7 +34,7 @@ def _progress_bar(files: Sequence[FilePath]) -> Iterator[Callable[[int], None]]:
         progress.DownloadColumn(),
         progress.TimeRemainingColumn(),
     )
-    with progress.IndexingProgress(
+    with progress.Progress(
         *columns,
         console=console,
         auto_refresh=False,

@@ -15,7 +15,9 @@ An image that is still alive at the end of the batch is made ordinary before the
 """
 
 import contextlib
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from turboloader._batch.executor import BatchStats
 from turboloader._batch.options import LoaderOptions
@@ -24,14 +26,35 @@ from turboloader._workers.deferred.images import make_ordinary
 from turboloader._workers.deferred.patching import patches
 from turboloader._workers.deferred.session import Session, recording_into
 
+# Wrapping the functions costs a few percent of a batch that takes this many seconds.
+_QUICK = 0.002
+
+
+class Deferral:
+    """Defers the images in the batches of one loader, in one process."""
+
+    def __init__(self, options: LoaderOptions) -> None:
+        self._built_ns = options.built_ns
+        self._is_on = options.defers_images
+        self._is_idle = False  # The last batch was quick, and deferred nothing.
+
+    def run(self, make: Callable[[BatchStats], Any], stats: BatchStats) -> Any:
+        """Returns `make(stats)`, and adds to `stats` what was deferred meanwhile."""
+        start = time.perf_counter()
+        if self._is_idle or not self._is_on:
+            batch = make(stats)
+        else:
+            with deferring(Session(self._built_ns), stats):
+                batch = make(stats)
+        self._is_idle = (
+            time.perf_counter() - start < _QUICK and not stats.counts["deferred_samples"]
+        )
+        return batch
+
 
 @contextlib.contextmanager
-def deferring(options: LoaderOptions, stats: BatchStats) -> Iterator[None]:
-    """Defers the images of this thread within the block, and adds what happened to `stats`."""
-    if not options.defers_images:
-        yield
-        return
-    session = Session(options.built_ns)
+def deferring(session: Session, stats: BatchStats) -> Iterator[None]:
+    """Defers the images of this thread within the block."""
     is_possible = patches.apply()
     try:
         with recording_into(session if is_possible else None):

@@ -8,7 +8,7 @@ import numpy as np
 import PIL.Image
 from PIL.Image import Image
 
-from turboloader._workers.deferred.pixels import Pixels, Source
+from turboloader._workers.deferred.pixels import Pixels, Shape, Source
 from turboloader._workers.deferred.session import Session, this_thread
 
 MODES = ("L", "RGB")  # An image of any other mode is never deferred.
@@ -24,6 +24,10 @@ def current_session() -> Session:
 def can_be_deferred(size: tuple[int, int]) -> bool:
     limit = min(PIL.Image.MAX_IMAGE_PIXELS or _MAX_PIXELS, _MAX_PIXELS)
     return min(size) > 0 and size[0] * size[1] <= limit
+
+
+def shape_of(image: Image) -> Shape:
+    return image.height, image.width, len(image.mode)
 
 
 def deferred_pixels(image: Any) -> Pixels | None:
@@ -44,8 +48,8 @@ def pixels_of(image: Any, adopt: bool = False) -> Pixels | None:
     image.load()
     pixels = deferred_pixels(image)
     if pixels is None and adopt and (image.mode, image.size) == declared:
-        levels = np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
-        return Source(current_session(), levels, image.mode)
+        levels = np.frombuffer(image.tobytes(), np.uint8).reshape(shape_of(image))
+        return Source(current_session(), levels, shape_of(image))
     return pixels
 
 
@@ -67,7 +71,7 @@ def derived(
     # Pillow's manual gives these two attributes to those who write an image without pixels.
     result._mode, result._size = mode or image.mode, size or image.size
     result.info = {key: copy.copy(x) if type(x) is list else x for key, x in image.info.items()}
-    defer(result, Pixels(pixels, steps) if steps else pixels)
+    defer(result, Pixels(pixels, steps, shape_of(result)) if steps else pixels)
     return result
 
 

@@ -39,7 +39,8 @@ def _defer_jpeg(image: JpegImageFile) -> None:
         return
     session = images.current_session()
     image.fp.seek(0)
-    if (source := Source.of_jpeg(session, bytes(image.fp.read()), image.mode)) is not None:
+    source = Source.of_jpeg(session, bytes(image.fp.read()), images.shape_of(image))
+    if source is not None:
         images.defer(image, source)
         image.tile, image.readonly = [], 0
         image.__exit__(None, None, None)  # It closes the file, if Pillow was the one to open it.

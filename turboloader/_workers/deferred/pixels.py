@@ -10,6 +10,7 @@ from turboloader import _core
 from turboloader._workers.deferred.session import Session
 
 Levels: TypeAlias = NDArray[np.uint8]
+Shape: TypeAlias = tuple[int, int, int]  # H,W,C
 
 
 class Pixels:
@@ -20,7 +21,8 @@ class Pixels:
     time keeps its array, so that ten views of a blurred photo do not blur it ten times.
     """
 
-    def __init__(self, parent: "Pixels | None", steps: Sequence[Any]) -> None:
+    def __init__(self, parent: "Pixels | None", steps: Sequence[Any], shape: Shape) -> None:
+        self.shape = shape
         self._parent = parent
         self._steps = steps
         self._array: Levels | None = None
@@ -40,14 +42,14 @@ class Pixels:
             self._keep_what_is_shared()
         return self._kept()
 
-    def planar(self) -> Levels:
-        """Returns the pixels as C,H,W, in an array that is the caller's own."""
+    def write_floats(self, out: NDArray[np.float32]) -> None:
+        """Writes the levels, divided by 255, as C,H,W."""
         self._keep_what_is_shared()
-        return self._run(_core.Layout.planar)
+        self._run([_core.ToTensor()], _core.Layout.planar, out)
 
     def replaced_by(self, array: Levels) -> "Pixels":
         """Returns the pixels of an array that the core has made of these."""
-        result = Pixels(self, ())
+        result = Pixels(self, (), self.shape)
         result._array = array
         self.source.count("deferred_samples")
         return result
@@ -65,37 +67,39 @@ class Pixels:
 
     def _kept(self) -> Levels:
         if self._array is None:
-            self._array = self._run(_core.Layout.interleaved)
+            self._run([], _core.Layout.interleaved, array := np.empty(self.shape, np.uint8))
+            self._array = array
         return self._array
 
-    def _run(self, layout: _core.Layout) -> Levels:
-        node, steps = self, []
+    def _run(self, steps: list[Any], layout: _core.Layout, out: NDArray[Any]) -> None:
+        node = self
         while node._array is None and node._parent is not None:
             steps[:0], node = node._steps, node._parent
-        pipeline = _pipeline(steps, layout)
+        pipeline = _core.Pipeline(
+            steps, _core.FloatType.float32, layout, 0, _core.MaskHandling.none
+        )
         if node._array is None:
-            return self.source.decode(pipeline)
-        if steps:
-            self.source.count("deferred_samples")
-        return pipeline.apply(node._array, False, 0)
+            self.source.decode(pipeline, out)
+        else:
+            _core.transform_pixels(node._array, pipeline, out)
+        self.source.count("deferred_samples")
 
 
 class Source(Pixels):
     """The pixels of a JPEG that is known to be whole, or of an array."""
 
-    def __init__(self, session: Session, content: bytes | Levels, mode: str) -> None:
-        super().__init__(None, ())
+    def __init__(self, session: Session, content: bytes | Levels, shape: Shape) -> None:
+        super().__init__(None, (), shape)
         self.session = session
         self.jpeg = content if isinstance(content, bytes) else None
         self._array = None if isinstance(content, bytes) else content
-        self._mode = mode
         self._is_converted = False  # The mode is not the file's own.
         self._counted: set[str] = set()
 
     @classmethod
-    def of_jpeg(cls, session: Session, data: bytes, mode: str) -> "Source | None":
+    def of_jpeg(cls, session: Session, data: bytes, shape: Shape) -> "Source | None":
         """Returns None unless the file is sound, so that Pillow has the last word on damage."""
-        source = cls(session, data, mode)
+        source = cls(session, data, shape)
         try:
             if not _core.index_jpeg(data, session.jpeg_indexes):
                 source._kept()  # It is progressive or small, and only decoding it tells.
@@ -103,22 +107,19 @@ class Source(Pixels):
             return None
         return source
 
-    def decoded_as(self, mode: str) -> "Source | None":
+    def decoded_as(self, channels: int) -> "Source | None":
         """Returns the same JPEG in the other mode, if it is still to be decoded in its own."""
         if self.jpeg is None or self._array is not None or self._is_converted:
             return None
-        converted = Source(self.session, self.jpeg, mode)
+        converted = Source(self.session, self.jpeg, (*self.shape[:2], channels))
         converted._is_converted = True
         return converted
 
-    def decode(self, pipeline: _core.Pipeline) -> Levels:
+    def decode(self, pipeline: _core.Pipeline, out: NDArray[Any]) -> None:
         assert self.jpeg is not None
-        mode, indexes = _core.ColorMode[self._mode], self.session.jpeg_indexes
-        array, used_index = _core.transform_jpeg(self.jpeg, mode, pipeline, indexes)
-        self.count("deferred_samples")
-        if used_index:
+        mode = _core.ColorMode.RGB if self.shape[2] == 3 else _core.ColorMode.L
+        if _core.transform_jpeg(self.jpeg, mode, pipeline, self.session.jpeg_indexes, out):
             self.count("indexed_samples")
-        return array
 
     def count(self, name: str) -> None:
         if name not in self._counted:
@@ -128,7 +129,3 @@ class Source(Pixels):
     def _is_shared(self) -> bool:
         self.session.has_views |= self._was_needed
         return self.session.has_views
-
-
-def _pipeline(steps: Sequence[Any], layout: _core.Layout) -> _core.Pipeline:
-    return _core.Pipeline(steps, _core.FloatType.float32, layout, 0, _core.MaskHandling.none)

@@ -1,11 +1,9 @@
 """Has the core run Pillow's Gaussian and box blurs."""
 
-import math
 import sys
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 from PIL.Image import Image
 
 from turboloader import _core
@@ -13,22 +11,7 @@ from turboloader._workers.deferred.images import derived, pixels_of
 from turboloader._workers.deferred.recorders.base import records
 
 _FILTER = "PIL.ImageFilter"
-_GAUSSIAN_PASSES = 3
 _MAX_RADIUS = 120  # The core's boxes reach a little further.
-
-
-def _box_radius(sigma: float) -> float:
-    """Returns the radius of a box whose passes together have this deviation.
-
-    The formula is from Gwosdek and others, "Theoretical foundations of Gaussian convolution by
-    extended box filtering". Pillow works it out in single precision.
-    """
-    one, two, three, six = np.array([1, 2, 3, 6], np.float32)
-    variance = np.float32(sigma) * np.float32(sigma) / np.float32(_GAUSSIAN_PASSES)
-    length = float(np.float32(math.sqrt(12 * float(variance) + 1)))
-    whole = np.float32((length - 1) // 2)
-    part = (two * whole + one) * (whole * (whole + one) - three * variance)
-    return float(whole + part / (six * (variance - (whole + one) * (whole + one))))
 
 
 def _probe(image: Image) -> Iterator[Image]:
@@ -53,6 +36,5 @@ def _filter(image: Image, filter: Any) -> Any:
         return NotImplemented
     if (pixels := pixels_of(image, adopt=True)) is None:
         return NotImplemented
-    x, y = map(_box_radius, radii) if is_gaussian else radii
-    blurred = _core.box_blur(pixels.interleaved(), x, y, _GAUSSIAN_PASSES if is_gaussian else 1)
-    return derived(image, pixels.replaced_by(blurred))
+    blur = _core.gaussian_blur if is_gaussian else _core.box_blur
+    return derived(image, pixels.replaced_by(blur(pixels.interleaved(), radii[0], radii[1])))

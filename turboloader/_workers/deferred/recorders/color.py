@@ -47,7 +47,7 @@ class _Degenerate(Pixels):
     """The pixels that one of Pillow's enhancers blends its image with: its result for factor 0."""
 
     def __init__(self, original: Pixels, what: _core.Adjustment) -> None:
-        super().__init__(original, _adjust(what))
+        super().__init__(original, _adjust(what), original.shape)
         self.original, self.what = original, what
 
 

@@ -53,7 +53,7 @@ def _convert(image: Image, mode: str | None = None, matrix: Any = None, dither: 
     if (pixels := pixels_of(image)) is None or "transparency" in image.info:
         return NotImplemented
     # Converting while decoding leaves the crop that follows free to spare the decoder its work.
-    if isinstance(pixels, Source) and (converted := pixels.decoded_as(mode)):
+    if isinstance(pixels, Source) and (converted := pixels.decoded_as(len(mode))):
         return derived(image, converted, mode=mode)
     return derived(image, pixels, [_core.Grayscale(len(mode))], mode=mode)
 

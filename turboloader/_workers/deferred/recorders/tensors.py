@@ -1,6 +1,6 @@
 """Speeds up torchvision's ToTensor and Normalize. Their results are real tensors at once.
 
-The arithmetic stays torch's, one rounded operation after another, so the bits are the same.
+The arithmetic is torch's, one rounded operation after another, so the bits are the same.
 """
 
 import functools
@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from PIL.Image import Image
 
+from turboloader import _core
 from turboloader._workers.deferred.images import pixels_of
 from turboloader._workers.deferred.recorders.base import V1, V2, records
 
@@ -22,20 +23,21 @@ def _to_tensor(pic: Any) -> Any:
     # With an axis of length 1, torchvision's result has strides of its own.
     if not isinstance(pic, Image) or pic.mode != "RGB" or min(pic.size) < 2:
         return NotImplemented
-    if (pixels := pixels_of(pic, adopt=True)) is None:
+    if torch.get_default_dtype() != torch.float32 or (pixels := pixels_of(pic, adopt=True)) is None:
         return NotImplemented
-    return torch.from_numpy(pixels.planar()).to(torch.get_default_dtype()).div_(255)
+    tensor = torch.empty((3, pic.height, pic.width), device="cpu")
+    pixels.write_floats(tensor.numpy())
+    return tensor
 
 
 @functools.lru_cache(maxsize=32)
-def _per_channel(values: tuple[float, ...], repeats: int | None) -> torch.Tensor:
-    """Returns the values as C,1,1, or else repeated to go with a row of interleaved pixels."""
-    tensor = torch.tensor(values, dtype=torch.float32, device="cpu")
-    return tensor.view(-1, 1, 1) if repeats is None else tensor.repeat(repeats)
+def _per_column(values: tuple[float, ...], width: int) -> torch.Tensor:
+    """Repeats the channels' values to go with a row of interleaved pixels."""
+    return torch.tensor(values, dtype=torch.float32, device="cpu").repeat(width)
 
 
 def _normalized(image: torch.Tensor, mean: Sequence[float], std: Sequence[float]) -> Any:
-    """Saves a copy. On interleaved memory, it also saves torch from looping by threes."""
+    """Takes one trip over planes. On interleaved memory, it saves torch from looping by threes."""
     if (
         image.dtype != torch.float32
         or image.ndim != 3
@@ -47,14 +49,15 @@ def _normalized(image: torch.Tensor, mean: Sequence[float], std: Sequence[float]
         or min(map(abs, std)) < 1e-30
     ):
         return NotImplemented
-    mean, std = tuple(mean), tuple(std)
     if image.is_contiguous():
-        return image.sub(_per_channel(mean, None)).div_(_per_channel(std, None))
+        result = torch.empty_like(image)
+        _core.normalize_planes(image.numpy(), mean, std, result.numpy())
+        return result
     if not (interleaved := image.permute(1, 2, 0)).is_contiguous():
         return NotImplemented
     height, width, _ = interleaved.shape
-    rows = interleaved.view(height, -1).sub(_per_channel(mean, width))
-    return rows.div_(_per_channel(std, width)).view(interleaved.shape).permute(2, 0, 1)
+    rows = interleaved.view(height, -1).sub(_per_column(tuple(mean), width))
+    return rows.div_(_per_column(tuple(std), width)).view(interleaved.shape).permute(2, 0, 1)
 
 
 def _probe_tensors(image: Image) -> Iterator[torch.Tensor]:
