@@ -14,6 +14,7 @@ nav:
           - guides/loader.md
           - guides/sources.md
           - guides/images.md
+          - guides/deferred-images.md
           - guides/arrays.md
           - guides/records.md
           - guides/remote.md
