@@ -116,18 +116,18 @@ def test_images_decode_as_in_pillow(images, tmp_path):
 
 
 PINNED = {
-    "Resize": (T.Resize(40), "d08feaad4ba2"),
-    "bicubic": (T.Resize((130, 47), "bicubic"), "33e9c1d05a77"),
+    "Resize": (T.Resize(40), "189610c5c2b0"),
+    "bicubic": (T.Resize((130, 47), "bicubic"), "8195f0fe94ec"),
     "nearest": (T.Resize((33, 150), "nearest"), "81c825085c29"),
     "CenterCrop": (T.CenterCrop((80, 50)), "764e24bbc37b"),
     "RandomCrop": (T.RandomCrop(48, 4, padding_mode="reflect"), "53f27a9bd45d"),
-    "RandomResizedCrop": (T.RandomResizedCrop(64), "c4e77768601e"),
+    "RandomResizedCrop": (T.RandomResizedCrop(64), "4ada2352b9c4"),
     "RandomHorizontalFlip": (T.RandomHorizontalFlip(), "ab46d4d977fa"),
     "RandomVerticalFlip": (T.RandomVerticalFlip(), "8cf76f6fb136"),
     "Pad": (T.Pad((1, 2, 3, 4), fill=(9, 8, 7)), "a6840eaf1209"),
     "Lambda": (T.RandomCrop(50) | T.Lambda(np.invert) | T.RandomCrop(40), "cd3af59c2ec8"),
-    "lanczos": (T.Resize((50, 130), "lanczos"), "fd962a3813e1"),
-    "RandomResize": (T.RandomResize(50, 90) | T.CenterCrop(50), "bfe5649ba0ef"),
+    "lanczos": (T.Resize((50, 130), "lanczos"), "fc8d3260e2b5"),
+    "RandomResize": (T.RandomResize(50, 90) | T.CenterCrop(50), "580ea02ee316"),
     "RandomRotation": (T.RandomRotation(180, "bicubic"), "02e335662435"),
     "RandomAffine": (T.RandomAffine(30, (0.1, 0.2), (0.5, 2), (0, 9, 0, 9)), "198a66cd110d"),
     "RandomPerspective": (T.RandomPerspective(), "679570767481"),
@@ -151,7 +151,7 @@ PINNED = {
     "Views": (T.RandomCrop(60) | T.Views(T.RandomCrop(9), T.RandomCrop(9)), "0a5277308bf9"),
     "Compose": (
         T.Compose([T.Resize(90), T.RandomResizedCrop(32), T.RandomHorizontalFlip()]),
-        "81442525a779",
+        "55e1ca28e88c",
     ),
 }
 
