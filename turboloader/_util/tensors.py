@@ -104,5 +104,11 @@ def is_plain_on_cpu(value: Any) -> bool:
     """Returns whether the value is an ordinary dense tensor in CPU memory."""
     import torch
 
-    is_dense = type(value) is torch.Tensor and value.layout == torch.strided
-    return is_dense and value.is_cpu and not (value.is_nested or value.is_quantized)
+    return type(value) is torch.Tensor and is_dense_on_cpu(value)
+
+
+def is_dense_on_cpu(tensor: Any) -> bool:
+    import torch
+
+    is_strided = tensor.layout == torch.strided
+    return is_strided and tensor.is_cpu and not (tensor.is_nested or tensor.is_quantized)

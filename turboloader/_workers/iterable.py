@@ -33,7 +33,8 @@ class IterableExecutor(PythonExecutor[IterableProgress]):
             progress.incoming = iter(batches)
             return _IterableWorkers(progress, None, self._idle)
         # Workers that resume would start from the same positions in every epoch, so none is kept.
-        idle = IdlePool(is_persistent=False) if progress.restored else self._idle
+        resumes = progress.restored or progress.turn
+        idle = IdlePool(is_persistent=False) if resumes else self._idle
         pool = idle.take() or _IterablePool(batches)
         pool.key.fill_(progress.key)
         pool.start(progress.key)
