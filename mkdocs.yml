@@ -9,6 +9,7 @@ nav:
       - start/install.md
       - start/tutorial.md
       - start/from-torch.md
+      - start/unchanged-scripts.md
   - Guides:
       - Reading data:
           - guides/loader.md

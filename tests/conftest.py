@@ -31,6 +31,29 @@ def cache(tmp_path_factory, monkeypatch):
     return folder
 
 
+@pytest.fixture
+def accelerate():
+    import accelerate
+
+    yield accelerate
+    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
+    accelerate.state.GradientState._reset_state()
+
+
+@pytest.fixture
+def patch_torch(monkeypatch):
+    """`turboloader.patch_torch`, whose effects end with the test."""
+    from torch.utils.data import DataLoader
+
+    import turboloader
+
+    monkeypatch.setattr(DataLoader, "__iter__", DataLoader.__iter__)
+    monkeypatch.setenv("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
+    yield turboloader.patch_torch
+    if "stats" in vars(DataLoader):
+        del DataLoader.stats
+
+
 @pytest.fixture(scope="session")
 def public_data():
     if not os.environ.get("TURBOLOADER_TEST_DATA"):

@@ -14,15 +14,6 @@ from writers import write_hdf5
 from turboloader import Loader
 
 
-@pytest.fixture
-def accelerate():
-    import accelerate
-
-    yield accelerate
-    accelerate.state.AcceleratorState._reset_state(reset_partial_state=True)
-    accelerate.state.GradientState._reset_state()
-
-
 @pytest.mark.parametrize("dataset", [range(12), data.TensorDataset(torch.ones(12)), Counting(12)])
 def test_accumulate_steps_at_the_end_of_each_epoch(accelerate, dataset):
     accelerator = accelerate.Accelerator(cpu=True, gradient_accumulation_steps=4)

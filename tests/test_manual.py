@@ -1,7 +1,7 @@
 """The samples in the manual run, and its links lead somewhere.
 
 A page's samples run in order, among the files and names that they speak of. Of the shell samples,
-those of our command run. The others install, benchmark, or are what CI itself runs.
+those of our command run. The others install, benchmark, train, or are what CI itself runs.
 """
 
 import ast
@@ -161,7 +161,7 @@ def run_python(code, scope):
 
 def run_command(line):
     words = shlex.split(re.sub(r" \[.*", "", line), comments=True)
-    if words[:1] == ["turboloader"] and words[1] != "bench":
+    if words[:1] == ["turboloader"] and words[1] not in ("bench", "run"):
         assert main(words[1:]) == 0
     for word in words:
         assert not word.startswith(("tools/", "benchmarks/", "tests/", "examples/")) or any(
@@ -171,7 +171,7 @@ def run_command(line):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
-def test_the_samples_run(page, services, cache):
+def test_the_samples_run(page, services, cache, patch_torch):
     scope = {} if page_id(page) in SELF_CONTAINED else names()
     for language, code in samples(page):
         if language == "python" and (shown := signatures(code)):

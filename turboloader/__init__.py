@@ -13,6 +13,7 @@ from turboloader._fields.image import Image
 from turboloader._fields.index import Index
 from turboloader._fields.mask import Mask
 from turboloader._loader.loader import Loader
+from turboloader._loader.torch_patch import patch_torch
 from turboloader._sources.arrays.hdf5.source import HDF5
 from turboloader._sources.arrays.source import Arrays, Raw
 from turboloader._sources.arrays.zarr.source import Zarr
@@ -45,6 +46,7 @@ __all__ = [
     "Zarr",
     "build_info",
     "open",
+    "patch_torch",
     "transforms",
 ]
 

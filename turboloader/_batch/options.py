@@ -39,6 +39,10 @@ class LoaderOptions:
     worker_init_fn: Function | None = None
     multiprocessing_context: Any = None
     persistent_workers: bool = False
+    # A patched DataLoader sets these two. It seeds its workers as torch would from a generator in
+    # that state, and since it saves no state, it never asks an iterable dataset for one.
+    worker_generator_state: bytes | None = None
+    tracks_dataset_state: bool = True
     defers_images: bool = dataclasses.field(
         default_factory=lambda: checks.is_switched_on("TURBOLOADER_DEFER")
     )

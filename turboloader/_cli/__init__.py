@@ -6,11 +6,12 @@ import sys
 from collections.abc import Callable, Sequence
 
 from turboloader import __version__
-from turboloader._cli import cache, check, index, info, inspect, preview
+from turboloader._cli import cache, check, index, info, inspect, preview, script
 from turboloader._cli.bench import command as bench_command
 from turboloader._util.errors import printable
 
 _COMMANDS: dict[str, tuple[Callable[[argparse.ArgumentParser], None], str]] = {
+    "run": (script.configure, "run a script, with turboloader behind each of its DataLoaders"),
     "inspect": (inspect.configure, "show what a dataset holds, and a line that loads it"),
     "check": (check.configure, "read every sample, and list those that are bad"),
     "preview": (preview.configure, "draw a grid of augmented samples"),

@@ -108,6 +108,11 @@ class LoaderIterator:
             self._leave_loop()
             raise StopIteration
 
+    def start(self) -> None:
+        """Takes the epoch and starts the workers now, as torch's iterator does when it is made."""
+        self._begin_epoch()
+        self._workers = self._executor.start(self._progress)
+
     def close(self) -> None:
         self._is_closed = True
         self._leave_loop()

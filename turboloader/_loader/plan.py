@@ -77,7 +77,7 @@ class LoaderPlan:
         return (
             any(each is not None for each in (*extras, self.batch_transform))
             or (given.on_error, given.output) != ("raise", "torch")
-            or _holds_source(self.dataset)
+            or holds_source(self.dataset)
         )
 
     def change(self, **options: Any) -> None:
@@ -139,12 +139,12 @@ def _opened(dataset: Any, options: LoaderOptions) -> Any:
     return dataset
 
 
-def _holds_source(dataset: Any) -> bool:
+def holds_source(dataset: Any) -> bool:
     """Looks for a source, which gives images as H,W,C by itself but as C,H,W in a `Loader`."""
     if tensors.is_exactly(dataset, "ConcatDataset"):
-        return any(map(_holds_source, dataset.datasets))
+        return any(map(holds_source, dataset.datasets))
     if tensors.is_exactly(dataset, "Subset"):
-        return _holds_source(dataset.dataset)
+        return holds_source(dataset.dataset)
     return isinstance(dataset, Source)
 
 

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -29,13 +30,15 @@ class StatefulIterator:
     the end is recorded as a state from a little before it, which is loaded and then drained.
     """
 
-    def __init__(self, iterable: Iterable[Any], saved: Any = None) -> None:
-        self._owner: Any = iterable if keeps_state(iterable) else None
+    def __init__(self, iterable: Iterable[Any], saved: Any = None, tracks: bool = True) -> None:
+        self._owner: Any = iterable if tracks and keeps_state(iterable) else None
         if self._owner is not None:
             self._load(saved)
-        self.items: Iterator[Any] = iter(iterable)
-        if self._owner is None and keeps_state(self.items):
-            self._owner = self.items
+        iterator = iter(iterable)
+        # `islice` would call the iterator's `__iter__` again, which may be missing or start over.
+        self.items: Iterator[Any] = map(next, itertools.repeat(iterator))
+        if self._owner is None and tracks and keeps_state(iterator):
+            self._owner = iterator
             self._load(saved)
         self.keeps_state = self._owner is not None
         if saved is not None and not self.keeps_state:

@@ -6,7 +6,7 @@ gave it another's name.
 """
 
 import types
-from typing import Any
+from typing import Any, Generic
 
 
 def is_from(function: Any, *packages: str) -> bool:
@@ -36,3 +36,10 @@ def replaced_method(dataset: Any, package: str) -> str | None:
         if getattr(dataset, name, None) is not None and not is_original(dataset, name, package):
             return name
     return None
+
+
+def torch_loader_class() -> Any:
+    """Finds the real `DataLoader`, even if a script has put `Loader` under all of its names."""
+    classes = Generic.__subclasses__()
+    wanted = ("torch.utils.data.dataloader", "DataLoader")
+    return next(each for each in classes if (each.__module__, each.__qualname__) == wanted)

@@ -91,7 +91,9 @@ class _IterableFetcher:
         self._position = batches.restored[self._number] if batches.restored else WorkerPosition()
         self._gives_up_turn = self._number < batches.turn
         self._key = derive(batches.key.item(), self._number)
-        self._samples = StatefulIterator(batches.dataset, self._position.state)
+        self._samples = StatefulIterator(
+            batches.dataset, self._position.state, batches.options.tracks_dataset_state
+        )
         if self._position.ended and self._position.state is not None:
             self._samples.drain()
 

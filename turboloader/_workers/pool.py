@@ -18,8 +18,8 @@ import torch
 import torch.utils.data
 
 from turboloader._batch.options import LoaderOptions
-from turboloader._sampling import ranks
-from turboloader._util import devices
+from turboloader._sampling import generator_states, ranks
+from turboloader._util import devices, patches
 from turboloader._util.seeds import derive
 from turboloader._workers import allocation, transport
 from turboloader._workers.buffers import Receiver, Sender
@@ -56,13 +56,6 @@ class _WorkerHooks:
         return transport.pack(item, self.sender)
 
 
-def _torch_loader_class() -> Any:
-    """Finds the real `DataLoader`, even if a script has put `Loader` under all of its names."""
-    classes = Generic.__subclasses__()
-    wanted = ("torch.utils.data.dataloader", "DataLoader")
-    return next(each for each in classes if (each.__module__, each.__qualname__) == wanted)
-
-
 class WorkerPool:
     """A set of worker processes. Once they are started, iterating gives what they make, in order.
 
@@ -71,7 +64,7 @@ class WorkerPool:
 
     def __init__(self, wrapper: Any, options: LoaderOptions, sampler: Any = None) -> None:
         self._process = os.getpid()
-        self._device = options.device
+        self._options = options
         self._generator = torch.Generator()
         self.iterator: Any = None
         self.is_reusable = True  # It is false during a wait, and after one that failed.
@@ -81,7 +74,7 @@ class WorkerPool:
         self._processes: set[Any] = set()
         is_for_gpu = devices.is_cuda(options.device)
         hooks = _WorkerHooks(options.worker_init_fn, is_for_gpu, self._receivers)
-        self._loader = _torch_loader_class()(
+        self._loader = patches.torch_loader_class()(
             wrapper,
             batch_size=None,
             sampler=sampler,
@@ -102,12 +95,15 @@ class WorkerPool:
         return self._process != os.getpid()
 
     def start(self, key: int) -> None:
-        self._generator.manual_seed(derive(key, "workers", ranks.of_process().number))
+        if (state := self._options.worker_generator_state) is None:
+            self._generator.manual_seed(derive(key, "workers", ranks.of_process().number))
+        else:
+            generator_states.of_torch(self._generator).set_bytes(state)
         if self.iterator is None:
             for receiver in self._receivers:
                 receiver.prepare_for_new_worker()
         others = set(multiprocessing.active_children())
-        with devices.made_current(self._device):  # The pinning thread takes that GPU.
+        with devices.made_current(self._options.device):  # The pinning thread takes that GPU.
             self.iterator = iter(self._loader)
         self._processes |= set(multiprocessing.active_children()) - others
 
