@@ -10,6 +10,9 @@ settings.load_profile("repeatable")
 
 # No client may look for credentials, or for a cloud, beyond this machine.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false")
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = (
+    "1"  # Otherwise its import asks PyPI for its latest version.
+)
 
 
 def pytest_make_parametrize_id(val, argname):

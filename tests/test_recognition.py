@@ -3,15 +3,27 @@
 import numpy as np
 import PIL.Image
 import pytest
+import timm
 import torch
-from helpers import SMALL, TRAIN, assert_same, encode, flat, picture
+from helpers import SMALL, TRAIN, assert_same, encode, flat, picture, write
 from torch.utils import data
-from torchvision import datasets
+from torchvision import datasets, models
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 from writers import write_hdf5, write_tar
 
-from turboloader import HDF5, Array, Arrays, DataError, ImageFolder, Index, Loader, WebDataset
+from turboloader import (
+    HDF5,
+    Array,
+    Arrays,
+    DataError,
+    Image,
+    ImageFolder,
+    Index,
+    Loader,
+    WebDataset,
+)
+from turboloader import transforms as T
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 TO_FLOAT = v2.ToDtype(torch.float32, scale=True)
@@ -66,6 +78,62 @@ def test_known_recipes_run_natively_with_torchvisions_result(folder, t):
             assert (found.float() - expected.float()).abs().mean() < 0.3 * level
 
 
+@pytest.mark.parametrize(
+    "make",
+    [
+        models.ResNet50_Weights.IMAGENET1K_V2.transforms,
+        lambda: models.EfficientNet_B0_Weights.DEFAULT.transforms(crop_size=40, resize_size=33),
+        lambda: models.segmentation.FCN_ResNet50_Weights.DEFAULT.transforms(resize_size=30),
+        lambda: models.segmentation.FCN_ResNet50_Weights.DEFAULT.transforms(resize_size=None),
+        models.detection.FasterRCNN_ResNet50_FPN_Weights.DEFAULT.transforms,
+        lambda: timm.data.create_transform(48, interpolation="bicubic", crop_pct=0.9),
+        lambda: timm.data.create_transform((3, 48, 32), crop_mode="squash"),
+        lambda: timm.data.create_transform(48, use_prefetcher=True),
+    ],
+)
+def test_the_transforms_that_come_with_models_run_natively(folder, make):
+    dataset = datasets.ImageFolder(folder, make())
+    expected = [images for images, _ in data.DataLoader(dataset)]
+    for loader in (Loader(dataset), Loader(folder, transform=dataset.transform)):
+        assert_same([images for images, _ in loader], expected)
+        assert loader.stats()["native"]
+
+
+def test_a_patched_step_of_timms_runs_in_python(folder, monkeypatch):
+    monkeypatch.setattr(timm.data.MaybeToTensor, "__call__", lambda *_: torch.zeros(3, 2, 2))
+    dataset = datasets.ImageFolder(folder, timm.data.create_transform(48))
+    with pytest.warns(UserWarning, match="exactly MaybeToTensor"):
+        assert_same(list(Loader(dataset, 21)), list(data.DataLoader(dataset, 21)))
+
+
+@pytest.mark.filterwarnings("ignore:some samples have no native decoder")
+@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "CMYK", "YCbCr"])
+def test_rgb_converts_as_pillow_does(tmp_path, mode):
+    image = picture(mode=mode)
+    expected = v2.functional.pil_to_tensor(image.convert("RGB"))
+    assert_same(T.RGB()(image), expected.numpy())
+    path = write(tmp_path / "a.tif", encode(image, "TIFF"))
+    after_callable = [] if mode in ("CMYK", "YCbCr") else [np.copy | T.RGB()]  # It loses the mode.
+    for step in (T.RGB(), v2.RGB(), T.RandomChoice([T.RGB()]), *after_callable):
+        loader = Loader([path], fields=Image("image", mode), transform=step)
+        assert_same(list(loader), [expected[None]])
+        assert loader.stats()["native"]
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("before", [[v2.ToImage()], [v2.ToImage(), TO_FLOAT]])
+def test_torchvisions_rgb_drops_no_channel_of_a_tensor(channels, before):
+    images = np.random.default_rng(0).integers(0, 256, (2, 6, 7, channels), np.uint8)
+    steps = v2.Compose([*before, v2.RGB()])
+    [found] = Loader(Arrays(x=images), 2, transform=steps)
+    torch.testing.assert_close(found, torch.stack([*map(steps, images)]))
+
+
+def test_rgb_refuses_channels_that_it_cannot_name():
+    with pytest.raises(ValueError, match="colours of 5 channels"):
+        T.RGB()(np.zeros((6, 6, 5), np.uint8))
+
+
 class Cropper(v2.CenterCrop):
     def forward(self, image):
         return super().forward(image).transpose(PIL.Image.FLIP_TOP_BOTTOM)
@@ -117,20 +185,14 @@ def test_wide_pixels_are_scaled_as_torchvision_scales_them():
 
 
 def test_other_image_folders_run_in_python(folder):
-    class Own(datasets.ImageFolder):
-        pass
-
     steps = v1.Compose([v1.CenterCrop(9), v1.ToTensor()])
     for dataset, why in [
-        (Own(folder, steps), "Own is a subclass"),
         (datasets.ImageFolder(folder, steps, loader=lambda path: picture()), "its own loader"),
-        (datasets.ImageFolder(folder, steps, lambda label: -label), "target_transform"),
         (datasets.ImageFolder(folder, steps) + datasets.ImageFolder(folder, TRAIN), "transforms"),
     ]:
         with pytest.warns(UserWarning, match=why):
             assert_same(next(iter(Loader(dataset, 9))), next(iter(data.DataLoader(dataset, 9))))
-    with pytest.warns(UserWarning, match="gives PIL images"):
-        [(image, _)] = next(iter(Loader(datasets.ImageFolder(folder), collate_fn=list)))
+    [(image, _)] = next(iter(Loader(datasets.ImageFolder(folder), collate_fn=list)))
     assert isinstance(image, PIL.Image.Image)
 
 

@@ -13,7 +13,7 @@ from turboloader._fields.declarations import Fields
 from turboloader._fields.output import SHARED_RNG_ID
 from turboloader._util.seeds import derive
 from turboloader.transforms import _alignment
-from turboloader.transforms._base import Compose, Lambda
+from turboloader.transforms._base import Compose
 
 
 class Route:
@@ -37,7 +37,7 @@ class Route:
     def plain_functions(self) -> list[Callable[[Any], Any]] | None:
         """Returns the callables that the transform consists of, or None if it has native steps."""
         steps = Compose([] if self.transform is None else [self.transform]).transforms
-        functions = [step.lambd for step in steps if isinstance(step, Lambda)]
+        functions = [step.lambd for step in steps if _alignment.is_plain_callable(step)]
         return functions if len(functions) == len(steps) else None
 
     def stays_aligned_with(self, other: "Route") -> bool:

@@ -92,6 +92,10 @@ class PixelReader(FieldReader):
     def core_field(self, pipelines: list[_core.Pipeline], options: DecodeOptions) -> _core.Field:
         """Returns the core's field that decodes a sample once and runs each view's pipeline."""
 
+    def for_pillow(self, options: DecodeOptions) -> tuple[_core.Field, Callable[[Any], Any]]:
+        """Returns a field that gives encoded images as they are, and a function that opens one."""
+        raise NotImplementedError
+
     def load(self, index: int, read: _core.ReadOptions, decode: DecodeOptions) -> Any:
         unchanged = _core.Pipeline(
             [], _core.FloatType.float32, _core.Layout.interleaved, 0, self.mask_handling

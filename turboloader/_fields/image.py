@@ -1,7 +1,9 @@
 """The kind of field that holds images, either encoded or as arrays."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -114,6 +116,11 @@ class _EncodedImageReader(PixelReader):
             max_pixels=pillow.max_pixels(),
             as_pillow=options.as_pillow,
         )
+
+    def for_pillow(self, options: DecodeOptions) -> tuple[_core.Field, Callable[[Any], Any]]:
+        arguments = self._decoded_as, self._image.exif, options.max_bytes, options.as_pillow
+        field = _core.PlainField(self._values)
+        return field, lambda data: pillow.open_image(bytes(data), *arguments)
 
 
 class _ArrayImageReader(PixelReader):

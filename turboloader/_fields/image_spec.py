@@ -25,6 +25,7 @@ CHANNELS = {
     "RGBA;16": 4,
 }
 MODES_WITH_ALPHA = ("RGBA", "LA")
+COLOUR_SPACES = ("CMYK", "YCbCr", "HSV")  # These modes are neither grey nor RGB.
 
 
 def type_of_mode(mode: str | None) -> np.dtype[Any]:

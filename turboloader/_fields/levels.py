@@ -12,7 +12,7 @@ import PIL.ImageOps
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._fields.image_spec import CHANNELS, type_of_mode
+from turboloader._fields.image_spec import CHANNELS, COLOUR_SPACES, type_of_mode
 
 _DARK = 2**12  # If all 16-bit values are below this, their high bytes show nearly nothing.
 _TIFF_BITS, _TIFF_SAMPLE_FORMAT, _TIFF_SIGNED = 258, 339, 2
@@ -28,6 +28,16 @@ def to_array(image: PIL.Image.Image) -> NDArray[Any]:
     pixels = np.asarray(image)
     pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
     return pixels.reshape(image.height, image.width, -1)
+
+
+def to_image(pixels: NDArray[Any], mode: str | None = None) -> PIL.Image.Image:
+    """Gives H,W,C pixels to Pillow. `mode` is needed only for other colours than grey and RGB."""
+    height, width, channels = pixels.shape
+    if mode is not None and mode in COLOUR_SPACES:
+        return PIL.Image.frombytes(mode, (width, height), pixels.tobytes())
+    if channels > (4 if pixels.dtype == np.uint8 else 1):
+        raise ValueError(f"Pillow has no mode for {channels} channels of {pixels.dtype}")
+    return PIL.Image.fromarray(pixels[..., 0] if channels == 1 else pixels)
 
 
 def as_pillow_converts(image: PIL.Image.Image, mode: str) -> NDArray[Any]:
@@ -46,14 +56,14 @@ def in_mode(image: PIL.Image.Image, data: bytes, mode: str) -> NDArray[Any]:
     if dtype != np.uint8:
         return _exactly(_with_channels(values, mode), dtype)
     if values.dtype != np.uint16:
-        return as_pillow_converts(_to_image(_exactly(values, dtype)), mode)
+        return as_pillow_converts(_grey_image(_exactly(values, dtype)), mode)
     if 0 < (largest := colours.max()) < _DARK:
         raise Refused(
             f"its 16-bit values are at most {largest}, so in 8 bits it would be black; pass "
             f"Image(name, mode={'I;16' if colours.shape[2] == 1 else 'RGB;16'!r}) for all the bits"
         )
     is_narrowed_by_pillow = values.shape[2] > 1
-    return as_pillow_converts(image if is_narrowed_by_pillow else _to_image(values >> 8), mode)
+    return as_pillow_converts(image if is_narrowed_by_pillow else _grey_image(values >> 8), mode)
 
 
 def as_classes(image: PIL.Image.Image, data: bytes) -> NDArray[Any]:
@@ -117,7 +127,7 @@ def _is_grey(colours: NDArray[Any]) -> bool:
     return colours.shape[2] == 1 or bool((colours == colours[..., :1]).all())
 
 
-def _to_image(grey: NDArray[Any]) -> PIL.Image.Image:
+def _grey_image(grey: NDArray[Any]) -> PIL.Image.Image:
     return PIL.Image.fromarray(grey[..., 0].astype(np.uint8))
 
 

@@ -32,6 +32,7 @@ class Output(abc.ABC):
     shape: Shape | None = None  # The shape of a sample, if it is certain.
     sample_bytes: float = 0
     unknown_step: str | None = None  # A torchvision step that keeps the whole transform in Python.
+    needs_process = False  # A step draws from the global generators, which threads cannot share.
     channels_last = False
     makes_bfloat16 = False
     is_on_gpu = False

@@ -3,14 +3,17 @@
 import contextlib
 import functools
 import io
+import math
 import os
 import threading
 from typing import Any
 
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 from numpy.typing import NDArray
 
+from turboloader import _core
 from turboloader._fields import levels
 from turboloader._fields.image_spec import CHANNELS, type_of_mode
 from turboloader._io import filesystem
@@ -118,6 +121,25 @@ def decoder(
     return functools.partial(
         _decode, mode=mode, exif=exif, max_bytes=max_bytes, as_pillow=as_pillow
     )
+
+
+def open_image(
+    data: bytes, mode: str, exif: bool, max_bytes: int, as_pillow: bool
+) -> PIL.Image.Image | NDArray[Any]:
+    """Opens a JPEG as a script would, so that it can be deferred, and decodes any other image.
+
+    The arguments are those of `decoder`. A bad image raises `_core.BadSample`.
+    """
+    if mode in ("RGB", "L"):
+        with contextlib.suppress(Exception):  # Decoding meets the same error, and explains it.
+            opened = PIL.Image.open(io.BytesIO(data), formats=_formats())
+            if opened.format == "JPEG" and math.prod(opened.size) * CHANNELS[mode] <= max_bytes:
+                image = opened.convert(mode)
+                return PIL.ImageOps.exif_transpose(image) if exif else image
+    pixels = _decode(data, mode, exif, max_bytes, as_pillow)
+    if isinstance(pixels, str):
+        raise _core.BadSample(pixels)
+    return pixels
 
 
 def max_pixels() -> float | None:

@@ -7,13 +7,15 @@ from typing import Any, TypeAlias
 
 from turboloader._batch.executor import Executor
 from turboloader._batch.options import LoaderOptions
-from turboloader._loader.recognise import NativeDataset, NotNative, recognise
+from turboloader._loader.native_dataset import NativeDataset, NotNative
+from turboloader._loader.recognise import recognise
 from turboloader._loader.tensor_executor import TensorExecutor
 from turboloader._native.batch_plan import BatchOptions
 from turboloader._native.executor import NativeExecutor, NativeFetcher, PinnedMemoryFactory
 from turboloader._util import devices
 from turboloader._util.errors import require
 from turboloader.transforms import _torchvision
+from turboloader.transforms._alignment import is_plain_callable
 from turboloader.transforms._base import Compose
 from turboloader.transforms._torchvision_classes import is_torchvision
 
@@ -39,10 +41,11 @@ def choose_executor(
             f"where the chunks outgrow their cache, shuffle=True decodes up to "
             f"{chunking.waste:,.0f}x the data in an epoch; shuffle='chunks' decodes it once"
         )
-    if (step := native.batch_plan.unknown_step) is None:
-        return native
-    warn(_slowness(_torchvision.no_step_like(step), options))
-    return _native_in_processes(dataset, native, options, warn)
+    if (step := native.batch_plan.unknown_step) is not None:
+        warn(_slowness(_torchvision.no_step_like(step), options))
+    if native.batch_plan.needs_process:
+        return _native_in_processes(dataset, native, options, warn)
+    return native
 
 
 def native_executor(dataset: Any, options: LoaderOptions) -> NativeExecutor:
@@ -69,14 +72,7 @@ def _pinned_memory(options: LoaderOptions) -> PinnedMemoryFactory | None:
 def _batch_options(native: NativeDataset, options: LoaderOptions) -> BatchOptions:
     source, transform = native.source, options.transform
     if native.stands_for is not None:
-        functions = transform.values() if isinstance(transform, Mapping) else [transform]
-        gives_tensors = native.stands_for == "tensors" or not native.gives_pil
-        if gives_tensors and any(map(is_torchvision, functions)):
-            raise NotNative("a torchvision transform follows a dataset that gives tensors")
-        if not len(source) or (options.has_sampler and not options.is_batched):
-            raise NotNative  # The sampler may give lists, for the dataset to make batches of.
-        if native.gives_pil and transform is None:
-            raise NotNative("the ImageFolder gives PIL images, and not tensors")
+        _check_stands_in(native, options)
     if native.transform is not None and native.transform.transforms:
         transform = _chained(native.transform, transform)
     return BatchOptions(
@@ -89,19 +85,43 @@ def _batch_options(native: NativeDataset, options: LoaderOptions) -> BatchOption
         options.max_sample_bytes,
         native.stands_for if options.fields is None else None,
         devices.is_cuda(options.device),
-        as_pillow=native.stands_for == "image folder",
+        as_pillow=native.stands_for == "images",
+        targets=native.targets if options.fields is None else None,
     )
+
+
+def _check_stands_in(native: NativeDataset, options: LoaderOptions) -> None:
+    """Raises NotNative if, under these options, the source would differ from the torch dataset."""
+    transform = options.transform
+    functions = transform.values() if isinstance(transform, Mapping) else [transform]
+    if not native.gives_pil and any(map(is_torchvision, functions)):
+        raise NotNative("a torchvision transform follows a dataset that gives tensors")
+    if not len(native.source) or (options.has_sampler and not options.is_batched):
+        raise NotNative  # The sampler may give lists, for the dataset to make batches of.
+    if native.gives_pil and transform is None:
+        raise NotNative  # It is `collate_fn` that turns the PIL images into tensors.
+    is_by_field = options.fields is not None or isinstance(transform, Mapping)
+    has_target_transform = native.targets is not None and native.targets.transform is not None
+    if has_target_transform and (is_by_field or options.on_error != "raise"):
+        raise NotNative("the dataset has a target_transform")
+    if not (native.is_like_source or is_by_field or transform is None):
+        leaves = Compose([_as_ours(transform)])._leaves()
+        if any(map(is_plain_callable, leaves)):
+            raise NotNative("the loader's transform holds a function")
+
+
+def _as_ours(transform: Any) -> Any:
+    try:
+        return _torchvision.as_ours(transform)
+    except ValueError as why:
+        raise NotNative(*why.args) from None
 
 
 def _chained(own: Compose, given: Any) -> Any:
     """Returns the dataset's own transform, followed by the one that the loader was given."""
     if isinstance(given, Mapping):
         return {**given, "image": _chained(own, given.get("image"))}
-    try:
-        given = _torchvision.as_ours(given)
-    except ValueError as why:
-        raise NotNative(*why.args) from None
-    return own if given is None else own | given
+    return own if given is None else own | _as_ours(given)
 
 
 def _map_style_executor(dataset: Any, options: LoaderOptions, warn: Warn) -> Executor[Any]:
@@ -128,9 +148,10 @@ def _iterable_executor(dataset: Any, options: LoaderOptions, warn: Warn) -> Exec
 def _native_in_processes(
     dataset: Any, threaded: NativeExecutor, options: LoaderOptions, warn: Warn
 ) -> Executor[Any]:
-    """Gives each worker process an engine of its own, for a transform of torchvision's.
+    """Gives each worker process an engine of its own, for a step that calls another library.
 
-    Such a transform draws from a global generator, which threads cannot share.
+    Such a step draws from the global generators, which threads cannot share. The engine reads the
+    source and runs the native steps, and leaves Pillow's work to deferred images.
     """
     from turboloader._workers.executor import MapStyleExecutor
 
@@ -161,7 +182,7 @@ def _check_for_python(dataset: Any, options: LoaderOptions, warn: Warn) -> None:
 
 def _slowness(why: str, options: LoaderOptions) -> str:
     hint = "" if options.num_workers else "; num_workers=N gives it N processes"
-    return f"this loader runs in Python, at torch's speed, because {why}{hint}"
+    return f"this loader runs in Python, which is slower than native threads, because {why}{hint}"
 
 
 def _warn_if_cache_is_unused(options: LoaderOptions, warn: Warn) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from turboloader._loader.recognise import is_image_folder
+from turboloader._loader.torchvision_datasets import is_image_folder
 from turboloader._sources.base import Source
 from turboloader._util.tensors import is_exactly
 

@@ -6,7 +6,8 @@ from typing import Any
 from turboloader import _core
 from turboloader._batch.executor import Workers
 from turboloader._batch.options import LoaderOptions
-from turboloader._loader.recognise import NotNative, memory_of
+from turboloader._loader.native_dataset import NotNative
+from turboloader._loader.recognise import memory_of
 from turboloader._native.batch_plan import BatchOptions
 from turboloader._native.executor import NativeExecutor, PinnedMemoryFactory, next_result
 from turboloader._sampling.schedule import Schedule

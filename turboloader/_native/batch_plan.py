@@ -14,8 +14,10 @@ from turboloader._batch import collation
 from turboloader._batch.options import Function, TransformArgument
 from turboloader._batch.pending_images import PendingImages
 from turboloader._fields.output import DecodeOptions, Output, flat
+from turboloader._native.joint_transform import JointTransform
 from turboloader._native.output_planning import plan_outputs
 from turboloader._native.outputs import ImageOutput
+from turboloader._native.targets import Targets
 from turboloader._sources.base import Source
 from turboloader._util import tensors
 from turboloader._util.errors import DataError
@@ -36,6 +38,7 @@ class BatchOptions:
     stands_for: str | None  # The torch dataset that the source replaces, whose types batches keep.
     has_gpu: bool
     as_pillow: bool  # Images are converted exactly as Pillow converts them.
+    targets: Targets | None  # If so, the last field holds the labels of a torchvision dataset.
 
 
 class BatchPlan:
@@ -44,12 +47,18 @@ class BatchPlan:
     def __init__(self, options: BatchOptions) -> None:
         self._options = options
         self._source = options.source
-        self._by_sample = not (
-            options.batched and options.sample_transform is None and options.collate_fn is None
+        joint = JointTransform.of(options.transform, options.source._fields, options.output)
+        self._joint = joint
+        self._by_sample = not options.batched or any(
+            each is not None for each in (joint, options.sample_transform, options.collate_fn)
         )
+        transform = options.transform if joint is None else joint.before
         has_gpu = options.has_gpu and not self._by_sample
-        self.by_field = plan_outputs(options.source, options.transform, options.output, has_gpu)
+        self.by_field = plan_outputs(options.source, transform, options.output, has_gpu)
         self._outputs = flat(self.by_field)
+        if joint is not None:
+            joint.describe_result(self._outputs)
+        self.needs_process = any(output.needs_process for output in self._outputs)
         self.uses_gpu = any(output.is_on_gpu for output in self._outputs)
         self._has_views = any(isinstance(each, tuple) for each in self.by_field)
         self.sample_bytes = sum(output.sample_bytes for output in self._outputs)
@@ -111,19 +120,20 @@ class BatchPlan:
         options = self._options
         from_core = dict(zip(self._in_core, core_values, strict=True))
         values = [output.finish(from_core.get(output), indices) for output in self._outputs]
+        if self._joint is not None:
+            values = self._joint.apply(values, result.keys)
         if self._by_sample:
             batch = self._finish_by_sample(values, indices, result.keys)
         else:
-            batch = self._pack(
-                [
-                    value
-                    if output.stays_a_list
-                    else tensors.batch_to_output(
-                        self._stack(value, indices, [output]), options.output
-                    )
-                    for output, value in zip(self._outputs, values, strict=True)
-                ]
-            )
+            columns = [
+                value
+                if output.stays_a_list
+                else tensors.batch_to_output(self._stack(value, indices, [output]), options.output)
+                for output, value in zip(self._outputs, values, strict=True)
+            ]
+            if (targets := options.targets) is not None and targets.transform is not None:
+                columns[-1] = _collate_as_torch(targets.of(values[-1], result.keys), options.output)
+            batch = self._pack(columns)
         is_a_list = options.stands_for and options.collate_fn is None and type(batch) is tuple
         return list(batch) if is_a_list else batch
 
@@ -141,22 +151,24 @@ class BatchPlan:
         self, values: list[Any], indices: NDArray[np.int64], keys: list[int]
     ) -> Any:
         options = self._options
-        if options.stands_for == "image folder":
-            values = [
-                *values[:-1],
-                [int(x) if isinstance(x, np.integer) else x for x in values[-1]],
-            ]
+        to_output = functools.partial(tensors.to_output, output=options.output)
+        is_converted = False
+        if options.targets is not None:
+            images, targets = values[:-1], options.targets.of(values[-1], keys)
+            if options.sample_transform is not None or options.output == "numpy":
+                values = [*images, tensors.from_torch(targets)]
+            else:  # A target that is NumPy's must reach `collate_fn` as that.
+                values, is_converted = [*(to_output(list(x)) for x in images), targets], True
         samples = [self._pack(row) for row in zip(*values, strict=True)]
         if options.sample_transform is not None:
             for row, key in enumerate(keys):
                 rng = sample_rng(key)
                 samples[row] = options.sample_transform(samples[row], rng)
-        to_output = functools.partial(tensors.to_output, output=options.output)
 
         def collate_fn(given: Any) -> Any:
             assert options.collate_fn is not None
             with _seeded_for_torch(options.output, derive(keys[0], "collate")):
-                return options.collate_fn(to_output(given))
+                return options.collate_fn(given if is_converted else to_output(given))
 
         return collation.collate(
             samples,
@@ -183,6 +195,13 @@ class BatchPlan:
                 f"same batch has {ragged.expected}; make them alike with {outputs[0].advice}, "
                 "or pass a collate_fn",
             ) from None
+
+
+def _collate_as_torch(samples: list[Any], output: str) -> Any:
+    from torch.utils.data import default_collate
+
+    batch = default_collate(samples)
+    return batch if output == "torch" else tensors.from_torch(batch)
 
 
 def _seeded_for_torch(output: str, key: int) -> contextlib.AbstractContextManager[Any]:

@@ -220,7 +220,7 @@ class _Threads(Workers):
 
 
 class NativeFetcher:
-    """Makes a batch on the calling thread, for a transform that needs a process to itself."""
+    """Makes a batch on the calling thread, for a step that needs a process to itself."""
 
     def __init__(self, executor: NativeExecutor) -> None:
         self._executor = executor

@@ -10,13 +10,13 @@ from turboloader._batch.options import TransformArgument
 from turboloader._batch.routing import Route, Router
 from turboloader._fields.base import Geometry, PixelReader
 from turboloader._fields.image_spec import ImageSpec, MaskSpec
-from turboloader._fields.output import FieldOutput
-from turboloader._native.outputs import ImageOutput
+from turboloader._fields.output import FieldOutput, flat
+from turboloader._native.outputs import ImageOutput, PillowOutput
 from turboloader._sources.base import Source
 from turboloader.transforms import _torchvision
+from turboloader.transforms._adapters import Adapter, Pillow, Torchvision
 from turboloader.transforms._base import Compose, has_callables
 from turboloader.transforms._containers import split_views
-from turboloader.transforms._run.callables import TorchvisionCallable
 from turboloader.transforms._run.compiled_pipeline import (
     CompiledPipeline,
     ImagePipeline,
@@ -38,6 +38,10 @@ def plan_outputs(
         for n in sorted(range(len(fields)), key=follows.__getitem__)  # Images come before masks.
     }
     return [outputs[n] for n in range(len(fields))]
+
+
+def _begins_with_pillow(pipeline: Compose) -> bool:
+    return any(isinstance(step, Pillow) for step in pipeline.transforms[:1])
 
 
 @dataclass
@@ -66,12 +70,18 @@ class _NativeTransform:
         batch = self._batch
         batch.first_image = batch.first_image or spec
         pipeline, unknown_step = self._translate(spec, must_be_native=batch.is_aligned)
-        return self._outputs(
-            pixels,
-            pipeline,
-            lambda view: ImagePipeline(view, spec, batch.output, keeps_size=batch.is_aligned),
-            unknown_step,
+        compile_view = functools.partial(
+            ImagePipeline, spec=spec, output=batch.output, keeps_size=batch.is_aligned
         )
+        output: FieldOutput
+        if pixels.is_encoded and _begins_with_pillow(pipeline) and not split_views(pipeline):
+            output = PillowOutput(pixels, self._route.rng_id, compile_view(pipeline))
+        else:
+            output = self._outputs(pixels, pipeline, compile_view)
+        first = flat([output])[0]
+        first.unknown_step = unknown_step
+        first.needs_process = any(isinstance(leaf, Adapter) for leaf in pipeline._leaves())
+        return output
 
     def apply_to_masks(self, pixels: PixelReader, spec: MaskSpec) -> FieldOutput:
         # What a torchvision step does depends on the image, so a mask reads it as its image does.
@@ -101,15 +111,13 @@ class _NativeTransform:
                     "steps of turboloader.transforms, or sample_transform, which gets both the "
                     "image and the mask"
                 ) from None
-            takes_pil = kind is _torchvision.ImageKind.PIL
-            return Compose([TorchvisionCallable(transform, takes_pil)]), str(step)
+            return Compose([Torchvision(transform)]), str(step)
 
     def _outputs(
         self,
         pixels: PixelReader,
         pipeline: Compose,
         compile_view: Callable[[Compose], CompiledPipeline],
-        unknown_step: str | None = None,
     ) -> FieldOutput:
         """The first view's output decodes the sample, and the others take their views from it."""
         views = split_views(pipeline)
@@ -120,7 +128,6 @@ class _NativeTransform:
             make(first, decode, self._batch.is_aligned),
             *(make(each, lambda _: _core.NextViewField(), False) for each in later),
         )
-        outputs[0].unknown_step = unknown_step
         if pixels.is_encoded:
             gpu_decodes = pixels.gpu_can_decode and all(each.is_all_on_gpu for each in outputs)
             for each in outputs:

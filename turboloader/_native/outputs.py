@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from turboloader import _core
 from turboloader._batch.pending_images import PendingImages
+from turboloader._fields.base import PixelReader
 from turboloader._fields.output import DecodeOptions, Output
 from turboloader.transforms._containers import BeginView
-from turboloader.transforms._run.compiled_pipeline import CompiledPipeline
+from turboloader.transforms._run.compiled_pipeline import CompiledPipeline, ImagePipeline
 
 
 class ImageOutput(Output):
@@ -76,3 +77,28 @@ class ImageOutput(Output):
         split["cpu"] += before
         split["gpu" if self.is_on_gpu else "cpu"] += tail
         return split
+
+
+class PillowOutput(Output):
+    """Makes the batches of encoded images whose first step is `Pillow`. The core only reads."""
+
+    advice = ImageOutput.advice
+    sample_bytes = math.inf
+
+    def __init__(self, pixels: PixelReader, rng_id: int, pipeline: ImagePipeline) -> None:
+        self.name = pixels.name
+        self.channels_last = pipeline.channels_last
+        self.makes_bfloat16 = pipeline.makes_bfloat16
+        self._pixels = pixels
+        self._rng_id = rng_id
+        self._pipeline = pipeline
+
+    def core_output(self, pool: _core.BufferPool | None, options: DecodeOptions) -> _core.Output:
+        field, open_image = self._pixels.for_pillow(options)
+        pipeline = weakref.proxy(self._pipeline)
+        return _core.Output(
+            field, self._rng_id, None, lambda data, key: pipeline(open_image(data), key), None
+        )
+
+    def finish(self, values: Any, indices: NDArray[np.int64]) -> Any:
+        return values

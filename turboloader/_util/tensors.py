@@ -52,6 +52,14 @@ def is_exactly(value: object, name: str, module: str = "torch.utils.data") -> bo
     return type(value) is getattr(sys.modules.get(module), name, None)
 
 
+def is_plain_numbers(value: Any) -> bool:
+    """Returns whether the value is an ordinary tensor that NumPy can view and the core can read."""
+    try:
+        return is_exactly(value, "Tensor", "torch") and is_numeric(value.numpy().dtype)
+    except (TypeError, RuntimeError):
+        return False  # It is on a GPU, is sparse, has a gradient, or has a type that NumPy lacks.
+
+
 def to_numpy(tensor: Any) -> NDArray[Any]:
     import torch
 

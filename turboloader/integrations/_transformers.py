@@ -9,7 +9,8 @@ from accelerate.data_loader import BatchSamplerShard
 from transformers.trainer_callback import ExportableState
 
 from turboloader._loader.loader import Loader
-from turboloader._loader.recognise import NotNative, recognise
+from turboloader._loader.native_dataset import NotNative
+from turboloader._loader.recognise import recognise
 from turboloader._sampling import frameworks
 
 
@@ -66,14 +67,13 @@ def _is_native(dataset: Any) -> bool:
             "Trainer builds the Loader; give it the source, and the rest in train_options"
         )
     try:
-        recognise(dataset)
+        return recognise(dataset).is_like_source
     except NotNative:
         return False
-    return True
 
 
 class Trainer(transformers.Trainer):
-    """A `transformers.Trainer` that uses a `Loader` for each dataset that can be read natively.
+    """A `transformers.Trainer` that uses a `Loader` for each source, or dataset with options.
 
     Batch sizes, the seed and the ranks come from `args`. Other datasets are loaded as usual. All
     arguments but these two are those of `transformers.Trainer`.

@@ -1,7 +1,9 @@
 """Image transforms with the names, arguments and results of torchvision's. Join them with `|`."""
 
+from turboloader.transforms._adapters import Albumentations, Pillow
 from turboloader.transforms._arguments import InterpolationMode
 from turboloader.transforms._base import Compose, Lambda, Transform
+from turboloader.transforms._channels import RGB
 from turboloader.transforms._color import (
     ColorJitter,
     Grayscale,
@@ -42,6 +44,8 @@ Transform._runner = _single.run
 Views._translate = _as_ours
 
 __all__ = [
+    "RGB",
+    "Albumentations",
     "AutoAugment",
     "AutoAugmentPolicy",
     "CenterCrop",
@@ -56,6 +60,7 @@ __all__ = [
     "MixUp",
     "Normalize",
     "Pad",
+    "Pillow",
     "RandAugment",
     "RandomAdjustSharpness",
     "RandomAffine",

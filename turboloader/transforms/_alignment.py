@@ -4,9 +4,10 @@ Our steps have torchvision's names and arguments, so one set of rules serves for
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from turboloader.transforms import _arguments as parse
+from turboloader.transforms._adapters import Adapter
 from turboloader.transforms._base import Compose, Lambda, Transform
 
 # The steps that move every image alike, with the arguments that decide how.
@@ -19,12 +20,14 @@ _FIXED = {
 }
 # Every step of ours in these modules moves pixels.
 _GEOMETRIC_MODULES = ("turboloader.transforms._geometry", "turboloader.transforms._warps")
-# The other steps that move pixels: torchvision's, and the policies.
+# The other steps that move pixels or may do so: torchvision's, the policies and the adapters.
 _RANDOM = {
     *("RandomResize", "RandomShortestSize", "ScaleJitter", "RandomZoomOut"),
     *("RandomCrop", "RandomResizedCrop", "RandomIoUCrop", "FiveCrop", "TenCrop"),
     *("RandomRotation", "RandomAffine", "RandomPerspective", "ElasticTransform"),
     *("RandAugment", "TrivialAugmentWide", "AutoAugment", "AugMix"),
+    *("Pillow", "Albumentations"),
+    "ImageClassification",  # This is what `weights.transforms()` returns for a classifier.
 }
 _CONTAINERS = ("Compose", "Sequential", "RandomApply", "RandomChoice", "RandomOrder", "Views")
 _LIBRARIES = ("turboloader.", "torchvision.", "torch.nn.")
@@ -44,6 +47,11 @@ def _library_name(step: Any) -> str | None:
     return kind.__name__ if kind.__module__.startswith(_LIBRARIES) else None
 
 
+def is_plain_callable(step: object) -> TypeGuard[Lambda]:
+    """Returns whether it is a `Lambda` whose function is given each value as it is."""
+    return isinstance(step, Lambda) and not isinstance(step, Adapter)
+
+
 def steps_in(transform: Any, is_sure: bool = True) -> Iterator[tuple[Any, bool]]:
     """Yields the steps inside any containers, each with whether it is sure to run in its turn."""
     name = _library_name(transform)
@@ -51,7 +59,7 @@ def steps_in(transform: Any, is_sure: bool = True) -> Iterator[tuple[Any, bool]]
         inner = getattr(transform, "transforms", getattr(transform, "views", transform))
         for step in inner:
             yield from steps_in(step, is_sure and name in ("Compose", "Sequential"))
-    elif isinstance(transform, Lambda):
+    elif is_plain_callable(transform):
         yield from steps_in(transform.lambd, is_sure)
     elif transform is not None:
         yield transform, is_sure
@@ -112,4 +120,4 @@ def has_steps(transform: Any) -> bool:
     if not isinstance(transform, Transform):
         return False
     steps = transform.transforms if isinstance(transform, Compose) else [transform]
-    return not all(isinstance(step, Lambda) for step in steps)
+    return not all(map(is_plain_callable, steps))

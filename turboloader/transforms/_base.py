@@ -62,6 +62,10 @@ class Transform:
         """Returns what one leaf makes of such a mask, or raises if it cannot take it."""
         return spec
 
+    def _resolved(self, spec: ImageSpec) -> "Transform":
+        """Returns what runs in this transform's place on such an image. It is mostly the same."""
+        return self
+
 
 @dataclass(frozen=True, repr=False)
 class Step(Transform):
@@ -194,6 +198,13 @@ class Compose(Transform):
         for step in self.transforms:
             spec = step._image_spec(spec)
         return spec
+
+    def _resolved(self, spec: ImageSpec) -> "Compose":
+        steps = []
+        for step in self.transforms:
+            steps.append(step._resolved(spec))
+            spec = step._image_spec(spec)
+        return Compose(steps)
 
     def __repr__(self) -> str:
         return " | ".join(map(repr, self.transforms)) or "Compose([])"

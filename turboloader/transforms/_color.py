@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from turboloader import _core
-from turboloader._fields.image_spec import ImageSpec
+from turboloader._fields.image_spec import COLOUR_SPACES, ImageSpec
 from turboloader._util import checks
 from turboloader.transforms import _arguments as parse
 from turboloader.transforms._base import Step
@@ -41,7 +41,7 @@ class ColorStep(Step):
         if spec.dtype not in (None, "uint8"):
             advice = "; put it before ToTensor and Normalize" if spec.conversion else ""
             raise ValueError(f"{name} needs uint8 images, but would get {spec.dtype}{advice}")
-        if (spec.channels or 0) > 4 or spec.mode in ("CMYK", "YCbCr", "HSV"):
+        if (spec.channels or 0) > 4 or spec.mode in COLOUR_SPACES:
             found = spec.mode or f"{spec.channels} channels"
             raise ValueError(f"{name} needs grey or RGB, with or without alpha, not {found}")
         return super()._image_spec(spec)

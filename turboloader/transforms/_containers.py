@@ -97,6 +97,11 @@ class RandomApply(Branching):
     def _weights(self) -> Sequence[float]:
         return [parse.probability(self.p), 1 - self.p]
 
+    def _resolved(self, spec: ImageSpec) -> Transform:
+        given = Compose(self.transforms)
+        resolved = given._resolved(spec)
+        return self if resolved == given else RandomApply([resolved], self.p)
+
 
 @dataclass(frozen=True, repr=False)
 class RandomChoice(Branching):
@@ -127,6 +132,9 @@ class RandomChoice(Branching):
                 f"p must hold {count} weights, none negative and not all zero, not {self.p!r}"
             )
         return weights
+
+    def _resolved(self, spec: ImageSpec) -> Transform:
+        return RandomChoice([branch._resolved(spec) for branch in self._branches()], self.p)
 
 
 @dataclass(frozen=True, init=False, repr=False)

@@ -1,4 +1,4 @@
-"""Translates torchvision's transforms, v1 and v2, into ours where the result is the same.
+"""Translates torchvision's transforms, and some of timm's, into ours where the result is the same.
 
 What a torchvision step does depends on what it is given, so translation follows the kind of the
 image: a PIL image, a tensor of integers, or one of floats.
@@ -16,10 +16,20 @@ from typing import Any
 import PIL.Image
 
 from turboloader._util import tensors
-from turboloader.transforms import _color, _degrade, _geometry, _mixing, _policies, _values, _warps
+from turboloader.transforms import (
+    _channels,
+    _color,
+    _degrade,
+    _geometry,
+    _mixing,
+    _policies,
+    _values,
+    _warps,
+)
 from turboloader.transforms._base import Compose, Lambda, Step
 from turboloader.transforms._containers import RandomApply, RandomChoice
 from turboloader.transforms._torchvision_classes import (
+    PRESETS,
     exact_name,
     is_torchvision,
     patched_functional,
@@ -144,6 +154,21 @@ def _conversion(step: Any, name: str, kind: ImageKind) -> tuple[list[Step], Imag
     return None
 
 
+def _preset_steps(preset: Any, kind: ImageKind) -> list[Any]:
+    """Returns torchvision's steps that do what one of the weights' transforms does."""
+    v1, steps = sys.modules["torchvision.transforms"], []
+    if getattr(preset, "resize_size", None) is not None:
+        steps.append(v1.Resize(preset.resize_size, preset.interpolation, None, preset.antialias))
+    if hasattr(preset, "crop_size"):
+        steps.append(v1.CenterCrop(preset.crop_size))
+    if ImageKind.PIL in kind:
+        steps.append(v1.PILToTensor())
+    steps.append(v1.ConvertImageDtype(sys.modules["torch"].float32))
+    if hasattr(preset, "mean"):
+        steps.append(v1.Normalize(preset.mean, preset.std))
+    return steps
+
+
 def _translated(step: Any, kind: ImageKind) -> tuple[list[Step], ImageKind] | None:
     name, is_v2 = exact_name(step) or ("", False)
     if name in _STEPS:
@@ -153,9 +178,15 @@ def _translated(step: Any, kind: ImageKind) -> tuple[list[Step], ImageKind] | No
         return _container(step, name, kind)
     if name in ("MixUp", "CutMix"):
         raise Misplaced(f"{name} mixes whole batches; give it as batch_transform=")
-    if name == "ToTensor" and ImageKind.PIL in kind:
+    if name in PRESETS:
+        return _in_turn(_preset_steps(step, kind), kind)
+    if name == "RGB":
+        return [_channels.RGB() if ImageKind.PIL in kind else _channels.RepeatGrey()], kind
+    if name in ("MaybeToTensor", "MaybePILToTensor") and ImageKind.PIL not in kind:
+        return [], kind
+    if name in ("ToTensor", "MaybeToTensor") and ImageKind.PIL in kind:
         return [_values.ToTensor(sys.modules["torch"].get_default_dtype())], ImageKind.FLOATS
-    if name == "PILToTensor" and ImageKind.PIL in kind:
+    if name in ("PILToTensor", "MaybePILToTensor") and ImageKind.PIL in kind:
         return [], ImageKind.BYTES
     if name == "ToImage":
         return [], (ImageKind.BYTES if ImageKind.PIL in kind else kind) | ImageKind.WRAPPED

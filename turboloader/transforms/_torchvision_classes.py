@@ -6,7 +6,11 @@ from typing import Any
 from turboloader._util import patches
 
 _V2 = "torchvision.transforms.v2"
+_TIMM = "timm.data.transforms"
 _PACKAGES = ("torch", "torchvision")
+# These are the classes of what `weights.transforms()` returns. No public module lists them.
+PRESETS = ("ImageClassification", "SemanticSegmentation", "ObjectDetection")
+_OF_TIMM = ("MaybeToTensor", "MaybePILToTensor")
 _FUNCTIONALS = ("torchvision.transforms.functional", "torchvision.transforms.v2.functional")
 
 
@@ -34,9 +38,10 @@ def _is_patched(step: object) -> bool:
     if any(callable(getattr(kind, name, None)) for name in own):
         return True
     calls = (getattr(kind, name) for name in ("__call__", "forward") if hasattr(kind, name))
-    owners = [each for each in kind.__mro__ if each.__module__.startswith("torchvision.")]
-    return not all(patches.is_from(each, *_PACKAGES) for each in calls) or any(
-        patches.has_foreign_function(owner, *_PACKAGES) for owner in owners
+    owners = [each for each in kind.__mro__ if each.__module__.startswith(("torchvision.", _TIMM))]
+    packages = (*_PACKAGES, _TIMM) if kind.__module__ == _TIMM else _PACKAGES
+    return not all(patches.is_from(each, *packages) for each in calls) or any(
+        patches.has_foreign_function(owner, *packages) for owner in owners
     )
 
 
@@ -51,7 +56,12 @@ def patched_functional() -> str | None:
 def exact_name(step: object) -> tuple[str, bool] | None:
     """Returns a step's name and whether it is v2's, or None for a subclass or a patched step."""
     kind = type(step)
-    for module in (_V2, "torchvision.transforms", "torch.nn"):
+    modules = [_V2, "torchvision.transforms", "torch.nn"]
+    if kind.__name__ in _OF_TIMM:
+        modules = [_TIMM]
+    elif kind.__name__ in PRESETS and kind.__module__.startswith("torchvision.transforms."):
+        modules = [kind.__module__]
+    for module in modules:
         is_listed = kind is getattr(sys.modules.get(module), kind.__name__, None)
         if is_listed and kind.__module__.startswith(module):
             return None if _is_patched(step) else (kind.__name__, module.endswith("v2"))

@@ -99,7 +99,7 @@ def _normalizations(holder: Any) -> Iterator[Any]:
         for each in holder.values() if isinstance(holder, Mapping) else holder:
             yield from _normalizations(each)
     elif holder is not None:
-        names = ("transform", "transforms", "dataset")
+        names = ("transform", "transforms", "lambd", "dataset")
         found = (getattr(holder, name, None) for name in names)
         inner = next((x for x in found if x is not None and not hasattr(x, "__self__")), None)
         yield from _normalizations(inner)

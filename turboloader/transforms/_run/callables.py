@@ -34,7 +34,7 @@ def to_chw(value: Any) -> Any:
     return value
 
 
-def _to_hwc(value: Any) -> Any:
+def to_hwc(value: Any) -> Any:
     return np.require(np.moveaxis(value, 0, 2), None, ["C", "W"]) if is_image(value) else value
 
 
@@ -75,7 +75,7 @@ def calling(key: int) -> Iterator[CallContext]:
 
 def call(function: Callable[[Any], Any], image: Any, key: int, output: str | None) -> Any:
     """Calls the function on an image. `output` is its type after `ToTensor`, and None before."""
-    given = tensors.to_output(image, output) if output else nesting.map_leaves(_to_hwc, image)
+    given = tensors.to_output(image, output) if output else nesting.map_leaves(to_hwc, image)
     with calling(key) as context:
         result = function(given)
     if result is None:
@@ -99,23 +99,3 @@ def check_takes_numpy(function: Any) -> None:
             f"torchvision's {type(part).__name__} cannot take the NumPy array that it would "
             "get here; use turboloader.transforms, or put it after ToTensor() with torch output"
         )
-
-
-class TorchvisionCallable:
-    """Runs a torchvision transform as a callable, on the input that torch would give it."""
-
-    def __init__(self, transform: Callable[[Any], Any], takes_pil: bool) -> None:
-        self._transform = transform
-        self._takes_pil = takes_pil
-
-    def __call__(self, image: Any) -> Any:
-        from turboloader._util.generators import seeded  # This imports torch, which is optional.
-
-        if self._takes_pil and image.shape[2] <= 4:
-            given = PIL.Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
-        else:
-            given = tensors.to_torch(np.moveaxis(image, 2, 0))
-        context = current_call.get()
-        assert context is not None
-        with seeded(context.key):
-            return self._transform(given)

@@ -9,18 +9,22 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import PIL.Image
 from numpy.typing import NDArray
 
 from turboloader import _core
 from turboloader._fields.image_spec import MODES_WITH_ALPHA, PIXEL_TYPES, ImageSpec, MaskSpec
 from turboloader._util import tensors
 from turboloader._util.seeds import derive
+from turboloader.transforms._adapters import Adapter
 from turboloader.transforms._base import Compose, Lambda, Step, Transform, has_callables, natives
 from turboloader.transforms._containers import BeginView, Branching
-from turboloader.transforms._run import callables
+from turboloader.transforms._run import adapters, callables
 from turboloader.transforms._torchvision_classes import torchvision_part
 
 _PythonStep: TypeAlias = Callable[[Any, int], Any]  # It takes a C,H,W image and the view's key.
+# A pipeline that begins with `Pillow` has an empty head, and may be given what Pillow has opened.
+_HeadOutput: TypeAlias = NDArray[Any] | PIL.Image.Image
 
 
 class CompiledPipeline(abc.ABC):
@@ -124,6 +128,7 @@ class ImagePipeline(CompiledPipeline):
         self, pipeline: Compose, spec: ImageSpec, output: str, keeps_size: bool = False
     ) -> None:
         self.result = pipeline._image_spec(spec)
+        pipeline = pipeline._resolved(spec)
         self._output = output
         self._keeps_size = keeps_size
         self._segments = segments = self._split(pipeline, spec)
@@ -143,7 +148,7 @@ class ImagePipeline(CompiledPipeline):
         if self.makes_bfloat16 and output != "torch":
             raise ValueError("NumPy has no bfloat16; use torch tensors, or float16")
 
-    def __call__(self, head_output: NDArray[Any], key: int) -> Any:
+    def __call__(self, head_output: _HeadOutput, key: int) -> Any:
         """Runs all that follows the head on one sample. The core calls this on its threads."""
         image, tail = self._between(head_output, key), self._segments[-1]
         is_done = tail.is_empty or not self.needs_python
@@ -162,8 +167,9 @@ class ImagePipeline(CompiledPipeline):
     def run(self, image: NDArray[Any], key: int) -> Any:
         return self(self._segments[0].run(image, key), key)
 
-    def _between(self, head_output: NDArray[Any], key: int) -> Any:
-        image = self._segments[0].as_chw(head_output)
+    def _between(self, image: Any, key: int) -> Any:
+        if isinstance(image, np.ndarray):
+            image = self._segments[0].as_chw(image)
         for number, segment in enumerate(self._segments[:-1]):
             if number and not segment.is_empty:
                 image = segment.as_chw(segment.run(image, key))
@@ -209,16 +215,17 @@ class ImagePipeline(CompiledPipeline):
 
     def _calling(self, step: Lambda, number: int, spec: ImageSpec) -> _PythonStep:
         output, keeps_size = self._output if spec.conversion else None, self._keeps_size
+        function = adapters.function_of(step, spec) if isinstance(step, Adapter) else step.lambd
         if output != "torch":
-            callables.check_takes_numpy(step.lambd)
-        if keeps_size and (part := torchvision_part(step.lambd)) is not None:
+            callables.check_takes_numpy(function)
+        if keeps_size and (part := torchvision_part(function)) is not None:
             raise ValueError(
                 f"masks cannot follow torchvision's {type(part).__name__} inside a pipe; use "
                 "turboloader.transforms, or give the whole transform as torchvision's"
             )
 
         def call(image: Any, key: int) -> Any:
-            result = callables.call(step.lambd, image, derive(key, "callable", number), output)
+            result = callables.call(function, image, derive(key, "callable", number), output)
             if keeps_size and callables.is_image(result) and result.shape[1:] != image.shape[1:]:
                 raise ValueError(
                     f"{step!r} changed an image's size, and its mask cannot follow a callable; "
