@@ -27,7 +27,10 @@ class _NumpyStates:
         raw = ctypes.string_at(bits.ctypes.state_address, TWISTER_BYTES) if is_twister else b""
         # A normal draw makes two values, and handing out the second does not move the twister.
         if not raw or raw != self._last[0] or self._last[1]["has_gauss"]:
-            self._last = (raw, np.random.get_state(legacy=False))
+            state: dict[str, Any] = np.random.get_state(legacy=False)
+            if is_twister:  # NumPy restores a list ten times as fast as an array.
+                state["state"]["key"] = state["state"]["key"].tolist()
+            self._last = (raw, state)
         return self._last[1]
 
 

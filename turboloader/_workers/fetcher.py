@@ -1,6 +1,5 @@
 """Loads the samples of a map-style Python dataset, and makes a batch as torch would."""
 
-import contextlib
 import copy
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from turboloader._batch.options import LoaderOptions
 from turboloader._util import generators, resource_errors
 from turboloader._util.errors import DataError, FileChangedError, printable
 from turboloader._util.seeds import derive
+from turboloader._workers.draws import Proof
 from turboloader._workers.finisher import Finisher
 
 # These blame the dataset's code and not one sample's data, so `on_error` does not apply to them.
@@ -51,13 +51,40 @@ class DatasetFetcher:
         self._by_batch = (
             _takes_batches(dataset) and options.is_batched and options.on_error == "raise"
         )
+        self._collate_fn = options.collate_fn
+        # Forked workers seek no proof, since looking at a dataset's items would copy their pages.
+        is_simple = options.on_error == "raise" and not (
+            self._finisher.transforms or self._by_batch
+        )
+        self._seeks_proof = is_simple and not options.num_workers
+        self._proof: tuple[int, Proof] | None = None  # It is made for the epoch with this key.
 
     def __call__(self, task: BatchTask, stats: BatchStats) -> Any:
         start = time.perf_counter()
-        in_worker = torch.utils.data.get_worker_info() is not None  # A worker has no other draws.
-        with contextlib.nullcontext() if in_worker else generators.preserved():
+        if self._seeks_proof and self._never_draws(task.key):
+            batch = self._make_unseeded(task, stats)
+        elif torch.utils.data.get_worker_info() is not None:  # A worker has no other draws.
             batch = self._make(task, stats)
+        else:
+            with generators.preserved():
+                batch = self._make(task, stats)
         stats.seconds["python"] = time.perf_counter() - start
+        return batch
+
+    def _never_draws(self, epoch_key: int) -> bool:
+        if self._proof is None or self._proof[0] != epoch_key:
+            self._proof = epoch_key, Proof(self._dataset)
+        return self._proof[1].holds()
+
+    def _make_unseeded(self, task: BatchTask, stats: BatchStats) -> Any:
+        dataset = self._dataset
+        samples = [dataset[index] for index in task.indices]
+        if self._collate_fn is None:
+            batch = self._finisher.collate(samples)
+        else:
+            with generators.seeded(derive(task.key, task.positions[0], "collate")):
+                batch = self._finisher.collate(samples)
+        stats.samples = len(samples)
         return batch
 
     def _make(self, task: BatchTask, stats: BatchStats) -> Any:
@@ -75,7 +102,8 @@ class DatasetFetcher:
                 samples = list(map(finisher.transform, samples, _sample_keys(*task)))
         else:
             samples = self._load_all(task)
-        generators.seed(derive(key, positions[0], "collate"))
+        if self._collate_fn is not None:
+            generators.seed(derive(key, positions[0], "collate"))
         batch = finisher.collate(samples)
         stats.samples = len(indices if self._by_batch else samples)
         return batch
