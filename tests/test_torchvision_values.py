@@ -28,8 +28,6 @@ STEPS = [
     ("Resize", [(50, 45), BICUBIC], {v1: "PIL float", v2: ANY}),
     ("Resize", [24, InterpolationMode.NEAREST], PIL_ONLY),
     ("Resize", [24, InterpolationMode.NEAREST_EXACT], PIL_ONLY),
-    ("Resize", [24, InterpolationMode.BOX], PIL_ONLY),
-    ("Resize", [24, InterpolationMode.HAMMING], PIL_ONLY),
     ("Resize", [24, BILINEAR, None, False], PIL_ONLY),
     ("RandomResize", [20, 21], {v2: ANY}),
     ("RandomResizedCrop", [24, (2, 2), (1, 1)], ANY),
@@ -93,6 +91,15 @@ def test_a_step_gives_torchvisions_values(images, t, name, arguments, native_on)
         assert is_native == (kind in native_on), kind
         assert difference.max() * levels <= 2, kind
         assert (difference * levels <= 1).float().mean() >= 0.999, kind
+
+
+@pytest.mark.parametrize("t", [v1, v2])
+@pytest.mark.parametrize("mode", [InterpolationMode.BOX, InterpolationMode.HAMMING])
+def test_the_filters_that_only_pillow_has_are_native(images, t, mode):
+    steps = t.Compose([t.Resize(24, mode), t.PILToTensor()])
+    difference, is_native = differences(datasets.ImageFolder(images, steps))
+    assert is_native
+    assert difference.max() == 0
 
 
 @pytest.mark.parametrize(("dtype", "is_native"), [(torch.float16, True), (torch.bfloat16, False)])

@@ -180,6 +180,13 @@ Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
   const Box box{as_stored(shape_of(rect.top, rect.left, 0), rank), as_stored(hwc, rank)};
   const size_t bytes = checked_size("image", product(hwc, item), workspace.max_bytes);
   uint8_t* pixels = workspace.pixels.reserve(bytes);
+  info.size = rect.size();
+  if (ahead && layout_ == Layout::kPlanar && !is_transposed_ &&
+      converted.channels == info.channels) {
+    reader_->read(index, &box, pixels, workspace);
+    info.has_alpha = converted.has_alpha;
+    return ImageView::planar(info, pixels);
+  }
   const auto interleave = [&](const uint8_t* from, const Shape& strides) {
     copy_array(box.shape, item, from, strides, pixels, as_stored(c_strides(hwc, item), rank));
   };
@@ -195,7 +202,6 @@ Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
     reader_->read(index, &box, planes, workspace);
     interleave(planes, c_strides(box.shape, item));
   }
-  info.size = rect.size();
   const ImageView region = ImageView::packed(info, pixels);
   return is_color(mode_) ? convert_color(region, mode_, workspace.planes) : region;
 }

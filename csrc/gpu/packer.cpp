@@ -119,10 +119,14 @@ void Packer::begin(const Plan& plan) {
 
 void Packer::take_pixels(const ImageView& pixels) {
   image_ = pixels;
-  view_ = view_of(image_, Layout::kInterleaved);
+  view_ = view_of(image_, pixels.is_planar() ? Layout::kPlanar : Layout::kInterleaved);
   latest_bytes_ = image_.bytes();
-  for (int y = 0; y < pixels.size.height; ++y) {
-    commands_.add_source(as_bytes(pixels.row(y), pixels.row_bytes()));
+  const int planes = pixels.is_planar() ? pixels.channels : 1;
+  for (int plane = 0; plane < planes; ++plane) {
+    for (int y = 0; y < pixels.size.height; ++y) {
+      commands_.add_source(
+          as_bytes(pixels.row(y) + plane * pixels.plane_stride, pixels.row_bytes() / planes));
+    }
   }
 }
 
