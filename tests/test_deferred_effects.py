@@ -130,7 +130,7 @@ def test_point_calls_a_function_once_for_each_level():
 
 def test_costly_effects_on_an_ordinary_image_go_to_the_core():
     assert_unseen(lambda: picture().filter(ImageFilter.GaussianBlur(1.2)))
-    assert_unseen(lambda: picture().rotate(20, Resampling.BILINEAR))
+    assert_unseen(lambda: picture((90, 70)).rotate(20, Resampling.BILINEAR))
     assert_unseen(lambda: v1.functional.adjust_hue(picture(), 0.1))
 
 

@@ -72,7 +72,13 @@ def thumbnail_of(image):
     return image
 
 
+def with_palette(image):
+    (image := image.convert("L").resize((90, 70))).putpalette(bytes(range(255, -1, -1)) * 3)
+    return image.resize((31, 20)), image.convert("RGB"), image.getpalette(), encode(image, "PNG")
+
+
 UNKNOWN = {
+    "putpalette": with_palette,
     "np.array": np.array,
     "np.asarray": np.asarray,
     "draw": drawn_on,
@@ -173,7 +179,23 @@ def test_random_chains_of_calls_give_pillows_pixels_at_every_link(subsampling):
     ],
 )
 def test_the_core_resizes_images_of_any_format(data):
-    assert_unseen(lambda: opened(data).convert("RGB").crop((1, 1, 11, 8)).resize((30, 20)))
+    assert_unseen(lambda: opened(data).convert("RGB").crop((1, 1, 11, 8)).resize((90, 70)))
+
+
+def test_the_first_of_several_pictures_is_deferred_and_the_others_follow():
+    data = encode(
+        picture((200, 150)), "MPO", save_all=True, append_images=[picture(seed=1)], quality=98
+    )
+
+    def load():
+        first = (image := opened(data)).crop(BOX)
+        image.seek(1)
+        second = image.copy()
+        image.seek(0)
+        return first, second, image.copy()
+
+    assert_unseen(load)
+    assert_recorded(RECORDED["crop"], data)
 
 
 def test_a_damaged_file_raises_pillows_error_from_the_same_call():
@@ -271,7 +293,7 @@ def test_drawing_on_an_image_changes_no_other():
         after = drawn_on(image).crop((0, 0, 60, 60))
         array = np.array(twin)
         array[:] = 0
-        ordinary = picture()
+        ordinary = picture((90, 70))
         resized = ordinary.resize((30, 30))
         return before, after, twin, resized, drawn_on(ordinary)
 

@@ -9,14 +9,15 @@ import pytest
 import torch
 import torchvision
 from deferring import Calls, assert_unseen, described, jpeg, loader_of, opened, run
-from helpers import MEAN, STD, write
+from helpers import MEAN, STD, picture, write
 from PIL import ImageDraw
 from PIL.JpegImagePlugin import JpegImageFile
 from torchvision import transforms as v1
 from torchvision.transforms import v2
 
 from turboloader import Loader, _core
-from turboloader._workers.deferred import loading
+from turboloader._workers.deferred import images, loading
+from turboloader._workers.deferred.images import deferred_pixels
 from turboloader._workers.deferred.patching import patches
 from turboloader._workers.deferred.recorders import geometry
 
@@ -95,7 +96,7 @@ def test_real_photos_give_the_same_batches(photos):
     ],
 )
 def test_tensors_are_torchvisions_in_values_type_and_strides(steps, mode):
-    transform = v1.Compose([v1.CenterCrop((40, 50)), *steps])
+    transform = v1.Compose([v1.CenterCrop((70, 90)), *steps])
     assert_unseen(lambda: transform(opened(PHOTOS[0]).convert(mode)))
 
 
@@ -124,6 +125,31 @@ def test_the_images_between_v2s_steps_are_never_made(decodes):
     transform = v2.Compose([*steps, v2.RandomRotation(9), v2.ToImage()])
     list(loader_of(Calls(lambda n: transform({"image": opened(PHOTOS[n]), "label": n}), 6), 3))
     assert decodes == [(48, 48, 3)] * 6
+
+
+def test_a_crop_of_a_turned_photo_comes_before_the_turn():
+    def load():
+        upright = opened(PHOTOS[0]).transpose(PIL.Image.ROTATE_270)
+        pixels = deferred_pixels(upright.crop((5, 9, 70, 90)).resize((20, 30)))
+        return pixels.original.shape
+
+    assert run(load)[0] == (20, 30, 3)
+
+
+def test_small_images_let_go_of_the_large_ones_that_they_come_from(monkeypatch):
+    def load():
+        small = [picture((200, 150)).resize((9, 9)) for _ in range(20)]
+        return sum(deferred_pixels(each) is not None for each in small)
+
+    assert run(load)[0] == 20
+    monkeypatch.setattr(images, "_MAX_HELD_BYTES", 400_000)
+    assert run(load)[0] <= 5
+
+
+def test_tensors_can_still_be_resized():
+    assert_unseen(
+        lambda: v1.Normalize(MEAN, STD)(v1.ToTensor()(opened(PHOTOS[0]))).resize_(10**5).shape
+    )
 
 
 def test_deferral_works_without_the_index(monkeypatch):
@@ -261,7 +287,9 @@ def test_the_advice_names_the_call_that_needed_pixels_early():
     line = drawing.__code__.co_firstlineno + 1
     assert f"ImageDraw.Draw at test_deferred_loading.py:{line}" in advice_for(Calls(drawing, 6))
     assert "np.array at" in advice_for(Calls(lambda n: np.array(opened(PHOTOS[n])), 6))
-    late = Calls(lambda n: np.array(opened(PHOTOS[n]).resize((9, 9))), 6)
+    early = v2.Compose([v2.ToImage(), v2.RandomCrop(9)])
+    assert "ToImage at test_deferred" in advice_for(Calls(lambda n: early(opened(PHOTOS[n])), 6))
+    late = Calls(lambda n: ImageDraw.Draw(opened(PHOTOS[n]).resize((9, 9))).mode, 6)
     assert "needs the pixels" not in advice_for(late)
 
 

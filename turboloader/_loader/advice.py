@@ -65,8 +65,8 @@ def advise_on_python(dataset: Any, forced_by: str | None, opens_files: bool) -> 
     ideas = []
     if forced_by is not None:
         ideas.append(
-            f"{forced_by} needs the pixels of a deferred image, which ends the deferral; crop and "
-            "resize before that call"
+            f"{forced_by} needs the pixels of a whole JPEG; if you crop or resize before that "
+            "call, less is decoded"
         )
     while hasattr(dataset, "indices") and hasattr(dataset, "dataset"):  # It is a subset.
         dataset = dataset.dataset

@@ -8,6 +8,7 @@ private names of its iterator are used here, and tests/test_lifecycle.py fails i
 """
 
 import dataclasses
+import gc
 import multiprocessing
 import os
 import weakref
@@ -44,6 +45,7 @@ class _WorkerHooks:
         info: Any = torch.utils.data.get_worker_info()
         object.__setattr__(info, "dataset", info.dataset.dataset)
         self.sender = self.receivers[number].become_sender()
+        gc.freeze()  # A collection would copy every inherited page that holds an object.
         allocation.keep_freed_memory()
         allocation.collate_into(self.sender)
         if self.user_function is not None:

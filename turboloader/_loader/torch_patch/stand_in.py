@@ -2,6 +2,7 @@
 
 The `DataLoader` keeps its samplers, and its seed is drawn when and where torch would draw it. So
 the order of the samples, and the script's own random numbers, are those of the unpatched script.
+Only the draws of a dataset without workers no longer move the global generators.
 """
 
 import itertools

@@ -26,8 +26,8 @@ from turboloader._workers.deferred.images import make_ordinary
 from turboloader._workers.deferred.patching import patches
 from turboloader._workers.deferred.session import Session, recording_into
 
-# Wrapping the functions costs a few percent of a batch that takes this many seconds.
-_QUICK = 0.002
+# The wrappers cost a few percent of a batch, or of a sample, that takes this many seconds.
+_QUICK_BATCH, _QUICK_SAMPLE = 0.002, 0.0005
 
 
 class Deferral:
@@ -46,9 +46,8 @@ class Deferral:
         else:
             with deferring(Session(self._built_ns), stats):
                 batch = make(stats)
-        self._is_idle = (
-            time.perf_counter() - start < _QUICK and not stats.counts["deferred_samples"]
-        )
+        was_quick = time.perf_counter() - start < max(_QUICK_BATCH, _QUICK_SAMPLE * stats.samples)
+        self._is_idle = was_quick and not stats.counts["deferred_samples"]
         return batch
 
 

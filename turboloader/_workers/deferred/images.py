@@ -1,6 +1,7 @@
 """Makes deferred images, finds their `Pixels`, and turns them into ordinary images."""
 
 import copy
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from turboloader._workers.deferred.session import Session, this_thread
 
 MODES = ("L", "RGB")  # An image of any other mode is never deferred.
 _MAX_PIXELS = 2**26  # Pillow warns of larger images or refuses them, so those are left to it.
+_MAX_HELD_BYTES = 32 << 20
 _ATTRIBUTE = "_turboloader_pixels"
 
 
@@ -24,6 +26,11 @@ def current_session() -> Session:
 def can_be_deferred(size: tuple[int, int]) -> bool:
     limit = min(PIL.Image.MAX_IMAGE_PIXELS or _MAX_PIXELS, _MAX_PIXELS)
     return min(size) > 0 and size[0] * size[1] <= limit
+
+
+def is_large(size: tuple[int, int]) -> bool:
+    """Pillow and torch finish with a smaller image sooner than it can be handed to the core."""
+    return size[0] * size[1] >= 64 * 64
 
 
 def shape_of(image: Image) -> Shape:
@@ -40,14 +47,15 @@ def pixels_of(image: Any, adopt: bool = False) -> Pixels | None:
 
     With `adopt`, those of an ordinary image are copied. That pays before a costly operation.
     """
-    if (pixels := deferred_pixels(image)) is not None:
-        return pixels
-    if not (isinstance(image, Image) and image.mode in MODES and can_be_deferred(image.size)):
+    if not isinstance(image, Image) or image.mode not in MODES or image.palette is not None:
         return None
+    if (pixels := deferred_pixels(image)) is not None or not can_be_deferred(image.size):
+        return pixels
     declared = image.mode, image.size
     image.load()
     pixels = deferred_pixels(image)
     if pixels is None and adopt and (image.mode, image.size) == declared:
+        limit_memory()
         levels = np.frombuffer(image.tobytes(), np.uint8).reshape(shape_of(image))
         return Source(current_session(), levels, shape_of(image))
     return pixels
@@ -81,5 +89,17 @@ def forget_pixels(image: Image) -> None:
 
 def make_ordinary(image: Image) -> None:
     if (pixels := deferred_pixels(image)) is not None:
-        made = PIL.Image.frombytes(image.mode, image.size, pixels.interleaved().data)
-        image.im = made.im
+        height, width, channels = pixels.shape
+        mode = "L" if channels == 1 else "RGB"  # `putpalette` may have changed the image's own.
+        image.im = PIL.Image.frombytes(mode, (width, height), pixels.interleaved().data).im
+
+
+def limit_memory() -> None:
+    """Stops a batch of small images from holding on to all the large ones that they come from."""
+    session = current_session()
+    if session.new_bytes > _MAX_HELD_BYTES:
+        session.new_bytes = 0
+        for image in session.living_images():
+            pixels = deferred_pixels(image)
+            if pixels is not None and math.prod(pixels.shape) < pixels.source.held_bytes:
+                make_ordinary(image)

@@ -1,17 +1,16 @@
 """Defers the decoding of a JPEG, and makes an image's pixels when something needs them."""
 
 import functools
-import inspect
 import io
-import os
-import traceback
 from collections.abc import Iterator
 from typing import Any
 
 from PIL.Image import Image
 from PIL.JpegImagePlugin import JpegImageFile
+from PIL.MpoImagePlugin import MpoImageFile
 
 from turboloader._workers.deferred import images
+from turboloader._workers.deferred.caller import describe_caller
 from turboloader._workers.deferred.patching import Patch, Target, patches, trying_first
 from turboloader._workers.deferred.pixels import Pixels, Source
 from turboloader._workers.deferred.recorders.base import Recorder, records
@@ -38,12 +37,17 @@ def _defer_jpeg(image: JpegImageFile) -> None:
     ):
         return
     session = images.current_session()
+    images.limit_memory()
     image.fp.seek(0)
     source = Source.of_jpeg(session, bytes(image.fp.read()), images.shape_of(image))
     if source is not None:
         images.defer(image, source)
         image.tile, image.readonly = [], 0
-        image.__exit__(None, None, None)  # It closes the file, if Pillow was the one to open it.
+        if type(image) is JpegImageFile:  # A file of several pictures stays open for the others.
+            image.__exit__(
+                None, None, None
+            )  # It closes the file, if Pillow was the one to open it.
+        image.fp = None
         session.opens_files |= bool(image.filename)
 
 
@@ -70,13 +74,23 @@ def _load(image: Image) -> Any:
 
 
 def _load_file(image: Image) -> Any:
-    if type(image) is JpegImageFile and image.tile:
+    if (
+        isinstance(image, JpegImageFile)
+        and type(image) in (JpegImageFile, MpoImageFile)
+        and image.tile
+    ):
         _defer_jpeg(image)
     return _load(image)
 
 
 def _close(image: Image) -> Any:
     images.forget_pixels(image)
+    return NotImplemented
+
+
+def _change_in_place(image: Image, *args: Any, **kwargs: Any) -> Any:
+    """Comes before a method that changes what an image is, and counts on `load` to follow."""
+    _force(image)
     return NotImplemented
 
 
@@ -99,19 +113,9 @@ def _force(image: Image) -> None:
 
 
 def _note_caller(pixels: Pixels) -> None:
-    """Finds the call by which the user's code entered Pillow, for the advice in `stats()`."""
-    if (session := pixels.source.session).forced_by is not None:
-        return
-    call = "access to a pixel"
-    for frame, line in traceback.walk_stack(inspect.currentframe()):
-        package, _, module = frame.f_globals.get("__name__", "").partition(".")
-        if package == "PIL":
-            call = f"{module}.{frame.f_code.co_name}".replace(
-                "Image.__array_interface__", "np.array"
-            )
-        elif package not in ("turboloader", "functools"):
-            session.forced_by = f"{call} at {os.path.basename(frame.f_code.co_filename)}:{line}"
-            return
+    session = pixels.source.session
+    if session.forced_by is None and pixels.is_uncut_jpeg:
+        session.forced_by = describe_caller()
 
 
 @records("PIL.Image:Image.tobytes", probe=lambda image: [image])
@@ -119,8 +123,7 @@ def _tobytes(image: Image) -> Any:
     """NumPy, pickle and `==` all come through here, and need no pixels inside Pillow."""
     if (pixels := images.pixels_of(image)) is None:
         return NotImplemented
-    if isinstance(pixels, Source) and pixels.jpeg is not None:  # No crop has come first.
-        _note_caller(pixels)
+    _note_caller(pixels)
     return pixels.interleaved().tobytes()
 
 
@@ -131,6 +134,8 @@ patches.table += [
         "PIL.Image:Image.im": _wrap_im,
         "PIL.Image:Image.close": trying_first(_close),
         "PIL.Image:Image.load": trying_first(_load),
+        "PIL.Image:Image.putpalette": trying_first(_change_in_place),
         "PIL.ImageFile:ImageFile.load": trying_first(_load_file),
+        "PIL.MpoImagePlugin:MpoImageFile.seek": trying_first(_change_in_place),
     }.items()
 ]

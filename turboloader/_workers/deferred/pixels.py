@@ -36,6 +36,12 @@ class Pixels:
         assert isinstance(node, Source)
         return node
 
+    @property
+    def is_uncut_jpeg(self) -> bool:
+        """Tells whether no crop or resize has spared the decoder any work."""
+        source = self.source
+        return source.jpeg is not None and sorted(self.shape[:2]) == sorted(source.shape[:2])
+
     def interleaved(self) -> Levels:
         """Returns the pixels as H,W,C. The caller must not change them."""
         if self._array is None:
@@ -69,6 +75,7 @@ class Pixels:
         if self._array is None:
             self._run([], _core.Layout.interleaved, array := np.empty(self.shape, np.uint8))
             self._array = array
+            self.source.session.new_bytes += array.nbytes
         return self._array
 
     def _run(self, steps: list[Any], layout: _core.Layout, out: NDArray[Any]) -> None:
@@ -95,6 +102,11 @@ class Source(Pixels):
         self._array = None if isinstance(content, bytes) else content
         self._is_converted = False  # The mode is not the file's own.
         self._counted: set[str] = set()
+        session.new_bytes += self.held_bytes
+
+    @property
+    def held_bytes(self) -> int:
+        return len(self.jpeg or b"") + (0 if self._array is None else self._array.nbytes)
 
     @classmethod
     def of_jpeg(cls, session: Session, data: bytes, shape: Shape) -> "Source | None":

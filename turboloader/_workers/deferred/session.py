@@ -22,6 +22,7 @@ class Session:
         self.forced_by: str | None = None  # The first call that needed pixels early.
         self.opens_files = False
         self.has_views = False  # One JPEG has been needed twice, so the next are decoded whole.
+        self.new_bytes = 0  # Sources have taken so many since they were last looked through.
         self.probed: object = None  # This recorder is being compared with the real function.
         self._built_ns = built_ns
         self._images: list[weakref.ref[Image]] = []

@@ -1,37 +1,73 @@
 """Records copies, changes of mode, crops, borders, flips, quarter turns and resizes."""
 
+import itertools
 import operator
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import PIL.Image
 from PIL.Image import Image, Resampling, Transpose
 
 from turboloader import _core
-from turboloader._workers.deferred.images import MODES, can_be_deferred, derived, pixels_of
-from turboloader._workers.deferred.pixels import Source
+from turboloader._workers.deferred.images import (
+    MODES,
+    can_be_deferred,
+    derived,
+    is_large,
+    pixels_of,
+)
+from turboloader._workers.deferred.pixels import Pixels, Source
 from turboloader._workers.deferred.recorders.base import records
 
 _BLACK = _core.Border(_core.PadMode.constant, _core.PerChannel([0]), 0)
 _MIRROR, _UPEND = _core.RandomFlip(False, 1), _core.RandomFlip(True, 1)
-_FLIPS = {
-    Transpose.FLIP_LEFT_RIGHT: [_MIRROR],
-    Transpose.FLIP_TOP_BOTTOM: [_UPEND],
-    Transpose.ROTATE_180: [_MIRROR, _UPEND],
-}
-_TURNS = {  # These flips follow a swap of the axes.
-    Transpose.TRANSPOSE: [],
-    Transpose.ROTATE_90: [_UPEND],
-    Transpose.ROTATE_270: [_MIRROR],
-    Transpose.TRANSVERSE: [_MIRROR, _UPEND],
+_SWAP_AXES = (0, 1, 0, 1, 0, 0, 0, 0)
+# Each of these says whether it mirrors, whether it upends, and whether it then swaps the axes.
+_TRANSPOSITIONS = {
+    Transpose.FLIP_LEFT_RIGHT: (True, False, False),
+    Transpose.FLIP_TOP_BOTTOM: (False, True, False),
+    Transpose.ROTATE_180: (True, True, False),
+    Transpose.TRANSPOSE: (False, False, True),
+    Transpose.ROTATE_90: (True, False, True),
+    Transpose.ROTATE_270: (False, True, True),
+    Transpose.TRANSVERSE: (True, True, True),
 }
 FILTERS = {
     Resampling[name.upper()]: interpolation
     for name, interpolation in _core.Interpolation.__members__.items()
 }
-# Before version 13, Pillow resizes the width first. Since then, the sizes decide.
-_VERTICAL_FIRST = None if int(PIL.__version__.partition(".")[0]) >= 13 else False
+_IS_PILLOW_13 = int(PIL.__version__.partition(".")[0]) >= 13
+
+
+class _Swapped(Pixels):
+    """Pixels whose axes are swapped, as those of a photo that was taken upright.
+
+    Later crops, flips and resizes go before the swap, where they still spare the decoder its work.
+    """
+
+    def __init__(self, original: Pixels) -> None:
+        height, width, channels = original.shape
+        swap = _core.ExactWarp(
+            _SWAP_AXES, _core.Size(height, width), _core.Interpolation.nearest, _BLACK
+        )
+        super().__init__(original, [swap], (width, height, channels))
+        self.original = original
+
+
+def _along_axes(
+    image: Image, pixels: Pixels, size: tuple[int, int], steps: Callable[[bool], list[Any]]
+) -> Image:
+    """Records `steps(is_swapped)`, which give the same pixels before a swap as after it."""
+    if not isinstance(pixels, _Swapped):
+        return derived(image, pixels, steps(False), size=size)
+    before = Pixels(pixels.original, steps(True), (*size, pixels.shape[2]))
+    return derived(image, _Swapped(before), size=size)
+
+
+def _pairs(values: Sequence[Any], is_swapped: bool) -> Any:
+    """Returns the values, which alternate between x and y, with or without those swapped."""
+    return tuple(values[n ^ 1] for n in range(len(values))) if is_swapped else tuple(values)
 
 
 def border_of(mode: str, color: Any) -> _core.Border:
@@ -71,8 +107,10 @@ def _crop(image: Image, box: Sequence[float] | None = None) -> Any:
     overlaps = left < width and top < height and right > 0 and bottom > 0
     if not (overlaps and can_be_deferred(size)) or (pixels := pixels_of(image)) is None:
         return NotImplemented
-    margins = _core.Margins(-left, -top, right - width, bottom - height)
-    return derived(image, pixels, [_core.Pad(margins, _BLACK)], size=size)
+    margins = -left, -top, right - width, bottom - height
+    return _along_axes(
+        image, pixels, size, lambda swap: [_core.Pad(_core.Margins(*_pairs(margins, swap)), _BLACK)]
+    )
 
 
 def _probe_expand(image: Image) -> Iterator[Image]:
@@ -99,15 +137,18 @@ def _expand(image: Image, border: Any = 0, fill: Any = 0) -> Any:
 
 @records("PIL.Image:Image.transpose", probe=lambda image: map(image.transpose, Transpose))
 def _transpose(image: Image, method: Transpose) -> Any:
-    if not isinstance(method, int) or (pixels := pixels_of(image)) is None:
+    is_known = isinstance(method, int) and method in _TRANSPOSITIONS
+    if not is_known or (pixels := pixels_of(image)) is None:
         return NotImplemented
-    if method in _FLIPS:
-        return derived(image, pixels, _FLIPS[method])
-    if method not in _TURNS:
-        return NotImplemented
-    size, swap = (image.height, image.width), (0, 1, 0, 1, 0, 0, 0, 0)
-    turn = _core.ExactWarp(swap, _core.Size(*size), _core.Interpolation.nearest, _BLACK)
-    return derived(image, pixels, [turn, *_TURNS[method]], size=size)
+    *flips, swaps = _TRANSPOSITIONS[method]
+
+    def steps(is_swapped: bool) -> list[Any]:
+        return list(itertools.compress((_MIRROR, _UPEND), _pairs(flips, is_swapped)))
+
+    if swaps:
+        turned = _Swapped(Pixels(pixels, steps(False), pixels.shape))
+        return derived(image, turned, size=(image.height, image.width))
+    return _along_axes(image, pixels, image.size, steps)
 
 
 def _probe_resize(image: Image) -> Iterator[Image]:
@@ -145,7 +186,15 @@ def _resize(
     shrinking = max((right - left) / width, (bottom - top) / height)
     if reducing_gap is not None and not (reducing_gap >= 1 and shrinking / reducing_gap < 2):
         return NotImplemented  # Pillow would reduce the image first.
-    if (pixels := pixels_of(image, adopt=True)) is None:
+    is_costly = resample != Resampling.NEAREST and (is_large(image.size) or is_large(new))
+    is_mostly_used = 4 * (right - left) * (bottom - top) > image.width * image.height
+    if (pixels := pixels_of(image, adopt=is_costly and is_mostly_used)) is None:
         return NotImplemented
-    step = _core.ResizeRegion(_core.Size(*new), FILTERS[Resampling(resample)], box, _VERTICAL_FIRST)
-    return derived(image, pixels, [step], size=new)
+    # Before version 13, Pillow always resizes the width first.
+    height_first = _IS_PILLOW_13 and image.height - height > 2 * max(image.width - width, 0)
+
+    def steps(swap: bool) -> list[Any]:
+        to, interpolation = _core.Size(*_pairs(new, swap)), FILTERS[Resampling(resample)]
+        return [_core.ResizeRegion(to, interpolation, _pairs(box, swap), height_first != swap)]
+
+    return _along_axes(image, pixels, new, steps)

@@ -3,19 +3,28 @@
 The arithmetic is torch's, one rounded operation after another, so the bits are the same.
 """
 
+import ctypes
 import functools
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL.Image import Image
 
 from turboloader import _core
-from turboloader._workers.deferred.images import pixels_of
+from turboloader._workers.deferred.images import is_large, pixels_of
 from turboloader._workers.deferred.recorders.base import V1, V2, records
 
 _MEAN, _STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+def _memory_of(tensor: torch.Tensor) -> NDArray[np.float32]:
+    """Borrows a contiguous tensor's floats. After `numpy()` it could no longer be resized."""
+    memory = (ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr())
+    return np.ndarray(tuple(tensor.shape), np.float32, memoryview(memory))
 
 
 @records(f"{V1}:to_tensor", probe=lambda image: [sys.modules[V1].to_tensor(image)])
@@ -23,10 +32,11 @@ def _to_tensor(pic: Any) -> Any:
     # With an axis of length 1, torchvision's result has strides of its own.
     if not isinstance(pic, Image) or pic.mode != "RGB" or min(pic.size) < 2:
         return NotImplemented
-    if torch.get_default_dtype() != torch.float32 or (pixels := pixels_of(pic, adopt=True)) is None:
+    is_single = torch.get_default_dtype() == torch.float32
+    if not is_single or (pixels := pixels_of(pic, adopt=is_large(pic.size))) is None:
         return NotImplemented
     tensor = torch.empty((3, pic.height, pic.width), device="cpu")
-    pixels.write_floats(tensor.numpy())
+    pixels.write_floats(_memory_of(tensor))
     return tensor
 
 
@@ -39,8 +49,9 @@ def _per_column(values: tuple[float, ...], width: int) -> torch.Tensor:
 def _normalized(image: torch.Tensor, mean: Sequence[float], std: Sequence[float]) -> Any:
     """Takes one trip over planes. On interleaved memory, it saves torch from looping by threes."""
     if (
-        image.dtype != torch.float32
-        or image.ndim != 3
+        image.ndim != 3
+        or not is_large((image.shape[2], image.shape[1]))
+        or image.dtype != torch.float32
         or min(image.shape) < 2
         or image.requires_grad
         or not image.is_cpu
@@ -51,7 +62,7 @@ def _normalized(image: torch.Tensor, mean: Sequence[float], std: Sequence[float]
         return NotImplemented
     if image.is_contiguous():
         result = torch.empty_like(image)
-        _core.normalize_planes(image.numpy(), mean, std, result.numpy())
+        _core.normalize_planes(_memory_of(image), mean, std, _memory_of(result))
         return result
     if not (interleaved := image.permute(1, 2, 0)).is_contiguous():
         return NotImplemented
@@ -61,8 +72,8 @@ def _normalized(image: torch.Tensor, mean: Sequence[float], std: Sequence[float]
 
 
 def _probe_tensors(image: Image) -> Iterator[torch.Tensor]:
-    levels = torch.tensor(list(image.tobytes()[:60]), dtype=torch.float32, device="cpu") / 255
-    yield from (levels.view(3, 4, 5), levels.view(4, 5, 3).permute(2, 0, 1))
+    levels = torch.from_numpy(np.resize(np.asarray(image), 3 * 70 * 61) / np.float32(255))
+    yield from (levels.view(3, 70, 61), levels.view(70, 61, 3).permute(2, 0, 1))
 
 
 def _probe_normalize(image: Image) -> Iterator[torch.Tensor]:

@@ -7,7 +7,7 @@ from typing import Any
 from PIL.Image import Image, Resampling, Transform
 
 from turboloader import _core
-from turboloader._workers.deferred.images import can_be_deferred, derived, pixels_of
+from turboloader._workers.deferred.images import can_be_deferred, derived, is_large, pixels_of
 from turboloader._workers.deferred.recorders.base import records
 from turboloader._workers.deferred.recorders.geometry import FILTERS, border_of
 
@@ -50,7 +50,8 @@ def _transform(
     rows = matrix[:3], matrix[3:6], [*matrix[6:], 1]
     if not all(abs(x) * width + abs(y) * height + abs(c) < _FARTHEST for x, y, c in rows):
         return NotImplemented
-    if (pixels := pixels_of(image, adopt=resample != Resampling.NEAREST)) is None:
+    is_costly = resample != Resampling.NEAREST and is_large(new)
+    if (pixels := pixels_of(image, adopt=is_costly)) is None:
         return NotImplemented
     border = border_of(image.mode, 0 if fillcolor is None else fillcolor)
     warp = _core.ExactWarp(matrix, _core.Size(*new), FILTERS[Resampling(resample)], border)
