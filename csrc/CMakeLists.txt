@@ -8,6 +8,7 @@ add_library(turboloader_transforms STATIC
   kernels/color_scalar.cpp
   kernels/crc32c.cpp
   kernels/dispatch.cpp
+  kernels/jpeg_scalar.cpp
   kernels/noise_scalar.cpp
   kernels/normalize_scalar.cpp
   kernels/resample_scalar.cpp
@@ -36,10 +37,8 @@ set(standard_headers <algorithm> <array> <atomic> <chrono> <cmath> <functional> 
 target_precompile_headers(turboloader_transforms PRIVATE ${standard_headers})
 
 # Only an instruction set's own files get its flags; dispatch.cpp chooses at run time.
-function(add_kernels name)
-  set(files kernels/normalize_${name}.cpp kernels/resample_${name}.cpp
-    kernels/box_blur_simd.cpp kernels/color_simd.cpp kernels/noise_simd.cpp kernels/unstuff_simd.cpp
-    kernels/warp_simd.cpp kernels/zigzag_simd.cpp)
+function(add_kernels name files)
+  list(TRANSFORM files REPLACE "(.+)" "kernels/\\1.cpp")
   string(TOUPPER ${name} upper)
   target_sources(turboloader_transforms PRIVATE ${files})
   target_compile_definitions(turboloader_transforms PRIVATE TURBOLOADER_${upper})
@@ -47,14 +46,18 @@ function(add_kernels name)
     COMPILE_OPTIONS "${ARGN}" SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
+set(simd box_blur_simd color_simd noise_simd unstuff_simd warp_simd zigzag_simd)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-  add_kernels(avx2 -mavx2 -mf16c)
+  add_kernels(avx2 "${simd};jpeg_avx2;normalize_avx2;resample_avx2" -mavx2 -mf16c)
+  # GCC 12 takes the vectors that its own intrinsics leave undefined for mistakes.
+  add_kernels(avx512 "jpeg_avx512;resample_avx512;unstuff_avx512"
+    -mavx512bw -mavx512vbmi2 -mavx512vl -mbmi2 -mpopcnt
+    $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|armv[78])")
-  if(CMAKE_SIZEOF_VOID_P EQUAL 8)
-    add_kernels(neon)
-  else()  # Also a 32-bit system on a 64-bit kernel, as on many a Raspberry Pi.
-    add_kernels(neon -march=armv7-a -mfpu=neon)
+  if(CMAKE_SIZEOF_VOID_P EQUAL 4)  # Also on a 64-bit kernel, as on many a Raspberry Pi.
+    set(neon_flags -march=armv7-a -mfpu=neon)
   endif()
+  add_kernels(neon "${simd};jpeg_neon;normalize_neon;resample_neon" ${neon_flags})
 endif()
 
 if(TURBOLOADER_KERNELS_ONLY)
@@ -80,6 +83,9 @@ add_library(turboloader_core STATIC
   codecs/image/jpeg_huffman.cpp
   codecs/image/jpeg_index.cpp
   codecs/image/jpeg_markers.cpp
+  codecs/image/jpeg_pixels.cpp
+  codecs/image/jpeg_progression.cpp
+  codecs/image/jpeg_progressive.cpp
   codecs/image/jpeg_scan.cpp
   codecs/image/jpeg_index_builder.cpp
   codecs/image/libjpeg.cpp
@@ -165,6 +171,6 @@ if(SKBUILD)
   install(DIRECTORY gpu/kernels DESTINATION ${kernels}/gpu)
   install(FILES gpu/operations.h DESTINATION ${kernels}/gpu)
   install(FILES base/half.h base/levels.h DESTINATION ${kernels}/base)
-  install(FILES kernels/interpolate.h kernels/noise.h kernels/zigzag.h
+  install(FILES kernels/idct.h kernels/interpolate.h kernels/noise.h kernels/zigzag.h
     DESTINATION ${kernels}/kernels)
 endif()

@@ -106,7 +106,7 @@ def test_damaged_files_behave_as_on_the_cpu(any_gpu, tmp_path, cache, on_error):
         list(Loader(files, 8, transform=CROP, device="cuda"))
 
 
-@pytest.mark.skipif(build_info()["simd"] != "avx2", reason="ARM's overflows are others")
+@pytest.mark.skipif("avx" not in build_info()["simd"], reason="ARM's overflows are others")
 def test_coefficients_that_overflow_do_so_as_on_the_cpu(any_gpu, tmp_path):
     rng = np.random.default_rng(0)
     stripes = np.repeat(rng.integers(256, size=(1, 200, 3), dtype=np.uint8), 120, 0)

@@ -207,7 +207,8 @@ def test_unusual_files_are_left_to_libjpeg(tmp_path, cache):
     for content, is_indexed in [
         (jpeg(0, restart_marker_blocks=7), True),
         (encode(picture((300, 120), mode="L"), "JPEG", quality=95), True),
-        (jpeg(0, progressive=True), False),
+        (jpeg(0, progressive=True), True),
+        (jpeg(0, progressive=True, restart_marker_blocks=7), False),
         (cmyk, False),
         (whole[:-2] + b"spare" + whole[-2:], False),
         (whole[:-900] + whole[-2:], False),

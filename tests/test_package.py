@@ -17,7 +17,7 @@ ROOT = Path(__file__).parent.parent
 
 def test_build_info_names_kernels_and_codecs():
     info = turboloader.build_info()
-    assert info["simd"] in ("scalar", "avx2", "neon")
+    assert info["simd"] in ("scalar", "avx2", "avx512", "neon")
     assert {"jpeg", "png"} <= set(info["codecs"])
 
 

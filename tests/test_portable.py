@@ -98,7 +98,9 @@ def images(tmp_path_factory):
 
 def test_it_is_the_expected_build():
     info = turboloader.build_info()
-    assert info["simd"] in os.environ.get("TURBOLOADER_EXPECT_SIMD", "scalar avx2 neon").split()
+    assert (
+        info["simd"] in os.environ.get("TURBOLOADER_EXPECT_SIMD", "scalar avx2 avx512 neon").split()
+    )
     if under := os.environ.get("TURBOLOADER_EXPECT_UNDER"):
         assert turboloader._core.__file__.startswith(under)
         assert {"jpeg", "png", "webp", "zstd", "lz4", "blosc"} <= set(info["codecs"])
@@ -199,6 +201,9 @@ def test_every_transform_is_tested_here():
         "AutoAugmentPolicy",
         "MixUp",
         "CutMix",
+        "RGB",
+        "Pillow",
+        "Albumentations",
     }
     assert set(T.__all__) <= {*PINNED, *others}
 

@@ -2,24 +2,12 @@
 
 #include <algorithm>
 
+#include "codecs/image/jpeg_pixels.h"
+
 namespace turboloader::gpu {
 namespace {
 
 constexpr int kBlock = 8;
-
-// The MCUs around a region. Where chroma is interpolated, that takes one more pixel on each side.
-Rect window_around(const Rect& region, const jpeg::CodedImage& image) {
-  const auto cover = [](int begin, int length, int mcu, int mcus) {
-    const int margin = mcu > kBlock ? 1 : 0;
-    const int first = std::max(begin - margin, 0) / mcu;
-    return std::pair{first, std::min(divide_up(begin + length + margin, mcu), mcus) - first};
-  };
-  const auto [left, width] =
-      cover(region.left, region.width, image.mcu_size.width, image.mcus.width);
-  const auto [top, height] =
-      cover(region.top, region.height, image.mcu_size.height, image.mcus.height);
-  return {left, top, width, height};
-}
 
 // Adds each row's run of the scan to the source, and gives where the segments begin in it.
 std::vector<ScanSegment> add_segments(const jpeg::CodedImage& image, const Rect& window,
@@ -56,7 +44,7 @@ bool interpolates(const ComposePixels::Component& own) {
 
 void pack_jpeg(const jpeg::CodedImage& image, const Rect& region, const View& pixels,
                SampleCommands& commands) {
-  const Rect window = window_around(region, image);
+  const Rect window = jpeg::window_around(region, image.mcu_size, image.mcus);
   const std::vector<ScanSegment> segments = add_segments(image, window, commands);
   const auto count = static_cast<int>(image.components.size());
 

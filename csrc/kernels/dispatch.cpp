@@ -27,12 +27,20 @@ Kernels choose_kernels() {
 
 #define SCALAR(Type, name) scalar::name,
 #define SIMD(Type, name) simd::name,
+#define WIDEN(Type, name) wide.name = avx512::name;
 
 std::vector<Kernels> supported_kernels() {
   std::vector<Kernels> all{{"scalar", TURBOLOADER_KERNELS(SCALAR)}};
 #ifdef TURBOLOADER_AVX2
   if (__builtin_cpu_supports("avx2")) {  // Every CPU with AVX2 has F16C too.
     all.push_back({"avx2", TURBOLOADER_KERNELS(SIMD)});
+  }
+#endif
+#ifdef TURBOLOADER_AVX512
+  // VBMI2 came with Ice Lake and Zen 4. Earlier CPUs lower their clock for such wide vectors.
+  if (__builtin_cpu_supports("avx512vbmi2")) {
+    Kernels& wide = all.emplace_back(Kernels{"avx512", TURBOLOADER_KERNELS(SIMD)});
+    TURBOLOADER_AVX512_KERNELS(WIDEN)
   }
 #endif
 #ifdef TURBOLOADER_NEON

@@ -1,4 +1,5 @@
-// The inverse DCT of Loeffler, Ligtenberg and Moschytz, in libjpeg's 13-bit fixed point.
+// The inverse DCT of Loeffler, Ligtenberg and Moschytz, in libjpeg's 13-bit fixed point. The GPU's
+// kernels include this too.
 //
 // No valid JPEG overflows it, but a damaged one can. So it wraps round and saturates in the same
 // places as libjpeg-turbo's kernels for x86 do, which hold their inputs and some sums in 16 bits.
@@ -6,13 +7,15 @@
 
 #include <cstdint>
 
-namespace turboloader::gpu {
+namespace turboloader {
 
 constexpr int kCosineBits = 13;
 constexpr int kSpareBits = 2;  // Kept between the two passes.
+constexpr int kColumnShift = kCosineBits - kSpareBits;
+constexpr int kRowShift = kCosineBits + kSpareBits + 3;
 
-// A Line is computed in 32-bit arithmetic that may wrap round.
-struct Line {
+// A DctLine is computed in 32-bit arithmetic that may wrap round.
+struct DctLine {
   uint32_t values[8];
 
   int descaled(int at, int bits) const {
@@ -20,7 +23,7 @@ struct Line {
   }
 };
 
-inline Line inverse_dct(const int16_t (&in)[8]) {
+inline DctLine inverse_dct(const int16_t (&in)[8]) {
   const auto times = [](int value, int factor) { return static_cast<uint32_t>(value * factor); };
   const auto narrow = [](int value) -> int { return static_cast<int16_t>(value); };
 
@@ -38,7 +41,7 @@ inline Line inverse_dct(const int16_t (&in)[8]) {
                           times(in[3], 25172 - 20995) + times(in[5], -20995) + turned_a,
                           times(in[5], 16819 - 20995) + times(in[3], -20995) + turned_b,
                           times(in[7], 2446 - 7373) + times(in[1], -7373) + turned_a};
-  Line line;
+  DctLine line;
   for (int i = 0; i < 4; ++i) {
     line.values[i] = even[i] + odd[i];
     line.values[7 - i] = even[i] - odd[i];
@@ -46,4 +49,4 @@ inline Line inverse_dct(const int16_t (&in)[8]) {
   return line;
 }
 
-}  // namespace turboloader::gpu
+}  // namespace turboloader

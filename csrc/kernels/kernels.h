@@ -29,6 +29,7 @@
 #include "base/dtype.h"
 #include "kernels/box_blur.h"
 #include "kernels/color.h"
+#include "kernels/jpeg.h"
 #include "kernels/noise.h"
 #include "kernels/unstuff.h"
 #include "kernels/warp.h"
@@ -81,29 +82,40 @@ constexpr float kLevelHigh = 0x1.01p-8F;
 constexpr float kLevelLow = 0x1.010102p-24F;
 
 // Every kernel, by its type and its name.
-#define TURBOLOADER_KERNELS(X)     \
-  X(ToStrip, to_strip)             \
-  X(FromStrip, from_strip)         \
-  X(Blend, blend)                  \
-  X(Normalize, normalize)          \
-  X(SplitRgb, split_rgb)           \
-  X(Reverse, reverse)              \
-  X(LookUp, look_up)               \
-  X(Fold, fold)                    \
-  X(Summarize, summarize)          \
-  X(Luma, luma)                    \
-  X(Enhance, enhance)              \
-  X(Smooth, smooth)                \
-  X(ShiftHue, shift_hue)           \
-  X(Locate, locate)                \
-  X(Sample, sample)                \
-  X(SampleExactly, sample_exactly) \
-  X(BlurLines, blur_lines)         \
-  X(Pack, pack)                    \
-  X(Unpack, unpack)                \
-  X(Unstuff, unstuff)              \
-  X(Unzigzag, unzigzag)            \
+#define TURBOLOADER_KERNELS(X)         \
+  X(ToStrip, to_strip)                 \
+  X(FromStrip, from_strip)             \
+  X(Blend, blend)                      \
+  X(Normalize, normalize)              \
+  X(SplitRgb, split_rgb)               \
+  X(Reverse, reverse)                  \
+  X(LookUp, look_up)                   \
+  X(Fold, fold)                        \
+  X(Summarize, summarize)              \
+  X(Luma, luma)                        \
+  X(Enhance, enhance)                  \
+  X(Smooth, smooth)                    \
+  X(ShiftHue, shift_hue)               \
+  X(Locate, locate)                    \
+  X(Sample, sample)                    \
+  X(SampleExactly, sample_exactly)     \
+  X(BlurLines, blur_lines)             \
+  X(Pack, pack)                        \
+  X(Unpack, unpack)                    \
+  X(Unstuff, unstuff)                  \
+  X(TransformBlocks, transform_blocks) \
+  X(Upsample, upsample)                \
+  X(YccToRgb, ycc_to_rgb)              \
+  X(Unzigzag, unzigzag)                \
   X(Normals, normals)
+
+// These gain from AVX-512. A CPU that has it runs the others with AVX2.
+#define TURBOLOADER_AVX512_KERNELS(X)  \
+  X(Blend, blend)                      \
+  X(Unstuff, unstuff)                  \
+  X(TransformBlocks, transform_blocks) \
+  X(Upsample, upsample)                \
+  X(YccToRgb, ycc_to_rgb)
 
 #define TURBOLOADER_POINTER(Type, name) std::add_pointer_t<Type> name;
 #define TURBOLOADER_FUNCTION(Type, name) Type name;
@@ -125,6 +137,10 @@ TURBOLOADER_KERNELS(TURBOLOADER_FUNCTION)
 
 namespace simd {  // AVX2 or NEON, whichever this build is for.
 TURBOLOADER_KERNELS(TURBOLOADER_FUNCTION)
+}
+
+namespace avx512 {
+TURBOLOADER_AVX512_KERNELS(TURBOLOADER_FUNCTION)
 }
 
 }  // namespace turboloader

@@ -136,6 +136,39 @@ TEST_CASE("coefficients get the reference's places, and leave zeros") {
       3);
 }
 
+TEST_CASE("blocks get the reference's levels, overflowing ones too, and leave zeros") {
+  check_alike([](const Kernels& kernels, Dice& dice, size_t count) {
+    constexpr size_t kMcuStep = 192;
+    const size_t pairs = dice.between(0, 1);
+    const size_t blocks = (count + kBlockGroup - 1) / kBlockGroup * kBlockGroup;
+    std::vector<int16_t> stream(kMcuStep * blocks);
+    const int largest = std::array{30, 90, 32767}[count % 3];
+    for (size_t n = 0; n < stream.size(); ++n) {
+      const bool is_used = n % 64 < 2 || n / 64 % 5 != 0;  // Every fifth block is flat.
+      stream[n] = static_cast<int16_t>(is_used ? dice.between(-largest, largest) : 0);
+    }
+    std::array<uint16_t, 64> quantization{};
+    for (uint16_t& step : quantization) step = dice.between(1, count % 3 == 0 ? 3 : largest);
+    std::vector<uint8_t> levels(64 * blocks);
+    kernels.transform_blocks({stream.data(), kMcuStep, pairs}, count, quantization.data(),
+                             levels.data(), static_cast<ptrdiff_t>(8 * blocks));
+    return std::pair{stream, levels};
+  });
+}
+
+TEST_CASE("chroma is upsampled and converted as by the reference") {
+  check_alike([](const Kernels& kernels, Dice& dice, size_t count) {
+    const size_t room = (count + kLevelGroup - 1) / kLevelGroup * kLevelGroup;
+    const std::vector<uint8_t> near = dice.bytes(room + 2);
+    const std::vector<uint8_t> far = dice.bytes(room + 2);
+    Colors colors{dice.bytes(2 * room), dice.bytes(2 * room), dice.bytes(2 * room)};
+    kernels.upsample(&near[1], dice.coin() ? &far[1] : nullptr, count, colors.green.data());
+    kernels.ycc_to_rgb(colors.planes(), 2 * count);
+    for (auto* plane : {&colors.red, &colors.green, &colors.blue}) plane->resize(2 * count);
+    return colors;
+  });
+}
+
 TEST_CASE("noise has the reference's bits") {
   check_alike(
       [](const Kernels& kernels, Dice& dice, size_t count) {

@@ -102,7 +102,7 @@ TEST_CASE("the GPU gets a damaged JPEG only if libjpeg decodes it") {
     INFO("round ", round);
     const auto expected = decode(bytes_of(file), size, {region});
     REQUIRE(expected.has_value());
-#ifdef __x86_64__  // See idct.cuh.
+#ifdef __x86_64__  // See kernels/idct.h.
     REQUIRE((found == expected));
 #endif
   }

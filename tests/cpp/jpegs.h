@@ -1,6 +1,7 @@
 // JPEGs to test with, and what they must decode to.
 #pragma once
 
+#include <array>
 #include <cstdlib>
 #include <optional>
 #include <string>
@@ -35,11 +36,29 @@ inline Pixels any_jpeg(Dice& dice, Size size) {
   info.in_color_space = info.input_components == 1 ? JCS_GRAYSCALE : JCS_RGB;
   jpeg_set_defaults(&info);
   jpeg_set_quality(&info, dice.between(0, 2) == 0 ? 100 : dice.between(30, 99), TRUE);
-  info.comp_info[0].h_samp_factor = dice.between(1, 4);
+  info.comp_info[0].h_samp_factor = dice.between(1, dice.coin() ? 2 : 4);
   info.comp_info[0].v_samp_factor = dice.between(1, 2);
   info.optimize_coding = dice.coin() ? TRUE : FALSE;
   info.restart_interval = dice.between(0, 2) == 0 ? dice.between(1, 30) : 0;
-  if (dice.between(0, 5) == 0) jpeg_simple_progression(&info);
+  // This script splits the DC values and the bands, and refines by one bit at a time.
+  static constexpr std::array<jpeg_scan_info, 11> kScans{{{1, {0}, 0, 0, 0, 0},
+                                                          {2, {1, 2}, 0, 0, 0, 2},
+                                                          {1, {0}, 1, 1, 0, 0},
+                                                          {1, {0}, 2, 63, 0, 2},
+                                                          {2, {1, 2}, 0, 0, 2, 1},
+                                                          {1, {0}, 2, 20, 2, 1},
+                                                          {1, {0}, 21, 63, 2, 1},
+                                                          {1, {0}, 2, 63, 1, 0},
+                                                          {1, {2}, 1, 63, 0, 0},
+                                                          {1, {1}, 1, 63, 0, 0},
+                                                          {2, {1, 2}, 0, 0, 1, 0}}};
+  if (dice.between(0, 2) == 0) {
+    jpeg_simple_progression(&info);
+    if (info.input_components == 3 && dice.coin()) {
+      info.scan_info = kScans.data();
+      info.num_scans = kScans.size();
+    }
+  }
 
   const size_t stride = size_t{info.image_width} * info.input_components;
   Pixels pixels = any_pixels(dice, stride * size.height);
@@ -67,7 +86,12 @@ inline Pixels damaged(Pixels file, Dice& dice) {
 inline Pixels copy_of(const ImageView& view) {
   Pixels pixels;
   for (int y = 0; y < view.size.height; ++y) {
-    pixels.insert(pixels.end(), view.row(y), view.row(y) + view.row_bytes());
+    for (int x = 0; x < view.size.width; ++x) {
+      for (int c = 0; c < view.channels; ++c) {
+        const uint8_t* value = view.row(y) + x * view.pixel_step() + c * view.channel_step();
+        for (size_t byte = 0; byte < size_of(view.dtype); ++byte) pixels.push_back(value[byte]);
+      }
+    }
   }
   return pixels;
 }

@@ -1,16 +1,27 @@
 #include "codecs/image/color.h"
 
+#include <type_traits>
+
 namespace turboloader {
 namespace {
 
+// The channels of a pixel lie `apart` bytes from each other, which is 1 unless they are planes.
 template <int kFrom, int kTo>
-void convert_row(const uint8_t* in, int width, uint8_t* out) {
-  for (int x = 0; x < width; ++x, in += kFrom, out += kTo) {
-    if constexpr (kTo == 1 && kFrom > 1) {
-      out[0] = luma_of(in[0], in[1], in[2]);
-    } else {
-      for (int c = 0; c < kTo; ++c) out[c] = c == 3 ? 255 : in[kFrom == 1 ? 0 : c];
+void convert_row(const uint8_t* in, size_t apart, int width, uint8_t* out) {
+  const auto convert = [&](auto pixel_step, auto channel_step) {
+    for (int x = 0; x < width; ++x, in += pixel_step, out += kTo) {
+      if constexpr (kTo == 1 && kFrom > 1) {
+        out[0] = luma_of(in[0], in[channel_step], in[2 * channel_step]);
+      } else {
+        for (int c = 0; c < kTo; ++c) out[c] = c == 3 ? 255 : in[kFrom == 1 ? 0 : c * channel_step];
+      }
     }
+  };
+  using One = std::integral_constant<size_t, 1>;
+  if (apart == 1) {
+    convert(std::integral_constant<size_t, kFrom>(), One());
+  } else {
+    convert(One(), apart);
   }
 }
 
@@ -32,7 +43,7 @@ ImageView convert_color(ImageView image, ColorMode mode, Scratch& buffer) {
                                              : row_converter<4>(wanted.channels);
   uint8_t* pixels = buffer.reserve(wanted.bytes());
   for (int y = 0; y < image.size.height; ++y) {
-    convert(image.row(y), image.size.width, pixels + y * wanted.row_bytes());
+    convert(image.row(y), image.channel_step(), image.size.width, pixels + y * wanted.row_bytes());
   }
   return ImageView::packed(wanted, pixels);
 }

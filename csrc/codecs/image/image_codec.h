@@ -77,7 +77,8 @@ class ImageDecoder {
   }
 
   // Gives the region as uint8 with 1, 3 or 4 channels, in `tools` or in the decoder's own memory.
-  // `mode` is a hint. Whether the image is accepted must not depend on the region.
+  // Three may be planes. `mode` is a hint. Whether the image is accepted must not depend on the
+  // region.
   virtual ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) = 0;
 };
 

@@ -1,10 +1,17 @@
-// JPEG through libjpeg-turbo, with Pillow's settings, decoding only the wanted region.
+// Decodes the wanted region of a JPEG, to the pixels that libjpeg-turbo gives with Pillow's
+// settings.
+//
+// libjpeg reads every header. Well-formed files of the common kinds are then decoded by us alone.
+// For a draft or a rare sampling we read the blocks, and libjpeg makes their pixels. Any other file
+// is libjpeg's from start to end.
 #include <algorithm>
 #include <array>
 #include <optional>
 
 #include "codecs/image/color.h"
+#include "codecs/image/jpeg_index_builder.h"
 #include "codecs/image/jpeg_markers.h"
+#include "codecs/image/jpeg_progressive.h"
 #include "codecs/image/libjpeg.h"
 
 namespace turboloader {
@@ -28,13 +35,63 @@ class JpegDecoder : public ImageDecoder {
   }
 
   ImageView decode(const Wanted& wanted, ColorMode mode, DecoderTools& tools) override {
-    const std::optional<jpeg::ScanData> data = jpeg_.read_scan(tools.stream);
-    if (!data) return by_libjpeg(wanted, mode, tools);
-    if (const auto pixels = by_window(*data, wanted, mode, tools)) return *pixels;
-    return JpegDecoder(bytes_).by_libjpeg(wanted, mode, tools);
+    const std::optional<jpeg::Frame> frame = wanted.reduction == 1 ? jpeg_.frame() : std::nullopt;
+    std::optional<ImageView> pixels;
+    if (const std::optional<jpeg::ScanData> data = jpeg_.read_scan(tools.stream)) {
+      pixels = frame ? sequential(*data, *frame, wanted.region, mode, tools)
+                     : by_window(*data, wanted, mode, tools);
+      return pixels ? *pixels : JpegDecoder(bytes_).by_libjpeg(wanted, mode, tools);
+    }
+    if (frame) pixels = progressive(*frame, wanted.region, mode, tools);
+    return pixels ? *pixels : by_libjpeg(wanted, mode, tools);
   }
 
  private:
+  // Finding the entry points first and then reading only the window is quicker than one walk, so
+  // they are found even if they cannot be kept.
+  std::optional<jpeg::EntryIndex> index_of(const jpeg::ScanData& data,
+                                           const jpeg::ScanLayout& layout, DecoderTools& tools) {
+    const jpeg::CachedIndex cached(tools.cache, bytes_, layout.mcus);
+    std::optional<jpeg::EntryIndex> index = cached.find(data.bits);
+    tools.used_cache = index.has_value();
+    if (index) return index;
+    index =
+        build_index(data, layout, cached.empty().value_or(jpeg::EntryIndex::of_rows(layout.mcus)),
+                    tools.coefficients);
+    if (index) cached.keep(*index);
+    return index;
+  }
+
+  std::optional<ImageView> sequential(const jpeg::ScanData& data, const jpeg::Frame& frame,
+                                      const Rect& region, ColorMode mode, DecoderTools& tools) {
+    jpeg_.check_tables();
+    const jpeg::ScanLayout layout = jpeg_.scan_layout(frame.mcus());
+    std::optional<jpeg::EntryIndex> index = index_of(data, layout, tools);
+    if (!index) return std::nullopt;
+    jpeg::Reconstructor pixels(frame, region, mode == ColorMode::kRgb, tools.pixels);
+    jpeg::IndexedScan scan(data, layout, pixels.window(), std::move(*index), tools.coefficients);
+    for (int row = 0; row < pixels.window().height; ++row) pixels.add_row(scan.next_row());
+    return scan.failed() ? std::nullopt : std::optional(pixels.finish());
+  }
+
+  std::optional<ImageView> progressive(const jpeg::Frame& frame, const Rect& region, ColorMode mode,
+                                       DecoderTools& tools) const {
+    const std::optional<jpeg::Progression> progression = jpeg_.read_progression(tools.stream);
+    if (!progression) return std::nullopt;
+    jpeg::ProgressiveDecoder scans(frame, *progression, tools.coefficients);
+    jpeg::Reconstructor pixels(frame, region, mode == ColorMode::kRgb, tools.pixels);
+    const jpeg::CachedIndex cached(tools.cache, bytes_, scans.index_size(), 1);
+    if (const std::optional<jpeg::EntryIndex> found = cached.find(scans.bits())) {
+      tools.used_cache = true;
+      if (!scans.read_window(*found, pixels)) return std::nullopt;
+    } else {
+      std::optional<jpeg::EntryIndex> index = cached.empty();
+      if (!scans.read_all(index, pixels)) return std::nullopt;
+      if (index) cached.keep(*index);
+    }
+    return pixels.finish();
+  }
+
   // We read the blocks around the region, and libjpeg takes them for a whole, smaller image.
   std::optional<ImageView> by_window(const jpeg::ScanData& data, const Wanted& wanted,
                                      ColorMode mode, DecoderTools& tools) {
@@ -54,27 +111,12 @@ class JpegDecoder : public ImageDecoder {
     const Rect decoded{left * mcu.width / by, top * mcu.height / by,
                        static_cast<int>(jpeg_->output_width),
                        static_cast<int>(jpeg_->output_height)};
-    const auto read_from = [&](jpeg::McuSource& source) -> std::optional<ImageView> {
-      jpeg_.take_mcus_from(source);
-      const ImageView pixels = read_rows(decoded, wanted.region, tools.pixels);
-      return source.failed() ? std::nullopt : std::optional(pixels);
-    };
-
-    ContentCache* const cache = jpeg_->num_components <= 3 ? tools.cache : nullptr;
-    auto index = cache != nullptr
-                     ? jpeg::EntryIndex::plan(mcus, ContentCache::longest_entry(bytes_.size()))
-                     : std::nullopt;
-    const Fingerprint subject = index ? jpeg::fingerprint(bytes_) : Fingerprint{};
-    if (auto found = jpeg::EntryIndex::find(index ? cache : nullptr, subject, mcus, data.bits)) {
-      jpeg::IndexedScan scan(data, layout, window, std::move(*found), tools.coefficients);
-      tools.used_cache = true;
-      return read_from(scan);
-    }
-    if (index && !cache->has_room()) index.reset();
-    jpeg::ScanWalker walker(data, layout, window, std::move(index));
-    const std::optional<ImageView> pixels = read_from(walker);
-    if (const auto built = std::move(walker).finish()) cache->keep(subject, built->stored());
-    return pixels;
+    std::optional<jpeg::EntryIndex> index = index_of(data, layout, tools);
+    if (!index) return std::nullopt;
+    jpeg::IndexedScan scan(data, layout, window, std::move(*index), tools.coefficients);
+    if (!jpeg_.take_mcus_from(scan)) return std::nullopt;
+    const ImageView pixels = read_rows(decoded, wanted.region, tools.pixels);
+    return scan.failed() ? std::nullopt : std::optional(pixels);
   }
 
   ImageView by_libjpeg(const Wanted& wanted, ColorMode mode, DecoderTools& tools) {

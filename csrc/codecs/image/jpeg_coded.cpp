@@ -9,29 +9,6 @@
 namespace turboloader::jpeg {
 namespace {
 
-bool has_plain_colors(const jpeg_decompress_struct& info) {
-  for (int c = 0; c < info.comps_in_scan; ++c) {
-    if (info.cur_comp_info[c]->component_index != c) return false;
-  }
-  return info.data_precision == 8 && (info.num_components == 1 || info.num_components == 3);
-}
-
-std::optional<EntryIndex> find_or_build_index(Bytes bytes, const Decompressor& jpeg,
-                                              const ScanData& data, Size mcus,
-                                              DecoderTools& tools) {
-  auto empty = EntryIndex::plan(mcus, ContentCache::longest_entry(bytes.size()));
-  if (!empty) return std::nullopt;
-  ContentCache* const cache = tools.cache;
-  const Fingerprint subject = cache != nullptr ? fingerprint(bytes) : Fingerprint{};
-  if (auto found = EntryIndex::find(cache, subject, mcus, data.bits)) {
-    tools.used_cache = true;
-    return found;
-  }
-  auto built = build_index(data, jpeg.scan_layout(mcus), std::move(*empty), tools.coefficients);
-  if (built && cache != nullptr) cache->keep(subject, built->stored());
-  return built;
-}
-
 void describe_components(const jpeg_decompress_struct& info, CodedImage& image) {
   std::vector<const JHUFF_TBL*> known;
   const auto number_of = [&](const JHUFF_TBL* given) {
@@ -59,14 +36,19 @@ void describe_components(const jpeg_decompress_struct& info, CodedImage& image) 
 std::optional<CodedImage> CodedImage::read(Bytes bytes, DecoderTools& tools) {
   Decompressor jpeg(bytes);
   const std::optional<ScanData> data = jpeg.read_scan(tools.stream);
-  if (!data || !has_plain_colors(*jpeg)) return std::nullopt;
+  if (!data) return std::nullopt;
   const Size size = jpeg.size();
   const Size mcus = jpeg.mcus();
-
-  // Starting checks the tables and the sampling, and sets memory aside by the size.
-  jpeg.pretend_size({1, 1});
-  jpeg.call([](j_decompress_ptr info) { return jpeg_start_decompress(info) != FALSE; });
-  std::optional<EntryIndex> index = find_or_build_index(bytes, jpeg, *data, mcus, tools);
+  const CachedIndex cached(tools.cache, bytes, mcus);
+  const std::optional<EntryIndex>& empty = cached.empty();
+  if (!empty) return std::nullopt;
+  jpeg.check_tables();
+  std::optional<EntryIndex> index = cached.find(data->bits);
+  tools.used_cache = index.has_value();
+  if (!index) {
+    index = build_index(*data, jpeg.scan_layout(mcus), *empty, tools.coefficients);
+    if (index) cached.keep(*index);
+  }
   if (!index) return std::nullopt;
   CodedImage image{size,
                    jpeg.mcu_size(),

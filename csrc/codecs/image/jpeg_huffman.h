@@ -10,7 +10,6 @@
 #include <cstdint>
 
 #include "base/bytes.h"
-#include "kernels/zigzag.h"
 
 namespace turboloader::jpeg {
 
@@ -58,6 +57,9 @@ class HuffmanTable {
   std::array<Entry, 1 << kIndexBits> entries_;
 };
 
+// Data is followed by so many zeros, which cover one block and what a reader reads ahead.
+constexpr size_t kBlockPadding = 320;
+
 // A BitReader reads up to 16 bytes ahead of its position.
 class BitReader {
  public:
@@ -72,6 +74,14 @@ class BitReader {
   // Returns the next bits from the top down. There are 56 after a refill, and after any one symbol
   // there are still enough for a lookup.
   uint64_t peek() const { return bits_; }
+
+  // Refills, and returns the bits from before that, so that a look-up need not wait for the load.
+  // They must be enough for it.
+  uint64_t peek_ahead() {
+    const uint64_t bits = bits_;
+    refill();
+    return bits;
+  }
 
   // Loading more than is counted does no harm: it is loaded again.
   void refill() {
@@ -92,8 +102,8 @@ class BitReader {
 };
 
 // A store whose address takes a look-up holds up the loads behind it, and so another block's turn.
-// Blocks that take turns are therefore kept in the stream's order, and rearranged afterwards.
-enum class Keep : uint8_t { kNothing, kInPlace, kInOrder };
+// Coefficients are therefore kept in the stream's order, and rearranged afterwards.
+enum class Keep : uint8_t { kNothing, kInOrder };
 
 // Reads one block a step at a time, so that several can take turns. It is small, to be kept in
 // registers. A block is at most 64 symbols of 31 bits, whatever the data.
@@ -111,8 +121,7 @@ struct BlockReader {
 
   // Reads the DC value. False if the stream is damaged.
   [[gnu::always_inline]] bool begin(const HuffmanTable& dc, uint16_t& dc_value) {
-    HuffmanTable::Entry entry = dc.look_up(reader.peek());
-    reader.refill();
+    HuffmanTable::Entry entry = dc.look_up(reader.peek_ahead());
     if (entry.advance == HuffmanTable::kUnknown) entry = dc.search(reader.peek());
     dc_value += value(entry);
     store(0, static_cast<int16_t>(dc_value));
@@ -123,8 +132,7 @@ struct BlockReader {
 
   // Returns false once the block has ended, or if the stream is damaged.
   [[gnu::always_inline]] bool step() {
-    const HuffmanTable::Entry& entry = ac->look_up(reader.peek());
-    reader.refill();
+    const HuffmanTable::Entry& entry = ac->look_up(reader.peek_ahead());
     if (__builtin_expect(static_cast<long>(n + entry.advance < kLast), 1) != 0) {
       take(entry);
       return true;
@@ -171,7 +179,6 @@ struct BlockReader {
   }
 
   [[gnu::always_inline]] void store(size_t at, int16_t value) const {
-    if constexpr (kKeep == Keep::kInPlace) coefficients[kZigzag.place[at]] = value;
     if constexpr (kKeep == Keep::kInOrder) coefficients[at] = value;
   }
 };

@@ -13,11 +13,16 @@ constexpr size_t kPointBytes = 8;
 constexpr int kPositionBits = 28;
 constexpr int kDcBits = 12;
 constexpr uint16_t kDcBias = 1 << (kDcBits - 1);
-constexpr int kLeastSpacing = 4;
 
 template <class T>
 void append(std::string& stored, T value) {
   stored.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+std::string header_of(int32_t spacing) {
+  std::string header;
+  append(header, spacing);
+  return header;
 }
 
 }  // namespace
@@ -31,16 +36,15 @@ Fingerprint fingerprint(Bytes bytes) {
 EntryIndex::EntryIndex(std::string stored, int spacing, Size mcus)
     : stored_(std::move(stored)), spacing_(spacing), per_row_((mcus.width - 1) / spacing + 1) {}
 
-std::optional<EntryIndex> EntryIndex::plan(Size mcus, size_t max_bytes) {
+std::optional<EntryIndex> EntryIndex::plan(Size mcus, size_t max_bytes, int least_spacing) {
   const size_t per_row =
       (std::max(max_bytes, kHeaderBytes) - kHeaderBytes) / kPointBytes / mcus.height;
   if (per_row == 0) return std::nullopt;
-  const int spacing = std::max(static_cast<int>((mcus.width - 1) / per_row + 1), kLeastSpacing);
-  std::string stored;
-  stored.reserve(max_bytes);
-  append<int32_t>(stored, spacing);
-  return EntryIndex(std::move(stored), spacing, mcus);
+  const int spacing = std::max(static_cast<int>((mcus.width - 1) / per_row + 1), least_spacing);
+  return EntryIndex(header_of(spacing), spacing, mcus);
 }
+
+EntryIndex EntryIndex::of_rows(Size mcus) { return {header_of(mcus.width), mcus.width, mcus}; }
 
 std::optional<EntryIndex> EntryIndex::parse(std::string stored, Size mcus, size_t scan_bits) {
   const int spacing = stored.size() < kHeaderBytes ? 0 : load<int32_t>(data_of(stored));
@@ -56,12 +60,6 @@ std::optional<EntryIndex> EntryIndex::parse(std::string stored, Size mcus, size_
     if (position < std::exchange(last, position) || position > scan_bits) return std::nullopt;
   }
   return index;
-}
-
-std::optional<EntryIndex> EntryIndex::find(ContentCache* cache, const Fingerprint& subject,
-                                           Size mcus, size_t scan_bits) {
-  auto entry = cache != nullptr ? cache->find(subject) : std::nullopt;
-  return entry ? parse(std::move(*entry), mcus, scan_bits) : std::nullopt;
 }
 
 size_t EntryIndex::offset_of(int column, int row) const {
@@ -97,6 +95,21 @@ bool EntryIndex::add(const EntryPoint& point) {
   }
   append(stored_, bits);
   return fits;
+}
+
+CachedIndex::CachedIndex(ContentCache* cache, Bytes file, Size mcus, int least_spacing)
+    : mcus_(mcus),
+      empty_(EntryIndex::plan(mcus, ContentCache::longest_entry(file.size()), least_spacing)),
+      cache_(empty_ ? cache : nullptr),
+      subject_(cache_ != nullptr ? fingerprint(file) : Fingerprint{}) {}
+
+std::optional<EntryIndex> CachedIndex::find(size_t scan_bits) const {
+  auto entry = cache_ != nullptr ? cache_->find(subject_) : std::nullopt;
+  return entry ? EntryIndex::parse(std::move(*entry), mcus_, scan_bits) : std::nullopt;
+}
+
+void CachedIndex::keep(const EntryIndex& index) const {
+  if (cache_ != nullptr) cache_->keep(subject_, index.stored());
 }
 
 }  // namespace turboloader::jpeg

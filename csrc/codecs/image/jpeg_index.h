@@ -29,13 +29,12 @@ class EntryIndex {
  public:
   // Returns an empty index, as dense as `max_bytes` allows, or nothing if that leaves a row without
   // a point.
-  static std::optional<EntryIndex> plan(Size mcus, size_t max_bytes);
+  static std::optional<EntryIndex> plan(Size mcus, size_t max_bytes, int least_spacing = 4);
+  // Returns an empty index with a point at the start of each row.
+  static EntryIndex of_rows(Size mcus);
   // Returns nothing unless the index fits a scan of so many MCUs and bits. An index that fits is
   // safe to use, though it may be wrong.
   static std::optional<EntryIndex> parse(std::string stored, Size mcus, size_t scan_bits);
-  // Looks the index up in `cache`, which may be null.
-  static std::optional<EntryIndex> find(ContentCache* cache, const Fingerprint& subject, Size mcus,
-                                        size_t scan_bits);
 
   int spacing() const { return spacing_; }
   const std::string& stored() const { return stored_; }
@@ -57,6 +56,25 @@ class EntryIndex {
   std::string stored_;
   int spacing_;
   size_t per_row_;
+};
+
+// Finds and keeps one file's index in a cache.
+class CachedIndex {
+ public:
+  // `cache` may be null.
+  CachedIndex(ContentCache* cache, Bytes file, Size mcus, int least_spacing = 4);
+
+  // Returns an empty index that the cache would take, or nothing if the file is too small for one.
+  const std::optional<EntryIndex>& empty() const { return empty_; }
+
+  std::optional<EntryIndex> find(size_t scan_bits) const;
+  void keep(const EntryIndex& index) const;
+
+ private:
+  Size mcus_;
+  std::optional<EntryIndex> empty_;
+  ContentCache* cache_;
+  Fingerprint subject_;
 };
 
 }  // namespace turboloader::jpeg

@@ -3,14 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/cpu.h"
+
 namespace turboloader::jpeg {
 namespace {
 
 constexpr int kIndexBits = 12;
 constexpr size_t kTableSize = size_t{1} << kIndexBits;
 constexpr size_t kLanes = 4;
-constexpr size_t kTurns =
-    64 / kLanes;  // Between looks at the lanes' ends. A scan's padding allows for it.
+// So many turns pass between looks at the lanes' ends. A scan's padding allows for them.
+constexpr size_t kTurns = 64 / kLanes;
+constexpr size_t kWorthTheLanes = 40000;  // A scan of fewer bits does not repay their tables.
 
 // A stride has the bits to step over in its low byte, and in the other what to add to the slot.
 using Stride = uint16_t;
@@ -97,7 +100,7 @@ class BlockFinder {
       lanes[i] = {{begin_of(i), first_state_}, starts_of(i)};
       *lanes[i].last = begin_of(i);
     }
-    take_turns(lanes, std::make_index_sequence<kLanes>());
+    cpu::with_bit_instructions([&] { take_turns(lanes, std::make_index_sequence<kLanes>()); });
     SearchLane truth = lanes[0];
     for (size_t i = 1; i < kLanes; ++i) join(truth, starts_of(i), lanes[i]);
     return reach(truth, starts_ + blocks_) ? starts_ : nullptr;
@@ -172,8 +175,7 @@ class BlockFinder {
   // Until one of them has come to the next one's beginning. A store whose address takes a look-up
   // holds up the loads behind it, so every step is noted, and the starts are picked out afterwards.
   template <size_t... kLane>
-  [[gnu::noinline]] void take_turns(std::array<SearchLane, kLanes>& lanes,
-                                    std::index_sequence<kLane...>) const {
+  void take_turns(std::array<SearchLane, kLanes>& lanes, std::index_sequence<kLane...>) const {
     std::array<CodeReader, kLanes> readers{
         lanes[kLane].reader...};  // The copies stay in registers.
     const uint8_t* const data = data_.data;
@@ -241,8 +243,8 @@ std::optional<EntryIndex> build_index(const ScanData& data, const ScanLayout& la
   const uint64_t blocks = uint64_t{layout.blocks.size()} * layout.mcus.width * layout.mcus.height;
   // A block takes two bits or more, and an index holds no position that is anywhere near so large.
   if (blocks > data.bits / 2 || data.bits >= kDamaged / kLanes) return std::nullopt;
-  if (layout.restart_interval != 0 || !data.restarts.empty()) {
-    return ScanWalker(data, layout, {}, std::move(index)).finish();
+  if (layout.restart_interval != 0 || !data.restarts.empty() || data.bits < kWorthTheLanes) {
+    return walk_scan(data, layout, std::move(index));
   }
   const uint32_t* start = BlockFinder(data, layout, blocks, buffer).find_starts();
   if (start == nullptr || round_up(start[blocks], 8U) != data.bits) return std::nullopt;

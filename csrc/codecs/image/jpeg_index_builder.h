@@ -19,7 +19,7 @@
 
 namespace turboloader::jpeg {
 
-// Fills an empty index, if all of the scan is in order. It equals what a ScanWalker finds.
+// Fills an empty index, if all of the scan is in order. It equals what `walk_scan` finds.
 std::optional<EntryIndex> build_index(const ScanData& data, const ScanLayout& layout,
                                       EntryIndex index, Scratch& buffer);
 

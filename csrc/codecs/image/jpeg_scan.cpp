@@ -5,11 +5,13 @@
 #include <cstring>
 #include <utility>
 
+#include "base/cpu.h"
+#include "kernels/kernels.h"
+
 namespace turboloader::jpeg {
 namespace {
 
-constexpr size_t kPadding = 320;  // This covers one block and what the reader reads ahead.
-constexpr size_t kLanes = 2;      // More would spill out of the registers, and measure no better.
+constexpr size_t kLanes = 2;  // More would spill out of the registers, and measure no better.
 
 int first_countdown(const ScanLayout& layout, int64_t mcu) {
   const int interval = layout.restart_interval;
@@ -82,7 +84,7 @@ std::optional<ScanData> ScanData::read(Bytes rest, Scratch& buffer) {
   constexpr uint8_t kFirstRestart = 0xd0;
   constexpr uint8_t kEndOfImage = 0xd9;
   if (rest.size() > SIZE_MAX / 16) return std::nullopt;  // Its bits could not be counted.
-  uint8_t* const start = buffer.reserve(rest.size() + kPadding);
+  uint8_t* const start = buffer.reserve(rest.size() + kBlockPadding);
   ScanData scan{start, 0, {}};
   uint8_t* out = start;
   for (Unstuff* const unstuff = active_kernels().unstuff;;) {
@@ -95,7 +97,7 @@ std::optional<ScanData> ScanData::read(Bytes rest, Scratch& buffer) {
     if (code == kFirstRestart + scan.restarts.size() % 8) {
       scan.restarts.push_back(scan.bits);
     } else if (code == kEndOfImage) {
-      std::memset(out, 0, kPadding);
+      std::memset(out, 0, kBlockPadding);
       return scan;
     } else {
       break;
@@ -104,70 +106,37 @@ std::optional<ScanData> ScanData::read(Bytes rest, Scratch& buffer) {
   return std::nullopt;
 }
 
-ScanWalker::ScanWalker(const ScanData& data, const ScanLayout& layout, const Rect& window,
-                       std::optional<EntryIndex> index)
-    : data_(data),
-      layout_(layout),
-      window_(window),
-      index_(std::move(index)),
-      reader_(data.data, 0),
-      until_restart_(first_countdown(layout, 0)) {}
-
-void ScanWalker::restart() {
-  const size_t position = next_byte(reader_.position(data_.data));
-  failed_ = restarts_ >= data_.restarts.size() || data_.restarts[restarts_] != position;
-  ++restarts_;
-  reader_ = BitReader(data_.data, position);
-  dc_ = {};
-  until_restart_ = layout_.restart_interval;
-}
-
-template <Keep kKeep>
-void ScanWalker::read_next(Block* const* blocks) {
-  if (until_restart_ == 0) restart();
-  --until_restart_;
-  if (index_ && column_ == next_entry_) {
-    next_entry_ += index_->spacing();
-    if (!index_->add({reader_.position(data_.data), dc_})) index_.reset();
-  }
-  if (++column_ == layout_.mcus.width) {
-    column_ = next_entry_ = 0;
-    ++row_;
-  }
-
-  // Data must not be read across a marker, where libjpeg would make up zeros.
-  const size_t limit = restarts_ < data_.restarts.size() ? data_.restarts[restarts_] : data_.bits;
-  BlockReader<kKeep> block{reader_};
-  for (const ScanLayout::BlockTables& part : layout_.blocks) {
-    block.ac = part.ac;
-    if constexpr (kKeep != Keep::kNothing) block.coefficients = **blocks++;
-    if (block.begin(*part.dc, dc_[part.component])) {
-      while (block.step()) {
+std::optional<EntryIndex> walk_scan(const ScanData& data, const ScanLayout& layout,
+                                    EntryIndex index) {
+  BlockReader<Keep::kNothing> block{BitReader(data.data, 0)};
+  const auto position = [&] { return block.reader.position(data.data); };
+  DcValues dc{};
+  int until_restart = first_countdown(layout, 0);
+  auto marker = data.restarts.begin();
+  for (int row = 0; row < layout.mcus.height; ++row) {
+    for (int column = 0, next_entry = 0; column < layout.mcus.width; ++column, --until_restart) {
+      if (until_restart == 0) {
+        if (marker == data.restarts.end() || *marker != next_byte(position())) return std::nullopt;
+        block.reader = BitReader(data.data, *marker++);
+        dc = {};
+        until_restart = layout.restart_interval;
+      }
+      if (column == next_entry) {
+        next_entry += index.spacing();
+        if (!index.add({position(), dc})) return std::nullopt;
+      }
+      // Data must not be read across a marker, where libjpeg would make up zeros.
+      const size_t limit = marker != data.restarts.end() ? *marker : data.bits;
+      for (const ScanLayout::BlockTables& part : layout.blocks) {
+        block.ac = part.ac;
+        for (bool goes_on = block.begin(*part.dc, dc[part.component]); goes_on;)
+          goes_on = block.step();
+        if (block.is_damaged() || position() > limit) return std::nullopt;
       }
     }
-    if (block.is_damaged() || block.reader.position(data_.data) > limit) {
-      failed_ = true;
-      return;
-    }
   }
-  reader_ = block.reader;
-}
-
-void ScanWalker::skip_to(int column, int row) {
-  while (!failed_ && (row_ < row || column_ < column)) read_next<Keep::kNothing>(nullptr);
-}
-
-void ScanWalker::read(Block* const* blocks) {
-  const bool is_past = row_ >= window_.top && column_ >= window_.left + window_.width;
-  skip_to(window_.left, std::max(row_ + (is_past ? 1 : 0), window_.top));
-  if (!failed_) read_next<Keep::kInPlace>(blocks);
-}
-
-std::optional<EntryIndex> ScanWalker::finish() && {
-  if (index_) skip_to(0, layout_.mcus.height);
-  const bool is_exact =
-      next_byte(reader_.position(data_.data)) == data_.bits && restarts_ == data_.restarts.size();
-  return is_exact && !failed_ ? std::move(index_) : std::nullopt;
+  if (next_byte(position()) != data.bits || marker != data.restarts.end()) return std::nullopt;
+  return index;
 }
 
 IndexedScan::IndexedScan(const ScanData& data, const ScanLayout& layout, const Rect& window,
@@ -178,22 +147,19 @@ IndexedScan::IndexedScan(const ScanData& data, const ScanLayout& layout, const R
       index_(std::move(index)),
       lead_blocks_(window.left % index_.spacing() * layout.blocks.size()),
       row_blocks_(lead_blocks_ + window.width * layout.blocks.size()),
-      rows_(buffer.reserve<Block>(kLanes * row_blocks_)) {
-  std::memset(rows_, 0, kLanes * row_blocks_ * sizeof(Block));
+      row_pitch_(row_blocks_ + kBlockGroup * layout.blocks.size()),
+      rows_(buffer.reserve<Block>(kLanes * row_pitch_)) {
+  std::memset(rows_, 0, kLanes * row_pitch_ * sizeof(Block));
 }
 
 void IndexedScan::read_rows() {
   const size_t count = std::min<size_t>(kLanes, window_.height);
-  row_end_ = rows_;
-  rows_end_ = rows_ + count * row_blocks_;
-  failed_ = count == 0;
-
   std::array<Lane, kLanes> lanes{};
   const ScanLayout::BlockTables& first = layout_.blocks.front();
   const int column = window_.left - window_.left % index_.spacing();
   for (size_t i = 0; i < count; ++i, ++window_.top, --window_.height) {
     const EntryPoint point = index_.at(column, window_.top);
-    int16_t* const row = rows_[i * row_blocks_];
+    int16_t* const row = rows_[i * row_pitch_];
     Lane& lane = lanes[i];
     lane = {{BitReader(data_.data, point.position), first.ac, row},
             row + 64 * row_blocks_,
@@ -202,21 +168,16 @@ void IndexedScan::read_rows() {
             first_countdown(layout_, int64_t{window_.top} * layout_.mcus.width + column)};
     failed_ |= !lane.block.begin(*first.dc, lane.dc[first.component]);
   }
-  failed_ = failed_ || !read_lanes<kLanes>(lanes.data(), count, data_, layout_);
+  failed_ = failed_ || !cpu::with_bit_instructions(
+                           [&] { return read_lanes<kLanes>(lanes.data(), count, data_, layout_); });
 }
 
-void IndexedScan::read(Block* const* blocks) {
-  if (!failed_ && next_ == rows_end_) {
-    read_rows();
-    next_ = row_end_;
-  }
-  if (failed_) return;
-  if (next_ == row_end_) {
-    std::memset(next_, 0, lead_blocks_ * sizeof(Block));
-    next_ += lead_blocks_;
-    row_end_ += row_blocks_;
-  }
-  for (size_t i = 0; i < layout_.blocks.size(); ++i) unzigzag_(*next_++, *blocks[i]);
+Block* IndexedScan::next_row() {
+  const size_t lane = handed_out_++ % kLanes;
+  if (lane == 0) read_rows();
+  Block* const row = rows_ + lane * row_pitch_;
+  std::memset(row, 0, lead_blocks_ * sizeof(Block));
+  return row + lead_blocks_;
 }
 
 }  // namespace turboloader::jpeg

@@ -12,6 +12,13 @@ struct jpeg_entropy_decoder {
 };
 
 namespace turboloader::jpeg {
+namespace {
+
+bool is_huffman_of_8_bits(const jpeg_decompress_struct& info) {
+  return info.arith_code == FALSE && info.data_precision == 8;
+}
+
+}  // namespace
 
 Decompressor::Decompressor(Bytes bytes) {
   handle_.info.err = jpeg_std_error(&errors_);
@@ -50,12 +57,64 @@ void Decompressor::throw_error() {
 
 std::optional<ScanData> Decompressor::read_scan(Scratch& buffer) {
   constexpr size_t kWorthTheTables = 2048;
-  constexpr bool kTestedRelease = LIBJPEG_TURBO_VERSION_NUMBER < 3'003'000;
   const jpeg_decompress_struct& info = handle_.info;
   const bool is_sequential = info.Ss == 0 && info.Se == 63 && info.Ah == 0 && info.Al == 0;
-  const bool is_ours = kTestedRelease && is_sequential && info.arith_code == FALSE &&
-                       !has_many_scans() && unread().size() >= kWorthTheTables;
+  bool is_ours = is_sequential && is_huffman_of_8_bits(info) && !has_many_scans() &&
+                 (info.num_components == 1 || info.num_components == 3) &&
+                 unread().size() >= kWorthTheTables;
+  for (int c = 0; c < info.comps_in_scan; ++c)
+    is_ours &= info.cur_comp_info[c]->component_index == c;
   return is_ours ? ScanData::read(unread(), buffer) : std::nullopt;
+}
+
+std::optional<Progression> Decompressor::read_progression(Scratch& buffer) const {
+  const jpeg_decompress_struct& info = handle_.info;
+  if (info.progressive_mode == FALSE || !is_huffman_of_8_bits(info) || info.restart_interval != 0) {
+    return std::nullopt;
+  }
+  std::vector<int> ids;
+  for (int c = 0; c < info.num_components; ++c) {
+    const int id = info.comp_info[c].component_id;
+    if (std::count(ids.begin(), ids.end(), id) > 0) return std::nullopt;
+    ids.push_back(id);
+  }
+  const auto spec_of = [](const JHUFF_TBL* table) {
+    return table == nullptr ? HuffmanSpec{} : HuffmanSpec{table->bits, table->huffval};
+  };
+  Progression::Specs specs{};
+  std::transform(info.dc_huff_tbl_ptrs, info.dc_huff_tbl_ptrs + NUM_HUFF_TBLS, specs[0].begin(),
+                 spec_of);
+  std::transform(info.ac_huff_tbl_ptrs, info.ac_huff_tbl_ptrs + NUM_HUFF_TBLS, specs[1].begin(),
+                 spec_of);
+  // libjpeg has read the first scan's marker and header.
+  const size_t header = 8 + size_t{2} * info.comps_in_scan;
+  return Progression::read({unread().data() - header, unread().size() + header}, ids, specs,
+                           buffer);
+}
+
+std::optional<Frame> Decompressor::frame() const {
+  const jpeg_decompress_struct& info = handle_.info;
+  const bool is_grey = info.num_components == 1;
+  const Size luma{info.comp_info[0].h_samp_factor, info.comp_info[0].v_samp_factor};
+  Frame frame{size(), info.num_components, is_grey ? Size{1, 1} : luma, {}};
+  // libjpeg does not interpolate chroma that is only two samples wide.
+  const bool is_common = luma.width <= 2 && luma.height <= luma.width && frame.size.width > 4;
+  if (!is_grey && !(info.jpeg_color_space == JCS_YCbCr && is_common)) return std::nullopt;
+  for (int c = 0; c < frame.components; ++c) {
+    const jpeg_component_info& own = info.comp_info[c];
+    const bool has_table = own.quant_tbl_no >= 0 && own.quant_tbl_no < NUM_QUANT_TBLS &&
+                           info.quant_tbl_ptrs[own.quant_tbl_no] != nullptr;
+    if (!has_table || (c > 0 && own.h_samp_factor * own.v_samp_factor != 1)) return std::nullopt;
+    std::copy_n(info.quant_tbl_ptrs[own.quant_tbl_no]->quantval, DCTSIZE2,
+                frame.quantization[c].begin());
+  }
+  return frame;
+}
+
+// Starting sets memory aside by the size.
+void Decompressor::check_tables() {
+  pretend_size({1, 1});
+  call([](j_decompress_ptr info) { return jpeg_start_decompress(info) != FALSE; });
 }
 
 Size Decompressor::mcu_size() const {
@@ -105,12 +164,21 @@ ScanLayout Decompressor::scan_layout(Size mcus) const {
   return layout;
 }
 
-void Decompressor::take_mcus_from(McuSource& source) {
-  mcu_source_ = &source;
+bool Decompressor::take_mcus_from(IndexedScan& scan) {
+  if (LIBJPEG_TURBO_VERSION_NUMBER >= 3'003'000) return false;
+  scan_ = &scan;
   handle_.info.entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* blocks) -> boolean {
-    static_cast<Decompressor*>(info->client_data)->mcu_source_->read(blocks);
+    auto& self = *static_cast<Decompressor*>(info->client_data);
+    if (self.mcus_left_ == 0) {
+      self.next_block_ = self.scan_->next_row();
+      self.mcus_left_ = info->MCUs_per_row;
+    }
+    --self.mcus_left_;
+    Unzigzag* const unzigzag = active_kernels().unzigzag;
+    for (int n = 0; n < info->blocks_in_MCU; ++n) unzigzag(*self.next_block_++, *blocks[n]);
     return TRUE;
   };
+  return true;
 }
 
 }  // namespace turboloader::jpeg

@@ -7,6 +7,7 @@
 #include <jpeglib.h>
 
 #include "codecs/image/image_codec.h"
+#include "codecs/image/jpeg_progression.h"
 #include "codecs/image/jpeg_scan.h"
 #include "codecs/image/long_jump.h"
 
@@ -40,8 +41,18 @@ class Decompressor {
   bool has_many_scans() { return jpeg_has_multiple_scans(&handle_.info) != FALSE; }
 
   // The scan, if it is the only one, sequential and Huffman-coded, and long enough to be worth our
-  // tables; and if in this build we can read it for libjpeg.
+  // tables; and if its components are at most three, and in order.
   std::optional<ScanData> read_scan(Scratch& buffer);
+
+  // The scans, if they are progressive, Huffman-coded, without restarts, and all in order.
+  std::optional<Progression> read_progression(Scratch& buffer) const;
+
+  // The frame, if it is of a kind whose pixels we make ourselves.
+  std::optional<Frame> frame() const;
+
+  // Has libjpeg check the tables and the sampling, and supply tables that the file leaves out. No
+  // row can be read after this.
+  void check_tables();
 
   Size size() const {
     return {static_cast<int>(handle_.info.image_width),
@@ -60,8 +71,9 @@ class Decompressor {
   // leaves out.
   ScanLayout scan_layout(Size mcus) const;
 
-  // Puts `source` in the place of libjpeg's entropy decoder, before any row is read.
-  void take_mcus_from(McuSource& source);
+  // Puts `scan` in the place of libjpeg's entropy decoder, before any row is read. Returns false if
+  // this build's libjpeg is newer than those in which that was tested.
+  bool take_mcus_from(IndexedScan& scan);
 
  private:
   struct Handle {
@@ -78,7 +90,9 @@ class Decompressor {
   jpeg_error_mgr errors_{};
   jpeg_source_mgr source_{};
   std::jmp_buf landing_{};
-  McuSource* mcu_source_ = nullptr;
+  IndexedScan* scan_ = nullptr;
+  Block* next_block_ = nullptr;
+  JDIMENSION mcus_left_ = 0;  // These are in the row that `next_block_` is in.
   Handle handle_;
 };
 

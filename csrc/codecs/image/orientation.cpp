@@ -1,6 +1,7 @@
 #include "codecs/image/orientation.h"
 
 #include <algorithm>
+#include <type_traits>
 
 namespace turboloader {
 
@@ -54,7 +55,7 @@ ImageView Orientation::apply(const ImageView& image, Scratch& buffer) const {
   turned.size = upright(image.size);
   uint8_t* const pixels = buffer.reserve(turned.bytes());
 
-  const auto pixel = static_cast<ptrdiff_t>(image.pixel_bytes());
+  const auto pixel = static_cast<ptrdiff_t>(image.pixel_step());
   const uint8_t* origin = image.row(mirror_y_ ? image.size.height - 1 : 0) +
                           (mirror_x_ ? image.size.width - 1 : 0) * pixel;
   ptrdiff_t across = mirror_x_ ? -pixel : pixel;
@@ -64,17 +65,27 @@ ImageView Orientation::apply(const ImageView& image, Scratch& buffer) const {
   // The image is done in narrow bands, so that the rows which a transposition reads stay in the
   // cache.
   constexpr int kBand = 64;
-  for (int left = 0; left < turned.size.width; left += kBand) {
-    const int right = std::min(left + kBand, turned.size.width);
-    for (int y = 0; y < turned.size.height; ++y) {
-      uint8_t* out = pixels + y * turned.row_bytes() + left * pixel;
-      for (int x = left; x < right; ++x) {
-        const uint8_t* in = origin + y * down + x * across;
-        for (ptrdiff_t byte = 0; byte < pixel; ++byte) *out++ = in[byte];
+  const ImageView result =
+      image.is_planar() ? ImageView::planar(turned, pixels) : ImageView::packed(turned, pixels);
+  const auto move_pixels = [&](int plane, auto pixel_bytes) {
+    for (int left = 0; left < turned.size.width; left += kBand) {
+      const int right = std::min(left + kBand, turned.size.width);
+      for (int y = 0; y < turned.size.height; ++y) {
+        const uint8_t* in = origin + plane * image.plane_stride + y * down;
+        uint8_t* out = pixels + plane * result.plane_stride + y * result.stride;
+        for (int x = left; x < right; ++x) {
+          for (ptrdiff_t byte = 0; byte < pixel_bytes; ++byte)
+            out[x * pixel_bytes + byte] = in[x * across + byte];
+        }
       }
     }
+  };
+  if (pixel > 1) {
+    move_pixels(0, pixel);
+  } else {
+    for (int c = 0; c < image.channels; ++c) move_pixels(c, std::integral_constant<ptrdiff_t, 1>());
   }
-  return ImageView::packed(turned, pixels);
+  return result;
 }
 
 }  // namespace turboloader

@@ -3,7 +3,7 @@
 // A thread takes the segment of the scan between two entry points. It reads a block's coefficients
 // into shared memory and transforms them at once, so they never travel to the GPU's main memory.
 #include "gpu/kernels/huffman.cuh"
-#include "gpu/kernels/idct.cuh"
+#include "kernels/idct.h"
 #include "kernels/zigzag.h"
 
 namespace turboloader::gpu {
@@ -35,9 +35,9 @@ class Coefficients {
     for (int x = 0; x < 8; ++x) {
       int16_t column[8];
       for (int y = 0; y < 8; ++y) column[y] = block[8 * y + x] * quantization[8 * y + x];
-      const Line line = inverse_dct(column);
+      const DctLine line = inverse_dct(column);
       for (int y = 0; y < 8; ++y) {
-        const int value = line.descaled(y, kCosineBits - kSpareBits);
+        const int value = line.descaled(y, kColumnShift);
         block[8 * y + x] = is_flat ? column[0] * (1 << kSpareBits) : clamp(value, -32768, 32767);
       }
     }
@@ -48,10 +48,10 @@ class Coefficients {
         row[x] = block[8 * y + x];
         block[8 * y + x] = 0;
       }
-      const Line line = inverse_dct(row);
+      const DctLine line = inverse_dct(row);
       uint64_t samples = 0;
       for (int x = 0; x < 8; ++x) {
-        const int level = line.descaled(x, kCosineBits + kSpareBits + 3) + 128;
+        const int level = line.descaled(x, kRowShift) + 128;
         samples |= uint64_t{clamp_level(level)} << 8 * x;
       }
       *reinterpret_cast<uint64_t*>(out + y * pitch) = samples;
