@@ -11,6 +11,7 @@ add_library(turboloader_transforms STATIC
   kernels/jpeg_scalar.cpp
   kernels/noise_scalar.cpp
   kernels/normalize_scalar.cpp
+  kernels/png_filters_scalar.cpp
   kernels/resample_scalar.cpp
   kernels/unstuff_scalar.cpp
   kernels/warp_scalar.cpp
@@ -46,7 +47,7 @@ function(add_kernels name files)
     COMPILE_OPTIONS "${ARGN}" SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
-set(simd box_blur_simd color_simd noise_simd unstuff_simd warp_simd zigzag_simd)
+set(simd box_blur_simd color_simd noise_simd png_filters_simd unstuff_simd warp_simd zigzag_simd)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   add_kernels(avx2 "${simd};jpeg_avx2;normalize_avx2;resample_avx2" -mavx2 -mf16c)
   # GCC 12 takes the vectors that its own intrinsics leave undefined for mistakes.
@@ -93,6 +94,8 @@ add_library(turboloader_core STATIC
   codecs/numbers.cpp
   codecs/image/orientation.cpp
   codecs/image/png.cpp
+  codecs/image/png_chunks.cpp
+  codecs/image/png_samples.cpp
   codecs/text.cpp
   engine/batch.cpp
   engine/buffer_pool.cpp
@@ -133,7 +136,7 @@ add_library(turboloader_core STATIC
   io/small_reads.cpp
   io/uring.cpp)
 target_link_libraries(turboloader_core
-  PUBLIC turboloader_transforms Threads::Threads ${CMAKE_DL_LIBS} JPEG::JPEG PNG::PNG ZLIB::ZLIB
+  PUBLIC turboloader_transforms Threads::Threads ${CMAKE_DL_LIBS} JPEG::JPEG ZLIB::ZLIB
   PRIVATE ${TURBOLOADER_OPTIONAL_LIBRARIES})
 target_precompile_headers(turboloader_core PRIVATE ${standard_headers})
 if(TARGET turboloader::webp)

@@ -1,4 +1,4 @@
-"""Other packages bring their own libjpeg, libpng and zstd. All must work, in any order of import.
+"""Other packages bring their own libjpeg, libwebp and zstd. All must work, in any order of import.
 
 This matters most for a wheel, so `tools/test wheels` runs it with that one first on the path.
 """
@@ -41,6 +41,6 @@ def test_we_and_they_decode_alike_and_we_keep_our_own_libraries(order, folder, t
     alone = json.loads(run_python(script, cwd=tmp_path))
     under = os.environ.get("TURBOLOADER_EXPECT_UNDER", "")
     beside = json.loads(run_python(SCRIPT, tmp_path / "a.h5", folder, under, *order, cwd=tmp_path))
-    # A build from source asks for these by the system's names, to which torchvision's answer too.
-    shared = [] if under else ["png", "webp"]
+    # A build from source asks for libwebp by the system's name, to which torchvision's answers too.
+    shared = [] if under else ["webp"]
     assert all(beside[name] == alone[name] for name in alone if name not in shared), beside

@@ -65,7 +65,7 @@ def test_everything_works_without_torch(folder):
 
 
 @pytest.mark.slow
-def test_a_plain_install_of_the_sdist_with_three_libraries_runs_from_any_folder_even_the_clone(
+def test_a_plain_install_of_the_sdist_with_two_libraries_runs_from_any_folder_even_the_clone(
     tmp_path, folder
 ):
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "venv"], check=True)

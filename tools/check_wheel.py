@@ -14,7 +14,6 @@ MAX_BYTES = 5_000_000
 SYSTEM = re.compile(r"(ld-linux[-\w]*|lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|z))\.so")
 CODECS = {
     "libjpeg": "libjpeg-turbo",
-    "libpng16": "libpng",
     "libwebp": "libwebp",
     "libwebpdemux": "libwebp",
     "libdeflate": "libdeflate",

@@ -5,8 +5,7 @@ set -euo pipefail
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 VENV=${TURBOLOADER_VENV:-$ROOT/.venv}
 PYTHON=${PYTHON:-python3}
-LIBRARIES=(libjpeg-dev libpng-dev zlib1g-dev libwebp-dev libdeflate-dev libzstd-dev liblz4-dev
-  libblosc-dev)
+LIBRARIES=(libjpeg-dev zlib1g-dev libwebp-dev libdeflate-dev libzstd-dev liblz4-dev libblosc-dev)
 
 # Every build goes through ccache, and shares its objects with those in other folders and clones.
 if [[ -z ${CMAKE_CXX_COMPILER_LAUNCHER+set} ]] && { command -v ccache || command -v apt-get; } >/dev/null; then

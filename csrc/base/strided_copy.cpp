@@ -13,6 +13,12 @@ void copy_items(const StridedCopy::Loop& loop, const uint8_t* from, uint8_t* to)
   for (uint64_t i = 0; i < count; ++i) std::memcpy(to + i * to_step, from + i * from_step, kBytes);
 }
 
+template <size_t kBytes>
+void gather_items(const uint8_t* from, uint64_t step, const uint64_t* indices, size_t count,
+                  uint8_t* to) {
+  for (size_t i = 0; i < count; ++i) std::memcpy(to + i * kBytes, from + indices[i] * step, kBytes);
+}
+
 }  // namespace
 
 void StridedCopy::follow_source() {
@@ -51,6 +57,31 @@ void StridedCopy::run(size_t depth, const uint8_t* from, uint8_t* to) const {
       for (uint64_t i = 0; i < outer.count; ++i) {
         run(depth - 1, from + i * outer.from, to + i * outer.to);
       }
+  }
+}
+
+// The items lie far apart, so the time goes into waiting for memory. A loop of single moves has
+// many of those waits under way at once. Before a longer copy, all the items are asked for.
+void StridedCopy::gather(const uint8_t* from, uint64_t step, const uint64_t* indices, size_t count,
+                         uint8_t* to) const {
+  constexpr size_t kLine = 64;
+  const auto each = static_cast<size_t>(bytes(depth_));
+  switch (depth_ == 0 ? run_ : 0) {
+    case 1:
+      return gather_items<1>(from, step, indices, count, to);
+    case 2:
+      return gather_items<2>(from, step, indices, count, to);
+    case 4:
+      return gather_items<4>(from, step, indices, count, to);
+    case 8:
+      return gather_items<8>(from, step, indices, count, to);
+    default:
+      for (size_t i = 0; i < count; ++i) {
+        const uint8_t* const item = from + indices[i] * step;
+        for (size_t at = 0; at < std::min(each, 4 * kLine); at += kLine)
+          __builtin_prefetch(item + at);
+      }
+      for (size_t i = 0; i < count; ++i) run(from + indices[i] * step, to + i * each);
   }
 }
 

@@ -44,6 +44,10 @@ class StridedCopy {
   void run(const uint8_t* from, uint8_t* to) const { run(depth_, from, to); }
   void run(size_t depth, const uint8_t* from, uint8_t* to) const;
 
+  // Runs once from each `from + step * index`, and writes the results end to end.
+  void gather(const uint8_t* from, uint64_t step, const uint64_t* indices, size_t count,
+              uint8_t* to) const;
+
  private:
   std::array<Loop, kMaxRank> loops_;  // Innermost first.
   size_t depth_ = 0;

@@ -6,8 +6,8 @@
 #include "bindings/arrays.h"
 #include "bindings/module.h"
 #include "cache/disk_cache.h"
+#include "codecs/image/fingerprint.h"
 #include "codecs/image/image_reader.h"
-#include "codecs/image/jpeg_index.h"
 #include "transforms/box_blur.h"
 #include "transforms/pipeline.h"
 #include "transforms/runner.h"
@@ -21,7 +21,7 @@ using namespace py::literals;
 // decoded.
 bool index_jpeg(Bytes bytes, const std::shared_ptr<DiskCache>& indexes) {
   const WithoutGil released;
-  if (indexes && indexes->holds(jpeg::fingerprint(bytes))) return true;
+  if (indexes && indexes->holds(fingerprint(bytes))) return true;
   thread_local DecoderTools tools;
   tools.cache = indexes.get();
   try {

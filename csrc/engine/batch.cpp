@@ -37,18 +37,21 @@ Batch::Batch(const BatchPlan& plan, BatchIndices batch_indices, size_t run_lengt
       batch_indices_(std::move(batch_indices)),
       rows_(batch_indices_.indices.size()),
       run_length_(std::max(run_length, (rows_.size() + kMaxRuns - 1) / kMaxRuns)) {
-  for (const OutputSpec& spec : plan.outputs) outputs_.emplace_back(spec, rows_.size());
+  for (const OutputSpec& spec : plan.outputs) {
+    const size_t number = all_outputs_.emplace_back(outputs_.size());
+    if (!outputs_.emplace_back(spec, rows_.size()).can_gather()) single_outputs_.push_back(number);
+  }
 }
 
 Key Batch::sample_key(size_t row, uint64_t index) const {
   return plan_.key.with(batch_indices_.positions[row]).with(index);
 }
 
-std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspace) {
+std::optional<Fault> Batch::load(size_t row, uint64_t index, bool gathered, Workspace& workspace) {
   workspace.begin_sample();
   const Key key = sample_key(row, index);
   std::optional<Size> aligned;
-  for (size_t output = 0; output < outputs_.size(); ++output) {
+  for (const size_t output : gathered ? single_outputs_ : all_outputs_) {
     try {
       outputs_[output].load(row, index, key, workspace);
       if (plan_.outputs[output].is_aligned) check_size(workspace.decoded_size, aligned);
@@ -62,44 +65,60 @@ std::optional<Fault> Batch::load(size_t row, uint64_t index, Workspace& workspac
   return std::nullopt;
 }
 
-void Batch::fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled) {
+void Batch::fill(size_t row, bool gathered, Workspace& workspace,
+                 const std::atomic<bool>& cancelled) {
   const uint64_t index = batch_indices_.indices[row];
   std::optional<Fault>& fault = rows_[row].fault;
-  fault = load(row, index, workspace);
+  fault = load(row, index, gathered, workspace);
   if (!fault || plan_.on_error != OnError::kReplace) return;
 
   // A bad candidate is passed over in silence: it is reported when its own turn comes.
   const auto candidates = replacements(plan_.dataset_size, sample_key(row, index));
   const uint64_t tries = candidates.size();
   for (uint64_t i = 0; i < tries && !cancelled; ++i) {
-    if (candidates[i] != index && !load(row, candidates[i], workspace)) return;
+    if (candidates[i] != index && !load(row, candidates[i], false, workspace)) return;
   }
   fault->cause += "; and no good replacement was found among " + std::to_string(tries) + " samples";
 }
 
-void Batch::prefetch(size_t begin, size_t end, Workspace& workspace) const {
-  const std::vector<uint64_t>& indices = batch_indices_.indices;
-  workspace.is_in_order = indices[end - 1] - indices[begin] == end - 1 - begin;
+void Batch::prefetch(SampleList samples, bool gathered, Workspace& workspace) const {
   workspace.record.owner = nullptr;
   workspace.small_reads.clear();
-  for (size_t row = begin; row < end; ++row) {
-    for (const OutputSpec& output : plan_.outputs) output.field->prefetch(indices[row], workspace);
+  for (const uint64_t index : samples) {
+    for (const size_t output : gathered ? single_outputs_ : all_outputs_) {
+      plan_.outputs[output].field->prefetch(index, workspace);
+    }
   }
   workspace.small_reads.fetch(workspace.files, workspace);
   workspace.charge(kRead);
 }
 
+bool Batch::gather(size_t first_row, SampleList samples, Workspace& workspace) try {
+  for (Output& output : outputs_) {
+    if (output.can_gather()) output.gather(first_row, samples, workspace);
+  }
+  workspace.charge(kDecode);
+  return true;
+} catch (...) {
+  return false;
+}
+
 std::optional<size_t> Batch::fill_run(size_t begin, size_t end, Workspace& workspace,
                                       const std::atomic<bool>& cancelled) {
+  static_assert(SampleList::kMaxCount <= SmallReads::kMaxCount);
   std::optional<size_t> failure;
-  for (size_t first = begin; first < end && !failure; first += SmallReads::kMaxCount) {
-    const size_t last = std::min(first + SmallReads::kMaxCount, end);
-    for (size_t row = first; row < last && row < first_failure_ && !failure && !cancelled; ++row) {
+  const auto is_wanted = [&](size_t row) { return row < first_failure_ && !failure && !cancelled; };
+  for (size_t first = begin; first < end && is_wanted(first); first += SampleList::kMaxCount) {
+    const size_t last = std::min(first + SampleList::kMaxCount, end);
+    const SampleList samples{&batch_indices_.indices[first], last - first};
+    workspace.is_in_order = samples.end()[-1] - samples.indices[0] == samples.count - 1;
+    const bool gathered = samples.count > 1 && gather(first, samples, workspace);
+    for (size_t row = first; row < last && is_wanted(row); ++row) {
       try {
-        if (row == first && last - first > 1) prefetch(first, last, workspace);
+        if (row == first && samples.count > 1) prefetch(samples, gathered, workspace);
         if (row == first) workspace.start_sampling();
         if (row == first + kTimedRows) workspace.pause();
-        fill(row, workspace, cancelled);
+        fill(row, gathered, workspace, cancelled);
       } catch (...) {
         rows_[row].exception = std::current_exception();
       }

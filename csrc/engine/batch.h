@@ -82,9 +82,12 @@ class Batch {
   };
 
   Key sample_key(size_t row, uint64_t index) const;
-  std::optional<Fault> load(size_t row, uint64_t index, Workspace& workspace);
-  void fill(size_t row, Workspace& workspace, const std::atomic<bool>& cancelled);
-  void prefetch(size_t begin, size_t end, Workspace& workspace) const;
+  // In these three, `gathered` says that the outputs which can gather have done so.
+  std::optional<Fault> load(size_t row, uint64_t index, bool gathered, Workspace& workspace);
+  void fill(size_t row, bool gathered, Workspace& workspace, const std::atomic<bool>& cancelled);
+  void prefetch(SampleList samples, bool gathered, Workspace& workspace) const;
+  // Returns false if anything failed. The rows are then loaded singly, which finds the first fault.
+  bool gather(size_t first_row, SampleList samples, Workspace& workspace);
   // Stops at a row that fails the batch, and returns it.
   std::optional<size_t> fill_run(size_t begin, size_t end, Workspace& workspace,
                                  const std::atomic<bool>& cancelled);
@@ -94,6 +97,9 @@ class Batch {
   const BatchIndices batch_indices_;
   std::vector<Row> rows_;
   std::deque<Output> outputs_;
+  // These number the outputs: all, and those that cannot gather.
+  std::vector<size_t> all_outputs_;
+  std::vector<size_t> single_outputs_;
   size_t run_length_;
   std::atomic<size_t> next_run_{0};
   std::atomic<size_t> first_failure_{SIZE_MAX};  // Rows past it need no loading.

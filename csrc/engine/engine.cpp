@@ -11,12 +11,22 @@
 #include "engine/ring.h"
 
 namespace turboloader {
+namespace {
+
+BatchPlan with_gather_specs(BatchPlan plan) {
+  for (OutputSpec& output : plan.outputs) {
+    output.gather_spec = find_gather_spec(output, plan.read_options.max_bytes);
+  }
+  return plan;
+}
+
+}  // namespace
 
 // All that workers touch. They own it together with the Engine, so that they can outlive it.
 class Engine::Shared : public std::enable_shared_from_this<Shared> {
  public:
   Shared(BatchPlan plan, size_t depth)
-      : plan_(std::move(plan)), depth_(depth), tasks_(depth * Batch::kMaxRuns) {}
+      : plan_(with_gather_specs(std::move(plan))), depth_(depth), tasks_(depth * Batch::kMaxRuns) {}
 
   void start(size_t workers) {
     if (workers == 0) own_workspace_.emplace(plan_.read_options);
@@ -42,11 +52,10 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
 
     PendingBatch& pending = pending_.emplace_back(plan_, std::move(batch_indices), run_length_);
     for (size_t run = pending.batch.runs(); run > 0; --run) tasks_.push(&pending);
-    // A worker that saw the ring empty holds the mutex until it sleeps, and so gets the call.
-    {
-      const std::scoped_lock lock(mutex_);
-    }
-    work_arrived_.notify_all();
+    if (tasks_.size() < worth_waking_) return;
+    const std::scoped_lock lock(
+        mutex_);  // A worker that saw the ring empty holds it until it sleeps.
+    work_arrived_.notify_one();
   }
 
   std::optional<BatchResult> next(std::chrono::duration<double> timeout) {
@@ -58,14 +67,15 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
       Workspace& workspace = *own_workspace_;
       while (!over() && work_once(workspace) && Clock::now() < deadline) {
       }
-    } else {
+    } else if (!over()) {
       std::unique_lock lock(mutex_);
+      if (tasks_.size() > 0) work_arrived_.notify_one();
       progress_.wait_until(lock, deadline, over);
     }
     if (!pending.finished) return std::nullopt;
     BatchResult result = pending.batch.take_result();
     pending_.pop_front();
-    adapt_run_length(result);
+    adapt_to(result);
     const remote::Reads::Totals fetched = plan_.read_options.remote->take_totals();
     result.costs.requests = fetched.requests;
     result.costs.bytes_fetched = fetched.bytes;
@@ -101,18 +111,23 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     std::atomic<bool> finished{false};
   };
 
-  // A run should be long enough to hide the cost of claiming it. No result depends on its length.
-  void adapt_run_length(const BatchResult& result) {
+  // A run should be long enough to hide the cost of claiming it, and the tasks that a worker is
+  // woken for should repay its waking. No result depends on either.
+  void adapt_to(const BatchResult& result) {
     constexpr double kRunSeconds = 100e-6;
+    constexpr double kWakingSeconds = 200e-6;
     const auto& stages = result.costs.seconds;
     const double seconds = std::accumulate(stages.begin(), stages.end(), 1e-9);
     const auto samples = static_cast<double>(result.indices.size());
     run_length_ = static_cast<size_t>(std::clamp(kRunSeconds * samples / seconds, 1.0, 1024.0));
+    const double batches = std::min(kWakingSeconds / seconds, static_cast<double>(depth_) / 2);
+    worth_waking_ = std::max<size_t>(static_cast<size_t>(batches), 1);
   }
 
   // Returns false if there was no task.
   bool work_once(Workspace& workspace) {
     const std::optional<PendingBatch*> pending = tasks_.pop();
+    if (tasks_.size() >= worth_waking_) work_arrived_.notify_one();
     if (pending && (*pending)->batch.work(workspace, stopped_)) {
       const std::scoped_lock lock(mutex_);
       (*pending)->finished = true;
@@ -126,7 +141,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     while (!stopped_) {
       if (work_once(workspace)) continue;
       std::unique_lock lock(mutex_);
-      work_arrived_.wait(lock, [&] { return stopped_ || !tasks_.empty(); });
+      work_arrived_.wait(lock, [&] { return stopped_ || tasks_.size() > 0; });
     }
     const std::scoped_lock lock(mutex_);
     --running_;
@@ -136,6 +151,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   const BatchPlan plan_;
   const size_t depth_;
   size_t run_length_ = 1;
+  std::atomic<size_t> worth_waking_{1};  // This counts waiting tasks.
   std::deque<PendingBatch> pending_;  // The oldest is first. Workers reach them only through tasks.
   std::optional<Workspace> own_workspace_;
   Ring<PendingBatch*> tasks_;

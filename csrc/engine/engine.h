@@ -8,6 +8,9 @@
 // Submitting puts one task on the ring for each run of the batch. Workers take tasks in order, so
 // they all help with the oldest unfinished batch. One thread at a time calls submit and next, and
 // any thread may call stop.
+//
+// Waking a thread costs as much as a small batch. So the caller wakes one worker at most, and only
+// once enough tasks wait, or when it needs a batch. Each worker that finds as many wakes another.
 #pragma once
 
 #include <chrono>

@@ -8,9 +8,32 @@
 #include "codecs/numbers.h"
 
 namespace turboloader {
+namespace {
 
-Output::Output(const OutputSpec& spec, size_t rows) : spec_(spec), cells_(rows) {
+constexpr uint64_t kLargeBatch = uint64_t{8} << 20;
+
+}  // namespace
+
+std::optional<ArraySpec> find_gather_spec(const OutputSpec& output, uint64_t max_bytes) {
+  const ColumnReader* reader = output.field->plain_reader();
+  if (reader == nullptr || !output.pool || output.callback) return std::nullopt;
+  std::optional<ArraySpec> spec = reader->gather_spec();
+  const bool stacks = spec && spec->dtype != DType::kBytes && spec->bytes() <= max_bytes;
+  return stacks ? spec : std::nullopt;
+}
+
+Output::Output(const OutputSpec& spec, size_t rows)
+    : spec_(spec),
+      rows_(rows),
+      can_gather_(spec.gather_spec && spec.gather_spec->bytes() < kLargeBatch / rows),
+      cells_(can_gather_ ? 0 : rows) {
   if (spec.staging_buffers) gpu_commands_.emplace(rows, *spec.staging_buffers);
+}
+
+void Output::gather(size_t first_row, SampleList samples, Workspace& workspace) {
+  const ArraySpec& spec = spec_.gather_spec.value();  // NOLINT: the caller has seen to it
+  spec_.field->plain_reader()->gather(samples, static_cast<size_t>(spec.bytes()),
+                                      place(first_row, spec), workspace);
 }
 
 void Output::load(size_t row, uint64_t index, Key sample_key, Workspace& workspace) {
@@ -29,14 +52,13 @@ void Output::load(size_t row, uint64_t index, Key sample_key, Workspace& workspa
 }
 
 uint8_t* Output::place(size_t row, const ArraySpec& spec) {
-  constexpr uint64_t kLarge = uint64_t{8} << 20;
   const uint64_t bytes = spec.bytes();
   const bool stacks = spec_.pool && spec.dtype != DType::kBytes;
-  if (stacks && !has_block_ && bytes <= PTRDIFF_MAX / cells_.size()) {
+  if (stacks && !has_block_ && bytes <= PTRDIFF_MAX / rows_) {
     const std::scoped_lock lock(mutex_);
     if (!has_block_) {
-      const auto total = static_cast<size_t>(bytes * cells_.size());
-      const bool may_grow = total < kLarge || waiting_rows_++ >= cells_.size() / 2;
+      const auto total = static_cast<size_t>(bytes * rows_);
+      const bool may_grow = total < kLargeBatch || waiting_rows_++ >= rows_ / 2;
       block_ = {spec, spec_.pool->acquire(total, may_grow)};
       has_block_ = block_.data != nullptr;
     }
@@ -69,7 +91,7 @@ OutputValues Output::finish(const std::vector<size_t>& rows, uint64_t max_bytes)
   const auto is_apart = [&](size_t row) { return has_cells_ && cells_[row]; };
   if (!rows.empty() && std::none_of(rows.begin(), rows.end(), is_apart)) {
     uint8_t* data = block_.data.get();
-    for (size_t i = 0; i < rows.size(); ++i) {
+    for (size_t i = 0; i < rows.size() && rows.size() < rows_; ++i) {
       if (rows[i] != i) std::memcpy(data + i * bytes, data + rows[i] * bytes, bytes);
     }
     block_.spec.shape.insert(block_.spec.shape.begin(), rows.size());

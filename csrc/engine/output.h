@@ -33,9 +33,13 @@ struct OutputSpec {
   std::optional<Array> pad;  // This number pads short samples to the batch's longest.
   bool is_aligned = false;   // Aligned outputs hold images or masks that must have the same size.
   std::shared_ptr<gpu::StagingBuffers> staging_buffers = nullptr;  // If the GPU is to make it.
+  std::optional<ArraySpec> gather_spec = std::nullopt;  // The engine sets it; see `Output::gather`.
 };
 
-// Gathers one field of one batch, from many threads.
+// Returns the spec of an output's samples, if several of them can be loaded at once.
+std::optional<ArraySpec> find_gather_spec(const OutputSpec& output, uint64_t max_bytes);
+
+// Collects one field of one batch, from many threads.
 //
 // The first sample to arrive sets the shape of the batch's array, and all that agree with it are
 // written straight into their rows. So no shape need be known ahead, and nothing is collated.
@@ -51,6 +55,11 @@ class Output {
   // Different rows may be loaded at the same time; a row may be loaded again.
   void load(size_t row, uint64_t index, Key sample_key, Workspace& workspace);
 
+  // Loads several rows at once, from `first_row` on. For small values that costs a fraction of
+  // loading each. Call it only if `can_gather`.
+  void gather(size_t first_row, SampleList samples, Workspace& workspace);
+  bool can_gather() const { return can_gather_; }
+
   // Keeps the given rows, in ascending order, and closes the gaps. Call it after all loads.
   OutputValues finish(const std::vector<size_t>& rows, uint64_t max_bytes);
 
@@ -61,6 +70,8 @@ class Output {
                               uint64_t max_bytes) const;
 
   const OutputSpec& spec_;
+  const size_t rows_;
+  const bool can_gather_;  // Then every row is in the block, and there are no cells.
   std::mutex mutex_;
   Array block_;  // The spec is one row's. It is fixed, and needs no lock, once `has_block_`.
   std::atomic<bool> has_block_{false};

@@ -39,7 +39,10 @@ class Ring {
     return std::nullopt;
   }
 
-  bool empty() const { return head_.load() == tail_.load(); }
+  size_t size() const {
+    const uint64_t head = head_.load();
+    return static_cast<size_t>(tail_.load() - head);
+  }
 
  private:
   std::vector<std::atomic<T>> slots_;

@@ -51,6 +51,9 @@ class Field {
     throw std::logic_error("this field has no work for the GPU");
   }
 
+  // Returns the reader whose values are this field's as they stand, or null if there is none.
+  virtual const ColumnReader* plain_reader() const { return nullptr; }
+
   virtual void read_ahead(uint64_t /*index*/, ReadContext& /*context*/) const {}
   virtual void prefetch(uint64_t /*index*/, Workspace& /*workspace*/) const {}
 
@@ -65,6 +68,7 @@ class PlainField : public Field {
       : reader_(std::move(reader)), cache_(std::move(cache)) {}
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
+  const ColumnReader* plain_reader() const override { return cache_ ? nullptr : reader_.get(); }
   void read_ahead(uint64_t index, ReadContext& context) const override {
     if (!cache_ || cache_->find(index) == nullptr) reader_->read_ahead(index, context);
   }

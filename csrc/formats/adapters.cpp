@@ -1,6 +1,7 @@
 #include "formats/adapters.h"
 
 #include <algorithm>
+#include <array>
 
 #include "codecs/numbers.h"
 
@@ -57,6 +58,12 @@ std::pair<const ColumnReader&, uint64_t> Chained::target(uint64_t index) const {
   return {*parts_.at(place.part), place.offset};
 }
 
+std::optional<ArraySpec> Chained::gather_spec() const {
+  std::optional<ArraySpec> spec = parts_.empty() ? std::nullopt : parts_[0]->gather_spec();
+  const auto agrees = [&](const ColumnReaderPtr& part) { return part->gather_spec() == spec; };
+  return std::all_of(parts_.begin(), parts_.end(), agrees) ? spec : std::nullopt;
+}
+
 Selected::Selected(ColumnReaderPtr reader, std::shared_ptr<const Selection> selection)
     : reader_(std::move(reader)), selection_(std::move(selection)) {}
 
@@ -65,6 +72,13 @@ std::pair<const ColumnReader&, uint64_t> Selected::target(uint64_t index) const 
   const uint64_t at = table.empty() ? selection_->first + index : table.at(index);
   if (at >= reader_->size()) throw std::out_of_range("a subset's index is out of range");
   return {*reader_, at};
+}
+
+void Selected::gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const {
+  std::array<uint64_t, SampleList::kMaxCount> own;  // NOLINT: only `count` items are used
+  std::transform(samples.begin(), samples.end(), own.begin(),
+                 [this](uint64_t index) { return Selected::target(index).second; });
+  reader_->gather({own.data(), samples.count}, bytes, out, context);
 }
 
 ArrayView Converted::view(uint64_t index, ReadContext& context) const {
@@ -99,7 +113,10 @@ ArrayView Converted::retype(ArrayView value, DType dtype, ReadContext& context) 
 }
 
 std::optional<ArraySpec> Converted::spec_ahead(uint64_t index) const {
-  std::optional<ArraySpec> spec = reader_->spec_ahead(index);
+  return retyped(reader_->spec_ahead(index));
+}
+
+std::optional<ArraySpec> Converted::retyped(std::optional<ArraySpec> spec) const {
   if (!spec || spec->dtype == DType::kBytes || conversion_.shape) return std::nullopt;
   spec->dtype = conversion_.dtype.value_or(spec->dtype);
   return spec;
@@ -113,6 +130,16 @@ void Converted::read(uint64_t index, const Box* part, uint8_t* out, ReadContext&
   reader_->read(index, part, stored, context);
   cast(spec.dtype, stored, bytes / size_of(spec.dtype), conversion_.dtype.value_or(spec.dtype),
        out);
+}
+
+void Converted::gather(SampleList samples, size_t /*bytes*/, uint8_t* out,
+                       ReadContext& context) const {
+  const ArraySpec& spec = stored_spec_.value();  // NOLINT: the caller has seen to it
+  const size_t bytes = checked_size("value", spec.bytes(), context.max_stored_bytes());
+  uint8_t* stored = context.converted.reserve(bytes * samples.count);
+  reader_->gather(samples, bytes, stored, context);
+  cast(spec.dtype, stored, bytes / size_of(spec.dtype) * samples.count,
+       conversion_.dtype.value_or(spec.dtype), out);
 }
 
 ArrayView CodePoints::view(uint64_t index, ReadContext& context) const {

@@ -46,6 +46,7 @@ class Chained : public Redirected {
   explicit Chained(std::vector<ColumnReaderPtr> parts);
 
   uint64_t size() const override { return partition_.total(); }
+  std::optional<ArraySpec> gather_spec() const override;
 
  private:
   std::pair<const ColumnReader&, uint64_t> target(uint64_t index) const override;
@@ -66,6 +67,8 @@ class Selected : public Redirected {
   Selected(ColumnReaderPtr reader, std::shared_ptr<const Selection> selection);
 
   uint64_t size() const override { return selection_->count; }
+  std::optional<ArraySpec> gather_spec() const override { return reader_->gather_spec(); }
+  void gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const override;
 
  private:
   std::pair<const ColumnReader&, uint64_t> target(uint64_t index) const override;
@@ -84,12 +87,16 @@ struct Conversion {
 class Converted : public ColumnReader {
  public:
   Converted(ColumnReaderPtr reader, Conversion conversion)
-      : reader_(std::move(reader)), conversion_(std::move(conversion)) {}
+      : reader_(std::move(reader)),
+        conversion_(std::move(conversion)),
+        stored_spec_(reader_->gather_spec()) {}
 
   uint64_t size() const override { return reader_->size(); }
   ArrayView view(uint64_t index, ReadContext& context) const override;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const override;
   void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const override;
+  std::optional<ArraySpec> gather_spec() const override { return retyped(stored_spec_); }
+  void gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const override;
   void read_ahead(uint64_t index, ReadContext& context) const override {
     reader_->read_ahead(index, context);
   }
@@ -99,9 +106,11 @@ class Converted : public ColumnReader {
 
  private:
   ArrayView retype(ArrayView value, DType dtype, ReadContext& context) const;
+  std::optional<ArraySpec> retyped(std::optional<ArraySpec> spec) const;
 
   ColumnReaderPtr reader_;
   Conversion conversion_;
+  std::optional<ArraySpec> stored_spec_;  // This is set if the samples can be gathered.
 };
 
 // The bytes of NumPy's strings, which Python would fail on if any were no Unicode.

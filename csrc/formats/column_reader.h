@@ -3,11 +3,23 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <utility>
 
 #include "base/array.h"
 #include "formats/read_context.h"
 
 namespace turboloader {
+
+// A SampleList holds the indices of a few samples that are read together.
+struct SampleList {
+  static constexpr size_t kMaxCount = 64;
+
+  const uint64_t* indices;
+  size_t count;
+
+  const uint64_t* begin() const { return indices; }
+  const uint64_t* end() const { return indices + count; }
+};
 
 // A ColumnReader reads one field of every sample in a source. It is immutable, and all threads
 // share it. Reading throws DataError for a bad sample.
@@ -29,6 +41,16 @@ class ColumnReader {
   virtual void read(uint64_t /*index*/, const Box* /*part*/, uint8_t* /*out*/,
                     ReadContext& /*context*/) const {
     throw std::logic_error("these values can only be viewed");
+  }
+
+  // Returns the spec of every sample, if they have one and can be gathered. That takes reads which
+  // are local and native, because a failed `gather` is done again sample by sample.
+  virtual std::optional<ArraySpec> gather_spec() const { return std::nullopt; }
+
+  // Reads whole values, end to end. `bytes` is the size of one.
+  virtual void gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const {
+    for (const uint64_t index : samples)
+      read(index, nullptr, std::exchange(out, out + bytes), context);
   }
 
   // Asks for the sample's bytes, long before they are read; see engine/read_ahead.h.

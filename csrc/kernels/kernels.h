@@ -31,6 +31,7 @@
 #include "kernels/color.h"
 #include "kernels/jpeg.h"
 #include "kernels/noise.h"
+#include "kernels/png_filters.h"
 #include "kernels/unstuff.h"
 #include "kernels/warp.h"
 #include "kernels/zigzag.h"
@@ -107,6 +108,7 @@ constexpr float kLevelLow = 0x1.010102p-24F;
   X(Upsample, upsample)                \
   X(YccToRgb, ycc_to_rgb)              \
   X(Unzigzag, unzigzag)                \
+  X(Unfilter, unfilter)                \
   X(Normals, normals)
 
 // These gain from AVX-512. A CPU that has it runs the others with AVX2.

@@ -15,7 +15,7 @@ endfunction()
 add_test_program(test_transforms turboloader_transforms
   color_kernels.cpp crc32c.cpp kernels.cpp random.cpp transforms.cpp)
 if(NOT TURBOLOADER_KERNELS_ONLY)
-  add_test_program(test_codecs turboloader_core codecs.cpp parsers.cpp)
+  add_test_program(test_codecs turboloader_core codecs.cpp parsers.cpp png.cpp)
   add_test_program(test_gpu turboloader_core gpu.cpp)
   target_compile_options(test_gpu PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)
   add_test_program(test_engine turboloader_core chunk_cache.cpp engine.cpp disk_cache.cpp

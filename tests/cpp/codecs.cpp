@@ -1,6 +1,5 @@
 // The Python tests compare with Pillow. These put the decoders under the sanitizers.
 #include <doctest.h>
-#include <png.h>
 
 #include <algorithm>
 
@@ -9,21 +8,6 @@
 #include "jpegs.h"
 
 namespace turboloader {
-namespace {
-
-Pixels png_of(const Pixels& rgb, Size size) {
-  png_image image{};
-  image.version = PNG_IMAGE_VERSION;
-  image.width = size.width;
-  image.height = size.height;
-  image.format = PNG_FORMAT_RGB;
-  png_alloc_size_t length = 2 * rgb.size() + 1000;
-  Pixels file(length);
-  REQUIRE(png_image_write_to_memory(&image, file.data(), &length, 0, rgb.data(), 0, nullptr) != 0);
-  return {file.data(), file.data() + length};
-}
-
-}  // namespace
 
 TEST_CASE("a JPEG's crop is libjpeg's whole image, cropped, with an index or without") {
   Dice dice(1);
@@ -100,19 +84,6 @@ TEST_CASE(
     ++outcomes[walked ? 1 : 0];
   }
   CHECK(std::min(outcomes[0], outcomes[1]) > 100);
-}
-
-TEST_CASE("a PNG's crop is right, and damage anywhere is noticed") {
-  Dice dice(3);
-  for (int round = 0; round < 200; ++round) {
-    const Size size{dice.between(20, 60), dice.between(20, 60)};
-    const Pixels rgb = dice.bytes(size_t{3} * size.width * size.height);
-    const Pixels file = png_of(rgb, size);
-    const Rect region = dice.rect_in(size);
-    REQUIRE((decode(bytes_of(file), size, {region}) == crop(rgb, size, region)));
-    const Pixels broken = damaged(file, dice);
-    if (broken != file) REQUIRE(!decode(bytes_of(broken), size, {region}));
-  }
 }
 
 TEST_CASE("an EXIF block is read within its bounds, however short") {

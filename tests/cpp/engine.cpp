@@ -76,7 +76,8 @@ TEST_CASE("the ring is bounded, and first in first out") {
   Ring<int> ring(2);
   CHECK(!ring.pop());
   CHECK((ring.push(1) && ring.push(2) && !ring.push(3)));
-  CHECK((ring.pop() == 1 && ring.push(3) && ring.pop() == 2 && ring.pop() == 3 && ring.empty()));
+  CHECK(
+      (ring.pop() == 1 && ring.push(3) && ring.pop() == 2 && ring.pop() == 3 && ring.size() == 0));
 }
 
 TEST_CASE("racing consumers take every value of the ring exactly once") {

@@ -164,6 +164,29 @@ TEST_CASE("unstuffing drops the zero after each 0xff, and stops at a marker") {
   }
 }
 
+TEST_CASE("unfiltering gives the reference's bytes, also where guesses tie") {
+  Dice dice(8);
+  for (int round = 0; round < 300; ++round) {
+    const size_t pixel_bytes = dice.between(1, 8);
+    const size_t width = dice.between(1, 60);
+    const size_t zeros = (2 * pixel_bytes + 1) * kStripRows;
+    std::vector<uint8_t> stored = dice.bytes(zeros + width * kStripRows);
+    const int mask = dice.coin() ? 0xff : 0x81;
+    for (size_t i = 0; i < stored.size(); ++i) stored[i] &= i < zeros ? 0 : mask;
+    std::vector<PngFilter> filters(kStripRows);
+    for (size_t y = 1; y < filters.size(); ++y) {
+      filters[y] = dice.coin() ? PngFilter::kPaeth : static_cast<PngFilter>(dice.between(0, 3));
+    }
+    std::vector<uint8_t> expected = stored;
+    scalar::unfilter(&expected[zeros], width, pixel_bytes, filters.data());
+    for (const Kernels& kernels : supported_kernels()) {
+      std::vector<uint8_t> strip = stored;
+      kernels.unfilter(&strip[zeros], width, pixel_bytes, filters.data());
+      REQUIRE_MESSAGE(strip == expected, std::string(kernels.name));
+    }
+  }
+}
+
 TEST_CASE("half floats round to even, overflow and underflow as IEEE 754 says") {
   CHECK(to_float16(1) == 0x3c00);
   CHECK(to_float16(-2) == 0xc000);

@@ -144,6 +144,15 @@ def jpeg_decoder(folder):
         yield encode(picture((70, 30), mode=mode), "JPEG", **options)
 
 
+def png_decoder(folder):
+    for mode in ["1", "L", "LA", "P", "RGB", "RGBA", "I;16"]:
+        yield encode(picture((20, 40)).convert("L").convert(mode), "PNG")
+    for bits, colour_type, row_bytes in [(2, 0, 2), (8, 3, 8), (8, 2, 24), (16, 4, 32)]:
+        rows = b"".join(bytes([y % 5]) + bytes(range(row_bytes)) for y in range(40))
+        yield bytes([8, 40, bits, colour_type, 0, 4 * (colour_type == 3)]) + rows
+    yield bytes([8, 8, 8, 0, 1, 0]) + bytes(64 + 15)
+
+
 def jpeg_index(folder):
     return (bytes([n, n, n, 2]) + bytes(200) for n in range(16))
 
@@ -155,6 +164,7 @@ if __name__ == "__main__":
         jpeg_decoder,
         jpeg_index,
         members,
+        png_decoder,
         protobuf,
         record_index,
         shard_index,

@@ -29,7 +29,9 @@ struct ByteCodec {
                   (detail.empty() ? "" : " (" + detail + ")"));
 }
 
-// Zarr's shard index uses this one directly. The others are declared beside the table in chain.cpp.
+// Zarr's shard index and PNG use these directly. The others are declared beside the table in
+// chain.cpp.
 extern const ByteCodec kCrc32cCodec;
+extern const ByteCodec kZlibCodec;
 
 }  // namespace turboloader

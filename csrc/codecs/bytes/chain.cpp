@@ -5,7 +5,7 @@
 
 namespace turboloader {
 
-extern const ByteCodec kZlibCodec, kGzipCodec, kZstdCodec, kLz4Codec, kHdf5Lz4Codec, kBloscCodec;
+extern const ByteCodec kGzipCodec, kZstdCodec, kLz4Codec, kHdf5Lz4Codec, kBloscCodec;
 extern const ByteCodec kLzfCodec, kShuffleCodec, kFletcher32Codec;
 
 const std::vector<const ByteCodec*>& byte_codecs() {

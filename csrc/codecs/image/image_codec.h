@@ -46,6 +46,9 @@ struct DecoderTools {
   Scratch pixels;
   Scratch stream;
   Scratch coefficients;
+  Scratch inflated;
+  Scratch strip;
+  Scratch unfiltered;
   ContentCache* cache = nullptr;
   bool used_cache = false;  // The last image was decoded with a cached index.
   bool saw_damage = false;  // The last image was decoded in spite of a warning.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/crc32c.h"
+#include "codecs/image/fingerprint.h"
 
 namespace turboloader::jpeg {
 namespace {
@@ -26,12 +26,6 @@ std::string header_of(int32_t spacing) {
 }
 
 }  // namespace
-
-// By a checksum of each half, for 64 bits at the price of 32.
-Fingerprint fingerprint(Bytes bytes) {
-  const size_t half = bytes.size() / 2;
-  return {uint64_t{crc32c(bytes.substr(0, half))} << 32 | crc32c(bytes.substr(half)), bytes.size()};
-}
 
 EntryIndex::EntryIndex(std::string stored, int spacing, Size mcus)
     : stored_(std::move(stored)), spacing_(spacing), per_row_((mcus.width - 1) / spacing + 1) {}

@@ -22,9 +22,6 @@ struct EntryPoint {
   DcValues dc{};
 };
 
-// Returns the fingerprint under which a file's index is cached.
-Fingerprint fingerprint(Bytes bytes);
-
 class EntryIndex {
  public:
   // Returns an empty index, as dense as `max_bytes` allows, or nothing if that leaves a row without

@@ -1,6 +1,6 @@
 // Note: libraries that report errors by longjmp
 //
-// A longjmp skips destructors. So every call into libjpeg or libpng is made inside `attempt`, from
+// A longjmp skips destructors. So every call into libjpeg is made inside `attempt`, from
 // a lambda that holds no object with a destructor, and what must be freed belongs to the decoder.
 #pragma once
 

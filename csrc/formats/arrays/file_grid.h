@@ -58,6 +58,8 @@ class TableGrid : public FileGrid {
         file_(std::move(file)),
         table_(std::move(table)) {}
 
+  bool is_local_and_native() const override { return !remote::is_remote(file_.path); }
+
  private:
   const Entry* entry(uint64_t number) const;
   std::optional<Extent> find(uint64_t number, Access access, std::optional<File>& own,

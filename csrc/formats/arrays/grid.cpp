@@ -101,18 +101,43 @@ void Grid::fill(const Overlap& overlap, const uint64_t* extent) const {
   copy.run(data_of(layout_.fill), overlap.out);
 }
 
+// `copy` gets the place for so many stored items, which then become the array's values in `out`.
+template <class Copy>
+void Grid::read_items(size_t count, uint8_t* out, ReadContext& context, const Copy& copy) const {
+  if (count == 0) return;
+  const size_t bytes = count * size_of(layout_.dtype);
+  uint8_t* stored = layout_.unpacking ? context.packed.reserve(bytes) : out;
+  copy(stored);
+  if (layout_.big_endian) swap_byte_order(layout_.dtype, stored, bytes);
+  if (layout_.unpacking) unpack(layout_.dtype, stored, count, *layout_.unpacking, out);
+}
+
 void Grid::read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
                 ReadContext& context) const {
   size_t count = 1;
   for (size_t axis = 0; axis < shape().size(); ++axis) count *= static_cast<size_t>(extent[axis]);
-  if (count == 0) return;
-  const size_t bytes = count * size_of(layout_.dtype);
-  uint8_t* stored = layout_.unpacking ? context.packed.reserve(bytes) : out;
-  each_overlap(start, extent, reuse, stored, [&](const Overlap& overlap) {
-    if (!read_overlap(overlap, context)) fill(overlap, extent);
+  read_items(count, out, context, [&](uint8_t* stored) {
+    each_overlap(start, extent, reuse, stored, [&](const Overlap& overlap) {
+      if (!read_overlap(overlap, context)) fill(overlap, extent);
+    });
   });
-  if (layout_.big_endian) swap_byte_order(layout_.dtype, stored, bytes);
-  if (layout_.unpacking) unpack(layout_.dtype, stored, count, *layout_.unpacking, out);
+}
+
+bool Grid::gather_rows(SampleList samples, uint64_t first, uint64_t step, uint8_t* out,
+                       ReadContext& context) const {
+  const uint8_t* const array = count_ == 1 ? at_hand(0, context) : nullptr;
+  if (array == nullptr) return false;
+  const size_t item = size_of(layout_.dtype);
+  size_t row_bytes = item;
+  StridedCopy copy(item);
+  for (size_t i = shape().size() - 1; i > 0; row_bytes *= static_cast<size_t>(shape()[i--])) {
+    copy.wrap({shape()[i], layout_.strides[i], row_bytes});
+  }
+  read_items(samples.count * row_bytes / item, out, context, [&](uint8_t* stored) {
+    copy.gather(array + layout_.first_item + first * layout_.strides[0], step * layout_.strides[0],
+                samples.indices, samples.count, stored);
+  });
+  return true;
 }
 
 void Grid::read_ahead(const uint64_t* start, const uint64_t* extent, ReadContext& context) const {

@@ -7,7 +7,7 @@
 
 #include "base/strided_copy.h"
 #include "codecs/numbers.h"
-#include "formats/read_context.h"
+#include "formats/column_reader.h"
 
 namespace turboloader {
 
@@ -41,6 +41,13 @@ class Grid {
   // Reads only the chunks that the box touches. `start` and `extent` have an item for each axis.
   void read(const uint64_t* start, const uint64_t* extent, Reuse reuse, uint8_t* out,
             ReadContext& context) const;
+
+  virtual bool is_local_and_native() const { return true; }
+
+  // Reads the rows `first + step * index`, end to end, if the whole array is in memory. Returns
+  // whether it is.
+  bool gather_rows(SampleList samples, uint64_t first, uint64_t step, uint8_t* out,
+                   ReadContext& context) const;
 
   // Asks for the bytes that reading the box will take.
   void read_ahead(const uint64_t* start, const uint64_t* extent, ReadContext& context) const;
@@ -79,6 +86,8 @@ class Grid {
                     const Use& use) const;
   void check_pieces(const uint64_t* extent) const;
   void fill(const Overlap& overlap, const uint64_t* extent) const;
+  template <class Copy>
+  void read_items(size_t count, uint8_t* out, ReadContext& context, const Copy& copy) const;
   bool read_through_cache(const Overlap& overlap, ReadContext& context) const;
 
   GridLayout layout_;
@@ -108,6 +117,8 @@ class FallbackGrid : public Grid {
 
   FallbackGrid(GridLayout layout, Decode decode)
       : Grid(std::move(layout)), decode_(std::move(decode)) {}
+
+  bool is_local_and_native() const override { return false; }
 
  private:
   bool read_overlap(const Overlap& overlap, ReadContext& context) const override;

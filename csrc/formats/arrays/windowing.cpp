@@ -81,6 +81,22 @@ void Windowing::read(uint64_t index, const Box* part, uint8_t* out, ReadContext&
            });
 }
 
+std::optional<ArraySpec> Windowing::gather_spec() const {
+  const auto is_at_hand = [](const auto& grid) { return grid->is_local_and_native(); };
+  return std::all_of(grids_.begin(), grids_.end(), is_at_hand) ? std::optional(spec_)
+                                                               : std::nullopt;
+}
+
+void Windowing::gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const {
+  const bool are_rows = windows_.single_rows && windows_.window.size() == 1 && grids_.size() == 1;
+  if (are_rows &&
+      grids_[0]->gather_rows(samples, windows_.first_row, windows_.stride[0], out, context)) {
+    return;
+  }
+  for (const uint64_t index : samples) prefetch(index, context);
+  ColumnReader::gather(samples, bytes, out, context);
+}
+
 // A crop is drawn later. Of a large sample it may be little, so then the workers are left to read.
 void Windowing::read_ahead(uint64_t index, ReadContext& context) const {
   constexpr uint64_t kLargeBytes = uint64_t{64} << 20;

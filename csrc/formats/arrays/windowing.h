@@ -26,6 +26,8 @@ class Windowing : public ColumnReader {
   ArrayView view(uint64_t index, ReadContext& context) const override;
   std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const override { return spec_; }
   void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const override;
+  std::optional<ArraySpec> gather_spec() const override;
+  void gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const override;
   void read_ahead(uint64_t index, ReadContext& context) const override;
   void prefetch(uint64_t index, ReadContext& context) const override;
 

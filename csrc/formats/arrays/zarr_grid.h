@@ -29,6 +29,8 @@ class ZarrGrid : public FileGrid {
  public:
   ZarrGrid(GridLayout layout, Chain chain, ZarrKeys keys, std::optional<ZarrSharding> sharding);
 
+  bool is_local_and_native() const override { return !remote::is_remote(keys_.prefix); }
+
  private:
   struct Location {
     Shape file;      // This is the file's position in the grid.
