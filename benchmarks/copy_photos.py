@@ -15,7 +15,7 @@ from turboloader._cli.bench.photos import distinct_copy
 ENCODINGS: dict[str, tuple[str, dict[str, Any]]] = {
     "progressive": (".jpg", {"format": "JPEG", "progressive": True, "quality": 90}),
     "png": (".png", {"format": "PNG"}),
-    "webp": (".webp", {"format": "WEBP", "quality": 90}),
+    "webp": (".webp", {"format": "WEBP"}),
 }
 
 

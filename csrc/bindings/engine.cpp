@@ -46,8 +46,8 @@ OutputSpec make_output(std::shared_ptr<Field> field, uint64_t rng_id,
   return spec;
 }
 
-py::object output_to_python(const OutputValues& values) {
-  if (const auto* stacked = std::get_if<Array>(&values)) return to_numpy(*stacked);
+py::object output_to_python(OutputValues& values) {
+  if (auto* stacked = std::get_if<Array>(&values)) return to_numpy(std::move(*stacked));
   if (const auto* batch = std::get_if<gpu::BatchUploads>(&values)) return py::cast(*batch);
   py::list cells;
   for (const Cell& cell : std::get<std::vector<Cell>>(values)) {
@@ -101,7 +101,7 @@ void bind_result(py::module_& module) {
            })
       .def("take_outputs", [](BatchResult& result) {
         py::list outputs;
-        for (const OutputValues& values : std::exchange(result.outputs, {})) {
+        for (OutputValues& values : std::exchange(result.outputs, {})) {
           outputs.append(output_to_python(values));
         }
         return outputs;

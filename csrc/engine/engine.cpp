@@ -1,6 +1,7 @@
 #include "engine/engine.h"
 
 #include <algorithm>
+#include <cmath>
 #include <condition_variable>
 #include <numeric>
 #include <stdexcept>
@@ -38,6 +39,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
                    own = std::make_shared<Workspace>(plan_.read_options)] { self->work(*own); };
       threads_.push_back(platform::start_thread("turboloader", std::move(body)));
       ++running_;
+      ++awake_;
     }
   }
 
@@ -52,10 +54,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
 
     PendingBatch& pending = pending_.emplace_back(plan_, std::move(batch_indices), run_length_);
     for (size_t run = pending.batch.runs(); run > 0; --run) tasks_.push(&pending);
-    if (tasks_.size() < worth_waking_) return;
-    const std::scoped_lock lock(
-        mutex_);  // A worker that saw the ring empty holds it until it sleeps.
-    work_arrived_.notify_one();
+    wake_if_behind();
   }
 
   std::optional<BatchResult> next(std::chrono::duration<double> timeout) {
@@ -69,7 +68,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
       }
     } else if (!over()) {
       std::unique_lock lock(mutex_);
-      if (tasks_.size() > 0) work_arrived_.notify_one();
+      if (tasks_.size() > 0) wake_one();
       progress_.wait_until(lock, deadline, over);
     }
     if (!pending.finished) return std::nullopt;
@@ -111,23 +110,40 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     std::atomic<bool> finished{false};
   };
 
-  // A run should be long enough to hide the cost of claiming it, and the tasks that a worker is
-  // woken for should repay its waking. No result depends on either.
+  // A run should be long enough to hide the cost of claiming it. No result depends on its length.
   void adapt_to(const BatchResult& result) {
     constexpr double kRunSeconds = 100e-6;
-    constexpr double kWakingSeconds = 200e-6;
     const auto& stages = result.costs.seconds;
     const double seconds = std::accumulate(stages.begin(), stages.end(), 1e-9);
-    const auto samples = static_cast<double>(result.indices.size());
+    const auto samples = static_cast<double>(std::max<size_t>(result.indices.size(), 1));
     run_length_ = static_cast<size_t>(std::clamp(kRunSeconds * samples / seconds, 1.0, 1024.0));
-    const double batches = std::min(kWakingSeconds / seconds, static_cast<double>(depth_) / 2);
-    worth_waking_ = std::max<size_t>(static_cast<size_t>(batches), 1);
+    task_seconds_ = seconds / std::ceil(samples / static_cast<double>(run_length_));
+  }
+
+  // The caller holds the mutex.
+  void wake_one() {
+    if (awake_ == running_) return;
+    ++awake_;
+    ++wakings_;
+    work_arrived_.notify_one();
+  }
+
+  // Wakes a worker if there is enough for it to do, or if the queue would otherwise run low.
+  void wake_if_behind() {
+    constexpr double kWorthWaking = 500e-6;
+    const size_t tasks = tasks_.size();
+    const size_t awake = awake_;
+    const double share =
+        static_cast<double>(tasks) * task_seconds_ / static_cast<double>(awake + 1);
+    if (share < kWorthWaking && (awake > 0 || 2 * tasks < depth_)) return;
+    const std::scoped_lock lock(mutex_);
+    wake_one();
   }
 
   // Returns false if there was no task.
   bool work_once(Workspace& workspace) {
     const std::optional<PendingBatch*> pending = tasks_.pop();
-    if (tasks_.size() >= worth_waking_) work_arrived_.notify_one();
+    if (awake_ < running_) wake_if_behind();
     if (pending && (*pending)->batch.work(workspace, stopped_)) {
       const std::scoped_lock lock(mutex_);
       (*pending)->finished = true;
@@ -141,7 +157,10 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     while (!stopped_) {
       if (work_once(workspace)) continue;
       std::unique_lock lock(mutex_);
-      work_arrived_.wait(lock, [&] { return stopped_ || tasks_.size() > 0; });
+      if (tasks_.size() > 0) continue;
+      --awake_;
+      work_arrived_.wait(lock, [&] { return stopped_ || wakings_ > 0; });
+      if (!stopped_) --wakings_;
     }
     const std::scoped_lock lock(mutex_);
     --running_;
@@ -151,7 +170,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   const BatchPlan plan_;
   const size_t depth_;
   size_t run_length_ = 1;
-  std::atomic<size_t> worth_waking_{1};  // This counts waiting tasks.
+  std::atomic<double> task_seconds_{1};  // Until a batch has been timed, tasks count as long.
   std::deque<PendingBatch> pending_;  // The oldest is first. Workers reach them only through tasks.
   std::optional<Workspace> own_workspace_;
   Ring<PendingBatch*> tasks_;
@@ -161,7 +180,10 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   std::condition_variable work_arrived_;
   std::condition_variable progress_;
   std::vector<std::thread> threads_;
-  size_t running_ = 0;
+  // These count workers, and change only under the mutex.
+  std::atomic<size_t> running_{0};
+  std::atomic<size_t> awake_{0};  // This includes those that are to wake up,
+  size_t wakings_ = 0;            // which are so many.
 };
 
 Engine::Engine(BatchPlan plan, size_t workers, size_t depth)

@@ -9,8 +9,9 @@
 // they all help with the oldest unfinished batch. One thread at a time calls submit and next, and
 // any thread may call stop.
 //
-// Waking a thread costs as much as a small batch. So the caller wakes one worker at most, and only
-// once enough tasks wait, or when it needs a batch. Each worker that finds as many wakes another.
+// Waking a thread costs as much as a small batch, and it may take the caller's core. So a worker is
+// woken only when the queue is long for those that are awake, or when the caller has to wait. The
+// caller wakes one at a time, and workers wake the others.
 #pragma once
 
 #include <chrono>

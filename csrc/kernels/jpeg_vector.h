@@ -5,11 +5,12 @@
 // the items as signed, or else as bytes.
 //
 //   load_rows(blocks, n, rows)   rows[y] has row y of each block from the n-th on
-//   store_rows(v, upper, lower)  stores the first 8 of each 16 bytes in one row, the rest in
-//   another weigh(a, j, b, k)            a * j + b * k in 32 bits, in an order that `descale`
-//   undoes descale<kBits>(wide)         shifted right, and saturated to 16 bits scaled(v, k) v * k
-//   / 2^15, rounded zip<kBits>(a, b)             interleaves the items of that width, within each
-//   16 bytes to_signed_bytes(a, b)        saturated; each 16 bytes have 8 of `a` and then 8 of `b`
+//   store_rows(v, upper, lower)  the first 8 of each 16 bytes go to `upper`, the rest to `lower`
+//   weigh(a, j, b, k)            a * j + b * k in 32 bits, in an order that `descale` undoes
+//   descale<kBits>(wide)         shifted right, and saturated to 16 bits
+//   scaled(v, k)                 v * k / 2^15, rounded
+//   zip<kBits>(a, b)             interleaves the items of that width, within each 16 bytes
+//   to_signed_bytes(a, b)        saturated; each 16 bytes have 8 of `a` and then 8 of `b`
 //   to_levels(a, b), widen(v)    the same from 0 to 255, and its reverse
 //   spread(bytes)                half a vector of bytes as 16-bit items, in order
 //   is_zero(v)

@@ -93,6 +93,7 @@ class _ArrayOutput(Output):
         self.shape = None if functions or column.is_guess else column.shape
         self.sample_bytes = column.sample_bytes
         self.stays_a_list = column.kind != "numbers" and not functions and field.pad is None
+        self.is_plain = column.kind == "numbers" and not functions and column.finish is None
         self._column = column
         self._functions = functions
         self._pad = field.pad

@@ -37,6 +37,7 @@ class Output(abc.ABC):
     makes_bfloat16 = False
     is_on_gpu = False
     is_decoded = False  # Reading costs more than copying in any source, so a cache always helps.
+    is_plain = False  # `finish` leaves the core's array of numbers as it is.
     stays_a_list = False  # The samples are not stacked.
     advice = "Array(name, pad=...)"  # The cure that an error names when samples differ in shape.
 

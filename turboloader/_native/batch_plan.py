@@ -61,6 +61,11 @@ class BatchPlan:
         self.needs_process = any(output.needs_process for output in self._outputs)
         self.uses_gpu = any(output.is_on_gpu for output in self._outputs)
         self._has_views = any(isinstance(each, tuple) for each in self.by_field)
+        self._is_plain = (
+            all(output.is_plain for output in self._outputs)
+            and not self._by_sample
+            and options.targets is None
+        )
         self.sample_bytes = sum(output.sample_bytes for output in self._outputs)
         self.unknown_step = next(
             filter(None, (output.unknown_step for output in self._outputs)), None
@@ -118,24 +123,32 @@ class BatchPlan:
     ) -> Any:
         """Returns the user's batch, given the values that the core made for each output."""
         options = self._options
+        if self._is_plain and set(map(type, core_values)) == {np.ndarray}:
+            batch = self._pack(tensors.arrays_to_output(core_values, options.output))
+        else:
+            batch = self._finish_outputs(core_values, indices, result)
+        is_a_list = options.stands_for and options.collate_fn is None and type(batch) is tuple
+        return list(batch) if is_a_list else batch
+
+    def _finish_outputs(
+        self, core_values: list[Any], indices: NDArray[np.int64], result: _core.BatchResult
+    ) -> Any:
+        options = self._options
         from_core = dict(zip(self._in_core, core_values, strict=True))
         values = [output.finish(from_core.get(output), indices) for output in self._outputs]
         if self._joint is not None:
             values = self._joint.apply(values, result.keys)
         if self._by_sample:
-            batch = self._finish_by_sample(values, indices, result.keys)
-        else:
-            columns = [
-                value
-                if output.stays_a_list
-                else tensors.batch_to_output(self._stack(value, indices, [output]), options.output)
-                for output, value in zip(self._outputs, values, strict=True)
-            ]
-            if (targets := options.targets) is not None and targets.transform is not None:
-                columns[-1] = _collate_as_torch(targets.of(values[-1], result.keys), options.output)
-            batch = self._pack(columns)
-        is_a_list = options.stands_for and options.collate_fn is None and type(batch) is tuple
-        return list(batch) if is_a_list else batch
+            return self._finish_by_sample(values, indices, result.keys)
+        columns = [
+            value
+            if output.stays_a_list
+            else tensors.batch_to_output(self._stack(value, indices, [output]), options.output)
+            for output, value in zip(self._outputs, values, strict=True)
+        ]
+        if (targets := options.targets) is not None and targets.transform is not None:
+            columns[-1] = _collate_as_torch(targets.of(values[-1], result.keys), options.output)
+        return self._pack(columns)
 
     def _pack(self, values: Sequence[Any]) -> Any:
         """Packs a value for each output in the form of `fields`, with a tuple for views."""

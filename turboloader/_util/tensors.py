@@ -100,6 +100,15 @@ def batch_to_output(batch: Any, output: str) -> Any:
     return to_output(batch, output)
 
 
+def arrays_to_output(arrays: list[NDArray[Any]], output: str) -> list[Any]:
+    """Does the same for many arrays from the core, which must all hold NumPy's own numbers."""
+    if output == "numpy":
+        return arrays
+    import torch
+
+    return list(map(torch.from_numpy, arrays))
+
+
 def to_output(value: Any, output: str) -> Any:
     return map_leaves(to_torch, value) if output == "torch" else value
 
