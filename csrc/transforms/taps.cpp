@@ -1,6 +1,7 @@
 #include "transforms/taps.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <utility>
@@ -15,7 +16,10 @@ constexpr int kOne = 1 << kWeightBits;
 // These are Pillow's filters, as functions of the distance from an output's centre to an input's.
 constexpr auto kBox = [](double x) { return x > -0.5 && x <= 0.5 ? 1.0 : 0.0; };
 
-constexpr auto kTriangle = [](double x) { return std::max(1 - std::abs(x), 0.0); };
+constexpr auto kTriangle = [](double x) {
+  const double height = 1 - std::abs(x);
+  return (height + std::abs(height)) / 2;  // This is max(height, 0), without a branch.
+};
 
 // The window's two constants are single precision in Pillow.
 constexpr auto kHamming = [](double x) {
@@ -41,9 +45,9 @@ constexpr auto kLanczos = [](double x) {
 };
 
 // A resize rounds each weight by itself, with halves away from zero, as Pillow does.
-constexpr auto kRoundEach = [](double weight) {
+int32_t round_weight(double weight) {
   return static_cast<int32_t>(weight * kOne + std::copysign(0.5, weight));
-};
+}
 
 // A blur rounds the running sum of its weights to 14 bits, so that they add up to exactly one and
 // a flat image stays flat.
@@ -139,46 +143,74 @@ void Taps::add_padded(const Axis& axis, PadMode mode) {
   }
 }
 
-template <class Round>
-inline void Taps::add_weighted(int first, int count, Round to_fixed) {
-  const size_t used = used_weights_;
-  if (used + count > weights_.size()) {
-    weights_.resize(2 * (used + count));
+size_t Taps::add_weights(size_t count) {
+  const size_t first = std::exchange(used_weights_, used_weights_ + count);
+  if (used_weights_ > weights_.size()) {
+    weights_.resize(2 * used_weights_);
     fixed_weights_.resize(weights_.size());
   }
-  taps_.push_back({first, count, static_cast<int32_t>(used)});
-  used_weights_ += count;
-
-  const double sum = std::accumulate(unscaled_.begin(), unscaled_.begin() + count, 0.0);
-  for (int k = 0; k < count; ++k) {
-    const double weight = sum == 0 ? 0 : unscaled_[k] / sum;
-    weights_[used + k] = static_cast<float>(weight);
-    fixed_weights_[used + k] = to_fixed(weight);
-  }
+  return first;
 }
 
 // Shrinking stretches the curve over more inputs: that is the antialiasing. The order of the
 // operations is Pillow's, because their rounding errors decide ties.
+//
+// Outputs go in groups, as if each had as many inputs as the widest. The inner loops are then over
+// the group, so that they have one length and no branches, and compile to vector code.
 template <class Curve>
 void Taps::add_filtered(const Axis& axis, double radius, Curve curve) {
+  constexpr size_t kGroup = 16;
   const Interval covered = axis.covered();
   const double scale = covered.length / axis.extent;
   const double stretch = std::max(scale, 1.0);
   const double squeeze = 1 / stretch;
   const double support = radius * stretch;
-  unscaled_.resize(std::min(static_cast<int64_t>(2 * support) + 2, int64_t{axis.source.length}));
+  const int length = axis.source.length;
+  unscaled_.resize(kGroup * std::min(static_cast<int64_t>(2 * support) + 2, int64_t{length}));
+  taps_.resize(axis.window.length);
 
-  for (int i = 0; i < axis.window.length; ++i) {
-    const double centre = (axis.window.begin + i + 0.5) * scale + covered.begin;
-    // Truncation is meant: these bounds are Pillow's.
-    const double low = centre - support + 0.5;
-    const double high = centre + support + 0.5;
-    const int first = std::max(static_cast<int>(low), 0);
-    const int count = std::min(static_cast<int>(high), axis.source.length) - first;
-    for (int k = 0; k < count; ++k) {
-      unscaled_[k] = curve((first + k - centre + 0.5) * squeeze);
+  for (size_t done = 0; done < taps_.size(); done += kGroup) {
+    const size_t outputs = std::min(taps_.size() - done, kGroup);
+    std::array<double, kGroup> centres{};
+    std::array<int, kGroup> firsts{};
+    std::array<int, kGroup> counts{};
+    for (int i = 0; i < static_cast<int>(outputs); ++i) {
+      centres[i] = (axis.window.begin + static_cast<int>(done) + i + 0.5) * scale + covered.begin;
+      // Truncation is meant: these bounds are Pillow's.
+      const double low = centres[i] - support + 0.5;
+      const double high = centres[i] + support + 0.5;
+      firsts[i] = std::max(static_cast<int>(low), 0);
+      counts[i] = std::min(static_cast<int>(high), length) - firsts[i];
     }
-    add_weighted(first, count, kRoundEach);
+    const int widest = *std::max_element(counts.begin(), counts.end());
+
+    std::array<double, kGroup> sums{};
+    for (int k = 0; k < widest; ++k) {
+      double* const unscaled = &unscaled_[k * kGroup];
+      for (size_t i = 0; i < outputs; ++i) {
+        unscaled[i] = curve((firsts[i] + k - centres[i] + 0.5) * squeeze) * (k < counts[i] ? 1 : 0);
+        sums[i] += unscaled[i];
+      }
+    }
+    for (double& sum : sums) sum = sum == 0 ? HUGE_VAL : sum;
+
+    const size_t start = add_weights(outputs * widest);
+    for (int k = 0; k < widest; ++k) {
+      std::array<float, kGroup> weights;  // NOLINT: the loop fills both
+      std::array<int32_t, kGroup> fixed;  // NOLINT
+      for (size_t i = 0; i < kGroup; ++i) {
+        const double weight = unscaled_[k * kGroup + i] / sums[i];
+        weights[i] = static_cast<float>(weight);
+        fixed[i] = round_weight(weight);
+      }
+      for (size_t i = 0, at = start + k; i < outputs; ++i, at += widest) {
+        weights_[at] = weights[i];
+        fixed_weights_[at] = fixed[i];
+      }
+    }
+    for (size_t i = 0; i < outputs; ++i) {
+      taps_[done + i] = {firsts[i], counts[i], static_cast<int32_t>(start + i * widest)};
+    }
   }
 }
 
@@ -202,7 +234,14 @@ void Taps::add_blurred(const Axis& axis, double sigma) {
     for (int k = -radius; k <= radius; ++k) {
       unscaled_[reflect(at + k, length) - first] += bell[std::abs(k)];
     }
-    add_weighted(first, count, RoundRunningSum());
+    const double sum = std::accumulate(unscaled_.begin(), unscaled_.end(), 0.0);
+    const size_t start = add_weights(count);
+    RoundRunningSum to_fixed;
+    for (int k = 0; k < count; ++k) {
+      weights_[start + k] = static_cast<float>(unscaled_[k] / sum);
+      fixed_weights_[start + k] = to_fixed(unscaled_[k] / sum);
+    }
+    taps_.push_back({first, count, static_cast<int32_t>(start)});
   }
 }
 

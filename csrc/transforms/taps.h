@@ -32,8 +32,7 @@ class Taps {
   template <class Curve>
   void add_filtered(const Axis& axis, double radius, Curve curve);
   void add_blurred(const Axis& axis, double sigma);
-  template <class Round>
-  void add_weighted(int first, int count, Round to_fixed);  // The weights come from `unscaled_`.
+  size_t add_weights(size_t count);  // Returns where they begin.
 
   std::vector<Tap> taps_;
   std::vector<float> weights_{1};  // The first is shared by all single taps.

@@ -33,6 +33,10 @@ class HuffmanTable {
     int8_t lead_value;
     uint16_t value_mask;  // The last symbol's value is in these of the bits,
     int16_t value_bias;   // plus this. The index holds the first of them, which gives the sign.
+
+    [[gnu::always_inline]] int16_t value(uint64_t stream) const {
+      return static_cast<int16_t>((stream >> (-bits & 63) & value_mask) + value_bias);
+    }
   };
 
   HuffmanTable(const HuffmanSpec& spec, bool is_ac);
@@ -44,6 +48,12 @@ class HuffmanTable {
 
   // The next symbol alone, however long. kUnknown here means that the stream is damaged.
   Entry search(uint64_t bits) const;
+
+  // Returns the value of the next symbol, in a table for DC values.
+  int16_t first_value(uint64_t bits) const {
+    const Entry& entry = look_up(bits);
+    return entry.advance != kUnknown ? entry.value(bits) : search(bits).value(bits);
+  }
 
  private:
   Entry single(int length, uint8_t symbol, bool is_positive) const;
@@ -123,7 +133,7 @@ struct BlockReader {
   [[gnu::always_inline]] bool begin(const HuffmanTable& dc, uint16_t& dc_value) {
     HuffmanTable::Entry entry = dc.look_up(reader.peek_ahead());
     if (entry.advance == HuffmanTable::kUnknown) entry = dc.search(reader.peek());
-    dc_value += value(entry);
+    dc_value += entry.value(reader.peek());
     store(0, static_cast<int16_t>(dc_value));
     reader.consume(entry.bits);
     n = entry.advance == HuffmanTable::kUnknown ? kDamaged : 0;
@@ -166,16 +176,11 @@ struct BlockReader {
   [[gnu::always_inline]] void take(const HuffmanTable::Entry& entry) {
     const size_t lead = n + entry.lead_advance;
     const unsigned bits = entry.bits;
-    const int16_t last = value(entry);
+    const int16_t last = entry.value(reader.peek());
     n += entry.advance;
     store(lead, entry.lead_value);
     store(n, last);
     reader.consume(bits);
-  }
-
-  [[gnu::always_inline]] int16_t value(const HuffmanTable::Entry& entry) const {
-    const uint64_t through = reader.peek() >> (-entry.bits & 63);
-    return static_cast<int16_t>((through & entry.value_mask) + entry.value_bias);
   }
 
   [[gnu::always_inline]] void store(size_t at, int16_t value) const {

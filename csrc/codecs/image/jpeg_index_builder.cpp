@@ -71,6 +71,10 @@ void build_table(const HuffmanSpec& spec, bool is_ac, Stride* table) {
                static_cast<Stride>((is_ac ? kLast + 1 : 1) << 8));
 }
 
+uint64_t bits_at(const uint8_t* data, size_t position) {
+  return __builtin_bswap64(load<uint64_t>(data + position / 8)) << position % 8;
+}
+
 struct CodeReader {
   size_t position;
   State state;
@@ -133,10 +137,6 @@ class BlockFinder {
       std::fill_n(slots + kEnds + 1, kLast, slots[kLast]);
     }
     first_state_ = state(0, kBeforeDc);
-  }
-
-  static uint64_t bits_at(const uint8_t* data, size_t position) {
-    return __builtin_bswap64(load<uint64_t>(data + position / 8)) << position % 8;
   }
 
   // One symbol: its code is long, or the block fills up in the middle of the stride.
@@ -236,6 +236,25 @@ class BlockFinder {
   State first_state_ = 0;
 };
 
+// The DC values of an entry point add up those of all the blocks before it.
+bool add_entry_points(const uint32_t* start, const ScanData& data, const ScanLayout& layout,
+                      EntryIndex& index) {
+  DcValues dc{};
+  for (int row = 0; row < layout.mcus.height; ++row) {
+    for (int column = 0, next_entry = 0; column < layout.mcus.width; ++column) {
+      if (column == next_entry) {
+        next_entry += index.spacing();
+        if (!index.add({*start, dc})) return false;
+      }
+      for (const ScanLayout::BlockTables& part : layout.blocks) {
+        if (*start >= kDamaged) return false;
+        dc[part.component] += part.dc->first_value(bits_at(data.data, *start++));
+      }
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 std::optional<EntryIndex> build_index(const ScanData& data, const ScanLayout& layout,
@@ -248,22 +267,9 @@ std::optional<EntryIndex> build_index(const ScanData& data, const ScanLayout& la
   }
   const uint32_t* start = BlockFinder(data, layout, blocks, buffer).find_starts();
   if (start == nullptr || round_up(start[blocks], 8U) != data.bits) return std::nullopt;
-
-  DcValues dc{};
-  for (int row = 0; row < layout.mcus.height; ++row) {
-    for (int column = 0, next_entry = 0; column < layout.mcus.width; ++column) {
-      if (column == next_entry) {
-        next_entry += index.spacing();
-        if (!index.add({*start, dc})) return std::nullopt;
-      }
-      for (const ScanLayout::BlockTables& part : layout.blocks) {
-        if (*start >= kDamaged) return std::nullopt;
-        BlockReader<Keep::kNothing>{BitReader(data.data, *start++)}.begin(*part.dc,
-                                                                          dc[part.component]);
-      }
-    }
-  }
-  return index;
+  const bool fits =
+      cpu::with_bit_instructions([&] { return add_entry_points(start, data, layout, index); });
+  return fits ? std::optional(std::move(index)) : std::nullopt;
 }
 
 }  // namespace turboloader::jpeg
