@@ -35,19 +35,23 @@ class EmulatedGpu:
         self._library = library
         self.launches = []
 
-    def on_our_stream(self):
+    def on_our_stream(self, number):
         return contextlib.nullcontext()
 
-    def record_event(self):
-        return types.SimpleNamespace(synchronize=lambda: None)
+    def current_stream(self):
+        return None
 
-    def share(self, tensors, ready):
+    def record_event(self, stream):
+        # It is always busy, so that longer epochs come to take turns on the streams.
+        return types.SimpleNamespace(synchronize=lambda: None, query=lambda: False)
+
+    def share(self, tensors, ready, stream):
         pass
 
     def load(self, files):
         pass
 
-    def launch(self, file, name, blocks, threads, slab, scratch, batch, tasks):
+    def launch(self, stream, file, name, blocks, threads, slab, scratch, batch, tasks):
         self.launches.append(name)
         memory = (ctypes.c_void_p(int(each)) for each in (slab, scratch, batch))
         self._library.launch(self._library[name], blocks, *memory, int(tasks))

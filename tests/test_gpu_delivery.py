@@ -14,7 +14,7 @@ from gpus import check_like_cpu, needs_gpu, to_cpu
 from helpers import TRAIN, assert_same, run_python, write, write_image
 from writers import write_tar
 
-from turboloader import Array, Arrays, DataError, Index, Loader
+from turboloader import Array, Arrays, DataError, ImageFolder, Index, Loader
 from turboloader import transforms as T
 from turboloader._cli import main
 from turboloader._cli.bench import contenders
@@ -246,6 +246,30 @@ def test_a_slow_copy_is_waited_for_and_keeps_its_source(folder):
             with gpu_of(torch.device("cuda")).on_our_stream():
                 keep_busy(5)
         assert_same(to_cpu(copies), list(Loader(dataset, 2, seed=0, **arguments)))
+
+
+@needs_gpu
+def test_a_second_stream_joins_in_only_while_the_gpu_is_behind(folder, monkeypatch):
+    gpu, streams = gpu_of(torch.device("cuda")), set()
+    launch = gpu.launch
+    source = ImageFolder(folder).subset(list(range(21)) * 2)
+
+    def check(busy, after_each):
+        def noting_launch(stream, *arguments):
+            streams.add(stream)
+            keep_busy(busy)
+            launch(stream, *arguments)
+
+        monkeypatch.setattr(gpu, "launch", noting_launch)
+        batches = []
+        for batch in Loader(source, 2, transform=TRAIN, seed=0, device="cuda"):
+            batches.append(batch)
+            after_each()
+        assert_same(to_cpu(batches), list(Loader(source, 2, transform=TRAIN, seed=0)))
+        return streams
+
+    assert check(0, torch.cuda.synchronize) == {0}
+    assert check(10, lambda: None) == {0, 1}
 
 
 @needs_gpu

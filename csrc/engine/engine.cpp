@@ -69,7 +69,9 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     } else if (!over()) {
       std::unique_lock lock(mutex_);
       if (tasks_.size() > 0) wake_one();
+      is_awaited_ = true;
       progress_.wait_until(lock, deadline, over);
+      is_awaited_ = false;
     }
     if (!pending.finished) return std::nullopt;
     BatchResult result = pending.batch.take_result();
@@ -128,14 +130,17 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     work_arrived_.notify_one();
   }
 
-  // Wakes a worker if there is enough for it to do, or if the queue would otherwise run low.
+  // Wakes a worker if the caller waits, if there is enough for it to do, or if the queue would
+  // otherwise run low.
   void wake_if_behind() {
     constexpr double kWorthWaking = 500e-6;
     const size_t tasks = tasks_.size();
     const size_t awake = awake_;
     const double share =
         static_cast<double>(tasks) * task_seconds_ / static_cast<double>(awake + 1);
-    if (share < kWorthWaking && (awake > 0 || 2 * tasks < depth_)) return;
+    const bool is_behind =
+        is_awaited_ || share >= kWorthWaking || (awake == 0 && 2 * tasks >= depth_);
+    if (tasks == 0 || !is_behind) return;
     const std::scoped_lock lock(mutex_);
     wake_one();
   }
@@ -175,6 +180,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   std::optional<Workspace> own_workspace_;
   Ring<PendingBatch*> tasks_;
   std::atomic<bool> stopped_{false};
+  std::atomic<bool> is_awaited_{false};  // The caller is waiting for a batch.
 
   std::mutex mutex_;  // It is only for sleeping and waking. No task passes through it.
   std::condition_variable work_arrived_;

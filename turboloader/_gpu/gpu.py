@@ -1,4 +1,4 @@
-"""Holds our stream and our kernels on one GPU. torch owns the stream and all memory."""
+"""Holds our streams and our kernels on one GPU. torch owns the streams and all memory."""
 
 import concurrent.futures
 import contextlib
@@ -9,31 +9,41 @@ from typing import Any
 import numpy as np
 import torch
 
+STREAMS = 2
+
 
 class Gpu:
     def __init__(self, index: int) -> None:
         self.device = torch.device("cuda", index)
-        # torch keeps freed memory apart by stream, so all loaders share this one.
-        self._stream: Any = torch.cuda.Stream(index)  # type: ignore[no-untyped-call]
+        self._index = index
+        # torch keeps freed memory apart by stream, so all loaders share these.
+        self._streams: list[Any] = [torch.cuda.Stream(index) for _ in range(STREAMS)]  # type: ignore[no-untyped-call]
         self._files: dict[str, Any] = {}
         self._kernels: dict[str, Any] = {}
 
     @contextlib.contextmanager
-    def on_our_stream(self) -> Iterator[None]:
-        """Sends torch's work to our stream within the block."""
-        # The stream's context alone would also touch the current GPU, and start CUDA on it.
-        with torch.cuda.device(self.device), torch.cuda.stream(self._stream):
-            yield
+    def on_our_stream(self, number: int = 0) -> Iterator[Any]:
+        """Sends torch's work to one of our streams within the block, and gives that stream."""
+        # torch's own context would also touch the current GPU, and start CUDA on it.
+        with torch.cuda.device(self._index):
+            previous = self.current_stream()
+            torch.cuda.set_stream(self._streams[number])
+            try:
+                yield self._streams[number]
+            finally:
+                torch.cuda.set_stream(previous)
 
-    def record_event(self) -> Any:
-        """Records an event on the current stream. Waiting for it takes no CPU."""
+    def current_stream(self) -> Any:
+        return torch.cuda.current_stream(self._index)
+
+    def record_event(self, stream: Any) -> Any:
+        """Records an event. Waiting for it takes no CPU."""
         event: Any = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
-        event.record(torch.cuda.current_stream(self.device))
+        event.record(stream)
         return event
 
-    def share(self, tensors: Iterable[torch.Tensor], ready: Any) -> None:
-        """Makes tensors from our stream safe to read, and to free, on the current stream."""
-        stream = torch.cuda.current_stream(self.device)
+    def share(self, tensors: Iterable[torch.Tensor], ready: Any, stream: Any) -> None:
+        """Makes tensors from our streams safe to read, and to free, on another."""
         stream.wait_event(ready)
         for tensor in tensors:
             tensor.record_stream(stream)
@@ -52,14 +62,14 @@ class Gpu:
                 self._files[name] = load(code)
 
     def launch(
-        self, file: str, name: str, blocks: int, threads: int, *arguments: np.generic
+        self, stream: int, file: str, name: str, blocks: int, threads: int, *arguments: np.generic
     ) -> None:
-        """Launches a kernel on our stream. Arguments need NumPy's types, which have a size."""
+        """Launches a kernel on one of our streams. Arguments need NumPy's sized types."""
         core = self._core
         if name not in self._kernels:
             self._kernels[name] = self._files[file].get_kernel(name)
         shape = core.LaunchConfig(grid=blocks, block=threads)
-        core.launch(self._own_stream, shape, self._kernels[name], *arguments)
+        core.launch(self._core_streams[stream], shape, self._kernels[name], *arguments)
 
     @functools.cached_property
     def _core(self) -> Any:
@@ -68,8 +78,8 @@ class Gpu:
         return cuda.core
 
     @functools.cached_property
-    def _own_stream(self) -> Any:
-        return self._core.Stream.from_handle(self._stream.cuda_stream)
+    def _core_streams(self) -> list[Any]:
+        return [self._core.Stream.from_handle(each.cuda_stream) for each in self._streams]
 
 
 _by_index = functools.cache(Gpu)

@@ -48,8 +48,8 @@ class PinnedMemory:
         lent = _lent.get(value.untyped_storage().data_ptr())
         if lent is not None and not value.requires_grad:
             return _view(lent.base, value, value.storage_offset(), value.stride())
-        layout = torch.empty_like(value, device="meta").stride()
-        return _view(_allocate(value.nbytes, self._gpu), value, 0, layout).copy_(value)
+        dense = value if value.is_contiguous() else torch.empty_like(value, device="meta")
+        return _view(_allocate(value.nbytes, self._gpu), value, 0, dense.stride()).copy_(value)
 
 
 def _view(memory: Any, like: torch.Tensor, offset: Any, strides: tuple[int, ...]) -> torch.Tensor:

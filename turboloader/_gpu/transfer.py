@@ -9,12 +9,17 @@ import torch
 
 from turboloader._batch.executor import BatchStats
 from turboloader._batch.pending_images import PendingImages
-from turboloader._gpu.gpu import Gpu
+from turboloader._gpu.gpu import STREAMS, Gpu
 from turboloader._gpu.pinned import PinnedMemory
 from turboloader._util import nesting, tensors
 
 # The caller's thread may be this many steps ahead of its stream. Each holds a batch's memory.
 _MAX_LEAD = 2
+
+# If so many batches in a row find the one before unfinished, the loop is waiting for our work on the
+# GPU. Much of that time goes to the slowest image of each batch, so batches then take turns on
+# several streams. Each stream has memory of its own, which a training loop seldom has to pay for.
+_BUSY_SENDS = 6
 
 
 @dataclasses.dataclass
@@ -32,12 +37,14 @@ def _move_itself(value: Any, device: torch.device) -> Any:
 
 
 class CudaTransfer:
-    """Copies and transforms batches on our own stream, so that the training never waits for it."""
+    """Copies and transforms batches on our own streams, so that the training never waits."""
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu = gpu
         self._pinned = PinnedMemory(gpu.device)
-        self._buffers: dict[str, torch.Tensor] = {}
+        self._buffers: dict[tuple[str, int], torch.Tensor] = {}
+        self._stream = self._busy_sends = 0
+        self._last_ready: Any = None
         self._steps: collections.deque[Any] = collections.deque()
 
     def send(self, batch: Any, stats: BatchStats) -> SentBatch:
@@ -56,18 +63,28 @@ class CudaTransfer:
             sent.tensors.append(moved)
             return moved
 
+        self._choose_stream()
         # The batch may be taken later, in another mode than that of this call.
-        with self.gpu.on_our_stream(), torch.inference_mode(False):
+        with self.gpu.on_our_stream(self._stream) as stream, torch.inference_mode(False):
             sent.batch = nesting.map_within(move, batch)
-            sent.ready = self.gpu.record_event()
+            sent.ready = self._last_ready = self.gpu.record_event(stream)
         return sent
+
+    def _choose_stream(self) -> None:
+        if self._busy_sends == _BUSY_SENDS:
+            self._stream = (self._stream + 1) % STREAMS
+        elif self._last_ready is None or self._last_ready.query():
+            self._busy_sends = 0
+        else:
+            self._busy_sends += 1
 
     def hand_over(self, sent: SentBatch) -> Any:
         """Returns the batch, which is then safe to use on the current stream."""
-        self._steps.append(self.gpu.record_event())
+        stream = self.gpu.current_stream()
+        self._steps.append(self.gpu.record_event(stream))
         if len(self._steps) > _MAX_LEAD:
             self._steps.popleft().synchronize()
-        self.gpu.share(sent.tensors, sent.ready)
+        self.gpu.share(sent.tensors, sent.ready, stream)
         if not sent.has_self_movers:
             return sent.batch
         return nesting.map_within(lambda value: _move_itself(value, self.gpu.device), sent.batch)
@@ -87,22 +104,23 @@ class CudaTransfer:
         memory = [np.uint64(each.data_ptr()) for each in (staging, scratch, batch)]
         for commands, _, launches in uploads:
             pinned = self._pinned.pin(torch.from_numpy(commands))
-            staging[: len(pinned)].copy_(pinned, non_blocking=True)
-            stats.counts["bytes_uploaded"] += len(pinned)
+            staging[: len(commands)].copy_(pinned, non_blocking=True)
+            stats.counts["bytes_uploaded"] += len(commands)
             gpu.load({file for file, *_ in launches})
             for file, name, blocks, threads, tasks in launches:
-                gpu.launch(file, name, blocks, threads, *memory, np.uint32(tasks))
+                gpu.launch(self._stream, file, name, blocks, threads, *memory, np.uint32(tasks))
         return batch.permute(0, 3, 1, 2) if images.is_interleaved else batch
 
     def _buffer(self, name: str, size: int) -> torch.Tensor:
-        """Returns a buffer on the GPU, which the stream's order lets all uploads share.
+        """Returns a buffer on the GPU, which a stream's order lets all its uploads share.
 
         If it were freed, torch would cut the next batch out of it, and then allocate it again.
         """
-        if name not in self._buffers or len(self._buffers[name]) < size:
+        key = (name, self._stream)
+        if key not in self._buffers or self._buffers[key].numel() < size:
             rounded = 1 << (size - 1).bit_length()
-            self._buffers[name] = torch.empty(rounded, dtype=torch.uint8, device=self.gpu.device)
-        return self._buffers[name]
+            self._buffers[key] = torch.empty(rounded, dtype=torch.uint8, device=self.gpu.device)
+        return self._buffers[key]
 
 
 class PlainTransfer:

@@ -152,7 +152,7 @@ class NativeExecutor(Executor[Schedule]):
         # Every worker needs a few samples ahead. Batches of few bytes are made so quickly that
         # workers would fall asleep between them, and it costs little to hold more. With "chunks"
         # all decoding falls at the start of a window, so workers should be a window ahead.
-        useful = 256 if self._options.shuffle == "chunks" else 8 * workers
+        useful = 256 if self._options.shuffle == "chunks" else min(8 * workers, 32)
         if self._options.has_sampler:  # Indices that were drawn ahead are lost at a `break`.
             useful = 0
         affordable = min(2**25 // max(batch_size * self.batch_plan.sample_bytes, 1), useful)
