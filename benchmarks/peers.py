@@ -1,72 +1,21 @@
-"""`turboloader bench` with more peers, where installed: v2, DALI, TensorStore, tf.data."""
+"""`turboloader bench` with installed peers: `image_peers.py`, TensorStore, tf.data."""
 
 import argparse
 import collections
+import functools
 import os
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import image_peers
 import numpy as np
 
 from turboloader._cli import run
 from turboloader._cli.bench import command
-from turboloader._cli.bench.contenders import Contender, FileDataset, around_cpu_count, data_loader
-from turboloader._cli.bench.workload import MEAN, STD, Workload
-
-
-def build_torchvision_v2(workload: Workload, workers: int) -> Iterable[Any]:
-    """As torchvision advises: its own decoder, and geometry on uint8 tensors."""
-    import torch
-    from torchvision.io import decode_image
-    from torchvision.transforms import v2
-
-    transform = workload.steps(v2, [v2.ToDtype(torch.float32, scale=True)])
-    dataset = FileDataset(workload.files(), lambda path: decode_image(path, mode="RGB"), transform)
-    return data_loader(dataset, workload, workers)
-
-
-class Dali:
-    """DALI's fused operators. Its batches are viewed in place, not copied into torch."""
-
-    def __init__(self, workload: Workload, workers: int) -> None:
-        from nvidia.dali import Pipeline, fn, types
-
-        self._workload = workload
-        self._pipeline = Pipeline(workload.batch_size, num_threads=workers, device_id=None)
-        paths, labels = zip(*workload.files(), strict=True)
-        linear = {"interp_type": types.INTERP_LINEAR, "antialias": True}
-        with self._pipeline:
-            encoded, label = fn.readers.file(
-                files=list(paths),
-                labels=list(labels),
-                shuffle_after_epoch=True,
-                pad_last_batch=True,
-            )
-            if workload.recipe == "train":
-                image = fn.decoders.image_random_crop(
-                    encoded, random_area=[0.08, 1.0], random_aspect_ratio=[3 / 4, 4 / 3]
-                )
-                image = fn.resize(image, size=[224, 224], **linear)
-                mirror = fn.random.coin_flip()
-            else:
-                image = fn.resize(fn.decoders.image(encoded), resize_shorter=256, **linear)
-                mirror = 0
-            image = fn.crop_mirror_normalize(
-                image,
-                crop=[224, 224],
-                mirror=mirror,
-                mean=[255 * value for value in MEAN],
-                std=[255 * value for value in STD],
-                output_layout="CHW",
-            )
-            self._pipeline.set_outputs(image, label)
-        self._pipeline.build()
-
-    def __iter__(self) -> Iterator[Any]:
-        for left in range(self._workload.samples, 0, -self._workload.batch_size):
-            images, labels = self._pipeline.run()
-            yield range(min(len(images), left)), images, labels
+from turboloader._cli.bench.contenders import Contender, is_installed
+from turboloader._cli.bench.workload import Workload
 
 
 class TensorStore:
@@ -133,31 +82,30 @@ def parallel_calls(cpus: int) -> list[int]:
 
 
 PEERS = {
-    "images": [
-        Contender(
-            "torchvision v2", build_torchvision_v2, ("torch", "torchvision"), around_cpu_count
-        ),
-        Contender("DALI (CPU)", Dali, ("torch", "nvidia.dali"), around_cpu_count),
-    ],
+    "images": image_peers.IN_PLACE,
     "Zarr": [Contender("TensorStore", TensorStore, ("tensorstore",), reads_in_flight)],
     "TFRecord": [Contender("tf.data", build_tf_data, ("tensorflow",), parallel_calls)],
 }
 
 
-def installed_peers(workload: Workload) -> list[Contender]:
+def installed_peers(folder: str, workload: Workload) -> list[Contender]:
     if workload.format != "images" and any(workload.are_images):
         return []
     peers = PEERS.get(workload.format, [])
     for peer in peers:
         if peer.missing():
             print(f"Leaving out {peer.name}: no {', '.join(peer.missing())}", file=sys.stderr)
-    return [peer for peer in peers if not peer.missing()]
+    installed = [peer for peer in peers if not peer.missing()]
+    if workload.format == "images" and is_installed("ffcv"):
+        installed += [image_peers.ffcv(workload, mode, folder) for mode in ("jpg", "raw")]
+    return installed
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    command.configure(parser, installed_peers)
-    return run(parser)
+    with tempfile.TemporaryDirectory() as for_converted_data:
+        command.configure(parser, functools.partial(installed_peers, for_converted_data))
+        return run(parser)
 
 
 if __name__ == "__main__":

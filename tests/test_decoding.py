@@ -27,6 +27,9 @@ KINDS = {
     "png-grey-alpha": ("LA", "PNG", {}),
     "png-bilevel": ("1", "PNG", {}),
     "png-palette": ("P", "PNG", {"transparency": 16}),
+    "png-grey": ("L", "PNG", {}),
+    "png-4-bit-palette": ("P", "PNG", {"bits": 4}),
+    "webp-lossy-alpha": ("RGBA", "WEBP", {}),
     "webp-lossy": ("RGB", "WEBP", {}),
     "webp-lossless-alpha": ("RGBA", "WEBP", {"lossless": True}),
 }
@@ -95,6 +98,27 @@ def test_real_photos_and_their_crops_decode_as_in_pillow(photos):
         expected = pillow_pixels(path)
         assert np.array_equal(source[index], expected), path
         assert_crops_match(path, expected, count=4)
+
+
+@pytest.mark.parametrize("options", [{}, {"lossless": True}])
+def test_a_webp_that_is_known_to_be_whole_is_decoded_only_down_to_the_crop(tmp_path, options):
+    noise = np.random.default_rng(0).integers(256, size=(160, 140, 4), dtype=np.uint8)
+    path = write(tmp_path / "a.webp", encode(PIL.Image.fromarray(noise), "WEBP", **options))
+    loader = Loader([path], transform=T.CenterCrop(9), output="numpy")
+    assert np.array_equal(list(loader), list(loader))
+    assert loader.stats()["indexed_samples"] == 1
+    assert_crops_match(path, pillow_pixels(path, "RGBA"), Image("image", "RGBA"), count=40)
+
+
+def test_a_webp_that_fails_below_the_crop_is_bad_in_every_epoch(tmp_path):
+    noise = np.random.default_rng(0).integers(256, size=(160, 140, 3), dtype=np.uint8)
+    cut = encode(PIL.Image.fromarray(noise), "WEBP")[20:-2000]
+    body = b"WEBPVP8 " + len(cut).to_bytes(4, "little") + cut
+    path = write(tmp_path / "a.webp", b"RIFF" + len(body).to_bytes(4, "little") + body)
+    loader = Loader([path], transform=T.Pad((0, 0, 0, -150)))
+    for _ in range(2):
+        with pytest.raises(turboloader.DataError, match="image data is damaged"):
+            list(loader)
 
 
 @QUIET_FALLBACK

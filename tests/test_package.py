@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from helpers import run_python
+from helpers import encode, picture, run_python, write
 
 import turboloader
 
@@ -86,8 +86,24 @@ def test_a_plain_install_of_the_sdist_with_two_libraries_runs_from_any_folder_ev
         ).split()
         assert count == "21"
         assert Path(core).is_relative_to(tmp_path)
+    webp = write(tmp_path / "a.webp", encode(picture(), "WEBP"))
+    script = f"import turboloader; list(turboloader.Loader([{str(webp)!r}]))"
+    assert (
+        b"install libwebp-dev" in subprocess.run([python, "-c", script], capture_output=True).stderr
+    )
     assert all((Path(core).parent / name).exists() for name in ("py.typed", "_core.pyi"))
     bench = subprocess.run(
         [tmp_path / "venv/bin/turboloader", "bench"], capture_output=True, text=True
     )
     assert (bench.returncode, "pip install torch torchvision" in bench.stderr) == (1, True)
+
+
+@pytest.mark.slow
+def test_a_build_that_finds_no_libwebp_stops_and_names_both_cures(tmp_path):
+    hidden = "-DCMAKE_IGNORE_PATH=/usr/include"
+    found = [f"-D{name}_INCLUDE_DIR=/usr/include" for name in ("JPEG", "ZLIB")]
+    result = subprocess.run(
+        ["cmake", "-S", ROOT, "-B", tmp_path, hidden, *found], capture_output=True, text=True
+    )
+    assert result.returncode != 0
+    assert all(x in result.stderr for x in ("of libwebp", "libwebp-dev", "WITH_WEBP=OFF"))

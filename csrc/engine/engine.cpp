@@ -53,8 +53,14 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     if (pending_.size() == depth_) throw std::logic_error("more batches than the engine's depth");
 
     PendingBatch& pending = pending_.emplace_back(plan_, std::move(batch_indices), run_length_);
-    for (size_t run = pending.batch.runs(); run > 0; --run) tasks_.push(&pending);
-    wake_if_behind();
+    const size_t runs = pending.batch.runs();
+    for (size_t run = 0; run < runs; ++run) tasks_.push(&pending);
+    if (had_to_wait_ && runs >= kManyRuns) {
+      const std::scoped_lock lock(mutex_);
+      wake(runs);
+    } else {
+      wake_if_behind();
+    }
   }
 
   std::optional<BatchResult> next(std::chrono::duration<double> timeout) {
@@ -62,16 +68,15 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
     PendingBatch& pending = pending_.front();
     const auto deadline = Clock::now() + std::chrono::duration_cast<Clock::duration>(timeout);
     const auto over = [&] { return pending.finished || stopped_; };
+    had_to_wait_ = !over();
     if (own_workspace_) {
       Workspace& workspace = *own_workspace_;
       while (!over() && work_once(workspace) && Clock::now() < deadline) {
       }
-    } else if (!over()) {
+    } else if (had_to_wait_) {
       std::unique_lock lock(mutex_);
-      if (tasks_.size() > 0) wake_one();
-      is_awaited_ = true;
+      if (tasks_.size() > 0) wake(1);
       progress_.wait_until(lock, deadline, over);
-      is_awaited_ = false;
     }
     if (!pending.finished) return std::nullopt;
     BatchResult result = pending.batch.take_result();
@@ -103,6 +108,7 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr std::chrono::milliseconds kGrace{500};
+  static constexpr size_t kManyRuns = 4;
 
   struct PendingBatch {
     PendingBatch(const BatchPlan& plan, BatchIndices batch_indices, size_t run_length)
@@ -123,26 +129,24 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   // The caller holds the mutex.
-  void wake_one() {
-    if (awake_ == running_) return;
-    ++awake_;
-    ++wakings_;
-    work_arrived_.notify_one();
+  void wake(size_t wanted) {
+    const size_t count = std::min<size_t>(wanted, running_ - awake_);
+    awake_ += count;
+    wakings_ += count;
+    if (count == 1) work_arrived_.notify_one();
+    if (count > 1) work_arrived_.notify_all();
   }
 
-  // Wakes a worker if the caller waits, if there is enough for it to do, or if the queue would
-  // otherwise run low.
+  // Wakes a worker if there is enough for it to do, or if the queue would otherwise run low.
   void wake_if_behind() {
     constexpr double kWorthWaking = 500e-6;
     const size_t tasks = tasks_.size();
     const size_t awake = awake_;
     const double share =
         static_cast<double>(tasks) * task_seconds_ / static_cast<double>(awake + 1);
-    const bool is_behind =
-        is_awaited_ || share >= kWorthWaking || (awake == 0 && 2 * tasks >= depth_);
-    if (tasks == 0 || !is_behind) return;
+    if (share < kWorthWaking && (awake > 0 || 2 * tasks < depth_)) return;
     const std::scoped_lock lock(mutex_);
-    wake_one();
+    wake(1);
   }
 
   // Returns false if there was no task.
@@ -175,12 +179,12 @@ class Engine::Shared : public std::enable_shared_from_this<Shared> {
   const BatchPlan plan_;
   const size_t depth_;
   size_t run_length_ = 1;
+  bool had_to_wait_ = true;  // The last batch was not ready when the caller asked for it.
   std::atomic<double> task_seconds_{1};  // Until a batch has been timed, tasks count as long.
   std::deque<PendingBatch> pending_;  // The oldest is first. Workers reach them only through tasks.
   std::optional<Workspace> own_workspace_;
   Ring<PendingBatch*> tasks_;
   std::atomic<bool> stopped_{false};
-  std::atomic<bool> is_awaited_{false};  // The caller is waiting for a batch.
 
   std::mutex mutex_;  // It is only for sleeping and waking. No task passes through it.
   std::condition_variable work_arrived_;

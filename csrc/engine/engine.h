@@ -9,9 +9,9 @@
 // they all help with the oldest unfinished batch. One thread at a time calls submit and next, and
 // any thread may call stop.
 //
-// Waking a thread costs as much as a small batch, and it may take the caller's core. So a worker is
-// woken only when the queue is long for those that are awake, or when the caller has to wait. The
-// caller wakes one at a time, and workers wake the others.
+// Waking a thread costs as much as a small batch, and it may take the caller's core. So while the
+// workers keep up, one more is woken only when the queue is long for those that are awake. Once the
+// caller has had to wait, a batch of many runs wakes a worker for each.
 #pragma once
 
 #include <chrono>

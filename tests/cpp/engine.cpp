@@ -72,6 +72,18 @@ bool rows_match_indices(const BatchResult& result) {
 
 }  // namespace
 
+TEST_CASE("quick batches all come, however the workers fall asleep between them") {
+  for (const size_t workers : {1, 3, 16}) {
+    constexpr size_t kDepth = 8;
+    Engine engine(plan_of(all_good), workers, kDepth);
+    for (uint64_t n = 0; n < 2000; ++n) {
+      if (n >= kDepth) REQUIRE(wait_for(engine).indices == run_of(n - kDepth, 5).indices);
+      engine.submit(run_of(n, 5));
+      if (n % 100 == 0) std::this_thread::sleep_for(1ms);
+    }
+  }
+}
+
 TEST_CASE("the ring is bounded, and first in first out") {
   Ring<int> ring(2);
   CHECK(!ring.pop());

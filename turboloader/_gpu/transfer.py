@@ -16,8 +16,8 @@ from turboloader._util import nesting, tensors
 # The caller's thread may be this many steps ahead of its stream. Each holds a batch's memory.
 _MAX_LEAD = 2
 
-# If so many batches in a row find the one before unfinished, the loop is waiting for our work on the
-# GPU. Much of that time goes to the slowest image of each batch, so batches then take turns on
+# If so many batches in a row find the one before unfinished, the loop is waiting for our kernels.
+# Much of their time goes to the slowest image of each batch, so batches then take turns on
 # several streams. Each stream has memory of its own, which a training loop seldom has to pay for.
 _BUSY_SENDS = 6
 

@@ -4,11 +4,28 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
+from turboloader import _core
 from turboloader._batch.executor import BatchStats
 from turboloader._util.errors import DataError, warn
 
 _MAX_LISTED = 1000
 _WARNINGS_PER_EPOCH = 5
+_OPTIONAL_CODECS = {
+    "webp": "libwebp-dev",
+    "zstd": "libzstd-dev",
+    "lz4": "liblz4-dev",
+    "blosc": "libblosc-dev",
+}
+
+
+def _left_out_codecs() -> str:
+    """Names the libraries that this build lacks, in a sentence that can follow the warning."""
+    if missing := [x for codec, x in _OPTIONAL_CODECS.items() if codec not in _core.codecs]:
+        return (
+            f". This build lacks some codecs: install {' '.join(missing)}, and then install "
+            "turboloader again"
+        )
+    return ""
 
 
 class LoaderStats:
@@ -61,7 +78,7 @@ class LoaderStats:
         if first:
             warn(
                 "some samples have no native decoder and fall back to Pillow, h5py or zarr, which "
-                "is right but slower; stats()['fallback_samples'] counts them"
+                f"is right but slower; stats()['fallback_samples'] counts them{_left_out_codecs()}"
             )
 
     def add_errors(self, batch: BatchStats, numbers_in_epoch: Iterator[int]) -> None:

@@ -88,6 +88,15 @@ class Handle(NamedTuple):
     key: int
     size: int
     descriptor: Any
+    process: int
+
+    def fetch_descriptor(self) -> int:
+        try:
+            return int(self.descriptor.detach())
+        except (ConnectionError, EOFError) as error:  # The worker itself hands it over.
+            raise RuntimeError(
+                f"DataLoader worker (pid {self.process}) exited unexpectedly"
+            ) from error
 
 
 class Sender:
@@ -133,7 +142,7 @@ class Sender:
         buffer.states[_LOADER] = _IN_USE
         descriptor = reduction.DupFd(buffer.descriptor) if buffer.close.alive else None
         buffer.close()
-        return Handle(key, len(data), descriptor)
+        return Handle(key, len(data), descriptor, os.getpid())
 
     def end_batch(self) -> list[int]:
         """Drops the buffers that will not be used again, and returns their keys."""
@@ -189,7 +198,7 @@ class Receiver:
 
     def receive(self, handle: Handle) -> Bytes:
         if handle.descriptor is not None:
-            buffer = self._buffers[handle.key] = _Buffer(handle.descriptor.detach())
+            buffer = self._buffers[handle.key] = _Buffer(handle.fetch_descriptor())
             buffer.close()
         return self._buffers[handle.key].lease(_LOADER, handle.size, self._batches)
 

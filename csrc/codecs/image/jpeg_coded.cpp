@@ -9,7 +9,8 @@
 namespace turboloader::jpeg {
 namespace {
 
-void describe_components(const jpeg_decompress_struct& info, CodedImage& image) {
+void describe_components(const Decompressor& jpeg, CodedImage& image) {
+  const jpeg_decompress_struct& info = *jpeg;
   std::vector<const JHUFF_TBL*> known;
   const auto number_of = [&](const JHUFF_TBL* given) {
     const size_t number = std::find(known.begin(), known.end(), given) - known.begin();
@@ -23,11 +24,12 @@ void describe_components(const jpeg_decompress_struct& info, CodedImage& image) 
   };
   for (int c = 0; c < info.num_components; ++c) {
     const jpeg_component_info& own = info.comp_info[c];
-    image.components.push_back({{own.MCU_width, own.MCU_height},
+    image.components.push_back({jpeg.blocks_in_mcu(c),
                                 number_of(info.dc_huff_tbl_ptrs[own.dc_tbl_no]),
                                 number_of(info.ac_huff_tbl_ptrs[own.ac_tbl_no]),
                                 {}});
-    std::copy_n(own.quant_table->quantval, DCTSIZE2, image.components[c].quantization.begin());
+    std::copy_n(info.quant_tbl_ptrs[own.quant_tbl_no]->quantval, DCTSIZE2,
+                image.components[c].quantization.begin());
   }
 }
 
@@ -59,7 +61,7 @@ std::optional<CodedImage> CodedImage::read(Bytes bytes, DecoderTools& tools) {
                    {},
                    as_bytes(data->data, data->bits / 8),
                    std::move(*index)};
-  describe_components(*jpeg, image);
+  describe_components(jpeg, image);
   return image;
 }
 

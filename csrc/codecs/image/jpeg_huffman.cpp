@@ -1,6 +1,7 @@
 #include "codecs/image/jpeg_huffman.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace turboloader::jpeg {
 namespace {
@@ -10,6 +11,17 @@ using Entry = HuffmanTable::Entry;
 constexpr Entry kUnknownEntry{0, HuffmanTable::kUnknown, HuffmanTable::kUnknown, 0, 0, 0};
 
 }  // namespace
+
+size_t HuffmanSpec::codes() const { return std::accumulate(counts + 1, counts + 17, size_t{0}); }
+
+// No code may be all ones, and a DC value has at most 15 bits.
+bool HuffmanSpec::is_valid(bool is_ac) const {
+  if (counts == nullptr) return false;
+  uint32_t end = 0;
+  for (int length = 1; length <= 16; ++length) end += counts[length] << (16 - length);
+  const auto is_size = [](uint8_t size) { return size < 16; };
+  return end < 1 << 16 && (is_ac || std::all_of(symbols, symbols + codes(), is_size));
+}
 
 Entry HuffmanTable::single(int length, uint8_t symbol, bool is_positive) const {
   constexpr uint8_t kSixteenZeros = 0xf0;

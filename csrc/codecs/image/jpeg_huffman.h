@@ -13,10 +13,14 @@
 
 namespace turboloader::jpeg {
 
-// A HuffmanSpec is a table as a file gives it, already checked to be a prefix code.
+// A HuffmanSpec is a table as a file gives it. Only a valid one may be used for decoding.
 struct HuffmanSpec {
   const uint8_t* counts;   // counts[n] codes are n bits long, for n from 1 to 16.
   const uint8_t* symbols;  // They are in the order of their codes.
+
+  size_t codes() const;
+  // Returns whether there is a table, and libjpeg would take it.
+  bool is_valid(bool is_ac) const;
 };
 
 class HuffmanTable {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 
 #include "kernels/kernels.h"
 
@@ -15,17 +14,13 @@ constexpr uint8_t kStartOfScan = 0xda;
 constexpr size_t kMaxScans = 64;  // Encoders write about ten.
 constexpr int kMaxShift = 13;
 
-size_t count_of_codes(const HuffmanSpec& spec) {
-  return std::accumulate(spec.counts + 1, spec.counts + 17, size_t{0});
-}
-
 bool read_tables(Bytes segment, Progression::Specs& specs) {
   constexpr size_t kHead = 17;
   while (segment.size() >= kHead) {
     const HuffmanSpec spec{data_of(segment), data_of(segment) + kHead};
     const size_t kind = spec.counts[0] >> 4;
     const size_t number = spec.counts[0] & 15;
-    const size_t count = count_of_codes(spec);
+    const size_t count = spec.codes();
     if (kind > 1 || number > 3 || count > std::min<size_t>(256, segment.size() - kHead))
       return false;
     specs[kind][number] = spec;
@@ -82,23 +77,13 @@ std::optional<ProgressiveScan> read_header(Bytes segment, const std::vector<int>
     if (!is_ac && scan.refines) continue;
     const size_t number = is_ac ? at[1] & 15 : at[1] >> 4;
     const HuffmanSpec spec = number < 4 ? specs[is_ac ? 1 : 0][number] : HuffmanSpec{};
-    if (!SymbolTable::is_valid(spec, is_ac)) return std::nullopt;
+    if (!spec.is_valid(is_ac)) return std::nullopt;
     scan.parts.back().table = &tables.emplace_back(spec);
   }
   return scan;
 }
 
 }  // namespace
-
-// No code may be all ones, and a DC value has at most 15 bits.
-bool SymbolTable::is_valid(const HuffmanSpec& spec, bool is_ac) {
-  if (spec.counts == nullptr) return false;
-  uint32_t end = 0;
-  for (int length = 1; length <= 16; ++length) end += spec.counts[length] << (16 - length);
-  return end < 1 << 16 && (is_ac || std::all_of(
-                                        spec.symbols, spec.symbols + count_of_codes(spec),
-                                        [](uint8_t size) { return size < 16; }));
-}
 
 SymbolTable::SymbolTable(const HuffmanSpec& spec) : spec_(spec) {
   Code* next = short_codes_.data();

@@ -19,9 +19,6 @@ class SymbolTable {
     uint8_t symbol;
   };
 
-  // Returns whether libjpeg would take this table.
-  static bool is_valid(const HuffmanSpec& spec, bool is_ac);
-
   explicit SymbolTable(const HuffmanSpec& spec);
 
   // `bits` holds the stream from its top bit down.

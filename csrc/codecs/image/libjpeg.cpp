@@ -18,6 +18,10 @@ bool is_huffman_of_8_bits(const jpeg_decompress_struct& info) {
   return info.arith_code == FALSE && info.data_precision == 8;
 }
 
+HuffmanSpec spec_of(const JHUFF_TBL* table) {
+  return table == nullptr ? HuffmanSpec{} : HuffmanSpec{table->bits, table->huffval};
+}
+
 }  // namespace
 
 Decompressor::Decompressor(Bytes bytes) {
@@ -78,9 +82,6 @@ std::optional<Progression> Decompressor::read_progression(Scratch& buffer) const
     if (std::count(ids.begin(), ids.end(), id) > 0) return std::nullopt;
     ids.push_back(id);
   }
-  const auto spec_of = [](const JHUFF_TBL* table) {
-    return table == nullptr ? HuffmanSpec{} : HuffmanSpec{table->bits, table->huffval};
-  };
   Progression::Specs specs{};
   std::transform(info.dc_huff_tbl_ptrs, info.dc_huff_tbl_ptrs + NUM_HUFF_TBLS, specs[0].begin(),
                  spec_of);
@@ -111,9 +112,18 @@ std::optional<Frame> Decompressor::frame() const {
   return frame;
 }
 
-// Starting sets memory aside by the size.
+// Only starting makes libjpeg do that, and it is slow, so a file that is plainly in order is
+// spared.
 void Decompressor::check_tables() {
-  pretend_size({1, 1});
+  const jpeg_decompress_struct& info = handle_.info;
+  const auto has_tables = [&](const jpeg_component_info& own) {
+    return std::max(own.dc_tbl_no, own.ac_tbl_no) < NUM_HUFF_TBLS &&
+           spec_of(info.dc_huff_tbl_ptrs[own.dc_tbl_no]).is_valid(false) &&
+           spec_of(info.ac_huff_tbl_ptrs[own.ac_tbl_no]).is_valid(true);
+  };
+  if (frame() && std::all_of(info.comp_info, info.comp_info + info.num_components, has_tables))
+    return;
+  pretend_size({1, 1});  // Starting sets memory aside by the size.
   call([](j_decompress_ptr info) { return jpeg_start_decompress(info) != FALSE; });
 }
 
@@ -121,6 +131,11 @@ Size Decompressor::mcu_size() const {
   const jpeg_decompress_struct& info = handle_.info;
   if (info.comps_in_scan == 1) return {DCTSIZE, DCTSIZE};
   return {DCTSIZE * info.max_h_samp_factor, DCTSIZE * info.max_v_samp_factor};
+}
+
+Size Decompressor::blocks_in_mcu(int component) const {
+  const jpeg_component_info& own = handle_.info.comp_info[component];
+  return handle_.info.comps_in_scan == 1 ? Size{1, 1} : Size{own.h_samp_factor, own.v_samp_factor};
 }
 
 Size Decompressor::mcus() const {
@@ -151,15 +166,15 @@ ScanLayout Decompressor::scan_layout(Size mcus) const {
     const HuffmanTable*& found = built[2 * number + (is_ac ? 1 : 0)];
     const JHUFF_TBL* given = (is_ac ? info.ac_huff_tbl_ptrs : info.dc_huff_tbl_ptrs)[number];
     if (found == nullptr) {
-      found = &layout.tables.emplace_back(HuffmanSpec{given->bits, given->huffval}, is_ac);
+      found = &layout.tables.emplace_back(spec_of(given), is_ac);
     }
     return found;
   };
-  for (int block = 0; block < info.blocks_in_MCU; ++block) {
-    const int number = info.MCU_membership[block];
-    const jpeg_component_info& component = *info.cur_comp_info[number];
-    layout.blocks.push_back(
-        {table(component.dc_tbl_no, false), table(component.ac_tbl_no, true), number});
+  for (int c = 0; c < info.num_components; ++c) {
+    const jpeg_component_info& own = info.comp_info[c];
+    const auto [across, down] = blocks_in_mcu(c);
+    layout.blocks.insert(layout.blocks.end(), static_cast<size_t>(across) * down,
+                         {table(own.dc_tbl_no, false), table(own.ac_tbl_no, true), c});
   }
   return layout;
 }

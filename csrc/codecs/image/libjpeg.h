@@ -50,7 +50,7 @@ class Decompressor {
   // The frame, if it is of a kind whose pixels we make ourselves.
   std::optional<Frame> frame() const;
 
-  // Has libjpeg check the tables and the sampling, and supply tables that the file leaves out. No
+  // Checks the tables and the sampling, and has libjpeg supply tables that the file leaves out. No
   // row can be read after this.
   void check_tables();
 
@@ -62,13 +62,13 @@ class Decompressor {
   // These give the size of an MCU in pixels, and the number of MCUs.
   Size mcu_size() const;
   Size mcus() const;
+  Size blocks_in_mcu(int component) const;
 
   // Makes libjpeg take the image for one of this size, which is at most its own. Call it before
   // starting.
   void pretend_size(Size size);
 
-  // Call this after starting, when libjpeg has checked the tables and supplied any that the file
-  // leaves out.
+  // Call this after `read_scan` has succeeded, and after starting or `check_tables`.
   ScanLayout scan_layout(Size mcus) const;
 
   // Puts `scan` in the place of libjpeg's entropy decoder, before any row is read. Returns false if
