@@ -29,8 +29,12 @@ Entry HuffmanTable::single(int length, uint8_t symbol, bool is_positive) const {
   const bool ends = is_ac_ && size == 0 && symbol != kSixteenZeros;
   const auto advance = static_cast<uint8_t>(ends ? kEndOfBlock : (symbol >> 4) + 1);
   const auto mask = static_cast<uint16_t>((1 << size) - 1);
-  return {static_cast<uint8_t>(length + size),          advance, 1, 0, mask,
-          static_cast<int16_t>(is_positive ? 0 : -mask)};
+  return {static_cast<uint8_t>(length + size),
+          advance,
+          1,
+          0,
+          mask,
+          static_cast<int16_t>((static_cast<int>(is_positive) - 1) * mask)};
 }
 
 // NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): every entry is filled below.
@@ -39,7 +43,7 @@ HuffmanTable::HuffmanTable(const HuffmanSpec& spec, bool is_ac) : spec_(spec), i
   Entry* next = entries_.data();
   int first = 0;
   for (int length = 1; length <= 16; first += spec.counts[length++]) {
-    symbol_offsets_[length] = first - static_cast<int>(ends_[length - 1] >> (16 - length));
+    symbol_offsets_[length] = first - (ends_[length - 1] >> (16 - length));
     ends_[length] = ends_[length - 1] + (spec.counts[length] << (16 - length));
     for (int i = 0; length < kIndexBits && i < spec.counts[length]; ++i) {
       for (const bool is_positive : {false, true}) {
@@ -48,7 +52,6 @@ HuffmanTable::HuffmanTable(const HuffmanSpec& spec, bool is_ac) : spec_(spec), i
       }
     }
   }
-  ends_[17] = UINT32_MAX;
   std::fill(next, entries_.data() + entries_.size(), kUnknownEntry);
   if (is_ac) add_pairs();
 }
@@ -80,12 +83,12 @@ void HuffmanTable::add_pairs() {
 }
 
 Entry HuffmanTable::search(uint64_t bits) const {
-  const auto code = static_cast<uint32_t>(bits >> 48);
-  int length = code >= ends_[kIndexBits - 1] ? kIndexBits : 1;
-  while (code >= ends_[length]) ++length;
+  const auto code = static_cast<int32_t>(bits >> 48);
+  int length = 1;
+#pragma GCC unroll 1  // Unrolled, it would not become vector code.
+  for (int each = 1; each <= 16; ++each) length += code >= ends_[each] ? 1 : 0;
   if (length > 16) return kUnknownEntry;
-  const uint8_t symbol =
-      spec_.symbols[symbol_offsets_[length] + static_cast<int>(code >> (16 - length))];
+  const uint8_t symbol = spec_.symbols[symbol_offsets_[length] + (code >> (16 - length))];
   return single(length, symbol, (bits << length >> 63) != 0);
 }
 

@@ -66,7 +66,7 @@ class HuffmanTable {
   HuffmanSpec spec_;
   bool is_ac_;
   // These are where the codes of each length end, as 16 bits from the top down.
-  std::array<uint32_t, 18> ends_{};
+  std::array<int32_t, 17> ends_{};
   std::array<int, 17> symbol_offsets_{};
   std::array<Entry, 1 << kIndexBits> entries_;
 };

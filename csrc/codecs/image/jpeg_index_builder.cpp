@@ -33,9 +33,9 @@ constexpr size_t kTables = 8;
 constexpr uint32_t kDamaged = 1U << 31;  // On a block's start: the block before it is.
 
 // For each index of `width` bits, this finds the stride over all the symbols whose codes lie within
-// it, or 0. `shorter` has the same for each lesser width w, from 2^w on.
+// it, or else `none`. `shorter` has the same for each lesser width w, from 2^w on, with 0 for none.
 void find_strides(const HuffmanSpec& spec, bool is_ac, int width, const Stride* shorter,
-                  Stride* out) {
+                  Stride none, Stride* out) {
   Stride* const end = out + (size_t{1} << width);
   const uint8_t* symbol = spec.symbols;
   for (int length = 1; length <= width; ++length) {
@@ -49,26 +49,25 @@ void find_strides(const HuffmanSpec& spec, bool is_ac, int width, const Stride* 
         out = std::fill_n(out, 1 << (width - length), own);
         continue;
       }
+      const auto too_far = static_cast<Stride>((kLast + 1 - advance) << 8);
       const Stride* const following = shorter + (1 << rest);
       for (int value = 0; value < 1 << size; ++value) {
         out = std::transform(following, following + (1 << rest), out, [=](Stride next) -> Stride {
-          return (next >> 8) % kEnds + advance <= kLast ? own + next : own;
+          return own + (static_cast<Stride>(next % (kEnds << 8)) < too_far ? next : Stride{0});
         });
       }
     }
   }
-  std::fill(out, end, 0);
+  std::fill(out, end, none);
 }
 
 void build_table(const HuffmanSpec& spec, bool is_ac, Stride* table) {
-  std::array<Stride, kTableSize> shorter{};
+  std::array<Stride, kTableSize> shorter;  // NOLINT(*-member-init): each width fills its part.
   for (int width = 1; is_ac && width < kIndexBits; ++width) {
-    find_strides(spec, true, width, shorter.data(), &shorter[size_t{1} << width]);
+    find_strides(spec, true, width, shorter.data(), 0, &shorter[size_t{1} << width]);
   }
-  find_strides(spec, is_ac, kIndexBits, shorter.data(), table);
   // A longer code leads to a slot that needs care.
-  std::replace(table, table + kTableSize, Stride{0},
-               static_cast<Stride>((is_ac ? kLast + 1 : 1) << 8));
+  find_strides(spec, is_ac, kIndexBits, shorter.data(), (is_ac ? kLast + 1 : 1) << 8, table);
 }
 
 uint64_t bits_at(const uint8_t* data, size_t position) {
@@ -79,7 +78,7 @@ struct CodeReader {
   size_t position;
   State state;
 
-  size_t begins_block() const { return state / (kFirstDcTable * kTableSize << 16); }
+  uint64_t begins_block() const { return state / (kFirstDcTable * kTableSize << 16); }
 };
 
 struct SearchLane {
