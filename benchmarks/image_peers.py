@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 import PIL.Image
 
-from turboloader._cli.bench.contenders import Contender, FileDataset, around_cpu_count, data_loader
+from turboloader._cli.bench.contenders import Contender, around_cpu_count, data_loader
+from turboloader._cli.bench.files import FileDataset
 from turboloader._cli.bench.workload import MEAN, STD, Workload
 
 

@@ -77,6 +77,8 @@ add_library(turboloader_core STATIC
   codecs/bytes/compressors.cpp
   codecs/example.cpp
   codecs/bytes/filters.cpp
+  codecs/bytes/snappy.cpp
+  codecs/bytes/zip.cpp
   codecs/image/image_reader.cpp
   codecs/bytes/inflater.cpp
   codecs/image/jpeg.cpp
@@ -124,6 +126,11 @@ add_library(turboloader_core STATIC
   formats/records/webdataset.cpp
   formats/records/webdataset_index.cpp
   formats/arrays/zarr_grid.cpp
+  formats/tables/parquet_index.cpp
+  formats/tables/parquet_page.cpp
+  formats/tables/parquet_reader.cpp
+  formats/tables/values.cpp
+  formats/zip_members.cpp
   gpu/jpeg_packing.cpp
   gpu/packer.cpp
   gpu/sample_commands.cpp
@@ -158,6 +165,7 @@ if(SKBUILD)
     bindings/python.cpp
     bindings/records.cpp
     bindings/remote.cpp
+    bindings/tables.cpp
     bindings/transforms.cpp
     bindings/column_readers.cpp)
   target_link_libraries(_core PRIVATE turboloader_core)

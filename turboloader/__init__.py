@@ -11,6 +11,7 @@ from turboloader import _core, transforms
 from turboloader._fields.array import Array
 from turboloader._fields.image import Image
 from turboloader._fields.index import Index
+from turboloader._fields.label import Label
 from turboloader._fields.mask import Mask
 from turboloader._loader.loader import Loader
 from turboloader._loader.torch_patch import patch_torch
@@ -24,6 +25,7 @@ from turboloader._sources.images.source import ImageFiles, ImageFolder
 from turboloader._sources.opening import open
 from turboloader._sources.records.tfrecord import TFRecord
 from turboloader._sources.records.webdataset import WebDataset
+from turboloader._sources.tables.source import Table
 from turboloader._util.errors import DataError
 
 __all__ = [
@@ -36,11 +38,13 @@ __all__ = [
     "ImageFiles",
     "ImageFolder",
     "Index",
+    "Label",
     "Loader",
     "Mask",
     "Raw",
     "Source",
     "TFRecord",
+    "Table",
     "WebDataset",
     "Windows",
     "Zarr",

@@ -270,6 +270,40 @@ class ByteRangeReader(ColumnReader):
         self, files: Sequence[FileRef], codecs: Sequence[str | None], table: NDArray[np.int64]
     ) -> None: ...
 
+class ZipMemberReader(ColumnReader):
+    def __init__(self, file: FileRef, table: NDArray[np.int64]) -> None: ...
+
+class WithBadSamples(ColumnReader):
+    def __init__(
+        self, reader: ColumnReader, bad: NDArray[np.int64], causes: Sequence[str]
+    ) -> None: ...
+
+class NpyReader(ColumnReader):
+    def __init__(self, files: ColumnReader) -> None: ...
+
+class ParquetCompression(enum.Enum):
+    UNCOMPRESSED = 0
+    SNAPPY = 1
+    GZIP = 2
+    ZSTD = 3
+
+def crc32c(data: bytes) -> int: ...
+def index_parquet(
+    file: FileRef, chunks: Sequence[tuple[int, int, int, ParquetCompression]], max_definition: int
+) -> bytes: ...
+
+class ParquetReader(ColumnReader):
+    def __init__(self, file: FileRef, index: bytes) -> None: ...
+    def pages_of_rows(self) -> tuple[NDArray[np.int64], NDArray[np.uint32]]: ...
+
+class MemoryRanges(ColumnReader):
+    def __init__(self, buffers: list[NDArray[Any]], table: NDArray[np.int64]) -> None: ...
+
+class RowGroupReader(ColumnReader):
+    def __init__(
+        self, rows: Sequence[int], id: int, decode: Callable[[int], NDArray[np.uint8]]
+    ) -> None: ...
+
 class Unpacking:
     def __init__(
         self, dtype: str, scale: float | None, offset: float | None, missing: Sequence[float]

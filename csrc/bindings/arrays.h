@@ -35,4 +35,15 @@ inline std::vector<uint64_t> to_vector(const IndexArray& values) {
   return {values.data(), values.data() + values.size()};
 }
 
+// Returns the rows of a table as structs, whose members are all 64-bit integers.
+template <class Row>
+std::vector<Row> to_rows(const IndexArray& table) {
+  if (table.ndim() != 2 || table.shape(1) * sizeof(uint64_t) != sizeof(Row)) {
+    throw py::value_error("the table has the wrong number of columns");
+  }
+  std::vector<Row> rows(static_cast<size_t>(table.shape(0)));
+  copy_bytes(table.data(), rows.size() * sizeof(Row), rows.data());
+  return rows;
+}
+
 }  // namespace turboloader::bindings

@@ -4,6 +4,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
+#include "formats/zip_members.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -31,6 +32,11 @@ ByteRangeReader make_reader(std::vector<FileRef> files,
 void bind_byte_ranges(py::module_& module) {
   py::classh<ByteRangeReader, ColumnReader>(module, "ByteRangeReader")
       .def(py::init(&make_reader), "files"_a, "codecs"_a, "table"_a);
+  py::classh<ZipMemberReader, ColumnReader>(module, "ZipMemberReader")
+      .def(py::init([](FileRef file, const IndexArray& table) {
+             return ZipMemberReader(std::move(file), to_rows<ZipMember>(table));
+           }),
+           "file"_a, "table"_a);
 }
 
 }  // namespace turboloader::bindings

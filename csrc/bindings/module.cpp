@@ -11,6 +11,7 @@
 #include "base/platform.h"
 #include "bindings/arrays.h"
 #include "io/file.h"
+#include "kernels/crc32c.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -19,6 +20,7 @@ using namespace py::literals;
 
 void bind_errors(py::module_& module) {
   bind_bad_sample(module);
+  module.def("crc32c", crc32c, "data"_a);
   module.def("take_errno", [] { return std::exchange(errno, 0); });
   module.def("is_transient_error", is_transient_error, "code"_a);
   py::register_local_exception_translator([](std::exception_ptr thrown) {
@@ -126,6 +128,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_grids(module);
   bind_records(module);
   bind_byte_ranges(module);
+  bind_tables(module);
   bind_fields(module);
   bind_deferred(module);
   bind_engine(module);

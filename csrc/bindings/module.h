@@ -10,6 +10,7 @@ void bind_column_readers(pybind11::module_& module);
 void bind_grids(pybind11::module_& module);
 void bind_records(pybind11::module_& module);
 void bind_byte_ranges(pybind11::module_& module);
+void bind_tables(pybind11::module_& module);
 void bind_fields(pybind11::module_& module);
 void bind_deferred(pybind11::module_& module);
 void bind_engine(pybind11::module_& module);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "codecs/npy.h"
 #include "codecs/numbers.h"
 
 namespace turboloader {
@@ -79,6 +80,35 @@ void Selected::gather(SampleList samples, size_t bytes, uint8_t* out, ReadContex
   std::transform(samples.begin(), samples.end(), own.begin(),
                  [this](uint64_t index) { return Selected::target(index).second; });
   reader_->gather({own.data(), samples.count}, bytes, out, context);
+}
+
+const WithBadSamples::BadSample* WithBadSamples::find(uint64_t index) const {
+  const auto found = std::partition_point(bad_.begin(), bad_.end(),
+                                          [&](const BadSample& each) { return each.index < index; });
+  return found != bad_.end() && found->index == index ? &*found : nullptr;
+}
+
+void WithBadSamples::check(uint64_t index) const {
+  if (const BadSample* bad = find(index)) throw DataError(causes_.at(bad->cause));
+}
+
+ArrayView WithBadSamples::view(uint64_t index, ReadContext& context) const {
+  check(index);
+  return reader_->view(index, context);
+}
+
+void WithBadSamples::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const {
+  check(index);
+  reader_->read(index, part, out, context);
+}
+
+void WithBadSamples::gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const {
+  for (const uint64_t index : samples) check(index);
+  reader_->gather(samples, bytes, out, context);
+}
+
+ArrayView NpyReader::view(uint64_t index, ReadContext& context) const {
+  return decode_npy(files_->view(index, context).bytes(), context.value);
 }
 
 ArrayView Converted::view(uint64_t index, ReadContext& context) const {

@@ -77,6 +77,54 @@ class Selected : public Redirected {
   std::shared_ptr<const Selection> selection_;
 };
 
+// The samples of another reader, of which some are known to be bad.
+class WithBadSamples : public ColumnReader {
+ public:
+  struct BadSample {
+    uint64_t index;
+    uint64_t cause;  // This is a place in the list of causes.
+  };
+
+  // `bad` is sorted by index.
+  WithBadSamples(ColumnReaderPtr reader, std::vector<BadSample> bad, std::vector<std::string> causes)
+      : reader_(std::move(reader)), bad_(std::move(bad)), causes_(std::move(causes)) {}
+
+  uint64_t size() const override { return reader_->size(); }
+  ArrayView view(uint64_t index, ReadContext& context) const override;
+  std::optional<ArraySpec> gather_spec() const override { return reader_->gather_spec(); }
+  void gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const override;
+  std::optional<ArraySpec> spec_ahead(uint64_t index) const override {
+    return reader_->spec_ahead(index);
+  }
+  void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    if (find(index) == nullptr) reader_->read_ahead(index, context);
+  }
+
+ private:
+  const BadSample* find(uint64_t index) const;
+  void check(uint64_t index) const;
+
+  ColumnReaderPtr reader_;
+  std::vector<BadSample> bad_;
+  std::vector<std::string> causes_;
+};
+
+// Gives the numbers in values that are .npy files.
+class NpyReader : public ColumnReader {
+ public:
+  explicit NpyReader(ColumnReaderPtr files) : files_(std::move(files)) {}
+
+  uint64_t size() const override { return files_->size(); }
+  ArrayView view(uint64_t index, ReadContext& context) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    files_->read_ahead(index, context);
+  }
+
+ private:
+  ColumnReaderPtr files_;
+};
+
 // A Conversion is the type and shape that an `Array` field asks for.
 struct Conversion {
   std::optional<DType> dtype;                 // Bytes are viewed as this, and numbers cast to it.

@@ -45,7 +45,7 @@ def _facts(error: DataError) -> dict[str, Any]:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    plan = CheckPlan(arguments.fields, arguments.groups)
+    plan = CheckPlan(arguments.fields, options.of(arguments))
     with options.collected_warnings() as warned:
         plan.add(options.path_of(arguments))
     notes = list(map(str, warned))

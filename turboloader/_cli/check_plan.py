@@ -29,7 +29,7 @@ class CheckPlan:
     """Collects the checks for a dataset. It warns wherever it accepts more than `Loader` would."""
 
     fields: list[str] | None
-    groups: str | None
+    options: dict[str, Any]
     samples: int = 0
     checks: list[FieldCheck] = dataclasses.field(default_factory=list)
     refused: dict[str | None, DataError] = dataclasses.field(default_factory=dict)  # By path.
@@ -57,7 +57,7 @@ class CheckPlan:
                 self._add_extras(file, {field.name for field in dataset.all_fields})
 
     def _summarise(self, path: Any) -> DatasetSummary:
-        dataset = summarise(path, self.fields, self.groups)
+        dataset = summarise(path, self.fields, self.options)
         if dataset.options.get("raw"):
             warn("the records are no Examples, so only their checksums are checked; use raw=True")
         if ragged := [
@@ -71,7 +71,7 @@ class CheckPlan:
         if extras := [x.name for x in self._summarise([file]).all_fields if x.name not in known]:
             warn(f"{file} has arrays that the first file lacks: {listed(extras)}")
             for name in extras:
-                self.checks += _checks_by_length([file], summarise([file], [name], self.groups))
+                self.checks += _checks_by_length([file], summarise([file], [name], self.options))
 
 
 def _opened(path: Any, summaries: list[FieldSummary], **options: Any) -> FieldCheck:

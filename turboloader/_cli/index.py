@@ -23,7 +23,7 @@ def _run(arguments: argparse.Namespace) -> None:
     if not (cache_folder.jpeg_index_is_on() and cache_folder.cache_folder()):
         raise ValueError("the index is off: see TURBOLOADER_JPEG_INDEX and TURBOLOADER_CACHE_DIR")
     # Opening the dataset already indexes any files of records.
-    dataset = summarise(options.path_of(arguments), arguments.fields, arguments.groups)
+    dataset = summarise(options.path_of(arguments), arguments.fields, options.of(arguments))
     total = len(dataset.source)
     if not (images := [field for field in dataset.chosen if field.is_image]):
         print(f"{total:,} samples, and no encoded images to index")

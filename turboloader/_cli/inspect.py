@@ -48,7 +48,7 @@ def _cell(key: str, value: Any) -> str:
 def _run(arguments: argparse.Namespace) -> None:
     path = options.path_of(arguments)
     with options.collected_warnings() as notes:
-        dataset, obstacle = suggest(path, arguments.fields, arguments.groups)
+        dataset, obstacle = suggest(path, arguments.fields, options.of(arguments))
     for note in notes:
         options.print_note(note)
 

@@ -5,6 +5,7 @@ import contextlib
 import sys
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 from turboloader._util.errors import printable
 
@@ -18,6 +19,13 @@ def add_dataset(parser: argparse.ArgumentParser) -> None:
 def add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fields", nargs="+", metavar="NAME", help="only these fields")
     parser.add_argument("--groups", metavar="PATTERN", help="HDF5 or Zarr groups to take as files")
+    parser.add_argument("--root", metavar="PATH", help="the folder that a table's paths count from")
+
+
+def of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Returns the options for opening the dataset."""
+    given = {"groups": arguments.groups, "root": arguments.root}
+    return {name: value for name, value in given.items() if value is not None}
 
 
 def path_of(arguments: argparse.Namespace) -> str | list[str]:

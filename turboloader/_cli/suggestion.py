@@ -5,7 +5,7 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from turboloader import HDF5, Array, Arrays, Image, Loader, TFRecord, WebDataset, Zarr, transforms
+from turboloader import HDF5, Array, Arrays, Image, Label, Loader, TFRecord, WebDataset, Zarr, transforms
 from turboloader._cli.summary import DatasetSummary, FieldSummary, summarise
 from turboloader._sources.splits import splits_in
 from turboloader._util.errors import listed
@@ -20,16 +20,16 @@ class Suggestion(NamedTuple):
     obstacle: str | None = None  # It says why no line is sure to be right.
 
 
-def suggest(path: Any, fields: list[str] | None, groups: str | None) -> Suggestion:
-    dataset = summarise(path, fields, groups)
+def suggest(path: Any, fields: list[str] | None, options: dict[str, Any]) -> Suggestion:
+    dataset = summarise(path, fields, options)
     if fields is None and isinstance(dataset.source, HDF5 | Zarr):
-        if groups is None and (pattern := _group_pattern(dataset)):
+        if "groups" not in options and (pattern := _group_pattern(dataset)):
             try:
-                dataset = summarise(path, None, pattern)
+                dataset = summarise(path, None, {"groups": pattern})
             except ValueError as error:
                 return Suggestion(dataset, f"its groups {pattern} are not alike: {error}")
         if training := _training_fields(dataset):
-            chosen = summarise(path, training, dataset.options.get("groups"))
+            chosen = summarise(path, training, dataset.options)
             dataset = DatasetSummary(chosen.source, chosen.options, chosen.chosen, dataset.groups)
     obstacles = () if fields else (obstacle for find in _OBSTACLES if (obstacle := find(dataset)))
     return Suggestion(dataset, next(iter(obstacles), None) or _failure_of_first_batch(dataset))
@@ -39,7 +39,9 @@ def loader_code(path: str | list[str], dataset: DatasetSummary) -> str:
     """Returns two lines of Python, which import and build a loader for the dataset."""
     names, fields = {"Loader"}, []
     for field in (each.declaration for each in dataset.chosen):
-        if isinstance(field, Image | Array):
+        if isinstance(field, Image) and field != Image(field.name):  # Its bare name says more.
+            fields.append(repr(field.name))
+        elif isinstance(field, Image | Array | Label):
             names.add(type(field).__name__)
             pad = ", pad=0" if isinstance(field, Array) else ""
             fields.append(f"{type(field).__name__}({field.name!r}{pad})")

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import io
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,13 @@ from turboloader._fields.array import Array
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field
 from turboloader._fields.image import Image
+from turboloader._fields.label import Label
 from turboloader._sources.arrays.array_group import UnitsDiffer, UnpairedFields
 from turboloader._sources.base import Source
 from turboloader._sources.records.tfrecord import NoExamples
 from turboloader._util.errors import bad_file, listed, warn
+
+_NAMES_OF_LABELS = ("label", "class", "category", "species", "breed", "target")
 
 
 @dataclasses.dataclass
@@ -28,7 +32,8 @@ class FieldSummary:
     name: str
     samples: int
     column: Column
-    is_image: bool  # It holds encoded images.
+    is_image: bool  # It holds encoded images, or names their files.
+    meaning: Field  # Its bare name stands for this.
 
     @property
     def bytes(self) -> int:
@@ -41,7 +46,10 @@ class FieldSummary:
     def declaration(self) -> Field:
         """What to write in `fields=` to load this field."""
         if self.is_image:
-            return Image(self.name)
+            is_own = isinstance(self.meaning, Image) and self.meaning.name == self.name
+            return self.meaning if is_own else Image(self.name)
+        if self.column.kind == "text" and self.name.lower() in _NAMES_OF_LABELS:
+            return Label(self.name)
         is_ragged = self.column.kind == "numbers" and None in (self.column.shape or ())
         return Array(self.name, pad=0) if is_ragged or self.column.has_gaps else self.name
 
@@ -73,7 +81,7 @@ class DatasetSummary:
 
 
 def _holds_images(source: Source, name: str, column: Column) -> bool:
-    if source._holds_images(name):
+    if source._holds_images(name) or source._names_images(name):
         return True
     is_bytes = column.dtype == np.uint8 and len(column.shape or ()) == 1
     if not (len(source) and (column.kind == "bytes" or is_bytes)):
@@ -91,7 +99,7 @@ def _holds_images(source: Source, name: str, column: Column) -> bool:
 def _summarise_fields(source: Source) -> list[FieldSummary]:
     columns = {name: source._column(name) for name in source._fields.names}
     return [
-        FieldSummary(n, len(source), column, _holds_images(source, n, column))
+        FieldSummary(n, len(source), column, _holds_images(source, n, column), source._meaning(n))
         for n, column in columns.items()
     ]
 
@@ -109,9 +117,9 @@ def _open_apart(path: Any, names: list[str] | None, options: dict[str, Any]) -> 
         return _open_apart(path, error.others, options)
 
 
-def summarise(path: Any, fields: list[str] | None, groups: str | None) -> DatasetSummary:
+def summarise(path: Any, fields: list[str] | None, given: Mapping[str, Any]) -> DatasetSummary:
     """Opens a dataset with these fields, or else with its largest group of fields."""
-    options: dict[str, Any] = {} if groups is None else {"groups": groups}
+    options = dict(given)
     try:
         if fields is None:
             sources = _open_apart(path, None, options)

@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from turboloader import _core
+from turboloader._util.errors import printable
 
 Shape: TypeAlias = tuple[int | None, ...]  # An extent is None where samples differ.
 ColumnKind: TypeAlias = Literal["numbers", "bytes", "text", "objects"]
@@ -29,6 +31,7 @@ class Column:
     # If the core cannot hold the samples, `values` gives indices. The workers then call this to
     # make the sample at each index.
     make: Callable[[int], Any] | None = None
+    classes: tuple[Any, ...] | None = None  # The values are the numbers of these classes.
 
     # The rest is only shown to people, by the command line.
     chunks: tuple[int, ...] | None = None
@@ -63,6 +66,16 @@ class Column:
             is_transposed=self.is_transposed and wanted is None,
             finish=None,
         )
+
+    def with_bad_samples(
+        self, indices: NDArray[np.int64], causes: Sequence[str], cause_of: ArrayLike = 0
+    ) -> "Column":
+        """Marks these samples, in ascending order, as bad. `cause_of` picks each one's cause."""
+        if not len(indices):
+            return self
+        table = np.stack(np.broadcast_arrays(indices, cause_of), axis=1)
+        marked = _core.WithBadSamples(self.values, table, list(map(printable, causes)))
+        return dataclasses.replace(self, values=marked)
 
     @property
     def sample_bytes(self) -> float:

@@ -37,7 +37,7 @@ class Fields:
         def checked(field: object) -> Field:
             if not isinstance(field, Field):
                 raise TypeError(
-                    f"a field is a name, or an Image, Mask, Array or Index, not {field!r}"
+                    f"a field is a name, or an Image, Mask, Array, Label or Index, not {field!r}"
                 )
             return field
 

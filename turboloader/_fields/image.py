@@ -29,7 +29,7 @@ class Image(BaseField):
     Args:
         name: The source's name for the field.
         mode: The Pillow mode to decode to, such as "L" or "RGBA". None is "RGB" for encoded
-            images, and leaves arrays as they are.
+            images, and leaves arrays as they are. "bands" keeps all the bands of a TIFF.
         layout: "HWC", "CHW" or "HW", for arrays. None infers it, where only one reading fits.
         exif: Turn each image upright, as its EXIF orientation says.
         draft: Decode a JPEG at 1/2, 1/4 or 1/8 of its size, where the first resize would shrink it
@@ -56,7 +56,7 @@ class Image(BaseField):
 
     def __post_init__(self) -> None:
         self._check_name()
-        checks.one_of("mode", self.mode, [None, *CHANNELS])
+        checks.one_of("mode", self.mode, [None, *CHANNELS, "bands"])
         checks.one_of("layout", self.layout, [None, "HWC", "CHW", "HW"])
 
     def _reader(self, columns: ColumnLookup) -> PixelReader:
@@ -96,6 +96,8 @@ class _EncodedImageReader(PixelReader):
 
     def output(self, transform: FieldTransform) -> FieldOutput:
         mode = self._image.mode
+        if mode == "bands":
+            return transform.apply_to_images(self, ImageSpec())
         spec = ImageSpec(CHANNELS[mode or "RGB"], type_of_mode(mode).name, mode)
         return transform.apply_to_images(self, spec)
 

@@ -14,7 +14,7 @@ import PIL.ImageOps
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._fields import levels
+from turboloader._fields import bands, levels
 from turboloader._fields.image_spec import CHANNELS, type_of_mode
 from turboloader._io import filesystem
 from turboloader._util import resource_errors
@@ -79,6 +79,10 @@ def is_image(file: str | io.BytesIO) -> bool:
 def _decode(
     data: bytes, mode: str, exif: bool, max_bytes: int, as_pillow: bool
 ) -> NDArray[Any] | str:
+    if mode == "bands":
+        return bands.decode(data, max_bytes)
+    if bands.has_many_bands(data):
+        return "it is a TIFF of many bands, which are no colours; pass Image(name, mode='bands')"
     try:
         image: PIL.Image.Image = PIL.Image.open(io.BytesIO(data), formats=_formats())
         pixel_bytes = CHANNELS.get(mode, 1) * type_of_mode(mode).itemsize

@@ -137,6 +137,9 @@ class Snapshot(NamedTuple):
         version = version_of(path)
         return cls(path, version, _fingerprint(path, version))
 
+    def for_core(self) -> _core.FileRef:
+        return _core.FileRef(os.fsencode(self.path), self.version, self.fingerprint)
+
     def check(self) -> None:
         """Raises FileChangedError if the file is gone, or holds something else."""
         try:

@@ -50,7 +50,7 @@ def choose_executor(
 
 def native_executor(dataset: Any, options: LoaderOptions) -> NativeExecutor:
     """Raises NotNative unless the core can read this dataset."""
-    native = recognise(dataset, options.fields)
+    native = recognise(dataset, options.fields, _transform_of_steps(options))
     if not native.tensor_datasets:
         return NativeExecutor(_batch_options(native, options), options, _pinned_memory(options))
     return TensorExecutor(
@@ -59,6 +59,19 @@ def native_executor(dataset: Any, options: LoaderOptions) -> NativeExecutor:
         options,
         _pinned_memory(options),
     )
+
+
+def _transform_of_steps(options: LoaderOptions) -> Any:
+    """Returns the transform if no function of the user's will see a sample, and otherwise None."""
+    transform = options.transform
+    if transform is None or options.collate_fn or options.sample_transform or not options.is_batched:
+        return None
+    try:
+        given = transform.values() if isinstance(transform, Mapping) else [transform]
+        leaves = Compose([_as_ours(each) for each in given])._leaves()
+    except (NotNative, TypeError, ValueError):
+        return None
+    return None if any(map(is_plain_callable, leaves)) else transform
 
 
 def _pinned_memory(options: LoaderOptions) -> PinnedMemoryFactory | None:

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from turboloader._fields.declarations import FieldsArgument
+from turboloader._loader import hugging_face
 from turboloader._loader.native_dataset import NativeDataset, NotNative
 from turboloader._loader.torchvision_datasets import Contents, known_class
 from turboloader._sources.arrays.source import Arrays
 from turboloader._sources.base import Source
 from turboloader._sources.combine.concat import Concat, Unlike
+from turboloader._sources.tables import kinds
 from turboloader._util import patches
 from turboloader._util.tensors import is_exactly, is_plain_numbers
 from turboloader.transforms import _torchvision
@@ -36,10 +38,13 @@ def _check_methods(dataset: Any) -> None:
     raise NotNative(f"{type(dataset).__name__} has its own {method}")
 
 
-def recognise(dataset: Any, fields: FieldsArgument | None = None) -> NativeDataset:
+def recognise(
+    dataset: Any, fields: FieldsArgument | None = None, transform: Any = None
+) -> NativeDataset:
+    """`transform` is the loader's, if it is one that could run on the core's threads."""
     _check_methods(dataset)
     if is_exactly(dataset, "Subset"):
-        whole = recognise(dataset.dataset, fields)
+        whole = recognise(dataset.dataset, fields, transform)
         try:
             return dataclasses.replace(whole, source=whole.source.subset(dataset.indices))
         except TypeError:
@@ -47,7 +52,9 @@ def recognise(dataset: Any, fields: FieldsArgument | None = None) -> NativeDatas
     if is_exactly(dataset, "ConcatDataset"):
         if not _has_true_sizes(dataset):
             raise NotNative("a part of the ConcatDataset has changed its length")
-        return _concatenated([recognise(part, fields) for part in dataset.datasets])
+        return _concatenated([recognise(part, fields, transform) for part in dataset.datasets])
+    if kinds.is_hugging_face(dataset):
+        return hugging_face.native_dataset(dataset, fields, transform)
     native = _innermost(dataset)
     if fields is None:
         return native
@@ -123,4 +130,6 @@ def _snapshot(dataset: Any) -> object:
         return list(map(_snapshot, dataset.datasets)), list(dataset.cumulative_sizes)
     if is_exactly(dataset, "TensorDataset"):
         return id(dataset), memory_of(dataset)
+    if kinds.is_hugging_face(dataset):
+        return id(dataset), kinds.is_unformatted(dataset)
     return id(dataset), dataset._update() if isinstance(dataset, Source) else None

@@ -16,11 +16,12 @@ from turboloader._fields.base import BaseField
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, FieldsArgument, as_array, name_of
 from turboloader._fields.image import Image
+from turboloader._fields.label import Label
 from turboloader._fields.output import DecodeOptions
 from turboloader._io import filesystem
 from turboloader._io.paths import Path, Paths
 from turboloader._io.remote_paths import RemotePaths
-from turboloader._sources import selection
+from turboloader._sources import labels, selection
 from turboloader._sources.arrays import fallback
 from turboloader._sources.byte_ranges import ByteRanges
 from turboloader._sources.hooks import Hooks, refuse_private_names
@@ -212,8 +213,17 @@ class Source:
         """Returns a field's column. The caller applies the field's `dtype` and `shape`."""
         return self._hooks.column(self, field.name)
 
-    def _whole_column(self, field: Array) -> Column:
+    def _request(self, field: Field) -> Array | Label:
+        """Returns what says how a field's column is taken from the source."""
+        return field if isinstance(field, Label) else as_array(field)
+
+    def _whole_column(self, field: Array | Label) -> Column:
+        if isinstance(field, Label):
+            return labels.label_column(field, self._categories(field.name))
         return self._stored_column(field).converted(field.name, field.dtype, field.shape)
+
+    def _categories(self, name: str) -> labels.Categories:
+        return labels.read_categories(name, self._stored_column(Array(name)), MAX_SAMPLE_BYTES)
 
     def _stored_chunking(self) -> chunking.Chunking | None:
         return None
@@ -232,6 +242,10 @@ class Source:
 
     def _holds_images(self, name: str) -> bool:
         """Returns whether the bare name stands for `Image(name)`."""
+        return False
+
+    def _names_images(self, name: str) -> bool:
+        """Returns whether the values are the paths of images, which `Image(name)` would read."""
         return False
 
     def _meaning(self, name: str) -> Field:
@@ -308,16 +322,16 @@ class Source:
 
     def _column(self, field: Field) -> Column:
         """Returns a field's column, converted as the field asks and limited to the subset."""
-        array = as_array(field)
+        request = self._request(field)
 
         def build() -> Column:
-            column = self._whole_column(array)
+            column = self._whole_column(request)
             if (chosen := self._selection) is None:
                 return column
             subset = self._once("selection", lambda: selection.for_core(chosen))
             return dataclasses.replace(column, values=_core.Selected(column.values, subset))
 
-        return self._once(array, build)
+        return self._once(request, build)
 
     def _read_options(self) -> _core.ReadOptions:
         """Returns options for single samples. A forked child makes its own, to get new locks."""

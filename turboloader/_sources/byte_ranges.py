@@ -1,7 +1,6 @@
 """Tables that say where each sample's bytes are, so that the core can read any format."""
 
 import dataclasses
-import os
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -95,7 +94,7 @@ class RangeTable:
         return plain(self.files[number].path), f"byte {offset}"
 
     def column(self) -> Column:
-        files = [_core.FileRef(os.fsencode(x.path), x.version, x.fingerprint) for x in self.files]
+        files = [file.for_core() for file in self.files]
         reader = _core.ByteRangeReader(files, self.codecs, self.rows)
         return Column(reader, "bytes", codec="/".join(sorted(filter(None, self.codecs))))
 

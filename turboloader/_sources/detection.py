@@ -12,7 +12,7 @@ from turboloader import _core
 from turboloader._io import filesystem
 from turboloader._io.paths import is_hidden_file, is_hidden_folder, locations
 from turboloader._sources import formats, splits
-from turboloader._sources.formats import FORMATS, READABLE, Format
+from turboloader._sources.formats import FORMATS, READABLE, TABLES, Format
 from turboloader._util.errors import bad_file
 from turboloader._util.urls import plain
 
@@ -57,15 +57,48 @@ def _name_patterns(path: str) -> list[str]:
 
 
 def shards_in(root: str) -> dict[Format, list[str]]:
+    """Groups the files in a folder by format, and leaves out images and what describes shards."""
+    shards = _files_by_format(root)
+    return {x: paths for x, paths in shards.items() if not x.is_often_a_sidecar} or shards
+
+
+def tables_in(root: str) -> dict[Format, list[str]]:
+    """Groups the tables in a folder by format. Text counts only where there are no others."""
+    if shards := {x: paths for x, paths in _files_by_format(root).items() if x in TABLES}:
+        return shards
+    for path in (os.path.join(root, name) for name in _names_in(root)):
+        if found := by_suffix(path, TABLES):
+            shards.setdefault(found, []).append(path)
+    return shards
+
+
+def table_format(path: str) -> Format:
+    """Returns the format of a file that is said to be a table. Any other text is taken for CSV."""
+    found = _by_signature(path, TABLES) or by_suffix(path, TABLES)
+    if found is None and (other := by_content(path) or by_suffix(path, FORMATS)):
+        if other.name != "JSON":
+            advice = "use turboloader.open" if other in READABLE else other.advice
+            raise bad_file(path, f"expected a table, but its format is {other.name}; {advice}")
+        return formats.named("JSON Lines")
+    return found or formats.named("CSV")
+
+
+def _names_in(root: str) -> list[str]:
+    """Beside the files that Hugging Face has saved, it may keep the results of `map`."""
+    names = [name for name in sorted(filesystem.listdir(root)) if not is_hidden_file(name)]
+    has_caches = "dataset_info.json" in names
+    return [name for name in names if not (has_caches and name.startswith(("cache-", "tmp")))]
+
+
+def _files_by_format(root: str) -> dict[Format, list[str]]:
     """Groups the files in a folder by format, and leaves out the images.
 
     A file in no known format joins the files that are named like it, since it may be a damaged
     shard. Among remote files that are named alike only the first is read, since requests are slow.
     """
-    names = [name for name in sorted(filesystem.listdir(root)) if not is_hidden_file(name)]
     by_path: dict[str, Format | None] = {}
     by_name: dict[str, Format | None] = {}
-    for path in (os.path.join(root, name) for name in names):
+    for path in (os.path.join(root, name) for name in _names_in(root)):
         name = _name_patterns(path)[-1]
         alike = by_name.get(name) if filesystem.is_remote(path) else None
         by_path[path] = by_name[name] = alike or by_content(path)
@@ -106,7 +139,7 @@ def locate(paths: Any, name: str, is_object: Callable[[object], bool] = lambda _
     if len(files) > 1 or is_object(files[0]) or not is_plain_folder(files[0].real):
         return files
     root = files[0].absolute
-    shards = shards_in(root).get(wanted)
+    shards = _files_by_format(root).get(wanted)
     if shards is None and wanted is not _ZARR:  # A Zarr store's groups need no metadata.
         raise FileNotFoundError(errno.ENOENT, f"Expected {name} files, found none in", plain(root))
     splits.refuse_split_shards(root, shards or [])
@@ -120,7 +153,7 @@ def _describe_unreadable(path: str) -> str | None:
         return f"in the {found.name} format, which we do not read; {found.advice}"
     # Several formats are zip files inside, so this comes after their suffixes.
     is_zip = _front(path).startswith(b"PK\3\4")
-    return "a zip file that holds no Zarr store; unpack it" if is_zip else None
+    return "a zip file; open one at a time, by its own path" if is_zip else None
 
 
 def refusal(path: str) -> Exception:

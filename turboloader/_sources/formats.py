@@ -15,6 +15,7 @@ from turboloader._fields import pillow
 from turboloader._io import filesystem
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_TABLE = "tables.source:Table"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Format:
         peer: The package that `turboloader bench` reads the format with, for comparison. It needs
             a dataset in _cli/bench/by_hand.py.
         advice: What the user can do with a file that we do not read.
+        is_often_a_sidecar: In a folder with shards of another format, such files describe those.
     """
 
     name: str
@@ -40,6 +42,7 @@ class Format:
     source: str | None = None
     peer: str | None = None
     advice: str = "load it in a torch Dataset, or in a subclass of turboloader.Source"
+    is_often_a_sidecar: bool = False
 
     def matches_content(self, path: str, front: bytes) -> bool:
         if isinstance(self.signature, bytes):
@@ -78,6 +81,21 @@ def _is_zipped_zarr(path: str) -> bool:
     return False
 
 
+def _begins_with(path: str, prefix: bytes) -> bool:
+    with filesystem.open(path) as file:
+        return file.read(len(prefix)) == prefix
+
+
+def _is_arrow(path: str) -> bool:
+    """A stream has no signature of its own."""
+    is_stream = path.lower().endswith(".arrow") and _begins_with(path, b"\xff" * 4)
+    return is_stream or _begins_with(path, b"ARROW1")
+
+
+def _is_npz(path: str) -> bool:
+    return path.lower().endswith(".npz") and _begins_with(path, b"PK")
+
+
 def is_named_as_image(path: str) -> bool:
     return pillow.is_image_suffix(os.path.splitext(path)[1].lower())
 
@@ -105,10 +123,13 @@ FORMATS = (
     ),
     Format("HDF5", _is_hdf5_file, ".h5 .hdf5", "arrays.hdf5.source:HDF5", "h5py"),
     Format("Zarr", _is_zipped_zarr, ".zarr", "arrays.zarr.source:Zarr", "zarr"),
+    Format("Parquet", rb"PAR1", ".parquet", _TABLE, "datasets", is_often_a_sidecar=True),
+    Format("Arrow", _is_arrow, ".arrow .feather", _TABLE, "datasets", is_often_a_sidecar=True),
+    Format("npz", _is_npz, ".npz", "arrays.npz:Npz", "numpy", is_often_a_sidecar=True),
     Format("images", _is_image, "", "images.source:ImageFiles"),
+    Format("CSV", None, ".csv .tsv", _TABLE, "datasets"),
+    Format("JSON Lines", None, ".jsonl .ndjson", _TABLE, "datasets"),
     # The rest are not read. They are here so that an error can say what a file is.
-    Format("Parquet", rb"PAR1", ".parquet"),
-    Format("Arrow", rb"ARROW1", ".arrow .feather"),
     Format("MP4 or QuickTime", rb".{4}ftyp", ".mp4 .m4a .mov"),
     Format("Matroska or WebM", rb"\x1aE\xdf\xa3", ".mkv .webm"),
     Format("AVI", rb"RIFF.{4}AVI ", ".avi"),
@@ -125,10 +146,9 @@ FORMATS = (
     Format("LMDB", rb".{16}\xde\xc0\xef\xbe", ".mdb"),
     Format("MXNet RecordIO", rb"\x0a\x23\xd7\xce", ".rec"),
     Format("safetensors", rb".{4}\0{4}\{\"", ".safetensors"),
-    Format("CSV", None, ".csv .tsv"),
-    Format("JSON", None, ".json .jsonl .ndjson"),
+    Format("JSON", None, ".json", advice="if each line holds one sample, open it with Table"),
+    Format("spreadsheet", None, ".xlsx .xls .ods", advice="save it as CSV"),
     Format("pickle", None, ".pkl .pickle .pt .pth"),
-    Format("NumPy .npz", None, ".npz"),
     Format("NetCDF-3", rb"CDF[\1\2\5]", advice="convert it with nccopy -k nc4"),
     Format("MATLAB 5", rb"MATLAB 5", advice="save it with -v7.3"),
     Format("bzip2", rb"BZh", advice="unpack it, or compress it with gzip"),
@@ -136,6 +156,7 @@ FORMATS = (
     Format("Zstandard", rb"\x28\xb5\x2f\xfd", advice="unpack it, or compress it with gzip"),
 )
 READABLE = tuple(each for each in FORMATS if each.source is not None)
+TABLES = tuple(each for each in FORMATS if each.source == _TABLE)
 
 
 def named(name: str) -> Format:

@@ -17,9 +17,7 @@ from turboloader._io import filesystem
 from turboloader._io.filesystem import Snapshot
 from turboloader._io.paths import FilePath, Path, Paths, is_path
 from turboloader._io.remote_paths import RemotePaths
-from turboloader._sources.arrays.columns import column_of
-from turboloader._sources.arrays.stored import InMemory, StoredArray
-from turboloader._sources.arrays.windowing import Windowing
+from turboloader._sources.arrays.columns import column_in_memory
 from turboloader._sources.byte_ranges import ByteRanges, RangeTable
 from turboloader._util import checks, tensors
 from turboloader._util.errors import DataError, FileChangedError
@@ -78,9 +76,7 @@ class Hooks:
         if isinstance(values, RangeTable):
             return values.column()
         if isinstance(values, np.ndarray) and tensors.is_numeric(values.dtype):
-            array = np.ascontiguousarray(values)
-            stored = StoredArray("<memory>", array.shape, array.dtype, InMemory(array))
-            return column_of(Windowing.rows([self.count]), [stored])
+            return column_in_memory(values)
         read_value = values if callable(values) else values.__getitem__
         return _column_of_function(read_value, self.count, f"{name!r} of {type(source).__name__}")
 

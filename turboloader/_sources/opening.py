@@ -8,17 +8,22 @@ import pkgutil
 from collections.abc import Mapping
 from typing import Any
 
-from turboloader._fields.declarations import FieldsArgument
+from turboloader._fields.declarations import Fields, FieldsArgument
 from turboloader._io import filesystem
 from turboloader._io.paths import expand, is_path
 from turboloader._io.remote_paths import RemotePaths
-from turboloader._sources import detection, formats, splits
+from turboloader._sources import archives, detection, formats, splits
 from turboloader._sources.arrays.hdf5.source import is_hdf5_object
 from turboloader._sources.arrays.source import Arrays
 from turboloader._sources.arrays.zarr.source import is_zarr_object
 from turboloader._sources.base import Source
 from turboloader._sources.formats import Format
+from turboloader._sources.images.array_files import ArrayFiles
+from turboloader._sources.images.folders import holds_class_folders
 from turboloader._sources.images.source import ImageFolder
+from turboloader._sources.tables import kinds
+from turboloader._sources.tables.source import Table
+from turboloader._util import checks
 from turboloader._util.errors import printable, warn
 from turboloader._util.urls import plain
 
@@ -27,8 +32,8 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
     """Opens a dataset, and tells its format from the content of its files.
 
     Args:
-        path: A folder, file, URL, glob, brace range or list of paths, or an open h5py or zarr
-            object.
+        path: A folder, file, URL, glob, brace range or list of paths, an open h5py or zarr object,
+            or a table in memory.
         fields: The fields that each sample has. None leaves the choice to the source.
         **options: Further arguments for the source, such as `groups=` for HDF5, or
             `storage_options=` and `disk_cache_bytes=` for URLs.
@@ -42,6 +47,8 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
         image, label = source[0]
         ```
     """
+    if kinds.is_table(path):
+        return Table(path, fields=fields, **options)
     first = path[0] if isinstance(path, list | tuple) and path else path
     if is_hdf5_object(first) or is_zarr_object(first):
         library_format = formats.named("HDF5" if is_hdf5_object(first) else "Zarr")
@@ -49,9 +56,13 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
     remote_paths = RemotePaths(
         options.pop("storage_options", None), options.pop("disk_cache_bytes", 0)
     )
-    paths = expand(remote_paths.paths(path))
+    given = remote_paths.paths(path)
+    whole = os.path.expanduser(os.fsdecode(given)) if is_path(given) else ""
+    paths = [whole] if archives.leads_inside(whole) else expand(given)
     if len(paths) == 1 and detection.is_plain_folder(paths[0]):
         source = _open_folder(paths[0], fields, options)
+    elif len(paths) == 1 and _stands_for_folder(paths[0], fields, options):
+        source = _open_files_in(paths[0], fields, options)
     else:
         # Several files are tried, since one bad image is no reason to refuse the rest.
         recognised = filter(None, map(detection.by_content, paths[:16]))
@@ -62,8 +73,10 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
     return source
 
 
-def open_npy(paths: list[str], fields: FieldsArgument | None) -> Source:
-    """Opens .npy files end to end, as the one field "data"."""
+def open_npy(paths: list[str], fields: FieldsArgument | None, sample: str = "row") -> Source:
+    """Opens .npy files as the field "data". Their rows go end to end, unless each is a sample."""
+    if checks.one_of("sample", sample, ["row", "whole"]) == "whole":
+        return ArrayFiles(paths, fields)
     return Arrays(
         data=[x if filesystem.is_remote(x) else pathlib.Path(x) for x in paths], fields=fields
     )
@@ -92,6 +105,37 @@ def _open_images(root: str, fields: FieldsArgument | None, options: dict[str, An
     return images
 
 
+def _stands_for_folder(path: str, fields: FieldsArgument | None, options: dict[str, Any]) -> bool:
+    """Returns whether a path is a zip file of no other format, or a tar file of class folders."""
+    if (archived := archives.split(path)) is None:
+        return False
+    found = None if archived[1] else detection.by_content(path)
+    if found is None:
+        return bool(archived[1]) or detection.by_suffix(path, formats.FORMATS) is None
+    names = [] if fields is None else Fields.parse(fields).names
+    asks_for_files = set(names) <= {"image", "label", "path"} and set(options) <= {"classes"}
+    return found.name == "WebDataset" and asks_for_files and holds_class_folders(path)
+
+
+def _open_files_in(root: str, fields: FieldsArgument | None, options: dict[str, Any]) -> Source:
+    """Opens the images in a folder or an archive or, if there are none, its .npy files."""
+    try:
+        return _open_images(root, fields, options)
+    except FileNotFoundError as error:
+        return _open_array_files(root, fields, options, error)
+
+
+def _open_array_files(
+    root: str, fields: FieldsArgument | None, options: dict[str, Any], otherwise: Exception
+) -> Source:
+    try:
+        source = ArrayFiles(root, fields, options.get("classes"))
+    except FileNotFoundError:
+        raise otherwise from None
+    source._format = "arrays"
+    return source
+
+
 def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, Any]) -> Source:
     """Opens the images in a folder or, if there are none, its shards."""
     if "labels" in options:
@@ -110,9 +154,10 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
     except FileNotFoundError as error:
         if not find_shards():
             hint = printable(detection.hint_for_folder(root))
-            raise FileNotFoundError(error.errno, f"{error.strerror} {plain(root)}{hint}") from None
-    if not (shards := find_shards()):
-        return _open_images(root, fields, options)
+            explained = FileNotFoundError(error.errno, f"{error.strerror} {plain(root)}{hint}")
+            return _open_array_files(root, fields, options, explained)
+    if "classes" in options or not (shards := find_shards()):
+        return _open_files_in(root, fields, options)
     if len(shards) > 1:
         examples = " and ".join(paths[0] for paths in shards.values())
         raise ValueError(
@@ -136,7 +181,7 @@ def _outweigh(by_format: dict[Format, list[str]], images: ImageFolder) -> bool:
 
 def can_open(dataset: Any) -> bool:
     """Returns whether `Loader`'s first argument names files, rather than holds samples."""
-    if _names_a_file(dataset):
+    if _names_a_file(dataset) or kinds.is_frame(dataset):
         return True
     is_torch_dataset = any(base.__name__ == "Dataset" for base in type(dataset).__mro__)
     if is_torch_dataset or isinstance(dataset, Mapping | range) or not hasattr(dataset, "__iter__"):

@@ -79,7 +79,7 @@ def no_such_field(name: str, names: Collection[str], where: str = "") -> ValueEr
     return ValueError(f"no field is named {name!r}{printable(where)}{guess}; {real}")
 
 
-def require(package: str, purpose: str) -> Any:
+def require(package: str, purpose: str, extra: str | None = None) -> Any:
     """Imports an optional package, or raises an error that says how to install it."""
     try:
         return importlib.import_module(package)
@@ -87,6 +87,7 @@ def require(package: str, purpose: str) -> Any:
         if error.name != package:
             raise
         message = f"{purpose} needs the package {package}: pip install {package}"
+        message += f", or install turboloader with the extra [{extra}]" if extra else ""
         raise ModuleNotFoundError(message, name=package) from None
 
 

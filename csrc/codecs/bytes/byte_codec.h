@@ -29,9 +29,13 @@ struct ByteCodec {
                   (detail.empty() ? "" : " (" + detail + ")"));
 }
 
-// Zarr's shard index and PNG use these directly. The others are declared beside the table in
+// Returns the checksum that zip and Parquet use.
+uint32_t crc32_of(Bytes bytes);
+
+// Zarr's shard index, zip and PNG use these directly. The others are declared beside the table in
 // chain.cpp.
 extern const ByteCodec kCrc32cCodec;
+extern const ByteCodec kDeflateCodec;
 extern const ByteCodec kZlibCodec;
 
 }  // namespace turboloader

@@ -6,11 +6,11 @@
 namespace turboloader {
 
 extern const ByteCodec kGzipCodec, kZstdCodec, kLz4Codec, kHdf5Lz4Codec, kBloscCodec;
-extern const ByteCodec kLzfCodec, kShuffleCodec, kFletcher32Codec;
+extern const ByteCodec kLzfCodec, kShuffleCodec, kFletcher32Codec, kZipCodec;
 
 const std::vector<const ByteCodec*>& byte_codecs() {
   static const auto& codecs = *new std::vector<const ByteCodec*>{
-      &kZlibCodec,  &kGzipCodec,    &kLzfCodec, &kShuffleCodec, &kFletcher32Codec, &kCrc32cCodec,
+      &kZlibCodec,  &kGzipCodec,    &kLzfCodec, &kShuffleCodec, &kFletcher32Codec, &kCrc32cCodec, &kZipCodec,
 #ifdef TURBOLOADER_ZSTD
       &kZstdCodec,
 #endif

@@ -35,13 +35,15 @@ auto* context() {
   return held.get();
 }
 
+enum class Wrapper : uint8_t { kNone, kZlib, kGzip };
+
 #ifdef TURBOLOADER_LIBDEFLATE
 
 std::string deflate_version() { return std::string("libdeflate ") + LIBDEFLATE_VERSION_STRING; }
 
 // Takes one stream off the front of `in`.
-size_t inflate_stream(Bytes& in, MutableBytes buffer, bool gzip) {
-  const auto inflate = gzip ? libdeflate_gzip_decompress_ex : libdeflate_zlib_decompress_ex;
+size_t inflate_stream(Bytes& in, MutableBytes buffer, Wrapper wrapper) {
+  const auto inflate = wrapper == Wrapper::kGzip ? libdeflate_gzip_decompress_ex : wrapper == Wrapper::kZlib ? libdeflate_zlib_decompress_ex : libdeflate_deflate_decompress_ex;
   size_t used = 0;
   size_t made = 0;
   if (inflate(context<libdeflate_alloc_decompressor, libdeflate_free_decompressor>(), in.data(),
@@ -56,10 +58,11 @@ size_t inflate_stream(Bytes& in, MutableBytes buffer, bool gzip) {
 
 std::string deflate_version() { return std::string("zlib ") + zlibVersion(); }
 
-size_t inflate_stream(Bytes& in, MutableBytes buffer, bool gzip) {
+size_t inflate_stream(Bytes& in, MutableBytes buffer, Wrapper wrapper) {
   if (in.size() > UINT_MAX || buffer.size > UINT_MAX) corrupt("gzip", "over 4 GiB");
   z_stream stream{};
-  if (inflateInit2(&stream, gzip ? 31 : 15) != Z_OK) throw std::bad_alloc();
+  const int window_bits = wrapper == Wrapper::kGzip ? 31 : wrapper == Wrapper::kZlib ? 15 : -15;
+  if (inflateInit2(&stream, window_bits) != Z_OK) throw std::bad_alloc();
   stream.next_in = const_cast<uint8_t*>(data_of(in));
   stream.avail_in = static_cast<uInt>(in.size());
   stream.next_out = buffer.data;
@@ -74,13 +77,17 @@ size_t inflate_stream(Bytes& in, MutableBytes buffer, bool gzip) {
 #endif
 
 Bytes decode_zlib(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
-  return buffer.first(inflate_stream(in, buffer, false));
+  return buffer.first(inflate_stream(in, buffer, Wrapper::kZlib));
+}
+
+Bytes decode_deflate(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
+  return buffer.first(inflate_stream(in, buffer, Wrapper::kNone));
 }
 
 Bytes decode_gzip(Bytes in, MutableBytes buffer, size_t /*item_bytes*/) {
-  size_t made = inflate_stream(in, buffer, true);
+  size_t made = inflate_stream(in, buffer, Wrapper::kGzip);
   while (starts_with(in, "\x1f\x8b")) {
-    made += inflate_stream(in, {buffer.data + made, buffer.size - made}, true);
+    made += inflate_stream(in, {buffer.data + made, buffer.size - made}, Wrapper::kGzip);
   }
   return buffer.first(made);
 }
@@ -160,6 +167,15 @@ std::string blosc_version() { return std::string("c-blosc ") + blosc_get_version
 
 }  // namespace
 
+uint32_t crc32_of(Bytes bytes) {
+#ifdef TURBOLOADER_LIBDEFLATE
+  return libdeflate_crc32(0, bytes.data(), bytes.size());
+#else
+  return crc32_z(0, data_of(bytes), bytes.size());
+#endif
+}
+
+extern const ByteCodec kDeflateCodec{"deflate", decode_deflate, deflate_version};
 extern const ByteCodec kZlibCodec{"zlib", decode_zlib, deflate_version};
 extern const ByteCodec kGzipCodec{"gzip", decode_gzip, deflate_version};
 #ifdef TURBOLOADER_ZSTD

@@ -13,8 +13,10 @@ import numpy as np
 import PIL.Image
 import torch.utils.data
 
+from turboloader._cli.bench.files import FileDataset, read_file
 from turboloader._cli.bench.workload import Workload
 from turboloader._sources import formats
+from turboloader._sources.images.array_files import ArrayFiles
 
 _SHUFFLE_BUFFER = 1024
 
@@ -132,6 +134,57 @@ def _web_dataset(workload: Workload) -> Any:
     return shards.shuffle(_SHUFFLE_BUFFER).decode().to_tuple(*workload.names).map(process)
 
 
+class TableRows(torch.utils.data.Dataset[Any]):
+    """Maps the files of Hugging Face's `datasets`, to which it first converts the table."""
+
+    def __init__(self, workload: Workload) -> None:
+        import datasets
+
+        datasets.disable_progress_bars()
+        source: Any = workload.source()
+        self._folder = tempfile.TemporaryDirectory(prefix="turboloader-bench-")
+        datasets.Dataset(_arrow_table(source, workload)).save_to_disk(self._folder.name)
+        numbers = [name for name in workload.names if source._column(name).kind == "numbers"]
+        self._rows = datasets.load_from_disk(self._folder.name)
+        self._rows.set_format("numpy", numbers, output_all_columns=True)
+        self._workload = workload
+        self._process = _sample_processor(workload)
+
+    def __len__(self) -> int:
+        return self._workload.samples
+
+    def __getitem__(self, index: int) -> Any:
+        return self.__getitems__([index])[0]
+
+    def __getitems__(self, indices: list[int]) -> list[Any]:
+        batch, are_images = self._rows[indices], self._workload.are_images
+        rows = zip(*(batch[name] for name in self._workload.names), strict=True)
+        return [self._process(list(map(_content, row, are_images))) for row in rows]
+
+
+def _arrow_table(source: Any, workload: Workload) -> Any:
+    """Returns the workload's columns, in which the paths of images are absolute."""
+    import pyarrow
+
+    reader, columns = source._reader, {}
+    for name, is_image in zip(workload.names, workload.are_images, strict=True):
+        if is_image and reader.may_name_files(name):
+            columns[name] = [source._locate(n, name).path for n in range(source._count())]
+        else:
+            columns[name] = reader.stored.read(reader.path_of(name))
+    return pyarrow.table(columns)
+
+
+def _content(value: Any, is_image: bool) -> Any:
+    if is_image and isinstance(value, dict):
+        value = value["bytes"] or value["path"]
+    return read_file(value) if is_image and isinstance(value, str) else value
+
+
+def _load_npy(path: str) -> Any:
+    return np.load(io.BytesIO(read_file(path)))
+
+
 def _collate(samples: list[Any]) -> Any:
     """Pads ragged arrays, and leaves other objects in lists."""
 
@@ -153,15 +206,19 @@ _DATASETS: dict[str | None, Callable[[Workload], Any]] = {
     "zarr": functools.partial(Rows, open_file=_open_zarr),
     "tfrecord": Records,
     "webdataset": _web_dataset,
+    "datasets": TableRows,
 }
 
 
 def data_loader(workload: Workload, workers: int) -> Any:
-    dataset = _DATASETS[formats.named(workload.format).peer](workload)
+    if isinstance(workload.source(), ArrayFiles):
+        dataset: Any = FileDataset(workload.files(), _load_npy, np.asarray)
+    else:
+        dataset = _DATASETS[formats.named(workload.format).peer](workload)
     return torch.utils.data.DataLoader(
         dataset,
         workload.batch_size,
-        shuffle=isinstance(dataset, Rows),
+        shuffle=not isinstance(dataset, torch.utils.data.IterableDataset),
         num_workers=workers,
         collate_fn=_collate,
         persistent_workers=workers > 0,

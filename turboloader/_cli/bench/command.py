@@ -110,7 +110,7 @@ def _measure(
     path: str,
     progress: Progress,
 ) -> dict[str, Any]:
-    choices = (arguments.fields, arguments.groups, arguments.samples)
+    choices = (arguments.fields, options.of(arguments), arguments.samples)
     workload = Workload.plan(
         path, *choices, arguments.recipe, arguments.batch_size, arguments.device
     )

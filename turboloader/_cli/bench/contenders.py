@@ -9,6 +9,7 @@ from typing import Any
 import PIL.Image
 
 import turboloader
+from turboloader._cli.bench.files import FileDataset, open_file
 from turboloader._cli.bench.workload import Workload
 from turboloader._sources import formats
 
@@ -70,22 +71,6 @@ def build_turboloader(workload: Workload, workers: int) -> Iterable[Any]:
     )
 
 
-@dataclass
-class FileDataset:
-    """Loads a sample as torchvision's ImageFolder does, from a list that may have no classes."""
-
-    files: list[tuple[str, int]]
-    decode: Callable[[str], Any]
-    transform: Callable[[Any], Any]
-
-    def __len__(self) -> int:
-        return len(self.files)
-
-    def __getitem__(self, index: int) -> tuple[Any, int]:
-        path, label = self.files[index]
-        return self.transform(self.decode(path)), label
-
-
 def data_loader(dataset: Any, workload: Workload, workers: int) -> Iterable[Any]:
     from torch.utils.data import DataLoader
 
@@ -100,7 +85,7 @@ def data_loader(dataset: Any, workload: Workload, workers: int) -> Iterable[Any]
 
 
 def _decode_with_pillow(path: str) -> PIL.Image.Image:
-    with open(path, "rb") as file:
+    with open_file(path) as file:
         return PIL.Image.open(file).convert("RGB")
 
 

@@ -3,7 +3,7 @@
 import bisect
 import dataclasses
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,13 +50,13 @@ class Workload:
         cls,
         path: str,
         fields: list[str] | None = None,
-        groups: str | None = None,
+        options: Mapping[str, Any] | None = None,
         samples: int | None = None,
         recipe: str = "train",
         batch_size: int | None = None,
         device: str | None = None,
     ) -> "Workload":
-        summary = summarise(path, fields, groups)
+        summary = summarise(path, fields, options or {})
         source, has_images = summary.source, summary.chosen[0].is_image
         if "raw" in summary.options:
             raise ValueError(f"{path} holds no Examples, so there is no usual way to load it")

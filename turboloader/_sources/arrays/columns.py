@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turboloader import _core
 from turboloader._fields.column import Column, ColumnKind
 from turboloader._sources.arrays import cf
 from turboloader._sources.arrays.objects import ObjectReader
-from turboloader._sources.arrays.stored import InFallback, InHeap, StoredArray, is_string_type
+from turboloader._sources.arrays.stored import InFallback, InHeap, InMemory, StoredArray, is_string_type
 from turboloader._sources.arrays.windowing import FileRun, Windowing
 from turboloader._util import tensors
 
@@ -36,6 +37,13 @@ def column_of(windowing: Windowing, arrays: Sequence[StoredArray]) -> Column:
         codec=first.codec,
         native=native,
     )
+
+
+def column_in_memory(array: NDArray[Any]) -> Column:
+    """Returns the column whose samples are the rows of an array of numbers."""
+    array = np.ascontiguousarray(array)
+    stored = StoredArray("<memory>", array.shape, array.dtype, InMemory(array))
+    return column_of(Windowing.rows([len(array)]), [stored])
 
 
 def _window_reader(

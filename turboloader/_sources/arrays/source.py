@@ -6,7 +6,7 @@ import math
 import mmap
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import IO, Any
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -96,26 +96,28 @@ def _from_raw(location: FilePath, raw: Raw) -> StoredArray:
     return _in_file(location, raw.offset, (count, *dtype.shape), dtype.base, fortran=False)
 
 
-def _from_npy(location: FilePath) -> StoredArray:
+def read_npy_header(file: IO[bytes], path: str) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Returns an array's shape, whether it is in Fortran's order, and its type."""
     npy = np.lib.format
+    try:
+        is_first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, fortran, dtype = read_header(file)
+    except OSError:
+        raise
+    except Exception as error:  # NumPy's parser fails on a damaged header in many ways.
+        cause = f"expected a .npy file ({error}); use Raw(path, dtype) for bare numbers"
+        raise bad_file(path, cause) from None
+    if any(not 0 <= extent < 2**62 for extent in shape):
+        raise bad_file(path, f"its shape {shape} is absurd")
+    if dtype.hasobject:
+        raise bad_file(path, "it holds pickled objects, and nothing is ever unpickled")
+    return shape, fortran, dtype
+
+
+def _from_npy(location: FilePath) -> StoredArray:
     with filesystem.open(location.real) as file:
-        try:
-            is_first_version = npy.read_magic(file) == (1, 0)
-            read_header = (
-                npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-            )
-            shape, fortran, dtype = read_header(file)
-        except OSError:
-            raise
-        except Exception as error:  # NumPy's parser fails on a damaged header in many ways.
-            cause = f"expected a .npy file ({error}); use Raw(path, dtype) for bare numbers"
-            raise bad_file(location.given, cause) from None
-        if any(not 0 <= extent < 2**62 for extent in shape):
-            raise bad_file(location.given, f"its shape {shape} is absurd")
-        if dtype.hasobject:
-            raise bad_file(
-                location.given, "it holds pickled objects, and nothing is ever unpickled"
-            )
+        shape, fortran, dtype = read_npy_header(file, location.given)
         return _in_file(location, file.tell(), shape, dtype, fortran)
 
 

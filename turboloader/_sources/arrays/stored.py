@@ -136,6 +136,7 @@ class StoredArray:
     chunks: Shape | None = None
     codec: str = ""  # This name is shown to people. It is empty if there is nothing to decode.
     strides: Shape | None = None  # These apply within a chunk. None means C order.
+    header_bytes: int = 0  # These come before the values, in a decoded chunk.
     fill: bytes = b""  # An empty value means zeros.
     attributes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     outside_chunks: bool = False  # The chunks hold only references to the values.
@@ -306,9 +307,9 @@ class StoredArray:
             big_endian=is_numeric and not dtype.isnative,
             shape=self.shape + inner,
             chunk_shape=sides + tuple(max(extent, 1) for extent in inner),
-            first_item=part.offset,
+            first_item=self.header_bytes + part.offset,
             strides=strides + part.strides + (() if is_numeric else (1,)),
-            chunk_bytes=span_bytes(sides, strides, item_bytes),
+            chunk_bytes=self.header_bytes + span_bytes(sides, strides, item_bytes),
             fill=self.fill[part.offset : part.offset + unit] or bytes(unit),
             unpacking=None if unpacking is None else _core.Unpacking(*unpacking),
             id=derive(0, ascii(identity)),

@@ -14,7 +14,8 @@ from turboloader._fields import chunking
 from turboloader._fields.array import Array
 from turboloader._fields.base import Geometry
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Fields, as_array, name_of
+from turboloader._fields.declarations import Field, Fields, name_of
+from turboloader._fields.label import Label
 from turboloader._sources.base import SampleLocation, Source
 
 
@@ -66,15 +67,21 @@ class Concat(Source):
             field = name_of(part._fields.items[names.index(field)])
         return part._locate(part._stored_index(index - self._starts[number]), field)
 
-    def _whole_column(self, field: Array) -> Column:
-        return self._stored_column(field)  # Each part has converted its own.
+    def _request(self, field: Field) -> Array | Label:
+        return self._parts[0]._request(field)
 
-    def _stored_column(self, field: Array) -> Column:
-        position = [as_array(each) for each in self._parts[0]._fields.items].index(field)
+    def _whole_column(self, field: Array | Label) -> Column:
+        """Each part has converted its own."""
+        position = list(map(self._request, self._parts[0]._fields.items)).index(field)
         fields = [part._fields.declared[position] for part in self._parts]
         are_pixels = fields[0]._geometry is not Geometry.IGNORES
         columns = [part._column(each) for part, each in zip(self._parts, fields, strict=True)]
         first = columns[0]
+        if any(column.classes != first.classes for column in columns):
+            raise ValueError(
+                f"the parts of the ConcatDataset would number the classes of {field.name!r} "
+                f"differently; give each of them the same Label({field.name!r}, classes)"
+            )
         values = _core.Chained([column.values for column in columns])
         if are_pixels and all(column.may_be_encoded for column in columns):
             if len({column.has_float_pixels for column in columns}) > 1:

@@ -2,19 +2,22 @@
 
 import errno
 import functools
+import itertools
 import os
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
 from turboloader._fields import pillow
-from turboloader._io import filesystem
 from turboloader._io.paths import is_hidden_file, is_hidden_folder
 from turboloader._sources import splits
+from turboloader._sources.images.folders import ArchivedFolder, Folder
 from turboloader._util.errors import listed, warn
 from turboloader._util.urls import plain
 
 # These hold maps of numbers, such as depth. They are samples only where there are no other images.
 _MAP_SUFFIXES = (".pfm", ".fits")
+
+NameTest: TypeAlias = Callable[[str], bool]
 
 
 class FolderListing(NamedTuple):
@@ -25,28 +28,24 @@ class FolderListing(NamedTuple):
     counts: list[int]
 
 
-def _is_folder(entry: Any) -> bool:
-    try:
-        return bool(entry.is_dir())
-    except OSError:  # It is a link that leads in a circle.
-        return False
-
-
 class _Scanner:
     """Lists images. To save memory, only the current folder's files are Python objects."""
 
-    def __init__(self, root: str, takes_maps: bool) -> None:
+    def __init__(self, root: Folder, takes_maps: bool, takes: NameTest | None = None) -> None:
         self._root = root
         self._takes_maps = takes_maps
+        self._takes = takes
         self.saw_maps = False
-        filesystem.list_at_once(root)
+        root.prepare()
 
     @functools.cached_property
     def _rare_suffixes(self) -> set[str]:
         return pillow.suffixes()
 
-    def is_image(self, entry: Any) -> bool:
-        name = entry.name.lower()
+    def is_image(self, folder: str, own_name: str) -> bool:
+        if self._takes is not None:
+            return self._takes(own_name)
+        name = own_name.lower()
         if is_hidden_file(name):
             return False
         if name.endswith(pillow.COMMON_SUFFIXES):
@@ -56,16 +55,16 @@ class _Scanner:
             return self._takes_maps
         if suffix := os.path.splitext(name)[1]:
             return suffix in self._rare_suffixes
-        return not name.startswith(".") and pillow.is_image(entry.path)
+        return not name.startswith(".") and self._root.holds_image(os.path.join(folder, own_name))
 
     def read(self, folder: str) -> tuple[bytes, list[str]]:
         """Returns a folder's own images, as NUL-ended paths below the root, and its subfolders."""
         images, folders = [], []
-        for entry in filesystem.scandir(os.path.join(self._root, folder)):
-            if _is_folder(entry):
-                folders.append(entry.name)
-            elif self.is_image(entry):
-                images.append(entry.name)
+        for name, is_folder in self._root.entries(folder):
+            if is_folder:
+                folders.append(name)
+            elif self.is_image(folder, name):
+                images.append(name)
         if not images:
             return b"", sorted(folders)
         images.sort()
@@ -74,15 +73,9 @@ class _Scanner:
         del images
         return os.fsencode(f"{prefix}{names}\0"), sorted(folders)
 
-    def identity(self, folder: str) -> object:
-        if filesystem.is_remote(self._root):
-            return folder
-        status = os.stat(os.path.join(self._root, folder))
-        return status.st_dev, status.st_ino
-
     def walk(self, folder: str, above: set[object]) -> Iterator[tuple[str, bytes]]:
         """Yields each folder with its images. It follows links, except into a folder `above`."""
-        identity = self.identity(folder)
+        identity = self._root.identity(folder)
         if identity in above:
             return
         names, folders = self.read(folder)
@@ -94,7 +87,7 @@ class _Scanner:
 
 def images_under(root: str, takes_maps: bool = False) -> list[str]:
     """Returns the images at any depth, without taking the folders for classes."""
-    scanner = _Scanner(root, takes_maps)
+    scanner = _Scanner(Folder(root), takes_maps)
     names = b"".join(names for _, names in sorted(scanner.walk("", set())))
     if not names and scanner.saw_maps:
         return images_under(root, takes_maps=True)
@@ -103,22 +96,34 @@ def images_under(root: str, takes_maps: bool = False) -> list[str]:
     return [os.path.join(root, name) for name in os.fsdecode(names).split("\0")[:-1]]
 
 
-def scan_folder(root: str, takes_maps: bool = False) -> FolderListing:
-    if filesystem.isfile(root):
-        raise ValueError(
-            f"expected a folder, but {plain(root)!r} is a file; use ImageFiles for files"
-        )
-    scanner = _Scanner(root, takes_maps)
+def enter_wrappers(archive: ArchivedFolder, classes: Sequence[str], takes: NameTest | None) -> None:
+    """An archive is usually made of one folder, which is then no class, and may be nested."""
+    scanner = _Scanner(archive, False, takes)
+
+    def visible(folder: str) -> list[str]:
+        return [x for x, is_folder in archive.entries(folder) if is_folder and not is_hidden_folder(x)]
+
+    for depth in itertools.count():
+        if len(folders := visible("")) != 1 or folders[0] in classes or scanner.read("")[0]:
+            return
+        if depth and not visible(folders[0]):
+            return
+        archive.enter(folders[0])
+
+
+def scan_folder(top: Folder, takes: NameTest | None, takes_maps: bool = False) -> FolderListing:
+    """Lists the images, or else the files whose names pass the test."""
+    root, scanner = top.path, _Scanner(top, takes_maps, takes)
     loose, folders = scanner.read("")
     classes = [name for name in folders if not is_hidden_folder(name)]
     splits.refuse_split_classes(root, [name for name in classes if not name.endswith(".zarr")])
-    above = {scanner.identity("")}
+    above = {top.identity("")}
     by_class = [b"".join(n for _, n in sorted(scanner.walk(name, above))) for name in classes]
     counts = [names.count(0) for names in by_class]
 
     if not any(counts):
         if not loose and scanner.saw_maps:
-            return scan_folder(root, takes_maps=True)
+            return scan_folder(top, takes, takes_maps=True)
         if not loose:
             raise FileNotFoundError(
                 errno.ENOENT,
@@ -140,7 +145,8 @@ def scan_folder(root: str, takes_maps: bool = False) -> FolderListing:
         )
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
         warn(f"class folders without images keep their numbers, in {root}: {listed(empty, 5)}")
-    if shifting := [name for name in folders if is_hidden_folder(name) and name < classes[-1]]:
+    shifting = [name for name in folders if is_hidden_folder(name) and name < classes[-1]]
+    if shifting and not isinstance(top, ArchivedFolder):  # torchvision reads no archive.
         warn(
             f"class numbers differ from torchvision's, which would count {listed(shifting, 5)} in "
             f"{root} as a class; mind this with weights that were trained through torchvision"

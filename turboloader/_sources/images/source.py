@@ -1,31 +1,37 @@
 """Sources with one image in each file."""
 
+import contextlib
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
+from turboloader._fields import bands
 from turboloader._fields.array import Array
 from turboloader._fields.base import BaseField
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, FieldsArgument, name_of
+from turboloader._fields.image import Image
+from turboloader._fields.label import checked_classes
 from turboloader._fields.mask import Mask
 from turboloader._io import filesystem
 from turboloader._io.paths import Path, Paths, base_for, expand, is_path
 from turboloader._io.remote_paths import RemotePaths
+from turboloader._sources import archives
 from turboloader._sources.arrays.source import column_of_rows
-from turboloader._sources.base import SampleLocation, Source
+from turboloader._sources.base import MAX_SAMPLE_BYTES, SampleLocation, Source
+from turboloader._sources.images.folders import ArchivedFolder, Members, open_folder
 from turboloader._sources.images.pairing import files_in, pair_masks
-from turboloader._sources.images.scan import scan_folder
+from turboloader._sources.images.scan import NameTest, enter_wrappers, scan_folder
 from turboloader._util import tensors
-from turboloader._util.errors import no_such_field
+from turboloader._util.errors import listed, no_such_field
 from turboloader._util.urls import plain
 
-S = TypeVar("S", bound="_ImageSource")
+S = TypeVar("S", bound="FileSource")
 
 _HINTS = {
     "label": "; labels come from class folders, or from labels=",
@@ -45,8 +51,11 @@ class _Targets:
         self.values = given if is_positional else labels.copy()
 
 
-class _ImageSource(Source):
+class FileSource(Source):
+    """The base of sources whose samples are files."""
+
     _caches_values = False
+    _content_field = "image"  # This field gives what a file holds.
 
     def __init__(
         self,
@@ -54,7 +63,9 @@ class _ImageSource(Source):
         labels: NDArray[Any] | None,
         fields: FieldsArgument | None,
         masks: _core.FileList | None = None,
+        members: Members | None = None,
     ) -> None:
+        self._members = members  # The files are in an archive.
         self._files = files
         self._labels = labels
         self._masks = masks
@@ -96,10 +107,10 @@ class _ImageSource(Source):
         return super()._load(field, index)
 
     def _open(self, fields: Fields | None) -> Fields:
-        held = {"image": self._files, "label": self._labels, "mask": self._masks}
+        held = {self._content_field: self._files, "label": self._labels, "mask": self._masks}
         names = [name for name, values in held.items() if values is not None]
         if fields is None:
-            fields = Fields.parse(names if len(names) > 1 else "image")
+            fields = Fields.parse(names if len(names) > 1 else self._content_field)
         names.append("path")
         for name in fields.names:
             if name not in names:
@@ -117,7 +128,24 @@ class _ImageSource(Source):
         return self._masks if field == "mask" and self._masks is not None else self._files
 
     def _meaning(self, name: str) -> Field:
+        if self._holds_images(name) and self._begins_with_many_bands():
+            return Image(name, mode="bands")
         return Mask(name) if name == "mask" else super()._meaning(name)
+
+    def _begins_with_many_bands(self) -> bool:
+        if not (len(self._files) and self._files.path(0).lower().endswith((b".tif", b".tiff"))):
+            return False
+        options = _core.ReadOptions(MAX_SAMPLE_BYTES, cache_bytes=0, read_ahead=0)
+        with contextlib.suppress(_core.BadSample):
+            return bands.has_many_bands(_core.PlainField(self._contents()).load(0, options))
+        return False
+
+    def _contents(self) -> _core.ColumnReader:
+        return self._files if self._members is None else self._members.reader()
+
+    def _check_unchanged(self) -> None:
+        if self._members is not None:
+            filesystem.check_snapshots([self._members.archive.snapshot])
 
     def _holds_images(self, name: str) -> bool:
         return name == "image"
@@ -127,7 +155,7 @@ class _ImageSource(Source):
             return column_of_rows(self._labels)
         if field.name == "path":
             return Column(_core.FilePaths(self._files), "text", finish=os.fsdecode)
-        return Column(self._files_of(field.name), "bytes")
+        return Column(self._files_of("mask") if field.name == "mask" else self._contents(), "bytes")
 
     def _select(self: S, indices: range | NDArray[np.int64]) -> S:
         self._update()
@@ -137,18 +165,51 @@ class _ImageSource(Source):
         twin._masks = (
             None if self._masks is None else self._masks.select(np.asarray(indices, np.int64))
         )
+        if self._members is not None:
+            twin._members = self._members._replace(numbers=self._members.numbers[indices])
         twin._labels = None if self._labels is None else self._labels[indices]
         return twin
 
 
-class ImageFolder(_ImageSource):
+class ClassFolders(NamedTuple):
+    files: _core.FileList
+    labels: NDArray[np.int64] | None
+    classes: list[str]
+    members: Members | None
+
+
+def list_class_folders(
+    root: str, given: Sequence[Any] | None, takes: NameTest | None = None
+) -> ClassFolders:
+    """Lists the images below a folder or in an archive, or the files whose names pass the test."""
+    wanted = None if given is None else list(map(str, checked_classes(given)))
+    folder = open_folder(root)
+    if isinstance(folder, ArchivedFolder) and not archives.leads_inside(root):
+        enter_wrappers(folder, wanted or [], takes)
+    listing = scan_folder(folder, takes)
+    classes = listing.classes if wanted is None else wanted
+    numbers = {name: number for number, name in enumerate(classes)}
+    found = zip(listing.classes, listing.counts, strict=True)
+    if unknown := [name for name, count in found if count and name not in numbers]:
+        raise ValueError(f"{plain(root)} has class folders that classes lacks: {listed(unknown, 5)}")
+    if wanted is not None and not listing.classes:
+        raise ValueError(f"classes were given, but {plain(root)} has no class folders")
+    labels = np.repeat(np.array([numbers.get(x, 0) for x in listing.classes], np.int64), listing.counts)
+    files = _core.FileList(base_for([root]), os.fsencode(os.path.join(folder.path, "")), listing.names)
+    return ClassFolders(files, labels if classes else None, classes, folder.members(listing.names))
+
+
+class ImageFolder(FileSource):
     """Reads the images in a folder, with one subfolder for each class.
 
     Classes are numbered as in torchvision. A folder without class folders gives images without
     labels.
 
     Args:
-        root: The folder, or its URL.
+        root: The folder, or its URL. It may also be a zip or tar file, or a folder in one, as in
+            "photos.zip/train".
+        classes: The names of the classes, in the order of their numbers. Pass those of the training
+            data for a validation folder, which may lack some. None sorts the folders' names.
         fields: Any of "image", "label" and "path". By default a sample is (image, label).
         storage_options: The options that fsspec takes for URLs, such as credentials.
         disk_cache_bytes: How many bytes of remote files may be kept on the local disk.
@@ -170,6 +231,7 @@ class ImageFolder(_ImageSource):
         self,
         root: Path,
         *,
+        classes: Sequence[str] | None = None,
         fields: FieldsArgument | None = None,
         storage_options: Mapping[str, Any] | None = None,
         disk_cache_bytes: int = 0,
@@ -177,19 +239,16 @@ class ImageFolder(_ImageSource):
         self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
         root = self._remote_paths.path(os.path.expanduser(os.fsdecode(root)))
         self.root = plain(root)
-        listing = scan_folder(root)
-        self.classes: list[str] = listing.classes
+        found = list_class_folders(root, classes)
+        self.classes = found.classes
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
-        prefix = os.fsencode(os.path.join(root, ""))
-        files = _core.FileList(base_for([root]), prefix, listing.names)
-        labels = np.repeat(np.arange(len(self.classes), dtype=np.int64), listing.counts)
-        super().__init__(files, labels if self.classes else None, fields)
+        super().__init__(found.files, found.labels, fields, members=found.members)
 
     def __repr__(self) -> str:
         return f"<ImageFolder {self.root!r}: {len(self)} images, {len(self.classes)} classes>"
 
 
-class ImageFiles(_ImageSource):
+class ImageFiles(FileSource):
     """Reads a list of image files, with optional labels and masks.
 
     Args:
@@ -231,10 +290,10 @@ class ImageFiles(_ImageSource):
                 f"expected files, but {plain(names[0])!r} is a folder; use ImageFolder"
             )
         super().__init__(
-            _file_list(names),
+            file_list(names),
             None if labels is None else _own_labels(labels, len(names)),
             fields,
-            None if masks is None else _file_list(pair_masks(names, masks, by_name)),
+            None if masks is None else file_list(pair_masks(names, masks, by_name)),
         )
         if self._labels is not None:
             self._targets.keep(labels, self._labels)
@@ -243,7 +302,7 @@ class ImageFiles(_ImageSource):
         return f"<ImageFiles: {len(self)} images>"
 
 
-def _file_list(names: list[str]) -> _core.FileList:
+def file_list(names: list[str]) -> _core.FileList:
     blob = os.fsencode("\0".join([*names, ""]))
     if blob.count(0) != len(names):
         raise ValueError("a path holds a NUL character")
@@ -261,7 +320,7 @@ def _own_labels(labels: Iterable[Any], count: int) -> NDArray[Any]:
     if array.dtype.kind not in "biufc":
         raise TypeError(
             f"labels must be numbers, not {array.dtype}; number class names first, "
-            "for example with np.unique(names, return_inverse=True)"
+            "for example with np.unique(names, return_inverse=True), or use a Table and a Label"
         )
     if array.shape[:1] != (count,):
         raise ValueError(f"expected a label for each of {count} paths, found shape {array.shape}")

@@ -1,6 +1,7 @@
 """Opens Zarr stores as a source. We parse their JSON metadata, and zarr is only the fallback."""
 
 import contextlib
+import dataclasses
 import functools
 import json
 import os
@@ -15,14 +16,16 @@ from turboloader._io import filesystem
 from turboloader._io.paths import FilePath, is_path
 from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection
+from turboloader._sources.archives import Archive
 from turboloader._sources.arrays import fallback
 from turboloader._sources.arrays.hierarchy import HierarchySource, Node
-from turboloader._sources.arrays.stored import StoredArray, Unreadable
-from turboloader._sources.arrays.zarr import array_metadata
+from turboloader._sources.arrays.stored import InFolder, StoredArray, Unreadable
+from turboloader._sources.arrays.zarr import array_metadata, zipped
 from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._util.errors import bad_file
 
 _MAX_METADATA_BYTES = 2**26
+_NATIVE_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
 _CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
 
 
@@ -45,6 +48,11 @@ class _Folder:
 
     def names(self, key: str) -> list[str]:
         return filesystem.listdir(os.path.join(self.location.real, key))
+
+    def describe(self, key: str, metadata: dict[str, Any], is_local: bool = True) -> StoredArray:
+        reopen = array_metadata.opener(self.location.real, key, metadata, isinstance(self, _Zip))
+        folder = os.path.join(self.location.real, key)
+        return array_metadata.describe(metadata, folder, reopen, is_local)
 
 
 class _RemoteFolder(_Folder):
@@ -101,6 +109,19 @@ class _Zip(_Folder):
     def names(self, key: str) -> list[str]:
         return list(self._folders.get(key, ()))
 
+    def describe(self, key: str, metadata: dict[str, Any], is_local: bool = True) -> StoredArray:
+        array = super().describe(key, metadata)
+        methods = {entry.compress_type for entry in self._archive.infolist()}
+        if isinstance(array.storage, InFolder) and methods <= _NATIVE_METHODS:
+            if (storage := zipped.in_zip(self._members, key, array)) is not None:
+                is_plain = not (array.codec or array.storage.sharding)
+                return dataclasses.replace(array, storage=storage, codec="zip" if is_plain else array.codec)
+        return super().describe(key, metadata, is_local=False)
+
+    @functools.cached_property
+    def _members(self) -> Archive:
+        return Archive.open(self.location.real)
+
 
 class _StoredNode(Node):
     """A node in a folder or a zip file. A folder without metadata counts as a group."""
@@ -154,9 +175,7 @@ class _StoredNode(Node):
         metadata = self._metadata
         if "attributes" not in metadata:
             metadata = {**metadata, "attributes": self._json(".zattrs") or {}}
-        is_zip = isinstance(self._store, _Zip)
-        reopen = array_metadata.opener(self._store.location.real, self._key, metadata, is_zip)
-        return array_metadata.describe(metadata, self._folder, reopen, is_local=not is_zip)
+        return self._store.describe(self._key, metadata)
 
 
 class _ObjectNode(Node):

@@ -1,0 +1,26 @@
+#include "formats/zip_members.h"
+
+#include "codecs/bytes/zip.h"
+
+namespace turboloader {
+
+ArrayView ZipMemberReader::view(uint64_t index, ReadContext& context) const {
+  const ZipMember& member = members_.at(index);
+  const size_t entry_bytes = checked_size("file", member.entry_bytes, context.max_stored_bytes());
+  const size_t bytes = checked_size("file", member.bytes, context.max_stored_bytes());
+  uint8_t* const entry = context.stored.reserve(entry_bytes);
+  context.read(context.files.get(file_), member.offset, entry_bytes, entry);
+  const Bytes content =
+      unzip(as_bytes(entry, entry_bytes), {member.stored_bytes, static_cast<uint32_t>(member.crc)},
+            {context.chunk.reserve(bytes), bytes});
+  context.charge(kDecode);
+  return ArrayView::of(content);
+}
+
+void ZipMemberReader::read_ahead(uint64_t index, ReadContext& context) const {
+  const ZipMember& member = members_.at(index);
+  if (member.entry_bytes > context.max_stored_bytes()) return;
+  context.files.want(context.files.get(file_), member.offset, member.entry_bytes);
+}
+
+}  // namespace turboloader

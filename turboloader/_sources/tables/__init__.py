@@ -1,0 +1,1 @@
+"""Tables: Parquet, Arrow, CSV and JSON Lines files, and tables in memory."""
