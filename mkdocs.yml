@@ -16,6 +16,8 @@ nav:
           - guides/sources.md
           - guides/images.md
           - guides/deferred-images.md
+          - guides/csv.md
+          - guides/hugging-face.md
           - guides/arrays.md
           - guides/records.md
           - guides/remote.md

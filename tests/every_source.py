@@ -5,10 +5,13 @@ import dataclasses
 import functools
 import gzip
 import io
+import zipfile
 from collections.abc import Callable
 
 import numpy as np
 import PIL.Image
+import pyarrow as pa
+import pyarrow.parquet as pq
 import zarr
 from helpers import chw, encode, pillow_pixels, write
 from writers import example, npy_bytes, write_hdf5, write_hdf5_blobs, write_tar, write_tfrecord
@@ -126,6 +129,24 @@ def _image_members(path, numbers, compress):
     write_tar(path, [(f"{n}.jpg", image_file(n)) for n in numbers], compress=compress)
 
 
+def _parquet(column, **options):
+    def write_one(path, numbers, compress):
+        pq.write_table(pa.table({"x": column(numbers)}), path, row_group_size=16, **options)
+
+    return _shards(write_one, "parquet")
+
+
+def _image_files(numbers):
+    return list(map(image_file, numbers))
+
+
+def _zip(folder, numbers):
+    folder.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(folder / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        for place, number in enumerate(numbers):
+            archive.writestr(f"{place:05}.jpg", image_file(number))
+
+
 def _tokens(folder):
     return Windows(Arrays(x=Raw(folder / "tokens.bin", "i4")), WIDTH)
 
@@ -151,6 +172,9 @@ FORMATS = {
     "tar": Format(_shards(_members, "tar"), "npy"),
     "tar gzip": Format(_shards(_members, "tar.gz", _GZIP), "npy"),
     "tar images": Format(_shards(_image_members, "tar"), Image("jpg")),
+    "Parquet images": Format(_parquet(_image_files), Image("x")),
+    "Parquet zstd": Format(_parquet(_image_files, compression="zstd"), Image("x")),
+    "zip": Format(_zip, Image("image"), path="a.zip"),
     "npy": Format(lambda at, numbers: write(at / "x.npy", npy_bytes(rows(numbers))), "data"),
     "windows": Format(
         lambda at, numbers: write(at / "tokens.bin", rows(numbers).tobytes()), open=_tokens

@@ -10,10 +10,12 @@ import doctest
 import inspect
 import re
 import shlex
+import shutil
 import textwrap
 import types
 from pathlib import Path
 
+import datasets
 import numpy as np
 import pandas as pd
 import pytest
@@ -60,6 +62,13 @@ def files(tmp_path, monkeypatch):
             write(Path(masks, f"{n}.png"), mask)
     for name in ("train-0000.tar", "val.tar"):
         write_tar(Path(name), [("0.jpg", JPEG), ("0.cls", b"1")])
+    for name in ("train.csv", "val.csv"):
+        write(Path(name), b"file,species,caption\n0.jpg,cat,a\n1.jpg,dog,b\n")
+    pets = datasets.Dataset.from_dict({"image": [{"bytes": JPEG, "path": ""}] * 4, "label": [0, 1] * 2})
+    pets = pets.cast_column("image", datasets.Image())
+    pets.to_parquet("data/train-0.parquet")
+    pets.save_to_disk("pets")
+    shutil.make_archive("photos", "zip", ".", "photos")
     write_hdf5("data.h5", x=np.ones((4, 3)), y=np.arange(4))
     np.save("labels.npy", np.arange(3000))
     np.arange(3000, dtype="u2").tofile("train.bin")

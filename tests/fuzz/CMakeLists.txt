@@ -1,7 +1,7 @@
 add_library(fuzz_main OBJECT main.cpp)
 target_link_libraries(fuzz_main PUBLIC turboloader_core)
 
-foreach(name chunk_codecs hdf5_heap jpeg_decoder jpeg_index members png_decoder protobuf
+foreach(name chunk_codecs hdf5_heap jpeg_decoder jpeg_index members parquet png_decoder protobuf
     record_index shard_index tar tfrecord)
   add_executable(fuzz_${name} ${name}.cpp)
   target_link_libraries(fuzz_${name} PRIVATE fuzz_main)

@@ -8,6 +8,7 @@ import itertools
 import struct
 import tarfile
 import tempfile
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -16,6 +17,8 @@ import hdf5plugin
 import numcodecs
 import numpy as np
 import PIL.Image
+import pyarrow as pa
+import pyarrow.parquet as pq
 import zarr
 from helpers import encode, picture, write
 from writers import DTYPES, example, framed, npy_bytes, random_array, sequence_example, tar_bytes
@@ -116,6 +119,10 @@ def chunk_codecs(folder):
             yield options + dataset.id.read_direct_chunk((0,))[1]
     for codec in (numcodecs.LZ4(), numcodecs.GZip(), numcodecs.CRC32C()):
         yield options + bytes(codec.encode(values))
+    for method in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(folder / "a.zip", "w", method) as archive:
+            archive.writestr("0", values.tobytes())
+        yield options + (folder / "a.zip").read_bytes().partition(b"PK\1\2")[0]
 
 
 def record_index(folder):
@@ -144,6 +151,16 @@ def jpeg_decoder(folder):
         yield encode(picture((70, 30), mode=mode), "JPEG", **options)
 
 
+def parquet(folder):
+    values = [{"bytes": None if n == 4 else bytes([n % 5]) * 9 * n} for n in range(12)]
+    codecs = enumerate(["none", "snappy", "gzip", "zstd"])
+    for (number, codec), version, has_dictionary in itertools.product(codecs, ["1.0", "2.0"], [False, True]):
+        options = {"compression": codec, "data_page_version": version, "use_dictionary": has_dictionary}
+        pq.write_table(pa.table({"x": values}), folder / "a", write_batch_size=5, data_page_size=1, **options)
+        size = pq.read_metadata(folder / "a").row_group(0).column(0).total_compressed_size
+        yield bytes([number, len(values), 2]) + (folder / "a").read_bytes()[4:][:size]
+
+
 def png_decoder(folder):
     for mode in ["1", "L", "LA", "P", "RGB", "RGBA", "I;16"]:
         yield encode(picture((20, 40)).convert("L").convert(mode), "PNG")
@@ -164,6 +181,7 @@ if __name__ == "__main__":
         jpeg_decoder,
         jpeg_index,
         members,
+        parquet,
         png_decoder,
         protobuf,
         record_index,
