@@ -1,4 +1,4 @@
-"""Races tables and archives: against `datasets` and pyarrow, and against the same photos in a folder.
+"""Races tables and archives: against `datasets`, pyarrow, and the same photos in a folder.
 
 python benchmarks/tables.py PHOTOS
 """
@@ -31,7 +31,7 @@ ROUNDS, ROWS = 3, 200_000
 
 
 def race(title: str, builders: dict[str, Callable[[], Iterable[Any]]]) -> None:
-    """Each round builds every loader with an empty cache, and times two epochs. The first is the peer."""
+    """Each round times two epochs of every loader, from an empty cache. The first is the peer."""
     seconds: dict[str, list[tuple[float, float]]] = {name: [] for name in builders}
     for _ in range(ROUNDS):
         for name, build in builders.items():
@@ -46,7 +46,8 @@ def race(title: str, builders: dict[str, Callable[[], Iterable[Any]]]) -> None:
     peer_first, peer_later = next(iter(medians.values()))
     print(title)
     for name, (first, later) in medians.items():
-        print(f"  {name:34} first epoch {peer_first / first:5.2f}x, later {peer_later / later:5.2f}x ({later:.2f} s)")
+        leads = f"first epoch {peer_first / first:5.2f}x, later {peer_later / later:5.2f}x"
+        print(f"  {name:34} {leads} ({later:.2f} s)")
 
 
 def write_photos(photos: ImageFolder, out: Path) -> None:
@@ -70,17 +71,25 @@ def race_photos(photos: ImageFolder, out: Path) -> None:
         return lambda: Loader(source(), 64, True, transform=TRAIN)
 
     t = transforms
-    recipe = t.Compose([t.RandomResizedCrop(224), t.RandomHorizontalFlip(), t.ToTensor(), t.Normalize(MEAN, STD)])
+    recipe = t.Compose(
+        [t.RandomResizedCrop(224), t.RandomHorizontalFlip(), t.ToTensor(), t.Normalize(MEAN, STD)]
+    )
     converted = datasets.Dataset.from_parquet(str(out / "plain.parquet"), cache_dir=str(out))
-    mapped = converted.with_transform(lambda x: {**x, "image": [recipe(image.convert("RGB")) for image in x["image"]]})
+    mapped = converted.with_transform(
+        lambda x: {**x, "image": [recipe(image.convert("RGB")) for image in x["image"]]}
+    )
     pair, by_csv = ["image", "label"], [Image("file"), Label("label")]
     race(
         "Photos, against datasets",
         {
-            "datasets in DataLoader": lambda: DataLoader(mapped, 64, True, num_workers=2 * usable_cpus(), persistent_workers=True),
+            "datasets in DataLoader": lambda: DataLoader(
+                mapped, 64, True, num_workers=2 * usable_cpus(), persistent_workers=True
+            ),
             "a folder": ours(lambda: photos.root),
             "Parquet, not compressed": ours(lambda: Table(out / "plain.parquet", fields=pair)),
-            "Parquet, with pyarrow's defaults": ours(lambda: Table(out / "snappy.parquet", fields=pair)),
+            "Parquet, with pyarrow's defaults": ours(
+                lambda: Table(out / "snappy.parquet", fields=pair)
+            ),
             "the dataset object": ours(lambda: Table(converted, fields=pair)),
             "CSV": ours(lambda: Table(out / "photos.csv", photos.root, fields=by_csv)),
             "zip, stored": ours(lambda: out / "stored.zip"),
@@ -117,13 +126,17 @@ def padded_tokens(path: Path) -> InMemory:
 def indexed_columns(path: Path) -> InMemory:
     table = pq.read_table(path)
     columns = {name: table[name].to_numpy() for name in table.column_names}
-    return InMemory(len(table), lambda rows: {x: torch.from_numpy(y[rows]) for x, y in columns.items()})
+    return InMemory(
+        len(table), lambda rows: {x: torch.from_numpy(y[rows]) for x, y in columns.items()}
+    )
 
 
 def race_numbers(out: Path) -> None:
     rng = np.random.default_rng(0)
     ends = np.clip(rng.lognormal(5.8, 0.7, ROWS // 2), 16, 1024).astype(np.int32).cumsum()
-    lists = pa.ListArray.from_arrays(np.append(0, ends), rng.integers(50_000, size=ends[-1], dtype=np.int32))
+    lists = pa.ListArray.from_arrays(
+        np.append(0, ends), rng.integers(50_000, size=ends[-1], dtype=np.int32)
+    )
     pq.write_table(pa.table({"ids": lists}), tokens := out / "tokens.parquet")
     columns = {f"x{n}": rng.random(ROWS, np.float32) for n in range(40)}
     columns |= {f"c{n}": rng.integers(1000, size=ROWS) for n in range(10)}
@@ -137,7 +150,10 @@ def race_numbers(out: Path) -> None:
     )
     race(
         "50 columns of numbers",
-        {"pyarrow and NumPy": lambda: indexed_columns(table), "turboloader": lambda: Loader(table, 256, True)},
+        {
+            "pyarrow and NumPy": lambda: indexed_columns(table),
+            "turboloader": lambda: Loader(table, 256, True),
+        },
     )
 
 

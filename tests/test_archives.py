@@ -15,7 +15,9 @@ import turboloader
 from turboloader import Array, DataError, Image, ImageFolder, Loader
 from turboloader import transforms as T
 
-pytestmark = pytest.mark.filterwarnings("ignore:(skipped|some samples have no native|each compressed)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:(skipped|some samples have no native|each compressed)"
+)
 
 
 class Unseekable:
@@ -98,12 +100,16 @@ def test_a_tar_that_is_cut_between_members_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
-@pytest.mark.parametrize("options", [{}, {"compressors": None}, {"zarr_format": 2}, {"shards": (8, 6)}])
+@pytest.mark.parametrize(
+    "options", [{}, {"compressors": None}, {"zarr_format": 2}, {"shards": (8, 6)}]
+)
 def test_zipped_zarr_is_native(tmp_path, options, method):
     values = random_array((21, 5))
     values[4:8] = 0  # These chunks are not written.
     zarr.create_array(tmp_path / "a.zarr", data=values, chunks=(4, 3), **options)
-    loader = Loader(zipped(tmp_path / "a.zarr", tmp_path / "a.zip", method=method), 21, output="numpy")
+    loader = Loader(
+        zipped(tmp_path / "a.zarr", tmp_path / "a.zip", method=method), 21, output="numpy"
+    )
     assert_same(list(loader), [values])
     is_native = method == zipfile.ZIP_STORED or "shards" not in options
     assert (loader.stats()["fallback_samples"] == 0) == is_native
@@ -131,7 +137,9 @@ def test_one_npy_for_each_sample(tmp_path):
         write(tmp_path / "data" / "aab"[n] / f"{n}.npy", npy_bytes(array))
     for path in (tmp_path / "data", zipped(tmp_path / "data", tmp_path / "a.zip")):
         source = turboloader.open(path)
-        assert_same([source[n] for n in range(3)], list(zip(arrays, np.array([0, 0, 1]), strict=True)))
+        assert_same(
+            [source[n] for n in range(3)], list(zip(arrays, np.array([0, 0, 1]), strict=True))
+        )
     loose = turboloader.open(tmp_path / "data/a", Array("data", pad=0), sample="whole")
     assert_same(read_all(loose)[1], arrays[1])
 
@@ -141,7 +149,13 @@ def test_a_tiff_of_many_bands_keeps_them(tmp_path, planes):
     bands = random_array((13, 20, 30), "u2")
     stored = bands if planes == "separate" else bands.transpose(1, 2, 0)
     (tmp_path / "forest").mkdir()
-    tifffile.imwrite(tmp_path / "forest/a.tif", stored, photometric="minisblack", planarconfig=planes, compression="zlib")
+    tifffile.imwrite(
+        tmp_path / "forest/a.tif",
+        stored,
+        photometric="minisblack",
+        planarconfig=planes,
+        compression="zlib",
+    )
     assert_same(batches(tmp_path, transform=T.CenterCrop(10))[0][0][0], bands[:, 5:15, 10:20])
     with pytest.raises(DataError, match="mode='bands'"):
         batches(tmp_path, fields=Image("image"))

@@ -18,7 +18,10 @@ RECIPE = transforms.Compose([transforms.CenterCrop(20), transforms.ToTensor()])
 def pets(mode="RGB"):
     exif = PIL.Image.Exif()
     exif[0x0112] = 6
-    files = [encode(picture(seed=n, mode=mode), "JPEG", **{"exif": exif} if n % 2 else {}) for n in range(12)]
+    files = [
+        encode(picture(seed=n, mode=mode), "JPEG", **{"exif": exif} if n % 2 else {})
+        for n in range(12)
+    ]
     columns = {
         "image": [{"bytes": each, "path": None} for each in files],
         "label": [n % 2 for n in range(12)],
@@ -57,11 +60,19 @@ def test_a_dataset_with_a_transform_for_its_images_is_native(tmp_path, choose, m
 
 def test_scripts_that_expect_pythons_objects_still_get_them():
     tokens = datasets.Dataset.from_dict({"ids": [[1, 2], [3, 4]], "x": [0.5, 1.0]})
-    for dataset in (tokens, tokens.with_format("torch"), tokens.with_transform(lambda x: {"y": x["x"]})):
+    for dataset in (
+        tokens,
+        tokens.with_format("torch"),
+        tokens.with_transform(lambda x: {"y": x["x"]}),
+    ):
         assert_same(list(Loader(dataset, 2)), list(DataLoader(dataset, 2)))
     assert next(iter(Loader(tokens, 2, collate_fn=list))) == list(tokens)
-    assert next(iter(Loader(pets(), 2, transform={"image": lambda image: image.width})))["image"].tolist() == [40, 30]
-    assert torch.equal(next(iter(Loader(tokens, 2, fields=Array("ids", pad=0)))), torch.tensor([[1, 2], [3, 4]]))
+    assert next(iter(Loader(pets(), 2, transform={"image": lambda image: image.width})))[
+        "image"
+    ].tolist() == [40, 30]
+    assert torch.equal(
+        next(iter(Loader(tokens, 2, fields=Array("ids", pad=0)))), torch.tensor([[1, 2], [3, 4]])
+    )
 
 
 def test_a_transform_that_is_set_later_takes_effect():

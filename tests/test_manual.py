@@ -64,7 +64,9 @@ def files(tmp_path, monkeypatch):
         write_tar(Path(name), [("0.jpg", JPEG), ("0.cls", b"1")])
     for name in ("train.csv", "val.csv"):
         write(Path(name), b"file,species,caption\n0.jpg,cat,a\n1.jpg,dog,b\n")
-    pets = datasets.Dataset.from_dict({"image": [{"bytes": JPEG, "path": ""}] * 4, "label": [0, 1] * 2})
+    pets = datasets.Dataset.from_dict(
+        {"image": [{"bytes": JPEG, "path": ""}] * 4, "label": [0, 1] * 2}
+    )
     pets = pets.cast_column("image", datasets.Image())
     pets.to_parquet("data/train-0.parquet")
     pets.save_to_disk("pets")

@@ -57,7 +57,9 @@ def test_check_names_the_row_of_a_missing_file(capsys):
 
 @pytest.mark.parametrize("arguments", ALL, ids=lambda x: x[0])
 def test_the_benchmarks_peer_loads_the_same_samples(arguments):
-    workload = Workload.plan(arguments[0], options={"root": "photos"} if arguments[1:] else {}, recipe="eval")
+    workload = Workload.plan(
+        arguments[0], options={"root": "photos"} if arguments[1:] else {}, recipe="eval"
+    )
     totals = [
         sum(float(batch[0].sum()) for batch in each.build(workload, 1))
         for each in (contenders.ours(workload), *contenders.usual_peers(workload))

@@ -45,7 +45,9 @@ TABLE = pa.table(
 
 def with_duckdb(options):
     copy = "copy t to '{}' (format parquet {})"
-    return lambda table, path: duckdb.connect().register("t", table).execute(copy.format(path, options))
+    return lambda table, path: (
+        duckdb.connect().register("t", table).execute(copy.format(path, options))
+    )
 
 
 def as_stream(table, path):
@@ -68,10 +70,14 @@ WRITERS = {
     "brotli": with_pyarrow(compression="brotli", compression_level=1, row_group_size=7),
     "delta": with_pyarrow(use_dictionary=False, column_encoding={"blob": "DELTA_BYTE_ARRAY"}),
     "polars": lambda table, path: pl.from_arrow(table).write_parquet(path),
-    "polars, snappy": lambda table, path: pl.from_arrow(table).write_parquet(path, compression="snappy"),
+    "polars, snappy": lambda table, path: pl.from_arrow(table).write_parquet(
+        path, compression="snappy"
+    ),
     "duckdb": with_duckdb(""),
     "duckdb, version 2": with_duckdb(", compression zstd, parquet_version v2"),
-    "feather": lambda table, path: pyarrow.feather.write_feather(table, path, "uncompressed", chunksize=9),
+    "feather": lambda table, path: pyarrow.feather.write_feather(
+        table, path, "uncompressed", chunksize=9
+    ),
     "feather, lz4": lambda table, path: pyarrow.feather.write_feather(table, path, "lz4"),
     "polars, arrow": lambda table, path: pl.from_arrow(table).write_ipc(path),
     "stream": as_stream,
@@ -87,7 +93,10 @@ def save(tmp_path, table=TABLE, writer="defaults", name="a"):
 def check_every_row(source, rows=range(ROWS)):
     assert len(source) == len(rows)
     for index, expected in enumerate(TABLE.take(list(rows)).flatten().to_pylist()):
-        found = {name: np.asarray(x).tolist() if name != "blob" else x for name, x in source[index].items()}
+        found = {
+            name: np.asarray(x).tolist() if name != "blob" else x
+            for name, x in source[index].items()
+        }
         assert found == expected
 
 
@@ -100,7 +109,9 @@ def test_every_writers_files_give_the_same_rows(tmp_path, writer):
     check_every_row(pickle.loads(pickle.dumps(source.subset([30, 2]))), [30, 2])
     for shuffle in (True, "chunks"):
         found = batches(source, fields=["n", "blob"], shuffle=shuffle)
-        assert sorted(pair for n, blobs in found for pair in zip(n, blobs, strict=True)) == list(enumerate(BLOBS))
+        assert sorted(pair for n, blobs in found for pair in zip(n, blobs, strict=True)) == list(
+            enumerate(BLOBS)
+        )
 
 
 @pytest.mark.parametrize("convert", [lambda x: x[::1], pa.Table.to_pandas, pl.from_arrow])
@@ -120,24 +131,50 @@ def test_a_table_that_is_too_large_to_hold_is_read_by_row_group(tmp_path, monkey
 
 def test_types_and_shapes_of_a_batch():
     tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((ROWS, 2, 3), "f4"))
-    table = TABLE.append_column("tensor", tensors).append_column("kind", TABLE["text"].dictionary_encode())
-    fields = ["half", "even", "pair", "meta.width", "tensor", Array("tokens", pad=0), Array("boxes", "f4", pad=0)]
+    table = TABLE.append_column("tensor", tensors).append_column(
+        "kind", TABLE["text"].dictionary_encode()
+    )
+    fields = [
+        "half",
+        "even",
+        "pair",
+        "meta.width",
+        "tensor",
+        Array("tokens", pad=0),
+        Array("boxes", "f4", pad=0),
+    ]
     *arrays, kind = batches(table, 7, fields=[*fields, "kind"])[0]
     assert [(x.dtype.str[1:], x.shape[1:]) for x in arrays] == [
-        ("f4", ()), ("b1", ()), ("i2", (2,)), ("i8", ()), ("f4", (2, 3)), ("i4", (6,)), ("f4", (2, 4)),
+        ("f4", ()),
+        ("b1", ()),
+        ("i2", (2,)),
+        ("i8", ()),
+        ("f4", (2, 3)),
+        ("i4", (6,)),
+        ("f4", (2, 4)),
     ]
     assert kind == TABLE["text"].to_pylist()[:7]
 
 
 def test_other_values_come_as_pythons_objects():
-    rows = [{"day": datetime.date(2020, 1, n), "tags": ["a"] * n, "ragged": [[1], [2] * n]} for n in (2, 3)]
+    rows = [
+        {"day": datetime.date(2020, 1, n), "tags": ["a"] * n, "ragged": [[1], [2] * n]}
+        for n in (2, 3)
+    ]
     source = Table(pa.Table.from_pylist(rows))
     assert [source[0], source[1]] == rows
 
 
 @pytest.mark.parametrize("held_bytes", [1, 2**30])
 @pytest.mark.parametrize(
-    "values", [[1, None, 3], ["a", None, "c"], [BLOBS[1], None, BLOBS[2]], [[1], None, [3]], [[1], [None], [3]]]
+    "values",
+    [
+        [1, None, 3],
+        ["a", None, "c"],
+        [BLOBS[1], None, BLOBS[2]],
+        [[1], None, [3]],
+        [[1], [None], [3]],
+    ],
 )
 def test_a_null_is_a_bad_sample(tmp_path, monkeypatch, values, held_bytes):
     monkeypatch.setattr(parquet, "HELD_BYTES", held_bytes)

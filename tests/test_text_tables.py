@@ -37,7 +37,10 @@ AS_SAVED = {
 
 @pytest.fixture
 def images(tmp_path):
-    paths = [write_image(tmp_path / "images" / name, seed=n) for n, name in enumerate(["cats/a.png", "b.png"])]
+    paths = [
+        write_image(tmp_path / "images" / name, seed=n)
+        for n, name in enumerate(["cats/a.png", "b.png"])
+    ]
     return np.stack([chw(pillow_pixels(path)) for path in paths])
 
 
@@ -47,7 +50,11 @@ def saved(tmp_path, text, name="a.csv"):
 
 @pytest.mark.parametrize("text", [CLEAN, *AS_SAVED.values()], ids=["clean", *AS_SAVED])
 def test_a_csv_as_people_save_it(tmp_path, images, text):
-    source = Table(saved(tmp_path, text), tmp_path / "images", fields=[Image("file"), "id", "kg", Label("species")])
+    source = Table(
+        saved(tmp_path, text),
+        tmp_path / "images",
+        fields=[Image("file"), "id", "kg", Label("species")],
+    )
     assert_same(batches(source), [(images, ["007", "010"], np.array([1.5, 20]), np.array([0, 1]))])
     assert source.classes == ["cat", "dog, old"]
 
@@ -55,7 +62,14 @@ def test_a_csv_as_people_save_it(tmp_path, images, text):
 def test_what_counts_as_a_number(tmp_path):
     text = "a;b;c;d;e;f\n1;NA;TRUE;1,234;12345678901234567890;\n+2;2e1;false;5;1;x\n"
     [batch] = batches(saved(tmp_path, text))
-    expected = [np.array([1, 2]), np.array([np.nan, 20]), np.array([True, False]), ["1,234", "5"], ["12345678901234567890", "1"], ["", "x"]]
+    expected = [
+        np.array([1, 2]),
+        np.array([np.nan, 20]),
+        np.array([True, False]),
+        ["1,234", "5"],
+        ["12345678901234567890", "1"],
+        ["", "x"],
+    ]
     assert_same(list(batch.values()), expected)
 
 
@@ -113,7 +127,8 @@ def test_several_files_are_typed_together(tmp_path):
 
 
 def test_json_lines(tmp_path):
-    text = '\ufeff{"day": "2020-01-02", "ids": [1], "m": {"w": 1}}\r\n\r\n{"day": "2020-01-03", "ids": [2, 3]}'
+    text = '\ufeff{"day": "2020-01-02", "ids": [1], "m": {"w": 1}}\r\n\r\n'
+    text += '{"day": "2020-01-03", "ids": [2, 3]}'
     path = saved(tmp_path, text, "a.jsonl")
     found = batches(path, fields=["day", Array("ids", pad=0)])
     assert_same(found, [(["2020-01-02", "2020-01-03"], np.array([[1, 0], [2, 3]]))])

@@ -76,11 +76,14 @@ void bind_adapters(py::module_& module) {
            }),
            "reader"_a, "dtype"_a, "big_endian"_a, "shape"_a);
   py::classh<WithBadSamples, ColumnReader>(module, "WithBadSamples")
-      .def(py::init([](ColumnReaderPtr reader, const IndexArray& bad, std::vector<std::string> causes) {
-             return WithBadSamples(std::move(reader), to_rows<WithBadSamples::BadSample>(bad), std::move(causes));
-           }),
+      .def(py::init(
+               [](ColumnReaderPtr reader, const IndexArray& bad, std::vector<std::string> causes) {
+                 return WithBadSamples(std::move(reader), to_rows<WithBadSamples::BadSample>(bad),
+                                       std::move(causes));
+               }),
            "reader"_a, "bad"_a, "causes"_a);
-  py::classh<NpyReader, ColumnReader>(module, "NpyReader").def(py::init<ColumnReaderPtr>(), "files"_a);
+  py::classh<NpyReader, ColumnReader>(module, "NpyReader")
+      .def(py::init<ColumnReaderPtr>(), "files"_a);
   py::classh<CodePoints, ColumnReader>(module, "CodePoints")
       .def(py::init<ColumnReaderPtr, bool>(), "reader"_a, "big_endian"_a);
   py::classh<Indices, ColumnReader>(module, "Indices").def(py::init<uint64_t>(), "size"_a);

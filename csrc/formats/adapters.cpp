@@ -83,8 +83,8 @@ void Selected::gather(SampleList samples, size_t bytes, uint8_t* out, ReadContex
 }
 
 const WithBadSamples::BadSample* WithBadSamples::find(uint64_t index) const {
-  const auto found = std::partition_point(bad_.begin(), bad_.end(),
-                                          [&](const BadSample& each) { return each.index < index; });
+  const auto found = std::partition_point(
+      bad_.begin(), bad_.end(), [&](const BadSample& each) { return each.index < index; });
   return found != bad_.end() && found->index == index ? &*found : nullptr;
 }
 
@@ -97,12 +97,14 @@ ArrayView WithBadSamples::view(uint64_t index, ReadContext& context) const {
   return reader_->view(index, context);
 }
 
-void WithBadSamples::read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const {
+void WithBadSamples::read(uint64_t index, const Box* part, uint8_t* out,
+                          ReadContext& context) const {
   check(index);
   reader_->read(index, part, out, context);
 }
 
-void WithBadSamples::gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const {
+void WithBadSamples::gather(SampleList samples, size_t bytes, uint8_t* out,
+                            ReadContext& context) const {
   for (const uint64_t index : samples) check(index);
   reader_->gather(samples, bytes, out, context);
 }

@@ -86,7 +86,8 @@ class WithBadSamples : public ColumnReader {
   };
 
   // `bad` is sorted by index.
-  WithBadSamples(ColumnReaderPtr reader, std::vector<BadSample> bad, std::vector<std::string> causes)
+  WithBadSamples(ColumnReaderPtr reader, std::vector<BadSample> bad,
+                 std::vector<std::string> causes)
       : reader_(std::move(reader)), bad_(std::move(bad)), causes_(std::move(causes)) {}
 
   uint64_t size() const override { return reader_->size(); }

@@ -180,7 +180,8 @@ void File::read(uint64_t offset, size_t count, uint8_t* out) const {
     if (got > 0) {
       done += got;
     } else if (got == 0) {
-      truncated(offset + count, std::min(offset + done, size()));
+      if (offset + done >= size()) truncated(offset + count, size());
+      throw DataError("the file is truncated: it was cut short while it was open");
     } else if (errno != EINTR) {
       fail(errno, "read", path_);
     }

@@ -12,7 +12,8 @@ void fuzz(Bytes input) {
   const uint32_t max_definition = take_byte(input) % 4;
   const auto context = new_context();
   const FileRef file(as_file(input));
-  accepts([&] { read_all(parquet::ValueReader(file, parquet::ColumnIndex::parse(input)), *context); });
+  accepts(
+      [&] { read_all(parquet::ValueReader(file, parquet::ColumnIndex::parse(input)), *context); });
 
   context->record_bytes.attach(input, 0);
   const std::string stored =

@@ -154,9 +154,17 @@ def jpeg_decoder(folder):
 def parquet(folder):
     values = [{"bytes": None if n == 4 else bytes([n % 5]) * 9 * n} for n in range(12)]
     codecs = enumerate(["none", "snappy", "gzip", "zstd"])
-    for (number, codec), version, has_dictionary in itertools.product(codecs, ["1.0", "2.0"], [False, True]):
-        options = {"compression": codec, "data_page_version": version, "use_dictionary": has_dictionary}
-        pq.write_table(pa.table({"x": values}), folder / "a", write_batch_size=5, data_page_size=1, **options)
+    for (number, codec), version, has_dictionary in itertools.product(
+        codecs, ["1.0", "2.0"], [False, True]
+    ):
+        options = {
+            "compression": codec,
+            "data_page_version": version,
+            "use_dictionary": has_dictionary,
+        }
+        pq.write_table(
+            pa.table({"x": values}), folder / "a", write_batch_size=5, data_page_size=1, **options
+        )
         size = pq.read_metadata(folder / "a").row_group(0).column(0).total_compressed_size
         yield bytes([number, len(values), 2]) + (folder / "a").read_bytes()[4:][:size]
 

@@ -20,7 +20,10 @@ def served(folder, tmp_path, cache):
     table = pa.table({"image": [path.read_bytes() + bytes(5000) for path in paths]})
     pq.write_table(table, tmp_path / "a.parquet", compression="none")
     pyarrow.feather.write_feather(table, tmp_path / "a.arrow")
-    write(tmp_path / "a.csv", "\n".join(["image", *(str(x.relative_to(tmp_path)) for x in paths)]).encode())
+    write(
+        tmp_path / "a.csv",
+        "\n".join(["image", *(str(x.relative_to(tmp_path)) for x in paths)]).encode(),
+    )
     shutil.make_archive(tmp_path / "a", "zip", folder)
     server = HttpServer(tmp_path)
     yield server

@@ -39,7 +39,10 @@ def _source(path: Any, arguments: argparse.Namespace) -> Source:
     masks, names = arguments.masks, arguments.fields
     if masks is not None and (os.path.exists(masks) or "*" in masks):
         return ImageFiles(path, masks=masks, fields=names or ["image", "mask", "path"])
-    if masks is not None and summarise(path, None, options.of(arguments)).source._format == "images":
+    if (
+        masks is not None
+        and summarise(path, None, options.of(arguments)).source._format == "images"
+    ):
         raise FileNotFoundError(errno.ENOENT, "No masks are at", masks)
     dataset = summarise(path, [*names, masks] if names and masks else names, options.of(arguments))
     others = [field for field in dataset.chosen if field.name != masks]

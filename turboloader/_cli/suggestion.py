@@ -5,7 +5,18 @@ import os
 import re
 from typing import Any, NamedTuple
 
-from turboloader import HDF5, Array, Arrays, Image, Label, Loader, TFRecord, WebDataset, Zarr, transforms
+from turboloader import (
+    HDF5,
+    Array,
+    Arrays,
+    Image,
+    Label,
+    Loader,
+    TFRecord,
+    WebDataset,
+    Zarr,
+    transforms,
+)
 from turboloader._cli.summary import DatasetSummary, FieldSummary, summarise
 from turboloader._sources.splits import splits_in
 from turboloader._util.errors import listed

@@ -50,4 +50,6 @@ def decode(data: bytes, max_bytes: int) -> NDArray[Any] | str:
         return f"cannot decode the TIFF: {error}"
     values = np.moveaxis(values, [axes.index("Y"), axes.index("X")], [0, 1])
     dtype = values.dtype.newbyteorder("=")
-    return np.ascontiguousarray(np.atleast_3d(values), dtype if dtype in PIXEL_TYPES else np.float32)
+    return np.ascontiguousarray(
+        np.atleast_3d(values), dtype if dtype in PIXEL_TYPES else np.float32
+    )

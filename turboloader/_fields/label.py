@@ -46,9 +46,7 @@ class Label(BaseField):
 def checked_classes(given: Any) -> tuple[Any, ...]:
     """Returns the user's list of class names, which must have an order and no repeats."""
     if isinstance(given, str | bytes | set | frozenset | dict) or not isinstance(given, Iterable):
-        raise TypeError(
-            f"classes is a list of names in the order of their numbers, not a {type(given).__name__}"
-        )
+        raise TypeError(f"classes is a list of names in their order, not a {type(given).__name__}")
     classes = tuple(given.tolist() if hasattr(given, "tolist") else given)
     for name, count in collections.Counter(map(str, classes)).most_common(1):
         if count > 1:

@@ -64,7 +64,12 @@ def native_executor(dataset: Any, options: LoaderOptions) -> NativeExecutor:
 def _transform_of_steps(options: LoaderOptions) -> Any:
     """Returns the transform if no function of the user's will see a sample, and otherwise None."""
     transform = options.transform
-    if transform is None or options.collate_fn or options.sample_transform or not options.is_batched:
+    if (
+        transform is None
+        or options.collate_fn
+        or options.sample_transform
+        or not options.is_batched
+    ):
         return None
     try:
         given = transform.values() if isinstance(transform, Mapping) else [transform]

@@ -27,7 +27,9 @@ def native_dataset(dataset: Any, fields: FieldsArgument | None, transform: Any) 
     if not names or set(names) != routed or not len(dataset):
         raise NotNative
     collated = {name: _as_collated(dataset, name) for name in dataset.column_names}
-    return NativeDataset(Table(dataset, fields=collated), "images", gives_pil=True, is_like_source=False)
+    return NativeDataset(
+        Table(dataset, fields=collated), "images", gives_pil=True, is_like_source=False
+    )
 
 
 def _is(feature: Any, name: str) -> bool:
@@ -57,4 +59,6 @@ def _usual_mode(dataset: Any, name: str) -> str:
         raise NotNative(f"the first images of {name!r} cannot all be opened") from None
     if "RGB" in modes or modes in ({"L"}, {"RGBA"}):
         return "RGB" if "RGB" in modes else modes.pop()
-    raise NotNative(f"the images of {name!r} are in the mode {modes.pop()}; name the fields to read")
+    raise NotNative(
+        f"the images of {name!r} are in the mode {modes.pop()}; name the fields to read"
+    )

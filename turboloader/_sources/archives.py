@@ -185,7 +185,9 @@ def _tar_members(file: BinaryIO, path: str) -> Iterator[tuple[str, Member]]:
         # tarfile takes a damaged header, or the lack of one, for the end.
         file.seek(archive.offset)
         if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-            raise tarfile.ReadError(f"there is neither a member nor the end at byte {archive.offset}")
+            raise tarfile.ReadError(
+                f"there is neither a member nor the end at byte {archive.offset}"
+            )
     yield from found.items()
     for name, target in links.items():
         if target not in found:

@@ -10,12 +10,13 @@ extern const ByteCodec kLzfCodec, kShuffleCodec, kFletcher32Codec, kZipCodec;
 
 const std::vector<const ByteCodec*>& byte_codecs() {
   static const auto& codecs = *new std::vector<const ByteCodec*>{
-      &kZlibCodec,  &kGzipCodec,    &kLzfCodec, &kShuffleCodec, &kFletcher32Codec, &kCrc32cCodec, &kZipCodec,
+      &kZlibCodec,       &kGzipCodec,    &kLzfCodec, &kShuffleCodec,
+      &kFletcher32Codec, &kCrc32cCodec,  &kZipCodec,
 #ifdef TURBOLOADER_ZSTD
       &kZstdCodec,
 #endif
 #ifdef TURBOLOADER_LZ4
-      &kLz4Codec,   &kHdf5Lz4Codec,
+      &kLz4Codec,        &kHdf5Lz4Codec,
 #endif
 #ifdef TURBOLOADER_BLOSC
       &kBloscCodec,

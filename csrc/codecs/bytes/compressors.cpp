@@ -43,7 +43,9 @@ std::string deflate_version() { return std::string("libdeflate ") + LIBDEFLATE_V
 
 // Takes one stream off the front of `in`.
 size_t inflate_stream(Bytes& in, MutableBytes buffer, Wrapper wrapper) {
-  const auto inflate = wrapper == Wrapper::kGzip ? libdeflate_gzip_decompress_ex : wrapper == Wrapper::kZlib ? libdeflate_zlib_decompress_ex : libdeflate_deflate_decompress_ex;
+  const auto inflate = wrapper == Wrapper::kGzip   ? libdeflate_gzip_decompress_ex
+                       : wrapper == Wrapper::kZlib ? libdeflate_zlib_decompress_ex
+                                                   : libdeflate_deflate_decompress_ex;
   size_t used = 0;
   size_t made = 0;
   if (inflate(context<libdeflate_alloc_decompressor, libdeflate_free_decompressor>(), in.data(),

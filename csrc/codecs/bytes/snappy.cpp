@@ -23,7 +23,8 @@ Element take_element(Bytes& in) {
   const uint32_t rest = tag >> 2;
   switch (tag & 3) {
     case 0:
-      return {uint64_t{rest > kLongestInTag ? take_integer(in, rest - kLongestInTag) : rest} + 1, {}};
+      return {uint64_t{rest > kLongestInTag ? take_integer(in, rest - kLongestInTag) : rest} + 1,
+              {}};
     case 1:
       return {(rest & 7) + 4, rest >> 3 << 8 | take_integer(in, 1)};
     default:

@@ -1,8 +1,9 @@
 // Snappy, with a way into the middle of a stream.
 //
 // A stream is its decoded size, and then *elements*: literal bytes, and copies of earlier output.
-// Every known compressor works on blocks of 64 KiB, and none of its elements reaches out of a block.
-// The format does not promise that. But where it holds, any run of blocks can be decoded alone.
+// Every known compressor works on blocks of 64 KiB, and none of its elements reaches out of a
+// block. The format does not promise that. But where it holds, any run of blocks can be decoded
+// alone.
 #pragma once
 
 #include <vector>

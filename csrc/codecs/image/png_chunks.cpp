@@ -32,8 +32,8 @@ Chunk take_chunk(Bytes& rest) {
   const Chunk chunk{rest.substr(4, 4), rest.substr(8, length)};
   const auto is_letter = [](char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; };
   require(std::all_of(chunk.type.begin(), chunk.type.end(), is_letter) &&
-              (chunk.type == "IDAT" || crc32_of(rest.substr(4, 4 + length)) ==
-                                           read_integer(rest.substr(8 + length, 4))),
+              (chunk.type == "IDAT" ||
+               crc32_of(rest.substr(4, 4 + length)) == read_integer(rest.substr(8 + length, 4))),
           "a chunk is damaged");
   rest.remove_prefix(kFrame + length);
   return chunk;

@@ -69,8 +69,9 @@ class Indexer {
   void add(const PageHeader& header, Compression compression, uint64_t rows_left) {
     if (header.type == PageType::kIndex) return;
     checked_size("page", std::max(header.bytes, header.stored_bytes), max_page_bytes_);
-    require(!header.crc || header.crc == crc32_of(file_.fetch_all(header.offset, header.stored_bytes)),
-            "it fails its checksum");
+    require(
+        !header.crc || header.crc == crc32_of(file_.fetch_all(header.offset, header.stored_bytes)),
+        "it fails its checksum");
     PageCursor cursor = open(header, compression);
     if (header.type == PageType::kDictionary) {
       for (uint32_t i = 0; i < header.values; ++i) dictionary_.push_back(take_plain(cursor));
@@ -90,9 +91,9 @@ class Indexer {
   PageCursor open(const PageHeader& header, Compression compression) {
     const uint32_t levels = header.repetition_bytes + header.definition_bytes;
     if (!header.is_compressed || header.bytes == levels) compression = Compression::kNone;
-    Page& page = index.pages.emplace_back(Page{header.offset + levels, header.stored_bytes - levels,
-                                               header.bytes - levels,
-                                               static_cast<uint32_t>(compression), Page::kNoBlocks});
+    Page& page = index.pages.emplace_back(
+        Page{header.offset + levels, header.stored_bytes - levels, header.bytes - levels,
+             static_cast<uint32_t>(compression), Page::kNoBlocks});
     if (page.is_plain()) {
       require(page.bytes <= page.stored_bytes, "its sizes disagree");
       return {file_, page, nullptr};

@@ -17,6 +17,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 import turboloader
+from turboloader._cli import options
 from turboloader._cli.bench import report
 from turboloader._cli.bench.contenders import (
     TORCH,

@@ -13,7 +13,13 @@ from turboloader import _core
 from turboloader._fields.column import Column, ColumnKind
 from turboloader._sources.arrays import cf
 from turboloader._sources.arrays.objects import ObjectReader
-from turboloader._sources.arrays.stored import InFallback, InHeap, InMemory, StoredArray, is_string_type
+from turboloader._sources.arrays.stored import (
+    InFallback,
+    InHeap,
+    InMemory,
+    StoredArray,
+    is_string_type,
+)
 from turboloader._sources.arrays.windowing import FileRun, Windowing
 from turboloader._util import tensors
 

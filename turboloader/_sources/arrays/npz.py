@@ -58,8 +58,12 @@ class Npz(GridSource):
                     array = _describe(npy, member, location, name)
                     if member.is_deflated and not self._reads_whole(member):
                         values = np.frombuffer(npy.read(), array.dtype)
-                        in_order = np.lib.stride_tricks.as_strided(values, array.shape, array.strides)
-                        array = StoredArray("<memory>", array.shape, array.dtype, InMemory(in_order))
+                        in_order = np.lib.stride_tricks.as_strided(
+                            values, array.shape, array.strides
+                        )
+                        array = StoredArray(
+                            "<memory>", array.shape, array.dtype, InMemory(in_order)
+                        )
                 if not member.is_deflated:
                     array = _in_place(array, archives.data_offset(file, member), member)
                 if array.shape or self._sample == "whole":
@@ -71,7 +75,7 @@ class Npz(GridSource):
         return arrays
 
     def _reads_whole(self, member: archives.Member) -> bool:
-        """A row of a deflated array cannot be had without all before it, so that is kept inflated."""
+        """A row of a deflated array needs all before it, so such an array is kept inflated."""
         return self._sample == "whole" and member.has_own_crc
 
 

@@ -101,7 +101,9 @@ def enter_wrappers(archive: ArchivedFolder, classes: Sequence[str], takes: NameT
     scanner = _Scanner(archive, False, takes)
 
     def visible(folder: str) -> list[str]:
-        return [x for x, is_folder in archive.entries(folder) if is_folder and not is_hidden_folder(x)]
+        return [
+            x for x, is_folder in archive.entries(folder) if is_folder and not is_hidden_folder(x)
+        ]
 
     for depth in itertools.count():
         if len(folders := visible("")) != 1 or folders[0] in classes or scanner.read("")[0]:

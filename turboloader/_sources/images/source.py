@@ -191,11 +191,17 @@ def list_class_folders(
     numbers = {name: number for number, name in enumerate(classes)}
     found = zip(listing.classes, listing.counts, strict=True)
     if unknown := [name for name, count in found if count and name not in numbers]:
-        raise ValueError(f"{plain(root)} has class folders that classes lacks: {listed(unknown, 5)}")
+        raise ValueError(
+            f"{plain(root)} has class folders that classes lacks: {listed(unknown, 5)}"
+        )
     if wanted is not None and not listing.classes:
         raise ValueError(f"classes were given, but {plain(root)} has no class folders")
-    labels = np.repeat(np.array([numbers.get(x, 0) for x in listing.classes], np.int64), listing.counts)
-    files = _core.FileList(base_for([root]), os.fsencode(os.path.join(folder.path, "")), listing.names)
+    labels = np.repeat(
+        np.array([numbers.get(x, 0) for x in listing.classes], np.int64), listing.counts
+    )
+    files = _core.FileList(
+        base_for([root]), os.fsencode(os.path.join(folder.path, "")), listing.names
+    )
     return ClassFolders(files, labels if classes else None, classes, folder.members(listing.names))
 
 

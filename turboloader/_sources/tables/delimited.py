@@ -118,10 +118,12 @@ def _read_rows(content: bytes, header: _Header, path: str) -> tuple[Any, list[in
     for row in misfits[:1]:
         raise bad_file(
             path,
-            f"row {header.row + row.number} has {row.actual_columns} cell(s), but the header in row "
-            f"{header.row} has {len(names)} ({listed(header.names, 5)}); put quotes around a cell "
-            f"that holds {header.delimiter!r}, and remove rows that are no samples",
+            f"row {header.row + row.number} has {row.actual_columns} cell(s), but the header in "
+            f"row {header.row} has {len(names)} ({listed(header.names, 5)}); put quotes around "
+            f"a cell that holds {header.delimiter!r}, and remove rows that are no samples",
         )
-    if content.count(b'"') % 2 and any("\n" in (x[-1].as_py() or "") for x in table.columns if len(x)):
+    if content.count(b'"') % 2 and any(
+        "\n" in (x[-1].as_py() or "") for x in table.columns if len(x)
+    ):
         raise bad_file(path, f"a quote in row {header.row + table.num_rows} is never closed")
     return table, skipped

@@ -14,7 +14,9 @@ from turboloader._sources.tables.stored import InMemory
 def in_memory(data: Any) -> tuple[InMemory, NDArray[np.int64] | None]:
     """Returns the stored table, and the rows of it that the object has selected."""
     if kinds.is_instance(data, "datasets", "DatasetDict"):
-        raise TypeError(f"this dataset has the splits {', '.join(data)}; pass one, as data['train']")
+        raise TypeError(
+            f"this dataset has the splits {', '.join(data)}; pass one, as data['train']"
+        )
     if kinds.is_hugging_face(data):
         return _of_hugging_face(data)
     if kinds.is_instance(data, "pandas", "DataFrame"):
@@ -29,7 +31,9 @@ def _of_pandas(name: Any, column: Any) -> Any:
     try:
         return pa.array(column)
     except pa.ArrowException as error:
-        raise TypeError(f"the column {name!r} has no single type; drop or convert it: {error}") from None
+        raise TypeError(
+            f"the column {name!r} has no single type; drop or convert it: {error}"
+        ) from None
 
 
 def _of_hugging_face(dataset: Any) -> tuple[InMemory, NDArray[np.int64] | None]:

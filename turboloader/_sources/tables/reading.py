@@ -1,4 +1,4 @@
-"""Gives the columns of one stored table, whatever it is stored in. This is where pyarrow is used."""
+"""Gives the columns of one stored table, whatever it is stored in."""
 
 import collections
 import os
@@ -71,13 +71,15 @@ class TableReader:
         return [name for name in names if not name.startswith("__index_level_")]  # It is pandas'.
 
     def path_of(self, name: str) -> ColumnPath:
-        """Members are named as in "meta.width". Raises ValueError unless the name has one meaning."""
+        """Members are named as in "meta.width". Raises ValueError unless exactly one fits."""
         by_name = collections.defaultdict(list)
         for path, _ in self._paths:
             by_name[".".join(path)].append(path)
         found = by_name.get(name) or by_name.get(name.replace("/", "."), [])
         if not found and self.stored.ignores_case:
-            found = [x for key in by_name if key.casefold() == name.casefold() for x in by_name[key]]
+            found = [
+                x for key in by_name if key.casefold() == name.casefold() for x in by_name[key]
+            ]
         if len(found) > 1:
             raise ValueError(f"the table has {len(found)} columns named {name!r}; rename them")
         if not found:
@@ -86,7 +88,7 @@ class TableReader:
         return found[0]
 
     def image_field(self, name: str) -> Image | None:
-        """Returns the field for a column that Hugging Face marks as images, which it turns upright."""
+        """Returns the field for a column that `datasets` marks as images, and turns upright."""
         feature = features.feature_at(self.stored.schema, self.path_of(name))
         if feature.get("_type") != "Image":
             return None
@@ -148,7 +150,9 @@ class TableReader:
 
     def _text(self, path: ColumnPath) -> Any:
         chunks = self.stored.read_names(path).chunks
-        return pa.chunked_array([values.plain(x).cast(pa.large_string()) for x in chunks], pa.large_string())
+        return pa.chunked_array(
+            [values.plain(x).cast(pa.large_string()) for x in chunks], pa.large_string()
+        )
 
     def _files_at(self, path: ColumnPath, rows: Any = None) -> NamedFiles:
         """With `rows`, the other rows name no file."""

@@ -79,7 +79,7 @@ class Table(Source):
 
     @property
     def classes(self) -> list[Any]:
-        """The names of the classes of the first field that has any, in the order of their numbers."""
+        """The class names of the first field that has any, in the order of their numbers."""
         for field in self._fields.declared:
             if isinstance(field, Label):
                 return list(self._column(field).classes or ())

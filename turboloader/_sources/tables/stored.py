@@ -93,7 +93,9 @@ def joined(columns: Sequence[Any], files: Sequence[FilePath], path: ColumnPath) 
             own = pa.schema([("x", column.type)])
             schema = pa.unify_schemas([schema, own], promote_options="permissive")
         except pa.ArrowException:
-            cause = f"{path[-1]!r} is {column.type}, but in {files[0].given} it is {columns[0].type}"
+            cause = (
+                f"{path[-1]!r} is {column.type}, but in {files[0].given} it is {columns[0].type}"
+            )
             raise bad_file(file.given, cause, path[0]) from None
     kind = schema.types[0]
     return pa.chunked_array([x for column in columns for x in column.cast(kind).chunks], kind)

@@ -52,7 +52,9 @@ class CsvFiles(_TextFiles):
         names = parsed[0].table.column_names
         for file, each in zip(files, parsed, strict=True):
             if sorted(own := each.table.column_names) != sorted(names):
-                cause = f"it has the columns {listed(own)}, but {files[0].given} has {listed(names)}"
+                cause = (
+                    f"it has the columns {listed(own)}, but {files[0].given} has {listed(names)}"
+                )
                 raise bad_file(file.given, cause)
         self._text = pa.concat_tables([each.table.select(names) for each in parsed])
         commas = all(each.delimiter != "," for each in parsed)

@@ -1,4 +1,4 @@
-"""Turns a column of Arrow values into the core's reader for it, with as little copying as may be."""
+"""Turns a column of Arrow values into the core's reader for it, with little copying."""
 
 import functools
 import math
@@ -112,7 +112,8 @@ def runs_of(array: Any) -> Runs:
         run = np.frombuffer(data or b"", np.uint8)
         return Runs(run, bounds[: len(array) + 1].astype(np.int64), is_null, [])
 
-    bounds, lengths, is_null = np.arange(len(array) + 1), [], np.zeros(len(array), bool)
+    bounds, lengths = np.arange(len(array) + 1, dtype=np.int64), []
+    is_null = np.zeros(len(array), bool)
     while True:
         if array.null_count and not pa.types.is_floating(array.type):
             nulls_before = np.append(0, np.cumsum(_nulls(array)))
@@ -168,7 +169,7 @@ def column_of(values: Any, files: Sequence[MappedFile] = ()) -> Column:
 
 
 def _ranges(pieces: Sequence[Runs], numbers: Sequence[int], starts: Sequence[int]) -> Any:
-    """Returns a row for each value: its piece's number, its offset from that start, and its size."""
+    """Returns for each value its piece's number, its offset from that start, and its size."""
     counts = [len(piece.is_null) for piece in pieces]
     offsets = np.concatenate([piece.bounds[:-1] for piece in pieces]) + np.repeat(starts, counts)
     sizes = np.concatenate([np.diff(piece.bounds) for piece in pieces])

@@ -226,7 +226,10 @@ def _guess_separator(folder: str, rank: int) -> str:
     if rank < 2:
         return "."
     if not filesystem.is_remote(folder):
-        with contextlib.suppress(PermissionError, NotADirectoryError), os.scandir(folder) as entries:
+        with (
+            contextlib.suppress(PermissionError, NotADirectoryError),
+            os.scandir(folder) as entries,
+        ):
             is_nested = False
             for entry in entries:
                 if re.fullmatch(rf"[0-9]+(\.[0-9]+){{{rank - 1}}}", entry.name):

@@ -112,10 +112,14 @@ class _Zip(_Folder):
     def describe(self, key: str, metadata: dict[str, Any], is_local: bool = True) -> StoredArray:
         array = super().describe(key, metadata)
         methods = {entry.compress_type for entry in self._archive.infolist()}
-        if isinstance(array.storage, InFolder) and methods <= _NATIVE_METHODS:
-            if (storage := zipped.in_zip(self._members, key, array)) is not None:
-                is_plain = not (array.codec or array.storage.sharding)
-                return dataclasses.replace(array, storage=storage, codec="zip" if is_plain else array.codec)
+        if (
+            isinstance(array.storage, InFolder)
+            and methods <= _NATIVE_METHODS
+            and (storage := zipped.in_zip(self._members, key, array)) is not None
+        ):
+            is_plain = not (array.codec or array.storage.sharding)
+            codec = "zip" if is_plain else array.codec
+            return dataclasses.replace(array, storage=storage, codec=codec)
         return super().describe(key, metadata, is_local=False)
 
     @functools.cached_property

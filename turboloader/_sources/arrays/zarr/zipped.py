@@ -71,7 +71,9 @@ def _chunks_in_shard(
         index = file.read(size)
     if has_checksum and _core.crc32c(index[:entries]).to_bytes(4, "little") != index[entries:]:
         raise bad_file(path, damaged)
-    offsets, sizes = np.frombuffer(index[:entries], ">u8" if is_big_endian else "<u8").reshape(-1, 2).T
+    offsets, sizes = (
+        np.frombuffer(index[:entries], ">u8" if is_big_endian else "<u8").reshape(-1, 2).T
+    )
     corner = np.multiply(shard, inner)[:, None]
     positions = np.indices(inner).reshape(len(inner), -1) + corner
     kept = (offsets != _UNWRITTEN) & (positions < np.array(counts)[:, None]).all(axis=0)
