@@ -176,6 +176,8 @@ def _arrow_table(source: Any, workload: Workload) -> Any:
 
 
 def _content(value: Any, is_image: bool) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.copy()  # Arrow's memory is not writable, and torch warns of that.
     if is_image and isinstance(value, dict):
         value = value["bytes"] or value["path"]
     return read_file(value) if is_image and isinstance(value, str) else value

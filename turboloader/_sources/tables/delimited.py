@@ -108,7 +108,7 @@ def _read_rows(content: bytes, header: _Header, path: str) -> tuple[Any, list[in
         pa.BufferReader(content + b"\n"),
         pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**26),
         pyarrow.csv.ParseOptions(
-            header.delimiter,
+            delimiter=header.delimiter,
             newlines_in_values=True,
             ignore_empty_lines=False,
             invalid_row_handler=judge,

@@ -38,4 +38,4 @@ def is_table(value: object) -> bool:
 def is_unformatted(dataset: Any) -> bool:
     """Returns whether a Hugging Face dataset gives all its columns, as they are stored."""
     form = dataset.format
-    return form["type"] is None and list(form["columns"]) == list(dataset.column_names)
+    return form["type"] is None and set(form["columns"]) == set(dataset.column_names)
