@@ -73,6 +73,27 @@ def test_what_counts_as_a_number(tmp_path):
     assert_same(list(batch.values()), expected)
 
 
+@pytest.mark.parametrize("cells", ["1,234.5;2.5", "1.234,5;2,5", "1 234,5;2,5", "1'234.5;2.5"])
+def test_separators_of_thousands(tmp_path, cells):
+    text = "x;y\n" + "".join(f"{cell};a\n" for cell in [*cells.split(";"), "#DIV/0!"])
+    assert_same(read_all(saved(tmp_path, text), fields="x"), np.array([1234.5, 2.5, np.nan]))
+
+
+def test_a_stray_cell_among_numbers_is_named(tmp_path):
+    with pytest.warns(UserWarning, match=r"a\.csv: 'x' is read as text, since row 4 holds '3 kg'"):
+        batches(saved(tmp_path, "x\n1\n2\n3 kg\n4\n5\n"))
+
+
+def test_one_label_that_is_typed_in_two_ways_does_not_become_two_classes(tmp_path):
+    accents = Table(saved(tmp_path, "x\ncafé\ntea\ncafe\u0301\n"), fields=Label("x"))
+    assert read_all(accents).tolist() == [0, 1, 0]
+    for other in ("Tea", "tea."):
+        path = saved(tmp_path, f"x\ntea\n{other}\n")
+        with pytest.raises(ValueError, match="look like one class"):
+            Table(path, fields=Label("x"))
+        assert read_all(path, fields=Label("x", [other, "tea"])).tolist() == [1, 0]
+
+
 def test_a_dtype_reads_the_numbers_in_text_and_names_the_cell_that_is_none(tmp_path):
     path, field = saved(tmp_path, "x,y\n007,a\n\n3 kg,b\n"), Array("x", "int32")
     assert_same(read_all(path, fields=field, on_error="skip"), np.array([7], "i4"))

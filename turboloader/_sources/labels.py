@@ -1,6 +1,7 @@
 """Builds the column of a `Label` field, from the names that a source holds."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -51,7 +52,7 @@ def label_column(label: Label, categories: Categories) -> Column:
     names = [x for x in categories.values if x != "" and x == x]  # The last test drops NaN.
     classes = label.classes
     if classes is None:
-        classes = tuple(names if categories.is_ordered else sorted(names))
+        classes = tuple(names) if categories.is_ordered else _sorted_classes(label.name, names)
     numbers = {_as_text(name): number for number, name in enumerate(classes)}
     by_code = np.array([*(numbers.get(_as_text(x), -1) for x in categories.values), -1], np.int64)
     labels = by_code[categories.codes]
@@ -68,5 +69,20 @@ def label_column(label: Label, categories: Categories) -> Column:
     return dataclasses.replace(column, classes=tuple(classes))
 
 
+def _sorted_classes(field: str, names: Sequence[Any]) -> tuple[Any, ...]:
+    """Raises ValueError if two names may be one class that was typed in two ways."""
+    classes = sorted({_as_text(name) if isinstance(name, str) else name for name in names})
+    seen: dict[str, Any] = {}
+    for name in classes:
+        words = unicodedata.normalize("NFKC", str(name)).casefold().rstrip(".").split()
+        if (other := seen.setdefault(" ".join(words), name)) != name:
+            raise ValueError(
+                f"{field!r} has the labels {other!r} and {name!r}, which look like one class; "
+                f"spell them alike, or if they differ, list all with Label({field!r}, classes)"
+            )
+    return tuple(classes)
+
+
 def _as_text(name: Any) -> str:
-    return str(int(name) if isinstance(name, float) and name.is_integer() else name)
+    text = str(int(name) if isinstance(name, float) and name.is_integer() else name)
+    return unicodedata.normalize("NFC", text)  # macOS writes accents as characters of their own.

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from turboloader._io.paths import FilePath
 from turboloader._sources.base import SampleLocation
 from turboloader._sources.tables import delimited, numbers, stored
-from turboloader._sources.tables.stored import ColumnPath, StoredTable
-from turboloader._util.errors import bad_file, listed
+from turboloader._sources.tables.stored import ColumnPath, StoredColumn, StoredTable
+from turboloader._util.errors import bad_file, listed, warn
 
 
 def _content_of(file: FilePath) -> bytes:
@@ -63,6 +63,16 @@ class CsvFiles(_TextFiles):
 
     def read_names(self, path: ColumnPath) -> Any:
         return stored.member_of(self._text, path)
+
+    def column(self, path: ColumnPath, share: float) -> StoredColumn:
+        cells = self.read(path)
+        if cells.type == pa.large_string() and (index := numbers.first_stray(cells)) is not None:
+            row = self.locate(index)
+            warn(
+                f"{row.path}: {path[0]!r} is read as text, since {row.within} holds "
+                f"{cells[index].as_py()!r}; for numbers, use Array({path[0]!r}, 'float32')"
+            )
+        return super().column(path, share)
 
     def check_header(self) -> None:
         """A header that has a number above each column of numbers may well be the first sample."""
