@@ -55,6 +55,17 @@ def test_an_archive_reads_like_its_folder(folder, tmp_path, pack):
     assert_same(pickle.loads(pickle.dumps(source.subset([9, 2])))[0], expected[9])
 
 
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_a_doubled_folder_is_no_class_but_an_empty_one_is(tmp_path, kind):
+    for name in ("train/train/b/0.png", "train/train/c/1.png", "val/val/b/2.png"):
+        write_image(tmp_path / "data" / name)
+    (tmp_path / "data/train/train/a").mkdir()
+    path = shutil.make_archive(tmp_path / "a", kind, tmp_path / "data")
+    with pytest.warns(UserWarning, match="without images keep their numbers"):
+        source = turboloader.open(f"{path}/train")
+    assert (source.classes, source.targets) == (["a", "b", "c"], [1, 2])
+
+
 def test_the_splits_in_an_archive_are_opened_by_their_paths(tmp_path):
     for name in ("train/a/0.png", "train/b/1.png", "val/b/2.png"):
         write_image(tmp_path / "data" / name)

@@ -8,6 +8,7 @@ import torch
 from helpers import assert_same, encode, picture
 from torch.utils.data import DataLoader, Subset
 from torchvision import transforms
+from torchvision.transforms import v2
 
 import turboloader
 from turboloader import Array, Label, Loader, Table
@@ -95,3 +96,19 @@ def test_its_files_mark_their_images_and_name_their_classes(tmp_path, save):
     expected = [(batch["image"], batch["label"]) for batch in by_torch(pets())]
     assert_same(list(Loader(source, 5, transform=RECIPE)), expected)
     assert turboloader.open(path, Label("label", ["cat", "dog"]))[0] == 1
+
+
+def test_grey_images_at_the_start_do_not_turn_the_rest_grey():
+    dataset = datasets.concatenate_datasets([pets("L"), pets()])
+    recipe = v2.Compose([v2.RGB(), v2.CenterCrop(20), v2.ToImage()])
+    [batch] = Loader(dataset, 24, transform={"image": recipe})
+    assert torch.equal(batch["image"], torch.stack([recipe(row["image"]) for row in dataset]))
+
+
+@pytest.mark.parametrize("make", [Table, turboloader.open])
+def test_a_folder_that_lacks_a_shard_is_refused(tmp_path, make):
+    pets().save_to_disk(tmp_path, num_shards=3)
+    (tmp_path / "data-00001-of-00003.arrow").unlink()
+    with pytest.raises(ValueError, match="only 2 of the 3 shards"):
+        make(tmp_path)
+    assert len(make(tmp_path / "*.arrow")) == 8

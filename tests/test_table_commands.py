@@ -49,6 +49,12 @@ def test_preview(arguments):
     assert Path("grid.png").stat().st_size > 1000
 
 
+def test_check_reads_the_files_that_identifiers_name(capsys):
+    Path("ids.csv").write_text("id,label\n3,3\n77,3\n")
+    assert main(["check", "ids.csv", "--root", "photos/b"]) == 1
+    assert "77.jpg, named in row 3 of ids.csv" in capsys.readouterr().out
+
+
 def test_check_names_the_row_of_a_missing_file(capsys):
     Path("photos/b/3.jpg").unlink()
     assert main(["check", *WITH_IMAGES[0]]) == 1

@@ -28,6 +28,8 @@ AS_SAVED = {
     "a separator line": "sep=;\n" + SEMICOLONS,
     "blanks around cells": SEMICOLONS.replace(";", " ; "),
     "an empty last column": CLEAN.replace("\n", ",\n"),
+    "commas after samples alone": CLEAN.replace("\n", ",\n").replace("species,", "species"),
+    "a title of one word": "Animals\n" + CLEAN,
     "no last newline": CLEAN.rstrip(),
     "capitals": CLEAN.replace("file,id,kg,species", "File,ID,Kg,SPECIES"),
     "backslashes": CLEAN.replace("cats/", ".\\cats\\"),
@@ -94,6 +96,27 @@ def test_one_label_that_is_typed_in_two_ways_does_not_become_two_classes(tmp_pat
         assert read_all(path, fields=Label("x", [other, "tea"])).tolist() == [1, 0]
 
 
+def test_a_single_column_keeps_all_its_cells(tmp_path):
+    prompts = ["a cat | 4k", "a dog | hd", "a city | 4k"]
+    assert batches(saved(tmp_path, "\n".join(["prompt", *prompts]))) == [{"prompt": prompts}]
+    path = saved(tmp_path, 'x\n1\n""\n\n2\n')
+    assert_same(read_all(path, fields=Array("x", "float32")), np.array([1, np.nan, 2], "f4"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "given", "classes", "labels"),
+    [
+        ("10 2 +2", None, [2, 10], [1, 0, 0]),
+        ("10.5 1.10 1.1", None, ["1.1", "1.10", "10.5"], [2, 1, 0]),
+        ("2.0 1.10", ["1.10", 2, "x"], ["1.10", 2, "x"], [1, 0]),
+        ("1 None", ["None", "1"], ["None", "1"], [1, 0]),
+    ],
+)
+def test_labels_that_look_like_numbers(tmp_path, cells, given, classes, labels):
+    source = Table(saved(tmp_path, "\n".join(["x", *cells.split()])), fields=Label("x", given))
+    assert (source.classes, read_all(source).tolist()) == (classes, labels)
+
+
 def test_a_dtype_reads_the_numbers_in_text_and_names_the_cell_that_is_none(tmp_path):
     path, field = saved(tmp_path, "x,y\n007,a\n\n3 kg,b\n"), Array("x", "int32")
     assert_same(read_all(path, fields=field, on_error="skip"), np.array([7], "i4"))
@@ -106,6 +129,8 @@ def test_a_dtype_reads_the_numbers_in_text_and_names_the_cell_that_is_none(tmp_p
     [
         (b"", "it is empty"),
         (b"a,b\n1,2\n3,4\n5,6,7\n", r"row 4 has 3 cell\(s\), but the header in row 1 has 2"),
+        (b"f,text\n0.png,a\n1.png,b, c\n2.png,d, e\n3.png,f, g\n", "row 3 has 3 cell"),
+        (b"a,b,c\n1,2\n3,4\n5,6\n", "row 2 has 2 cell"),
         (b"a,a\n1,2\n", "two columns are named 'a'"),
         ("a,b\n1,é\n".encode("cp1252"), "line 2 is not UTF-8"),
         ("a,b\n".encode("utf-16"), "line 1 is not UTF-8"),

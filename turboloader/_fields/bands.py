@@ -12,13 +12,13 @@ from turboloader._fields.image_spec import PIXEL_TYPES
 from turboloader._util import resource_errors
 from turboloader._util.errors import require
 
-_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _SAMPLES_PER_PIXEL = 277
 
 
 def has_many_bands(data: bytes) -> bool:
     """Returns whether this is a TIFF with more bands than colours and opacity make."""
-    if not data.startswith(_SIGNATURES):
+    if not data.startswith(SIGNATURES):
         return False
     with contextlib.suppress(Exception):  # Decoding will say what is wrong with it.
         header = data[: 16 if b"+" in data[2:4] else 8]

@@ -104,6 +104,10 @@ def _decode(
     except levels.Refused as cause:
         return str(cause)
     except PIL.UnidentifiedImageError:
+        if data.startswith(bands.SIGNATURES):
+            return (
+                "Pillow cannot read this TIFF; unless it is damaged, pass Image(name, mode='bands')"
+            )
         return f"expected an image, but the content is in no known format: it begins {data[:12]!r}"
     except PIL.Image.DecompressionBombError as error:
         return f"the image is too large: {error}"

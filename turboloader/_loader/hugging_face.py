@@ -1,6 +1,5 @@
 """Finds the native source in a dataset of Hugging Face's, where that gives the same batches."""
 
-import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,8 +11,6 @@ from turboloader._fields.image import Image
 from turboloader._loader.native_dataset import NativeDataset, NotNative
 from turboloader._sources.tables import kinds
 from turboloader._sources.tables.source import Table
-
-_SAMPLES_SEEN = 8
 
 
 def native_dataset(dataset: Any, fields: FieldsArgument | None, transform: Any) -> NativeDataset:
@@ -40,7 +37,7 @@ def _as_collated(dataset: Any, name: str) -> Field:
     """Returns the field that gives what torch's `default_collate` makes of a column."""
     feature = dataset.features[name]
     if _is(feature, "Image") and feature.decode:
-        return Image(name, feature.mode or _usual_mode(dataset, name), exif=True)
+        return Image(name, feature.mode or _common_mode(dataset, name), exif=True)
     kind = feature.dtype if _is(feature, "Value") or _is(feature, "ClassLabel") else ""
     if kind in ("string", "large_string", "bool"):
         return name
@@ -49,16 +46,29 @@ def _as_collated(dataset: Any, name: str) -> Field:
     raise NotNative(f"the column {name!r} comes as Python's objects; name the fields to read")
 
 
-def _usual_mode(dataset: Any, name: str) -> str:
-    """The dataset gives each image in its own mode, but a batch has only one."""
-    count = min(len(dataset), _SAMPLES_SEEN)
-    encoded = Table(dataset.select(range(count)), fields=Array(name))
-    try:
-        modes = {PIL.Image.open(io.BytesIO(encoded[index])).mode for index in range(count)}
-    except (OSError, ValueError):
-        raise NotNative(f"the first images of {name!r} cannot all be opened") from None
-    if "RGB" in modes or modes in ({"L"}, {"RGBA"}):
-        return "RGB" if "RGB" in modes else modes.pop()
-    raise NotNative(
-        f"the images of {name!r} are in the mode {modes.pop()}; name the fields to read"
-    )
+def _common_mode(dataset: Any, name: str) -> str:
+    """The dataset gives each image in its own mode, but a batch has only one.
+
+    One RGB image settles it. Any other mode could lose colours, so every header must show it.
+    """
+    modes = set()
+    for batch in dataset.select_columns(name).with_format("arrow").iter(256):
+        for cell in batch[name]:
+            try:
+                modes.add(_mode_of(cell))
+            except (OSError, TypeError):
+                raise NotNative(f"an image of {name!r} cannot be opened") from None
+            if "RGB" in modes:
+                return "RGB"
+    if modes not in ({"L"}, {"RGBA"}):
+        raise NotNative(f"{name!r} has images in the modes {sorted(modes)}; name the fields")
+    return modes.pop()
+
+
+def _mode_of(cell: Any) -> str:
+    import pyarrow
+
+    content = cell["bytes"]
+    file = pyarrow.BufferReader(content.as_buffer()) if content.is_valid else cell["path"].as_py()
+    with PIL.Image.open(file or "") as image:
+        return image.mode

@@ -48,6 +48,9 @@ class Member(NamedTuple):
     has_own_crc: bool = False  # Its local header has the CRC, and the next entry follows its data.
 
 
+_FOLDER = Member(0, 0, 0, 0)  # Its name ends with a slash. Even an empty one may be a class.
+
+
 def split(path: str) -> tuple[str, str] | None:
     """Returns the archive that a path names or leads into, and the folder within that."""
     inside = _INSIDE.fullmatch(path)
@@ -86,14 +89,21 @@ class Archive:
         snapshot, is_zip = Snapshot.of(location.real), _kind_of(location.real) != "tar"
         build = functools.partial(_index, location, is_zip)
         stored = io.BytesIO(
-            _core.cached_index(cache_folder(), "archive 1", os.fsencode(location.real), build)
+            _core.cached_index(cache_folder(), "archive 2", os.fsencode(location.real), build)
         )
         rows = np.load(stored)
         return cls(snapshot, is_zip, stored.read(), rows)
 
     def numbers(self) -> dict[str, int]:
         """Returns the row of each member, by its path in the archive."""
-        return {name: n for n, name in enumerate(os.fsdecode(self.names).split("\0")[:-1])}
+        return {name: n for n, name in enumerate(self._paths()) if not name.endswith("/")}
+
+    def folders(self) -> list[str]:
+        """Lists the folders that have entries of their own, each with a slash at its end."""
+        return [name for name in self._paths() if name.endswith("/") and name != "/"]
+
+    def _paths(self) -> list[str]:
+        return os.fsdecode(self.names).split("\0")[:-1]
 
     def member(self, number: int) -> Member:
         return Member(*self.rows[number].tolist())
@@ -144,10 +154,11 @@ def zip_members(file: BinaryIO, path: str) -> Iterator[tuple[str, Member]]:
     entries = sorted(zipfile.ZipFile(file).infolist(), key=lambda entry: entry.header_offset)
     for entry, after in zip(entries, [*entries[1:], None], strict=False):
         name, flags, start = entry.filename, entry.flag_bits, entry.header_offset
-        if name.endswith(("/", "\\")):
-            continue
         if not flags & _HAS_UTF8_NAME:  # These are the bytes that `unzip` would give it.
             name = os.fsdecode(entry.orig_filename.encode("cp437"))
+        if name.endswith(("/", "\\")):
+            yield f"{_normal(name)}/", _FOLDER
+            continue
         is_deflated = entry.compress_type == zipfile.ZIP_DEFLATED
         if flags & _IS_ENCRYPTED or not (is_deflated or entry.compress_type == zipfile.ZIP_STORED):
             how = "encrypted" if flags & _IS_ENCRYPTED else "compressed with other than deflate"
@@ -180,6 +191,8 @@ def _tar_members(file: BinaryIO, path: str) -> Iterator[tuple[str, Member]]:
                 links[name] = _normal(os.path.join(folder, entry.linkname))
             elif entry.issparse():
                 raise bad_file(path, f"its member {name} is sparse; unpack the file")
+            elif entry.isdir():
+                found[f"{name}/"] = _FOLDER
             elif entry.isfile():
                 found[name] = Member(entry.offset_data, entry.size, entry.size, entry.size)
         # tarfile takes a damaged header, or the lack of one, for the end.

@@ -1,6 +1,7 @@
 """Builds the column of a `Label` field, from the names that a source holds."""
 
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -21,7 +22,7 @@ class Categories(NamedTuple):
 
     values: Sequence[Any]
     codes: NDArray[np.int64]  # A sample that has no value has -1.
-    is_ordered: bool = False  # The dataset itself has numbered its classes in this order.
+    classes: Sequence[Any] | None = None  # These are in order, if that is not the values' own.
 
 
 def read_categories(name: str, column: Column, max_bytes: int) -> Categories:
@@ -49,12 +50,17 @@ def read_categories(name: str, column: Column, max_bytes: int) -> Categories:
 
 def label_column(label: Label, categories: Categories) -> Column:
     """Names are compared as text, so that the class "7" is also the number 7 in a table."""
-    names = [x for x in categories.values if x != "" and x == x]  # The last test drops NaN.
-    classes = label.classes
+    classes = categories.classes if label.classes is None else label.classes
     if classes is None:
-        classes = tuple(names) if categories.is_ordered else _sorted_classes(label.name, names)
+        names = (x for x in categories.values if x != "" and x == x)  # The last test drops NaN.
+        classes = sorted({_as_text(name) if isinstance(name, str) else name for name in names})
+        _refuse_alike(label.name, classes)
     numbers = {_as_text(name): number for number, name in enumerate(classes)}
-    by_code = np.array([*(numbers.get(_as_text(x), -1) for x in categories.values), -1], np.int64)
+
+    def number_of(name: str) -> int:
+        return numbers.get(name, numbers.get(re.sub(r"^\+(?=\d)|(?<=\d)\.0$", "", name), -1))
+
+    by_code = np.array([*(number_of(_as_text(x)) for x in categories.values), -1], np.int64)
     labels = by_code[categories.codes]
     bad = np.flatnonzero(labels < 0)
     codes, cause_of = np.unique(categories.codes[bad], return_inverse=True)
@@ -69,9 +75,8 @@ def label_column(label: Label, categories: Categories) -> Column:
     return dataclasses.replace(column, classes=tuple(classes))
 
 
-def _sorted_classes(field: str, names: Sequence[Any]) -> tuple[Any, ...]:
+def _refuse_alike(field: str, classes: Sequence[Any]) -> None:
     """Raises ValueError if two names may be one class that was typed in two ways."""
-    classes = sorted({_as_text(name) if isinstance(name, str) else name for name in names})
     seen: dict[str, Any] = {}
     for name in classes:
         words = unicodedata.normalize("NFKC", str(name)).casefold().rstrip(".").split()
@@ -80,7 +85,6 @@ def _sorted_classes(field: str, names: Sequence[Any]) -> tuple[Any, ...]:
                 f"{field!r} has the labels {other!r} and {name!r}, which look like one class; "
                 f"spell them alike, or if they differ, list all with Label({field!r}, classes)"
             )
-    return tuple(classes)
 
 
 def _as_text(name: Any) -> str:

@@ -165,6 +165,8 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
         )
     ((found, paths),) = shards.items()
     splits.refuse_split_shards(root, paths)
+    if found in formats.TABLES:
+        splits.refuse_missing_shards(root, paths)
     return _open_as(found, paths, fields, options)
 
 

@@ -1,4 +1,4 @@
-"""Keeps a dataset's training, validation and test splits from being opened as one."""
+"""Checks the names in a folder: its splits are not opened as one, and no shard is missing."""
 
 import collections
 import fnmatch
@@ -43,6 +43,17 @@ def refuse_split_shards(root: str, paths: Sequence[str]) -> None:
             f"{printable(root)} holds several splits, which would be laid end to end; open one of "
             f"them: {found}. To load them all, pass a glob or a list"
         )
+
+
+def refuse_missing_shards(root: str, paths: Sequence[str]) -> None:
+    """Raises ValueError if names such as "data-00002-of-00003" show that shards are missing."""
+    names = (re.fullmatch(r"(.*)-\d+-of-(\d+)\b.*", os.path.basename(path)) for path in paths)
+    for (stem, total), count in collections.Counter(x.groups() for x in names if x).items():
+        if count < int(total):
+            raise ValueError(
+                f"{printable(root)} holds only {count} of the {int(total)} shards of {stem!r}. To "
+                "load those alone, pass a glob or a list"
+            )
 
 
 def refuse_split_classes(root: str, classes: Sequence[str]) -> None:

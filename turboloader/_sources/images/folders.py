@@ -68,10 +68,10 @@ class ArchivedFolder(Folder):
         self.archive = Archive.open(file)
         self._numbers = self.archive.numbers()
         self._entries: dict[str, dict[str, bool]] = collections.defaultdict(dict)
-        for path in self._numbers:
+        for path in itertools.chain(self._numbers, self.archive.folders()):
             folder, _, name = path.rpartition("/")
             is_new = folder not in self._entries
-            self._entries[folder][name] = False
+            self._entries[folder].update({name: False} if name else {})
             while folder and is_new:
                 folder, _, name = folder.rpartition("/")
                 self._entries[folder][name] = True

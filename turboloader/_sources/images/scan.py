@@ -96,7 +96,9 @@ def images_under(root: str, takes_maps: bool = False) -> list[str]:
     return [os.path.join(root, name) for name in os.fsdecode(names).split("\0")[:-1]]
 
 
-def enter_wrappers(archive: ArchivedFolder, classes: Sequence[str], takes: NameTest | None) -> None:
+def enter_wrappers(
+    archive: ArchivedFolder, classes: Sequence[str], takes: NameTest | None, is_top: bool
+) -> None:
     """An archive is usually made of one folder, which is then no class, and may be nested."""
     scanner = _Scanner(archive, False, takes)
 
@@ -105,7 +107,7 @@ def enter_wrappers(archive: ArchivedFolder, classes: Sequence[str], takes: NameT
             x for x, is_folder in archive.entries(folder) if is_folder and not is_hidden_folder(x)
         ]
 
-    for depth in itertools.count():
+    for depth in itertools.count(0 if is_top else 1):
         if len(folders := visible("")) != 1 or folders[0] in classes or scanner.read("")[0]:
             return
         if depth and not visible(folders[0]):

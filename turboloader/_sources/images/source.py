@@ -184,8 +184,8 @@ def list_class_folders(
     """Lists the images below a folder or in an archive, or the files whose names pass the test."""
     wanted = None if given is None else list(map(str, checked_classes(given)))
     folder = open_folder(root)
-    if isinstance(folder, ArchivedFolder) and not archives.leads_inside(root):
-        enter_wrappers(folder, wanted or [], takes)
+    if isinstance(folder, ArchivedFolder):
+        enter_wrappers(folder, wanted or [], takes, is_top=not archives.leads_inside(root))
     listing = scan_folder(folder, takes)
     classes = listing.classes if wanted is None else wanted
     numbers = {name: number for number, name in enumerate(classes)}

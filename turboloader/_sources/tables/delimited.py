@@ -4,6 +4,7 @@ import collections
 import csv
 import io
 import itertools
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,8 +56,28 @@ def _find_header(text: str, delimiter: str) -> _Header | None:
         return all(cells[n] for n in in_use) and (cells[0] == "" or sum(map(bool, cells)) >= least)
 
     names, row, lines = next((each for each in full if is_header(each[0])), full[0])
-    below = [cells for cells, number, _ in rows if number >= row]
-    return _Header(delimiter, names, row, lines, sum(len(x) == width for x in below) / len(below))
+    if not _stands_out(names, [cells for cells, number, _ in full if number > row]):
+        # It may be a sample, whose width differs from that of the true header.
+        names, row, lines = next(x for x in rows if x[1] == row or _may_be_header(x[0]))
+    if not any(cell for cells, _, _ in full for cell in cells[len(names) :]):
+        names = names + [""] * (width - len(names))  # Only the samples end with delimiters.
+    below = [len(cells) for cells, number, _ in rows if number >= row]
+    return _Header(delimiter, names, row, lines, below.count(len(names)) / len(below))
+
+
+def _stands_out(names: list[str], below: list[list[str]]) -> bool:
+    """Returns whether one of these is a word above a column of numbers or paths."""
+    return any(
+        re.fullmatch(r"[^0-9./\\]+", name)
+        and any(cells)
+        and all(re.search(r"[0-9./\\]", cell) for cell in cells if cell)
+        for name, *cells in zip(names, *below, strict=True)
+    )
+
+
+def _may_be_header(cells: list[str]) -> bool:
+    """A title is taken to be one cell, of more than a word."""
+    return sum(map(bool, cells)) > 1 or (len(cells) == 1 and cells[0].isidentifier())
 
 
 def _choose_header(text: str, path: str) -> _Header:
@@ -69,6 +90,8 @@ def _choose_header(text: str, path: str) -> _Header:
 
 
 def parse(content: bytes, path: str) -> Delimited:
+    if content.startswith(b"PK\3\4"):
+        raise bad_file(path, "it is a zip file or a spreadsheet; unpack it, or save it as CSV")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -80,7 +103,7 @@ def parse(content: bytes, path: str) -> Delimited:
     table, skipped = _read_rows(lines.read().encode(), header, path)
     rows = np.delete(np.arange(table.num_rows + len(skipped)), skipped) + header.row + 1
 
-    cells = [pc.utf8_trim(column, _BLANK) for column in table.columns]
+    cells = [pc.utf8_trim(column.fill_null(""), _BLANK) for column in table.columns]
     is_filled = [np.asarray(pc.not_equal(column, "")) for column in cells]
     named = {}
     for number, name in enumerate(header.names):
@@ -90,6 +113,8 @@ def parse(content: bytes, path: str) -> Delimited:
             named[name or f"column {number + 1}"] = cells[number]
     repeats = np.all([pc.equal(x, name) for x, name in zip(cells, header.names, strict=True)], 0)
     kept = np.any(is_filled, axis=0) & ~(repeats & (len(cells) > 1))  # Files may have been joined.
+    if len(cells) == 1:  # A lone empty cell is written as "", so that it is no blank line.
+        kept |= np.asarray(pc.equal(table.column(0), "").fill_null(False))
     return Delimited(pa.table(named).filter(kept), rows[kept], header.delimiter)
 
 
@@ -113,7 +138,12 @@ def _read_rows(content: bytes, header: _Header, path: str) -> tuple[Any, list[in
             ignore_empty_lines=False,
             invalid_row_handler=judge,
         ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.large_string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+        ),
     )
     for row in misfits[:1]:
         raise bad_file(

@@ -106,6 +106,14 @@ class TableReader:
         """A file's name may be a number, if its suffix is left out."""
         return self.is_text(name) or pa.types.is_integer(values.plain_type(self._type_of(name)))
 
+    def is_of_identifiers(self, name: str) -> bool:
+        """Returns whether its first cells all differ, and name files in the root that was given."""
+        if self._root is None or not self.may_name_files(name):
+            return False
+        cells = self._text(self.path_of(name))[:64].to_pylist()
+        is_unique = len(set(cells)) == len(cells)
+        return is_unique and named_files(cells, self._root, None, self._remote_paths).were_found
+
     def column(self, name: str, share: float) -> StoredColumn:
         path = self.path_of(name)
         if (path, share) not in self._columns:
@@ -124,6 +132,10 @@ class TableReader:
         files = self._files.get(path) or self._files.get((*path, "path"))
         return None if files is None else os.fsdecode(files.paths.path(index)) or None
 
+    def has_null_integers(self, name: str) -> bool:
+        is_integer = pa.types.is_integer(self._type_of(name))
+        return is_integer and self.stored.read(self.path_of(name)).null_count > 0
+
     def numbers_in(self, name: str, dtype: np.dtype[Any]) -> Column:
         text = self._text(self.path_of(name))
         parsed, bad = numbers.parsed(text, dtype)
@@ -139,11 +151,22 @@ class TableReader:
             raise ValueError(f"a label is one name or number, but {name!r} is {kind}")
         if names := self.class_names(name):
             codes = np.asarray(column.fill_null(-1), np.int64)
-            return Categories(names, np.where(codes < len(names), np.maximum(codes, -1), -1), True)
-        column = self._text(self.path_of(name)) if values.is_text(kind) else column.cast(kind)
-        encoded = pc.dictionary_encode(column.combine_chunks())
+            return Categories(names, np.where(codes < len(names), np.maximum(codes, -1), -1), names)
+        as_written = self.stored.read_names(self.path_of(name))
+        is_text = values.is_text(values.plain_type(as_written.type))
+        cells = self._text(self.path_of(name)) if is_text else column.cast(kind)
+        encoded = pc.dictionary_encode(cells.combine_chunks())
+        names = encoded.dictionary.to_pylist()
         codes = np.asarray(encoded.indices.fill_null(-1), np.int64)
-        return Categories(encoded.dictionary.to_pylist(), codes)
+        if not is_text or values.is_text(kind):
+            return Categories(names, codes)
+        # These are numbers in a CSV file, where "1.10" and "1.1" may be two codes.
+        parsed = column.take(np.unique(codes, return_index=True)[1]).to_pylist()
+        ordered = sorted((x, y) for x, y in zip(parsed, names, strict=True) if x is not None)
+        is_whole = pa.types.is_integer(kind)
+        return Categories(
+            names, codes, list(dict.fromkeys(x if is_whole else y for x, y in ordered))
+        )
 
     def _type_of(self, name: str) -> Any:
         return type_at(self.stored.schema, self.path_of(name))

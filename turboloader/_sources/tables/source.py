@@ -120,6 +120,8 @@ class Table(Source):
         return self._reader.image_field(name) is not None
 
     def _names_images(self, name: str) -> bool:
+        if len(self) and self._reader.is_of_identifiers(name):
+            return True
         if not (len(self) and self._reader.is_text(name)):
             return False
         for index in range(min(len(self), 8)):
@@ -140,7 +142,10 @@ class Table(Source):
     def _stored_column(self, field: Array) -> Column:
         if isinstance(field, _NamedFiles):
             return self._named_files(field.name)
-        if field.dtype is not None and self._reader.is_text(field.name):
+        if field.dtype is not None and (
+            self._reader.is_text(field.name)
+            or (field.dtype.kind == "f" and self._reader.has_null_integers(field.name))
+        ):
             return self._reader.numbers_in(field.name, field.dtype)
         return self._reader.column(field.name, self._share).column
 
@@ -179,5 +184,6 @@ def _find_files(paths: Any) -> tuple[str, list[FilePath]]:
             found = " and ".join(each.name for each in shards) or "none"
             raise bad_file(plain(root), f"expected the files of one table, found {found}")
         splits.refuse_split_shards(root, names := next(iter(shards.values())))
+        splits.refuse_missing_shards(root, names)
         files = locations(names)
     return detection.table_format(files[0].absolute).name, files
