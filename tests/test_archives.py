@@ -126,6 +126,12 @@ def test_zipped_zarr_is_native(tmp_path, options, method):
     assert (loader.stats()["fallback_samples"] == 0) == is_native
 
 
+def test_the_last_member_of_a_zip_may_be_a_chunk(tmp_path):
+    with zarr.storage.ZipStore(tmp_path / "a.zip", mode="w") as store:
+        zarr.create_array(store, data=np.arange(1, 9), chunks=(4,))
+    assert read_all(tmp_path / "a.zip").tolist() == list(range(1, 9))
+
+
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
 def test_npz_files_are_arrays(tmp_path, save):
     x = random_array((2, 9, 3, 4))

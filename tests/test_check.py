@@ -40,7 +40,7 @@ def faults(report):
 def test_sound_data_passes(name, tmp_path, capsys):
     FORMATS[name].write(tmp_path, np.arange(40))
     fields = ["--fields", "x"] if name.startswith("HDF5") and "images" not in name else []
-    assert main(["check", str(tmp_path), *fields]) == 0
+    assert main(["check", str(tmp_path / FORMATS[name].path), *fields]) == 0
     output = capsys.readouterr()
     assert output.out.endswith("\n40 samples read, 0 bad\n")
     assert output.err.endswith("checking: 40 of 40\n")

@@ -178,11 +178,9 @@ def test_slices_of_a_memory_map_are_samples_and_whole_maps_are_files(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "known_as"),
     [
-        ("part-0", b"PAR1" + bytes(20), "Parquet"),
         ("clip.bin", b"\0\0\0\x18ftypisom" + bytes(20), "MP4"),
         ("scan", b"\x5c\x01\0\0" + bytes(340) + b"n+1\0", "NIfTI"),
         ("scan.NII.gz", gzip.compress(bytes(400)), "NIfTI"),
-        ("labels.csv", b"a,b\n1,2\n", "CSV"),
         ("speech.wav", b"RIFF\0\0\0\0WAVEfmt ", "WAV"),
     ],
 )

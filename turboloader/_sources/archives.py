@@ -122,11 +122,11 @@ class Archive:
         return bytes(_core.PlainField(self.reader(np.array([number]))).load(0, options))
 
 
-def data_offset(file: BinaryIO, member: Member) -> int:
+def data_offset(file: BinaryIO, header_offset: int) -> int:
     """Returns where the data of a zip file's member begins, which only its local header tells."""
-    file.seek(member.offset + _LOCAL_HEADER_BYTES - 4)
+    file.seek(header_offset + _LOCAL_HEADER_BYTES - 4)
     lengths = np.frombuffer(file.read(4).ljust(4, b"\0"), "<u2")
-    return member.offset + _LOCAL_HEADER_BYTES + int(lengths.sum(dtype=np.int64))
+    return header_offset + _LOCAL_HEADER_BYTES + int(lengths.sum(dtype=np.int64))
 
 
 @contextlib.contextmanager
@@ -166,6 +166,8 @@ def zip_members(file: BinaryIO, path: str) -> Iterator[tuple[str, Member]]:
         room = (size if after is None else after.header_offset) - start
         if start < 0 or entry.compress_size > room or entry.file_size >= 2**62:
             raise zipfile.BadZipFile(f"its member {name} lies outside its place")
+        if after is None:  # The central directory follows it.
+            room = min(room, data_offset(file, start) + entry.compress_size - start)
         yield (
             _normal(name),
             Member(

@@ -107,7 +107,7 @@ def _open_images(root: str, fields: FieldsArgument | None, options: dict[str, An
 
 def _stands_for_folder(path: str, fields: FieldsArgument | None, options: dict[str, Any]) -> bool:
     """Returns whether a path is a zip file of no other format, or a tar file of class folders."""
-    if (archived := archives.split(path)) is None:
+    if filesystem.isdir(path) or (archived := archives.split(path)) is None:
         return False
     found = None if archived[1] else detection.by_content(path)
     if found is None:

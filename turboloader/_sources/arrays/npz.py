@@ -65,7 +65,7 @@ class Npz(GridSource):
                             "<memory>", array.shape, array.dtype, InMemory(in_order)
                         )
                 if not member.is_deflated:
-                    array = _in_place(array, archives.data_offset(file, member), member)
+                    array = _in_place(array, archives.data_offset(file, member.offset), member)
                 if array.shape or self._sample == "whole":
                     arrays[name] = array
                 elif names is not None:

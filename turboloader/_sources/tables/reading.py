@@ -134,7 +134,7 @@ class TableReader:
 
     def has_null_integers(self, name: str) -> bool:
         is_integer = pa.types.is_integer(self._type_of(name))
-        return is_integer and self.stored.read(self.path_of(name)).null_count > 0
+        return bool(is_integer and self.stored.read(self.path_of(name)).null_count)
 
     def numbers_in(self, name: str, dtype: np.dtype[Any]) -> Column:
         text = self._text(self.path_of(name))

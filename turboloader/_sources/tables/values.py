@@ -108,11 +108,11 @@ def runs_of(array: Any) -> Runs:
     if is_text(array.type) or is_bytes(array.type):
         _, offsets, data = array.buffers()
         is_large = array.type in (pa.large_string(), pa.large_binary())
-        bounds = np.frombuffer(offsets, np.int64 if is_large else np.int32)[array.offset :]
+        starts = np.frombuffer(offsets, np.int64 if is_large else np.int32)[array.offset :]
         run = np.frombuffer(data or b"", np.uint8)
-        return Runs(run, bounds[: len(array) + 1].astype(np.int64), is_null, [])
+        return Runs(run, starts[: len(array) + 1].astype(np.int64), is_null, [])
 
-    bounds, lengths = np.arange(len(array) + 1, dtype=np.int64), []
+    bounds, lengths = np.arange(len(array) + 1), []
     is_null = np.zeros(len(array), bool)
     while True:
         if array.null_count and not pa.types.is_floating(array.type):

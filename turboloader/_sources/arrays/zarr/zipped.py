@@ -66,7 +66,7 @@ def _chunks_in_shard(
     if size > member.bytes:
         raise bad_file(path, damaged)
     with filesystem.open(path) as file:
-        start = archives.data_offset(file, member)
+        start = archives.data_offset(file, member.offset)
         file.seek(start if is_at_start else start + member.bytes - size)
         index = file.read(size)
     if has_checksum and _core.crc32c(index[:entries]).to_bytes(4, "little") != index[entries:]:
