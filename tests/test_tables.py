@@ -287,3 +287,12 @@ def test_without_pyarrow_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(ModuleNotFoundError, match=r"\[tables\]"):
         Loader(write(tmp_path / "a.csv", b"a,b\n1,2\n"))
+
+
+def test_a_column_of_mixed_types_matters_only_if_it_is_read():
+    frame = pd.DataFrame({"x": [1, 2], "note": [1, "a"]})
+    assert read_all(frame, fields="x").tolist() == [1, 2]
+    with pytest.raises(TypeError, match="the column 'note'"):
+        Table(frame)
+    with pytest.raises(TypeError, match=r"collect\(\)"):
+        Table(pl.LazyFrame({"x": [1]}))

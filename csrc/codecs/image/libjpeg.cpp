@@ -100,7 +100,7 @@ std::optional<Frame> Decompressor::frame() const {
   Frame frame{size(), info.num_components, is_grey ? Size{1, 1} : luma, {}};
   // libjpeg does not interpolate chroma that is only two samples wide.
   const bool is_common = luma.width <= 2 && luma.height <= luma.width && frame.size.width > 4;
-  if (!is_grey && !(info.jpeg_color_space == JCS_YCbCr && is_common)) return std::nullopt;
+  if (!is_grey && (info.jpeg_color_space != JCS_YCbCr || !is_common)) return std::nullopt;
   for (int c = 0; c < frame.components; ++c) {
     const jpeg_component_info& own = info.comp_info[c];
     const bool has_table = own.quant_tbl_no >= 0 && own.quant_tbl_no < NUM_QUANT_TBLS &&

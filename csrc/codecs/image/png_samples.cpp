@@ -71,7 +71,7 @@ ImageView unfilter(uint8_t* stored, size_t stride, Size corner, const Header& he
   const Kernels& kernels = active_kernels();
   const size_t pixel = bytes_of(1, header);
   const size_t row_bytes = bytes_of(corner.width, header);
-  const size_t width = round_up<size_t>(row_bytes + kNewRows * pixel, kStripColumns);
+  const auto width = round_up<size_t>(row_bytes + kNewRows * pixel, kStripColumns);
   const size_t pitch = width + pixel;
   const size_t zeros = (2 * pixel + 1) * kStripRows;
   uint8_t* const strip = tools.strip.reserve(zeros + width * kStripRows) + zeros;

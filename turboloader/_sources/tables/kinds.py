@@ -6,7 +6,7 @@ from typing import Any
 _CLASSES = {
     "pyarrow": ["Table", "RecordBatch"],
     "pandas": ["DataFrame"],
-    "polars": ["DataFrame"],
+    "polars": ["DataFrame", "LazyFrame"],
     "datasets": ["Dataset", "DatasetDict"],
 }
 

@@ -1,6 +1,7 @@
 """Takes the tables of other libraries: pyarrow, pandas, polars and Hugging Face's `datasets`."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from turboloader._sources.tables import kinds
 from turboloader._sources.tables.stored import InMemory
 
 
-def in_memory(data: Any) -> tuple[InMemory, NDArray[np.int64] | None]:
+def in_memory(data: Any, wanted: Sequence[str] | None) -> tuple[InMemory, NDArray[np.int64] | None]:
     """Returns the stored table, and the rows of it that the object has selected."""
+    if kinds.is_instance(data, "polars", "LazyFrame"):
+        raise TypeError("a LazyFrame has no rows yet; pass frame.collect(), or its files")
     if kinds.is_instance(data, "datasets", "DatasetDict"):
         raise TypeError(
             f"this dataset has the splits {', '.join(data)}; pass one, as data['train']"
@@ -20,20 +23,24 @@ def in_memory(data: Any) -> tuple[InMemory, NDArray[np.int64] | None]:
     if kinds.is_hugging_face(data):
         return _of_hugging_face(data)
     if kinds.is_instance(data, "pandas", "DataFrame"):
-        columns = [_of_pandas(name, column) for name, column in data.items()]
-        return InMemory(pa.table(columns, names=list(map(str, data.columns)))), None
+        return InMemory(_of_pandas(data, wanted)), None
     return InMemory(pa.table(data)), None
 
 
-def _of_pandas(name: Any, column: Any) -> Any:
-    if column.dtype == object:
-        column = column.map(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x)
-    try:
-        return pa.array(column)
-    except pa.ArrowException as error:
-        raise TypeError(
-            f"the column {name!r} has no single type; drop or convert it: {error}"
-        ) from None
+def _of_pandas(frame: Any, wanted: Sequence[str] | None) -> Any:
+    """A column that Arrow cannot hold is left out, unless it is wanted."""
+    names, arrays = [], []
+    for name, column in frame.items():
+        if column.dtype == object:
+            column = column.map(lambda x: os.fspath(x) if isinstance(x, os.PathLike) else x)
+        try:
+            arrays.append(pa.array(column))
+            names.append(str(name))
+        except pa.ArrowException as error:
+            if wanted is None or str(name) in wanted:
+                cause = f"the column {name!r} fits no type of Arrow's; drop or convert it: {error}"
+                raise TypeError(cause) from None
+    return pa.table(arrays, names=names)
 
 
 def _of_hugging_face(dataset: Any) -> tuple[InMemory, NDArray[np.int64] | None]:

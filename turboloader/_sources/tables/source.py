@@ -68,7 +68,8 @@ class Table(Source):
 
         self._remote_paths = RemotePaths(storage_options, disk_cache_bytes)
         if kinds.is_table(data):
-            stored, self._selection = TableReader.open_object(data)
+            wanted = None if fields is None else Fields.parse(fields).names
+            stored, self._selection = TableReader.open_object(data, wanted)
             self._format = "table"
             self._reader = TableReader(stored, self._checked_root(root), self._remote_paths)
         else:
