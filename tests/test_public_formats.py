@@ -151,7 +151,7 @@ def test_tfrecord(public_data):
             continue
         fields = {
             field.name: Array(field.name, pad=0) if field.column.has_gaps else field.name
-            for field in summarise(path, None, None).all_fields
+            for field in summarise(path, None, {}).all_fields
         }
         for sample, payload in zip(TFRecord(path, fields=fields), payloads, strict=True):
             message = example_pb2.SequenceExample.FromString(payload)

@@ -25,6 +25,7 @@ from turboloader._util.errors import bad_file
 _INSIDE = re.compile(r"(.*?\.(?:zip|tar))/(.*)", re.IGNORECASE | re.DOTALL)
 _LOCAL_HEADER_BYTES = 30
 _LONGEST_FIELDS = 2 * 2**16  # A local header ends with a name and with extra fields.
+_LONGEST_TAR_HEADER = 2**20
 _IS_ENCRYPTED, _HAS_SUMS_AFTER_DATA, _HAS_UTF8_NAME = 1, 8, 0x800
 _COMPLAINTS = (
     zipfile.BadZipFile,
@@ -182,10 +183,36 @@ def zip_members(file: BinaryIO, path: str) -> Iterator[tuple[str, Member]]:
         )
 
 
+class _TarHeaders(io.RawIOBase):
+    """A file for tarfile, which seeks and reads as far as a damaged header tells it to."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._size = file, file.seek(0, os.SEEK_END)
+        file.seek(0)
+
+    def tell(self) -> int:
+        return self._file.tell()
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        if not self.tell() - 1 <= offset <= self._size:
+            raise tarfile.ReadError("a member lies outside the file")
+        return self._file.seek(offset, whence)
+
+    def read(self, size: int = -1) -> bytes:
+        if not 0 <= size <= _LONGEST_TAR_HEADER:
+            raise tarfile.ReadError("a header is too long")
+        return self._file.read(size)
+
+
+def open_tar(file: BinaryIO) -> tarfile.TarFile:
+    """Opens a plain tar file, to list it from its start."""
+    return tarfile.open(fileobj=_TarHeaders(file), mode="r:")
+
+
 def _tar_members(file: BinaryIO, path: str) -> Iterator[tuple[str, Member]]:
     found: dict[str, Member] = {}
     links: dict[str, str] = {}
-    with tarfile.open(fileobj=file, mode="r:") as archive:
+    with open_tar(file) as archive:
         for entry in archive:
             name = _normal(entry.name)
             if entry.issym() or entry.islnk():

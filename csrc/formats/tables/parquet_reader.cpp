@@ -23,7 +23,7 @@ ChunkCache::ChunkId ValueReader::id_of(const Value& value) const {
   return {file_.id, index_.pages[value.page].offset};
 }
 
-Bytes ValueReader::read(const Span& span, ReadContext& context) const {
+Bytes ValueReader::fetch(const Span& span, ReadContext& context) const {
   const size_t bytes = checked_size("page", span.stored_bytes, context.max_stored_bytes());
   uint8_t* const stored = context.stored.reserve(bytes);
   context.read(context.files.get(file_), span.offset, bytes, stored);
@@ -35,18 +35,18 @@ ArrayView ValueReader::view(uint64_t row, ReadContext& context) const {
   if (value.page == Value::kNull) throw DataError("it is null");
   const Page& page = index_.pages[value.page];
   const Span span = span_of(value);
-  if (page.is_plain()) return ArrayView::of(read(span, context));
+  if (page.is_plain()) return ArrayView::of(fetch(span, context));
 
   const size_t bytes = checked_size("page", span.bytes, context.max_stored_bytes());
   const uint8_t* decoded = nullptr;
   if (page.is_indivisible()) {
     const auto decode = [&](uint64_t /*number*/, Chunk& chunk) {
-      page.decode(read(span, context), chunk.allocate(bytes));
+      page.decode(fetch(span, context), chunk.allocate(bytes));
     };
     decoded = context.recent_chunks.get(*context.chunks, id_of(value), decode).data();
   } else {
     uint8_t* const blocks = context.chunk.reserve(bytes);
-    snappy::decode_blocks(read(span, context), {blocks, bytes});
+    snappy::decode_blocks(fetch(span, context), {blocks, bytes});
     decoded = blocks;
   }
   context.charge(kDecode);

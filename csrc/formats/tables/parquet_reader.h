@@ -27,7 +27,7 @@ class ValueReader : public ColumnReader {
   };
 
   Span span_of(const Value& value) const;
-  Bytes read(const Span& span, ReadContext& context) const;
+  Bytes fetch(const Span& span, ReadContext& context) const;
   ChunkCache::ChunkId id_of(const Value& value) const;
 
   FileRef file_;

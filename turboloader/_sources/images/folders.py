@@ -141,7 +141,7 @@ def holds_class_folders(tar: str) -> bool:
     with (
         filesystem.open(tar) as file,
         contextlib.suppress(tarfile.TarError),
-        tarfile.open(fileobj=file, mode="r:") as archive,
+        archives.open_tar(file) as archive,
     ):
         names = (entry.name for entry in archive if entry.isfile())
         first = list(itertools.islice(filter(is_visible, names), _FIRST_MEMBERS))
