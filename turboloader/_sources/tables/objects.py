@@ -9,10 +9,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from turboloader._sources.tables import kinds
-from turboloader._sources.tables.stored import InMemory
+from turboloader._sources.tables.stored import InMemory, StoredTable
 
 
-def in_memory(data: Any, wanted: Sequence[str] | None) -> tuple[InMemory, NDArray[np.int64] | None]:
+def in_memory(
+    data: Any, wanted: Sequence[str] | None
+) -> tuple[StoredTable, NDArray[np.int64] | None]:
     """Returns the stored table, and the rows of it that the object has selected."""
     if kinds.is_instance(data, "polars", "LazyFrame"):
         raise TypeError("a LazyFrame has no rows yet; pass frame.collect(), or its files")

@@ -1,6 +1,5 @@
 """Gives the columns of one stored table, whatever it is stored in."""
 
-import collections
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -43,6 +42,11 @@ def _paths_in(fields: Any, above: ColumnPath = ()) -> Iterator[tuple[ColumnPath,
             yield inner, is_field and not is_file
 
 
+def _as_text(column: Any) -> Any:
+    chunks = [values.plain(chunk).cast(pa.large_string()) for chunk in column.chunks]
+    return pa.chunked_array(chunks, pa.large_string())
+
+
 class TableReader:
     """A source and its subsets share one of these, so that each column is prepared once."""
 
@@ -51,6 +55,9 @@ class TableReader:
         self._root = root
         self._remote_paths = remote_paths
         self._paths = list(_paths_in(stored.schema))
+        self._by_name: dict[str, list[ColumnPath]] = {}
+        for path, _ in self._paths:
+            self._by_name.setdefault(".".join(path), []).append(path)
         self._columns: dict[tuple[ColumnPath, float], StoredColumn] = {}
         self._files: dict[ColumnPath, NamedFiles] = {}
 
@@ -72,9 +79,7 @@ class TableReader:
 
     def path_of(self, name: str) -> ColumnPath:
         """Members are named as in "meta.width". Raises ValueError unless exactly one fits."""
-        by_name = collections.defaultdict(list)
-        for path, _ in self._paths:
-            by_name[".".join(path)].append(path)
+        by_name = self._by_name
         found = by_name.get(name) or by_name.get(name.replace("/", "."), [])
         if not found and self.stored.ignores_case:
             found = [
@@ -152,9 +157,9 @@ class TableReader:
         if names := self.class_names(name):
             codes = np.asarray(column.fill_null(-1), np.int64)
             return Categories(names, np.where(codes < len(names), np.maximum(codes, -1), -1), names)
-        as_written = self.stored.read_names(self.path_of(name))
+        as_written = self.stored.as_written(self.path_of(name), column)
         is_text = values.is_text(values.plain_type(as_written.type))
-        cells = self._text(self.path_of(name)) if is_text else column.cast(kind)
+        cells = _as_text(as_written) if is_text else column.cast(kind)
         encoded = pc.dictionary_encode(cells.combine_chunks())
         names = encoded.dictionary.to_pylist()
         codes = np.asarray(encoded.indices.fill_null(-1), np.int64)
@@ -172,10 +177,7 @@ class TableReader:
         return type_at(self.stored.schema, self.path_of(name))
 
     def _text(self, path: ColumnPath) -> Any:
-        chunks = self.stored.read_names(path).chunks
-        return pa.chunked_array(
-            [values.plain(x).cast(pa.large_string()) for x in chunks], pa.large_string()
-        )
+        return _as_text(self.stored.as_written(path, self.stored.read(path)))
 
     def _files_at(self, path: ColumnPath, rows: Any = None) -> NamedFiles:
         """With `rows`, the other rows name no file."""

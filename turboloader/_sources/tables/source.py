@@ -71,11 +71,10 @@ class Table(Source):
             wanted = None if fields is None else Fields.parse(fields).names
             stored, self._selection = TableReader.open_object(data, wanted)
             self._format = "table"
-            self._reader = TableReader(stored, self._checked_root(root), self._remote_paths)
         else:
             self._format, files = _find_files(self._remote_paths.paths(data))
-            opened = TableReader.open_files(self._format, files)
-            self._reader = TableReader(opened, self._checked_root(root), self._remote_paths)
+            stored = TableReader.open_files(self._format, files)
+        self._reader = TableReader(stored, self._checked_root(root), self._remote_paths)
         super().__init__(fields)
 
     @property

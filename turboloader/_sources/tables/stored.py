@@ -50,9 +50,9 @@ class StoredTable(abc.ABC):
     def read(self, path: ColumnPath) -> Any:
         """Returns all of a column, as a ChunkedArray."""
 
-    def read_names(self, path: ColumnPath) -> Any:
-        """Returns a column that is taken as text, with any numbers in it as they were written."""
-        return self.read(path)
+    def as_written(self, path: ColumnPath, column: Any) -> Any:
+        """Returns a column that `read` gave, or the text that its numbers were parsed from."""
+        return column
 
     def check_header(self) -> None:  # noqa: B027
         """Raises DataError if the names of the columns may be a sample. Nobody has named any."""

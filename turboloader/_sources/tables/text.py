@@ -61,7 +61,7 @@ class CsvFiles(_TextFiles):
         table = pa.table({name: numbers.typed(self._text[name], commas) for name in names})
         super().__init__(files, table, [each.rows for each in parsed])
 
-    def read_names(self, path: ColumnPath) -> Any:
+    def as_written(self, path: ColumnPath, column: Any) -> Any:
         return stored.member_of(self._text, path)
 
     def column(self, path: ColumnPath, share: float) -> StoredColumn:
