@@ -193,9 +193,11 @@ def test_the_interpreter_exits_cleanly_in_mid_pass(folder, step, consumer):
         import numpy as np
         from turboloader import Loader, transforms as T
 
-        calls = itertools.count()
+        # Only the first sample passes, so the first batches come however the threads are scheduled.
+        first, _ = next(iter(Loader(sys.argv[1], output="numpy", transform=T.Resize((8, 8)))))
+        order = itertools.chain([0] * 32, itertools.cycle(range(21)))
         def stuck(image):
-            while next(calls) > 30:
+            while image.sum() != first.sum():
                 time.sleep(0.001)
             return image
 
@@ -204,7 +206,7 @@ def test_the_interpreter_exits_cleanly_in_mid_pass(folder, step, consumer):
                 sleep(0.1)
         slow = SlowExit()
 
-        loader = Loader(sys.argv[1], 4, sampler=itertools.cycle(range(21)), num_workers=3,
+        loader = Loader(sys.argv[1], 4, sampler=order, num_workers=3,
                         prefetch_factor=20, output="numpy", transform=T.Resize((8, 8)) | ({step}))
         batches = iter(loader)
         if {consumer == "daemon"}:
