@@ -16,7 +16,9 @@ add_library(turboloader_transforms STATIC
   kernels/unstuff_scalar.cpp
   kernels/warp_scalar.cpp
   kernels/zigzag_scalar.cpp
+  transforms/annotations.cpp
   transforms/box_blur.cpp
+  transforms/box_steps.cpp
   transforms/byte_pass.cpp
   transforms/color_steps.cpp
   transforms/noise.cpp
@@ -98,6 +100,7 @@ add_library(turboloader_core STATIC
   codecs/image/png.cpp
   codecs/image/png_chunks.cpp
   codecs/image/png_samples.cpp
+  codecs/segmentation.cpp
   codecs/text.cpp
   engine/batch.cpp
   engine/buffer_pool.cpp
@@ -105,6 +108,8 @@ add_library(turboloader_core STATIC
   engine/engine.cpp
   fields/field.cpp
   fields/image_field.cpp
+  fields/joint_pipeline.cpp
+  fields/object_fields.cpp
   engine/read_ahead.cpp
   fields/sample_cache.cpp
   fields/tail_field.cpp
@@ -162,6 +167,7 @@ if(SKBUILD)
     bindings/gpu.cpp
     bindings/grids.cpp
     bindings/module.cpp
+    bindings/objects.cpp
     bindings/python.cpp
     bindings/records.cpp
     bindings/remote.cpp

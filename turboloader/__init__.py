@@ -9,12 +9,16 @@ if _importlib_util.find_spec(f"{__name__}._core") is None:
 
 from turboloader import _core, transforms
 from turboloader._fields.array import Array
+from turboloader._fields.boxes import Boxes
 from turboloader._fields.image import Image
 from turboloader._fields.index import Index
+from turboloader._fields.keypoints import Keypoints
 from turboloader._fields.label import Label
 from turboloader._fields.mask import Mask
 from turboloader._loader.loader import Loader
 from turboloader._loader.torch_patch import patch_torch
+from turboloader._sources.annotated.coco import COCO
+from turboloader._sources.annotated.yolo import YOLO
 from turboloader._sources.arrays.hdf5.source import HDF5
 from turboloader._sources.arrays.source import Arrays, Raw
 from turboloader._sources.arrays.zarr.source import Zarr
@@ -29,15 +33,19 @@ from turboloader._sources.tables.source import Table
 from turboloader._util.errors import DataError
 
 __all__ = [
+    "COCO",
     "HDF5",
+    "YOLO",
     "Array",
     "Arrays",
+    "Boxes",
     "ByteRanges",
     "DataError",
     "Image",
     "ImageFiles",
     "ImageFolder",
     "Index",
+    "Keypoints",
     "Label",
     "Loader",
     "Mask",

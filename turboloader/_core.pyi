@@ -67,6 +67,7 @@ class MaskHandling(enum.Enum):
     none = ...
     as_stored = ...
     widened = ...
+    instances = ...
 
 class PadMode(enum.Enum):
     constant = ...
@@ -128,6 +129,38 @@ class RandomFlip:
 
 class Pad:
     def __init__(self, padding: Margins, border: Border, /) -> None: ...
+
+class RandomShortestSize:
+    def __init__(
+        self, sides: Sequence[int], max_size: int, interpolation: Interpolation, /
+    ) -> None: ...
+
+class ScaleJitter:
+    def __init__(self, target: Size, scale: _Pair, interpolation: Interpolation, /) -> None: ...
+
+class LetterBox:
+    def __init__(
+        self, fit: Size, size: Size, anchor: _Pair, interpolation: Interpolation, border: Border, /
+    ) -> None: ...
+
+class RandomZoomOut:
+    def __init__(self, zoom: _Pair, border: Border, /) -> None: ...
+
+class RandomIoUCrop:
+    def __init__(
+        self, scale: _Pair, ratio: _Pair, least_overlaps: Sequence[float], trials: int, /
+    ) -> None: ...
+
+class SanitizeBoxes:
+    def __init__(self, min_size: float, min_area: float, /) -> None: ...
+
+class ClampBoxes: ...
+
+class PermuteColors:
+    def __init__(self, order: Sequence[int], /) -> None: ...
+
+class GridMask:
+    def __init__(self, least: int, most: int, kept: float, value: PerChannel, /) -> None: ...
 
 class RandomResize:
     def __init__(self, shortest: int, limit: int, interpolation: Interpolation, /) -> None: ...
@@ -521,8 +554,9 @@ class PlainField(Field):
     def __init__(self, reader: ColumnReader, cache: SampleCache | None = None) -> None: ...
 
 class NextViewField(Field): ...
+class PixelField(Field): ...
 
-class ArrayImageField(Field):
+class ArrayImageField(PixelField):
     def __init__(
         self,
         reader: ColumnReader,
@@ -533,7 +567,7 @@ class ArrayImageField(Field):
         is_transposed: bool,
     ) -> None: ...
 
-class ImageField(Field):
+class ImageField(PixelField):
     def __init__(
         self,
         reader: ColumnReader,
@@ -551,6 +585,67 @@ class ImageField(Field):
         as_pillow: bool = False,
     ) -> None: ...
 
+class BoxFormat(enum.Enum):
+    xyxy = ...
+    xywh = ...
+    cxcywh = ...
+    yxyx = ...
+
+class SegmentationRecord(enum.IntEnum):
+    object = ...
+    polygon = ...
+    runs = ...
+    coded_runs = ...
+
+class Coordinates:
+    def __init__(self, readers: Sequence[ColumnReader], is_normalized: bool) -> None: ...
+
+class StoredBoxes:
+    def __init__(self, coordinates: Coordinates, format: BoxFormat) -> None: ...
+
+class Mosaic:
+    def __init__(
+        self, probability: float, scale: float, whole: LetterBox, dataset_size: int
+    ) -> None: ...
+
+class JointPipeline:
+    def __init__(
+        self,
+        steps: Pipeline,
+        mosaic: Mosaic | None,
+        after: Pipeline,
+        boxes: StoredBoxes | None,
+        image: Field | None,
+        expected_sizes: ColumnReader | None,
+    ) -> None: ...
+
+class JointPixelField(Field):
+    def __init__(
+        self, pixels: PixelField, joint: JointPipeline, after: Sequence[Pipeline]
+    ) -> None: ...
+
+class BoxesField(Field):
+    def __init__(self, joint: JointPipeline, format: BoxFormat) -> None: ...
+
+class KeypointsField(Field):
+    def __init__(
+        self,
+        joint: JointPipeline,
+        stored: Coordinates,
+        flip_order: Sequence[int],
+        shape: Sequence[int],
+        is_point_per_box: bool,
+    ) -> None: ...
+
+class LabelsField(Field):
+    def __init__(self, joint: JointPipeline, reader: ColumnReader) -> None: ...
+
+class ObjectIdsField(Field):
+    def __init__(self, joint: JointPipeline) -> None: ...
+
+class InstanceMasksField(Field):
+    def __init__(self, joint: JointPipeline, reader: ColumnReader) -> None: ...
+
 class TailField(Field):
     def __init__(
         self,
@@ -561,7 +656,7 @@ class TailField(Field):
 
 class BatchUploads:
     spec: tuple[str, tuple[int, ...]]
-    misfit: tuple[int, tuple[str, tuple[int, ...]]] | None
+    unequal: list[tuple[int, tuple[str, tuple[int, ...]]]]  # Each is an offset and a spec.
     # Each is (staging buffer, scratch bytes, launches of (file, kernel, blocks, threads, list)).
     uploads: list[tuple[NDArray[np.uint8], int, list[tuple[str, str, int, int, int]]]]
 
@@ -587,6 +682,7 @@ class Output:
         pad: NDArray[Any] | None,
         is_aligned: bool = False,
         is_on_gpu: bool = False,
+        sample_pool: BufferPool | None = None,
     ) -> None: ...
 
 class MergedRequest:

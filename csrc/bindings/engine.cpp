@@ -24,9 +24,9 @@ using EngineHolder = std::unique_ptr<Engine, StopWithoutGil>;
 
 OutputSpec make_output(std::shared_ptr<Field> field, uint64_t rng_id,
                        std::shared_ptr<BufferPool> pool, py::object callback, const py::object& pad,
-                       bool is_aligned, bool is_on_gpu) {
+                       bool is_aligned, bool is_on_gpu, std::shared_ptr<BufferPool> sample_pool) {
   OutputSpec spec{std::move(field), rng_id,     std::move(pool), nullptr,
-                  std::nullopt,     is_aligned, nullptr};
+                  std::nullopt,     is_aligned, nullptr,         std::move(sample_pool)};
   if (is_on_gpu) {
     spec.staging_buffers = std::make_shared<gpu::StagingBuffers>();
     spec.staging_buffers->acquire = [pool = spec.pool](size_t bytes) {
@@ -131,7 +131,7 @@ void bind_engine(py::module_& module) {
            "max_idle"_a);
   py::class_<OutputSpec>(module, "Output")
       .def(py::init(&make_output), "field"_a, "rng_id"_a, "pool"_a, "callback"_a, "pad"_a,
-           "is_aligned"_a = false, "is_on_gpu"_a = false);
+           "is_aligned"_a = false, "is_on_gpu"_a = false, "sample_pool"_a = nullptr);
 
   py::class_<Engine, EngineHolder>(module, "Engine")
       .def(py::init([](std::vector<OutputSpec> outputs, uint64_t dataset_size, uint64_t key,

@@ -89,10 +89,11 @@ void bind_fields(py::module_& module) {
   py::classh<PlainField, Field>(module, "PlainField")
       .def(py::init<ColumnReaderPtr, Cache>(), "reader"_a, "cache"_a = nullptr);
   py::classh<NextViewField, Field>(module, "NextViewField").def(py::init());
-  py::classh<ArrayImageField, Field>(module, "ArrayImageField")
+  py::classh<PixelField, Field>(module, "PixelField");  // NOLINT(bugprone-unused-raii)
+  py::classh<ArrayImageField, PixelField>(module, "ArrayImageField")
       .def(py::init<ColumnReaderPtr, Layout, ColorMode, Pipelines, Cache, bool>(), "reader"_a,
            "layout"_a, "mode"_a, "pipelines"_a, "cache"_a, "is_transposed"_a);
-  py::classh<ImageField, Field>(module, "ImageField")
+  py::classh<ImageField, PixelField>(module, "ImageField")
       .def(py::init([](ColumnReaderPtr reader, Pipelines pipelines, ColorMode mode,
                        uint64_t max_bytes, py::object fallback, Cache cache,
                        std::shared_ptr<DiskCache> jpeg_indexes, bool has_alpha, bool exif,

@@ -68,11 +68,13 @@ void bind_gpu(py::module_& module) {
   py::class_<gpu::BatchUploads>(module, "BatchUploads")
       .def_property_readonly(
           "spec", [](const gpu::BatchUploads& batch) { return spec_to_python(batch.spec); })
-      .def_property_readonly("misfit",
-                             [](const gpu::BatchUploads& batch) -> py::object {
-                               if (!batch.misfit) return py::none();
-                               return py::make_tuple(batch.misfit->first,
-                                                     spec_to_python(batch.misfit->second));
+      .def_property_readonly("unequal",
+                             [](const gpu::BatchUploads& batch) {
+                               py::list samples;
+                               for (const auto& [offset, spec] : batch.unequal) {
+                                 samples.append(py::make_tuple(offset, spec_to_python(spec)));
+                               }
+                               return samples;
                              })
       .def_property_readonly("uploads", [](const gpu::BatchUploads& batch) {
         py::list uploads;

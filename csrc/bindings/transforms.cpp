@@ -32,6 +32,7 @@ void bind_enums(py::module_& module) {
       .value("none", MaskHandling::kNone)
       .value("as_stored", MaskHandling::kAsStored)
       .value("widened", MaskHandling::kWidened)
+      .value("instances", MaskHandling::kInstances)
       .finalize();
   using steps::Adjustment;
   py::native_enum<Adjustment>(module, "Adjustment", "enum.Enum")
@@ -78,6 +79,15 @@ void bind_steps(py::module_& module) {
   bind_struct<RandomFlip, bool, double>(module, "RandomFlip");
   bind_struct<Pad, Margins, Border>(module, "Pad");
   bind_struct<RandomResize, int, int, Interpolation>(module, "RandomResize");
+  bind_struct<RandomShortestSize, std::vector<int>, int, Interpolation>(module,
+                                                                        "RandomShortestSize");
+  bind_struct<ScaleJitter, Size, Range, Interpolation>(module, "ScaleJitter");
+  bind_struct<LetterBox, Size, Size, Point, Interpolation, Border>(module, "LetterBox");
+  bind_struct<RandomZoomOut, Range, Border>(module, "RandomZoomOut");
+
+  bind_struct<RandomIoUCrop, Range, Range, std::vector<double>, int>(module, "RandomIoUCrop");
+  bind_struct<SanitizeBoxes, double, double>(module, "SanitizeBoxes");
+  bind_struct<ClampBoxes>(module, "ClampBoxes");
 
   bind_struct<RandomRotation, Range, bool, Center, Interpolation, Border>(module, "RandomRotation");
   bind_struct<RandomAffine, Range, Point, Range, Range, Range, Center, Interpolation, Border>(
@@ -90,6 +100,8 @@ void bind_steps(py::module_& module) {
   bind_struct<Adjust, Adjustment, Range>(module, "Adjust");
   bind_struct<MapLevels, LevelTable>(module, "MapLevels");
   bind_struct<Grayscale, int>(module, "Grayscale");
+  bind_struct<PermuteColors, std::array<uint8_t, 3>>(module, "PermuteColors");
+  bind_struct<GridMask, int, int, double, PerChannel>(module, "GridMask");
   bind_struct<GaussianBlur, Size, Range>(module, "GaussianBlur");
   bind_struct<GaussianNoise, float, float, bool>(module, "GaussianNoise");
   bind_struct<RandomErase, Range, Range, std::optional<PerChannel>>(module, "RandomErase");
@@ -147,7 +159,7 @@ py::array apply(const Pipeline& pipeline, const py::array& image, bool has_alpha
   {
     const WithoutGil released;
     thread_local Runner runner;
-    const Rect region = runner.prepare(pipeline.plan(view, {key}, PTRDIFF_MAX));
+    const Rect region = runner.prepare(pipeline.plan(view, {Key{key}}, PTRDIFF_MAX));
     result = Array::allocate(runner.plan().output_spec());
     runner.run(view.crop(region), result.data.get());
   }

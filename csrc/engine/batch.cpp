@@ -13,15 +13,6 @@ namespace {
 // A longer run is of samples so small that reading the clock would slow them down.
 constexpr size_t kTimedRows = 8;
 
-void check_size(Size size, std::optional<Size>& expected) {
-  if (expected && !(size == *expected)) {
-    throw DataError("it has " + to_string(size) + " pixels, but the field before it has " +
-                    to_string(*expected) +
-                    "; an image and its mask need one size to share a transform");
-  }
-  expected = size;
-}
-
 }  // namespace
 
 std::vector<uint64_t> replacements(uint64_t dataset_size, Key sample_key) {
@@ -48,21 +39,31 @@ Key Batch::sample_key(size_t row, uint64_t index) const {
 }
 
 std::optional<Fault> Batch::load(size_t row, uint64_t index, bool gathered, Workspace& workspace) {
-  workspace.begin_sample();
+  constexpr uint64_t kMaxMosaicAttempts = 1000;
   const Key key = sample_key(row, index);
-  std::optional<Size> aligned;
-  for (const size_t output : gathered ? single_outputs_ : all_outputs_) {
+  size_t current = 0;
+  for (workspace.mosaic_attempt = 0;; ++workspace.mosaic_attempt) {
+    workspace.begin_sample();
+    workspace.image_sizes.clear();
     try {
-      outputs_[output].load(row, index, key, workspace);
-      if (plan_.outputs[output].is_aligned) check_size(workspace.decoded_size, aligned);
+      for (const size_t output : gathered ? single_outputs_ : all_outputs_) {
+        outputs_[current = output].load(row, index, key, workspace);
+        if (plan_.outputs[output].is_aligned) workspace.align(0);
+      }
+      workspace.count_sample();
+      rows_[row].loaded = index;
+      return std::nullopt;
+    } catch (const BadPartner& error) {
+      // A good sample is not lost to a bad partner, which is reported when its own turn comes.
+      if (plan_.on_error == OnError::kRaise) return Fault{error.index, current, error.what()};
+      if (workspace.mosaic_attempt == kMaxMosaicAttempts) {
+        return Fault{index, current, "no three good samples were found for its mosaic"};
+      }
     } catch (const DataError& error) {
       workspace.charge(kDecode);
-      return Fault{index, output, error.what()};
+      return Fault{index, current, error.what()};
     }
   }
-  workspace.count_sample();
-  rows_[row].loaded = index;
-  return std::nullopt;
 }
 
 void Batch::fill(size_t row, bool gathered, Workspace& workspace,

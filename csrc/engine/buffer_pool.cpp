@@ -19,10 +19,14 @@ std::shared_ptr<uint8_t> BufferPool::acquire(size_t bytes, bool may_grow) {
 
 BufferPool::Block BufferPool::take_idle(size_t bytes) {
   const std::scoped_lock lock(platform::fork_safe_mutex());
-  // The newest that fits: it is the likeliest to be in a cache still.
-  const auto found = std::find_if(idle_.rbegin(), idle_.rend(),
-                                  [&](const Block& block) { return block.capacity >= bytes; });
-  if (found == idle_.rend()) return {};
+  // Of the smallest that fit, the newest is the likeliest to be in a cache still.
+  const auto rank = [&](const Block& block) {
+    return std::pair{block.capacity < bytes, block.capacity};
+  };
+  const auto found =
+      std::min_element(idle_.rbegin(), idle_.rend(),
+                       [&](const Block& a, const Block& b) { return rank(a) < rank(b); });
+  if (found == idle_.rend() || found->capacity < bytes) return {};
   Block block = std::move(*found);
   idle_.erase(std::next(found).base());
   return block;

@@ -11,6 +11,9 @@ namespace turboloader {
 namespace {
 
 constexpr uint64_t kLargeBatch = uint64_t{8} << 20;
+constexpr uint64_t kLargeSample = uint64_t{64} << 10;
+
+size_t next_power_of_two(uint64_t least) { return size_t{1} << (64 - __builtin_clzll(least - 1)); }
 
 }  // namespace
 
@@ -67,7 +70,11 @@ uint8_t* Output::place(size_t row, const ArraySpec& spec) {
     if (has_cells_) cells_[row].reset();
     return block_.data.get() + row * bytes;
   }
-  const Array apart = Array::allocate(spec);
+  // Samples differ in size, so a buffer has room for most others of about its own.
+  const bool is_pooled = spec_.sample_pool && bytes >= kLargeSample && bytes <= PTRDIFF_MAX / 2;
+  const Array apart = is_pooled
+                          ? Array{spec, spec_.sample_pool->acquire(next_power_of_two(bytes), true)}
+                          : Array::allocate(spec);
   has_cells_ = true;
   cells_[row] = apart;
   return apart.data.get();

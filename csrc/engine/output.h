@@ -33,6 +33,7 @@ struct OutputSpec {
   std::optional<Array> pad;  // This number pads short samples to the batch's longest.
   bool is_aligned = false;   // Aligned outputs hold images or masks that must have the same size.
   std::shared_ptr<gpu::StagingBuffers> staging_buffers = nullptr;  // If the GPU is to make it.
+  std::shared_ptr<BufferPool> sample_pool = nullptr;    // It is for samples that are not stacked.
   std::optional<ArraySpec> gather_spec = std::nullopt;  // The engine sets it; see `Output::gather`.
 };
 

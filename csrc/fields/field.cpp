@@ -9,6 +9,14 @@ Array Array::allocate(const ArraySpec& spec) {
   return {spec, platform::allocate(static_cast<size_t>(spec.bytes()))};
 }
 
+void Workspace::align(size_t tile_number) {
+  if (tile_number == image_sizes.size()) image_sizes.push_back(decoded_size);
+  if (decoded_size == image_sizes.at(tile_number)) return;
+  throw DataError("it has " + to_string(decoded_size) + " pixels, but the field before it has " +
+                  to_string(image_sizes[tile_number]) +
+                  "; an image and its mask need one size to share a transform");
+}
+
 Array Field::load_alone(uint64_t index, Key key, Workspace& workspace) const {
   Array array;
   load(index, key, workspace, [&](const ArraySpec& spec) {

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "base/random.h"
 #include "codecs/image/image_reader.h"
@@ -30,6 +32,22 @@ struct Workspace : ReadContext {
   Views views;
   Views tail;         // This runs the steps after a callable, while later views wait.
   Size decoded_size;  // This is the size of the last image or mask.
+
+  Scratch tile;
+  Scratch canvas;
+  uint64_t mosaic_attempt = 0;    // So many sets of partners have had a bad sample among them.
+  std::vector<Size> image_sizes;  // The sample's image has this size, in each of its tiles.
+
+  // Takes `decoded_size` for a tile's size, or throws DataError if another field's differed.
+  void align(size_t tile_number);
+};
+
+// The bad data is not in the sample that was asked for, but in one that a mosaic joins to it.
+class BadPartner : public DataError {
+ public:
+  BadPartner(uint64_t index, const std::string& cause) : DataError(cause), index(index) {}
+
+  uint64_t index;
 };
 
 // A Field makes one named part of every sample. It is immutable, and all threads share it.

@@ -52,42 +52,43 @@ PixelField::PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache, 
   for (Pipeline& each : rest_) each.steps.erase(each.steps.begin(), each.steps.begin() + count);
 }
 
-Wanted PixelField::plan_views(const ImageInfo& image, Key key, Workspace& workspace,
+Wanted PixelField::plan_views(const ImageInfo& image, const PlanInput& input, Workspace& workspace,
                               int max_reduction) const {
   Wanted wanted =
-      workspace.views.plan(pipelines_, image, key, workspace.max_stored_bytes(), max_reduction);
+      workspace.views.plan(pipelines_, image, input, workspace.max_stored_bytes(), max_reduction);
   wanted.may_stay_coded = may_stay_coded_ && int64_t{wanted.region.width} * wanted.region.height <=
                                                  gpu::Packer::kMaxJpegPixels;
   return wanted;
 }
 
-void PixelField::read_for_views(uint64_t index, Key key, Workspace& workspace) const {
+void PixelField::read_for_views(uint64_t index, const PlanInput& input,
+                                Workspace& workspace) const {
   workspace.views.take(read(index, workspace, [&](const ImageInfo& image, int max_reduction) {
-    return plan_views(image, key, workspace, max_reduction);
+    return plan_views(image, input, workspace, max_reduction);
   }));
 }
 
 // If it gives null, the views are ready as they are without a cache. So they are if the whole image
 // cannot be had: the sample is bad only if the part that its crop needs is.
-const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
+const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, const PlanInput& input,
                                                     Workspace& workspace) const {
   Views& views = workspace.views;
   const uint64_t max_bytes = workspace.max_stored_bytes();
   std::unique_ptr<SampleCache::Entry> entry;
   try {
     views.take(read(index, workspace, [&](const ImageInfo& image, int /*max_reduction*/) {
-      pipelines_.front().plan(image, key, max_bytes);  // It may refuse the image.
-      const Plan fixed = fixed_.front().plan(image, key, max_bytes);
+      pipelines_.front().plan(image, input, max_bytes);  // It may refuse the image.
+      const Plan fixed = fixed_.front().plan(image, {}, max_bytes);
       entry = nullptr;
       entry = cache_->reserve(fixed.output().bytes());
-      if (!entry) return plan_views(image, key, workspace, 1);
+      if (!entry) return plan_views(image, input, workspace, 1);
       entry->image =
           fixed.mask_type ? ImageInfo{fixed.output().size, 1, *fixed.mask_type} : fixed.output();
       entry->decoded_size = image.size;
-      return views.plan(fixed_, image, key, max_bytes);
+      return views.plan(fixed_, image, {}, max_bytes);
     }));
   } catch (const DataError&) {
-    read_for_views(index, key, workspace);
+    read_for_views(index, input, workspace);
     return nullptr;
   }
   if (!entry) return nullptr;
@@ -97,17 +98,17 @@ const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, Key key,
   return cache_->add(index, std::move(entry));
 }
 
-void PixelField::prepare_views(uint64_t index, Key key, Workspace& workspace) const {
+void PixelField::prepare_views(uint64_t index, const PlanInput& input, Workspace& workspace) const {
   const SampleCache::Entry* held = cache_ ? cache_->find(index) : nullptr;
   workspace.count_cache_lookup(held != nullptr);
   if (!cache_) {
-    read_for_views(index, key, workspace);
+    read_for_views(index, input, workspace);
   } else if (held == nullptr) {
-    held = read_and_keep(index, key, workspace);
+    held = read_and_keep(index, input, workspace);
   }
   if (held != nullptr) {
     const Wanted wanted =
-        workspace.views.plan(rest_, held->image, key, workspace.max_stored_bytes());
+        workspace.views.plan(rest_, held->image, input, workspace.max_stored_bytes());
     workspace.views.take(ImageView::packed(held->image, held->data.get()).crop(wanted.region));
     workspace.decoded_size = held->decoded_size;
   } else {
@@ -117,11 +118,33 @@ void PixelField::prepare_views(uint64_t index, Key key, Workspace& workspace) co
 
 void PixelField::load(uint64_t index, Key key, Workspace& workspace,
                       const Allocate& allocate) const {
-  prepare_views(index, key, workspace);
+  prepare_views(index, {key}, workspace);
   make_view(workspace, allocate);
 }
 
 const gpu::SampleCommands& PixelField::pack(uint64_t index, Key key, Workspace& workspace) const {
+  prepare_views(index, {key}, workspace);
+  return pack_view(workspace);
+}
+
+void JointPixelField::prepare_views(uint64_t index, Key key, Workspace& workspace) const {
+  std::vector<Tile> tiles = joint_->tiles(index, key, workspace.mosaic_attempt);
+  joint_->read_boxes(tiles, workspace);
+  joint_->compose(tiles, after_, key, workspace, [&](size_t n) {
+    pixels_->prepare_views(tiles[n].index, tiles[n].input, workspace);
+    workspace.align(n);
+  });
+  workspace.decoded_size = workspace.image_sizes.front();
+}
+
+void JointPixelField::load(uint64_t index, Key key, Workspace& workspace,
+                           const Allocate& allocate) const {
+  prepare_views(index, key, workspace);
+  make_view(workspace, allocate);
+}
+
+const gpu::SampleCommands& JointPixelField::pack(uint64_t index, Key key,
+                                                 Workspace& workspace) const {
   prepare_views(index, key, workspace);
   return pack_view(workspace);
 }

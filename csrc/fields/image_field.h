@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "fields/field.h"
+#include "fields/joint_pipeline.h"
 #include "transforms/pipeline.h"
 
 namespace turboloader {
@@ -28,14 +28,18 @@ class PixelField : public Field {
     if (!cache_ || cache_->find(index) == nullptr) reader().prefetch(index, workspace);
   }
 
+  // Leaves `workspace.views` ready to make the first view.
+  void prepare_views(uint64_t index, const PlanInput& input, Workspace& workspace) const;
+
  private:
   virtual const ColumnReader& reader() const = 0;
   virtual Picture read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const = 0;
 
-  void prepare_views(uint64_t index, Key key, Workspace& workspace) const;
-  Wanted plan_views(const ImageInfo& image, Key key, Workspace& workspace, int max_reduction) const;
-  const SampleCache::Entry* read_and_keep(uint64_t index, Key key, Workspace& workspace) const;
-  void read_for_views(uint64_t index, Key key, Workspace& workspace) const;
+  Wanted plan_views(const ImageInfo& image, const PlanInput& input, Workspace& workspace,
+                    int max_reduction) const;
+  const SampleCache::Entry* read_and_keep(uint64_t index, const PlanInput& input,
+                                          Workspace& workspace) const;
+  void read_for_views(uint64_t index, const PlanInput& input, Workspace& workspace) const;
 
   Pipelines pipelines_;
   std::shared_ptr<SampleCache> cache_;
@@ -85,6 +89,27 @@ class ArrayImageField : public PixelField {
   Layout layout_;
   ColorMode mode_;
   bool is_transposed_;
+};
+
+// Images or masks whose plan depends on the sample's boxes, or that are part of a mosaic.
+class JointPixelField : public Field {
+ public:
+  // With a mosaic, `pixels` has the steps before it, and `after` is one pipeline with the rest.
+  JointPixelField(std::shared_ptr<const PixelField> pixels, JointPipelinePtr joint, Pipelines after)
+      : pixels_(std::move(pixels)), joint_(std::move(joint)), after_(std::move(after)) {}
+
+  void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
+  const gpu::SampleCommands& pack(uint64_t index, Key key, Workspace& workspace) const override;
+  void read_ahead(uint64_t index, ReadContext& context) const override {
+    pixels_->read_ahead(index, context);
+  }
+
+ private:
+  void prepare_views(uint64_t index, Key key, Workspace& workspace) const;
+
+  std::shared_ptr<const PixelField> pixels_;
+  JointPipelinePtr joint_;
+  Pipelines after_;
 };
 
 // Another view of the image that the column before it decoded.

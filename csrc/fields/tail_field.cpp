@@ -7,7 +7,7 @@ Views& TailField::plan_tail(uint64_t index, Key key, Workspace& workspace) const
   workspace.charge(kCallback);
   workspace.foreign = std::move(image.owner);
   Views& views = workspace.tail;
-  views.take(image.view.crop(views.plan(tail_, image.view, key, PTRDIFF_MAX).region));
+  views.take(image.view.crop(views.plan(tail_, image.view, {key}, PTRDIFF_MAX).region));
   return views;
 }
 

@@ -16,14 +16,14 @@ Rect enclosing(const Rect& a, const Rect& b) {
 
 }  // namespace
 
-Wanted Views::plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image, Key key,
-                   uint64_t max_bytes, int max_reduction) {
+Wanted Views::plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image,
+                   const PlanInput& input, uint64_t max_bytes, int max_reduction) {
   image_size_ = image.size;
   later_.clear();
   int reduction = max_reduction;
   for (auto pipeline = pipelines.rbegin(); pipeline != pipelines.rend(); ++pipeline) {
     reduction =
-        later_.emplace_back(pipeline->plan(image, key, max_bytes)).possible_reduction(reduction);
+        later_.emplace_back(pipeline->plan(image, input, max_bytes)).possible_reduction(reduction);
   }
   // From the last view to the first, so that the runner is left ready for that one.
   for (size_t n = 0; n < later_.size(); ++n) {
@@ -51,6 +51,17 @@ ImageView Views::own_pixels() const {
 void Views::make_next(const std::function<uint8_t*(const ArraySpec&)>& allocate) {
   prepare_next();
   runner_.run(own_pixels(), allocate(runner_.plan().output_spec()));
+}
+
+ImageView Views::make_next_in(Scratch& memory) {
+  prepare_next();
+  const Plan& plan = runner_.plan();
+  const ImageInfo image = plan.output();
+  uint8_t* const pixels = memory.reserve(image.bytes());
+  runner_.run(own_pixels(), pixels);
+  if (plan.mask_type) return ImageView::packed({image.size, 1, *plan.mask_type}, pixels);
+  return plan.layout == Layout::kPlanar ? ImageView::planar(image, pixels)
+                                        : ImageView::packed(image, pixels);
 }
 
 const gpu::SampleCommands& Views::pack_next(Meter& meter) {

@@ -15,14 +15,17 @@ namespace turboloader {
 class Views {
  public:
   // Plans a view for each pipeline, and gives the part of the image that they need between them.
-  Wanted plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image, Key key,
-              uint64_t max_bytes, int max_reduction = 1);
+  Wanted plan(const std::vector<Pipeline>& pipelines, const ImageInfo& image,
+              const PlanInput& input, uint64_t max_bytes, int max_reduction = 1);
 
   // The pixels of that part, which must last until the last view is made.
   void take(const Picture& picture) { picture_ = picture; }
 
   // Makes the first view, and with each call the next.
   void make_next(const std::function<uint8_t*(const ArraySpec&)>& allocate);
+
+  // This is like `make_next`, but for a view that is not yet the field's result.
+  ImageView make_next_in(Scratch& memory);
 
   // This is like `make_next`, but leaves the work to the GPU.
   const gpu::SampleCommands& pack_next(Meter& meter);

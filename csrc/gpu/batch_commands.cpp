@@ -116,18 +116,19 @@ BatchUploads BatchCommands::finish(const std::vector<size_t>& rows) {
   if (rows.empty()) return batch;
   staging_buffers_.sample_bytes = bytes_ / added_;
   const ArraySpec& first = samples_[rows.front()].spec;
-  batch.spec = first;
-  batch.spec.shape.insert(batch.spec.shape.begin(), rows.size());
+  const bool stacks = std::all_of(rows.begin(), rows.end(),
+                                  [&](size_t row) { return samples_[row].spec == first; });
   std::vector<std::vector<StagedSample*>> by_upload(uploads_.size());
-  for (size_t i = 0; i < rows.size(); ++i) {
-    StagedSample& sample = samples_[rows[i]];
-    if (!(sample.spec == first)) {
-      batch.misfit = {i, sample.spec};
-      return batch;
-    }
-    sample.in_batch = i * static_cast<size_t>(first.bytes());
+  size_t total = 0;
+  for (const size_t row : rows) {
+    StagedSample& sample = samples_[row];
+    sample.in_batch = total;
+    if (!stacks) batch.unequal.emplace_back(total, sample.spec);
+    total += round_up<size_t>(sample.spec.bytes(), stacks ? 1 : kAlignment);
     by_upload[sample.upload].push_back(&sample);
   }
+  batch.spec = stacks ? first : ArraySpec{DType::kUint8, {total}};
+  if (stacks) batch.spec.shape.insert(batch.spec.shape.begin(), rows.size());
   for (size_t n = 0; n < uploads_.size(); ++n) {
     if (by_upload[n].empty()) continue;
     schedule_in_turns(by_upload[n], uploads_[n]);

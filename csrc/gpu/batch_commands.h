@@ -4,7 +4,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <optional>
+#include <utility>
 #include <vector>
 
 #include "gpu/sample_commands.h"
@@ -30,8 +30,8 @@ struct BatchUploads {
   ArraySpec spec;  // The samples are along its first axis.
   std::vector<Upload> uploads;
 
-  // If it is set, there is nothing to make: this row's shape is not the first's.
-  std::optional<std::pair<size_t, ArraySpec>> misfit;
+  // If the samples differ, this has the offset and the spec of each, and `spec` is of plain bytes.
+  std::vector<std::pair<size_t, ArraySpec>> unequal;
 };
 
 // StagingBuffers supplies the pinned memory of one field, batch after batch.

@@ -30,6 +30,7 @@ namespace turboloader::gpu {
   X(Saturate, saturate, color, 256, 4096)                     \
   X(Sharpen, sharpen, color, 256, 4096)                       \
   X(TurnHue, turn_hue, color, 256, 4096)                      \
+  X(PermuteColors, permute_colors, color, 256, 4096)          \
   X(Gray, gray, color, 256, 4096)                             \
   X(Weigh, weigh, color, 256, 4096)                           \
   X(Warp, warp, warp, 256, 2048)                              \
@@ -221,6 +222,10 @@ struct TurnHue : Operation {
   uint8_t shift;
 };
 
+struct PermuteColors : Operation {
+  uint8_t order[3];
+};
+
 struct Gray : Operation {};
 
 // Multiplies colours by their opacity, or divides them.
@@ -245,11 +250,15 @@ struct AddNoise : Operation {
   List<float> quantiles;
 };
 
-// Overwrites its whole view.
+// Overwrites its whole view, or the squares of a grid if that has a period.
 struct Erase : Operation {
   uint64_t key;
   bool is_noise;
   List<float> values;  // These are one value for each channel, or the quantiles of noise.
+  int32_t period;
+  int32_t side;
+  int32_t left;
+  int32_t top;
 };
 
 }  // namespace turboloader::gpu

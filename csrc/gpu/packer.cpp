@@ -224,11 +224,16 @@ void Packer::add_conversion(const ImageInfo& result, const Normalization& normal
 void Packer::add_erasure(const Erasure& erasure) {
   const View part = cropped(view_, erasure.rect);
   if (part.pixels() == 0) return;
+  const auto [period, side, left, top] = erasure.grid;
   const Erase op{{part, part},
                  erasure.noise.value_or(Key{}).value,
                  erasure.noise.has_value(),
                  erasure.noise ? commands_.add_list(kNormalQuantiles, kQuantileCount)
-                               : add_list(erasure.value)};
+                               : add_list(erasure.value),
+                 period,
+                 side,
+                 left,
+                 top};
   commands_.add(op, part.pixels(), 0, &Erase::values);
 }
 
@@ -255,6 +260,10 @@ void Packer::add(const effects::Saturate& effect) { change(Saturate{{}, effect.f
 void Packer::add(const effects::Sharpen& effect) { make(image_, Sharpen{{}, effect.factor}); }
 
 void Packer::add(const effects::TurnHue& effect) { change(TurnHue{{}, effect.shift}); }
+
+void Packer::add(const effects::PermuteColors& effect) {
+  change(PermuteColors{{}, {effect.order[0], effect.order[1], effect.order[2]}});
+}
 
 void Packer::add(const effects::Gray& effect) { make(after(effect, image_), Gray{}); }
 

@@ -42,6 +42,7 @@ class Packer {
   void add(const effects::Saturate& effect);
   void add(const effects::Sharpen& effect);
   void add(const effects::TurnHue& effect);
+  void add(const effects::PermuteColors& effect);
   void add(const effects::Gray& effect);
   void add(const effects::AddNoise& effect);
   void add(const effects::Warp& effect);

@@ -1,5 +1,7 @@
 #include "transforms/color_steps.h"
 
+#include <cmath>
+
 namespace turboloader::steps {
 
 void Adjust::plan(Planner& planner, Draws draws) const {
@@ -41,6 +43,14 @@ void RandomErase::plan(Planner& planner, Draws draws) const {
       return;
     }
   }
+}
+
+void GridMask::plan(Planner& planner, Draws draws) const {
+  const int period = least_period + static_cast<int>(draws.below(most_period - least_period + 1));
+  const auto left = static_cast<int>(draws.below(period));
+  const auto top = static_cast<int>(draws.below(period));
+  const int side = period - static_cast<int>(std::nearbyint(period * kept));
+  planner.erase({Rect::covering(planner.size()), value, {}, {period, side, left, top}});
 }
 
 }  // namespace turboloader::steps

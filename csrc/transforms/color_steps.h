@@ -39,6 +39,12 @@ struct Grayscale {
   }
 };
 
+struct PermuteColors {
+  std::array<uint8_t, 3> order;
+
+  void plan(Planner& planner) const { planner.recolor(effects::PermuteColors{order}); }
+};
+
 struct GaussianBlur {
   Size kernel;
   Range sigma;
@@ -60,6 +66,15 @@ struct RandomErase {
   Range scale;
   Range ratio;
   std::optional<PerChannel> value;  // Without a value, the box is filled with noise.
+
+  void plan(Planner& planner, Draws draws) const;
+};
+
+struct GridMask {
+  int least_period;
+  int most_period;
+  double kept;  // This is the share of a period that lies between two squares.
+  PerChannel value;
 
   void plan(Planner& planner, Draws draws) const;
 };

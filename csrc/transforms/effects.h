@@ -64,6 +64,10 @@ struct TurnHue {
   uint8_t shift;
 };
 
+struct PermuteColors {
+  std::array<uint8_t, 3> order;  // Each colour of the result is taken from this channel.
+};
+
 // Makes `channels` channels, whose colours are all the luma.
 struct Gray {
   int channels;
@@ -87,8 +91,9 @@ struct Warp {
 
 }  // namespace effects
 
-using Effect = std::variant<effects::Retone, effects::Saturate, effects::Sharpen, effects::TurnHue,
-                            effects::Gray, effects::AddNoise, effects::Warp>;
+using Effect =
+    std::variant<effects::Retone, effects::Saturate, effects::Sharpen, effects::TurnHue,
+                 effects::PermuteColors, effects::Gray, effects::AddNoise, effects::Warp>;
 
 // Returns the size and type of an image after an effect.
 inline ImageInfo after(const Effect& effect, ImageInfo image) {

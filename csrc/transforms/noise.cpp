@@ -37,6 +37,14 @@ void erase_as(const Erasure& erasure, const ImageInfo& image, Layout layout, uin
                     c * (layout == Layout::kPlanar ? image.pixels() : 1);
     for (size_t y = rect.top; y < static_cast<size_t>(rect.top) + rect.height; ++y) {
       auto* row = channel + (y * image.size.width + rect.left) * step;
+      if (const auto [period, side, left, top] = erasure.grid; period > 0) {
+        if (static_cast<int>((y - rect.top + top) % period) >= side) continue;
+        for (int start = -left; start < rect.width; start += period) {
+          const int end = std::min(start + side, rect.width);
+          for (int x = std::max(start, 0); x < end; ++x) row[x * step] = same;
+        }
+        continue;
+      }
       if (!erasure.noise) {
         for (int x = 0; x < rect.width; ++x) row[x * step] = same;
         continue;

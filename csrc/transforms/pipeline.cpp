@@ -18,6 +18,15 @@ bool is_random(const Step& any) {
   return std::visit([](const auto& step) { return kIsRandom<decltype(step)>; }, any);
 }
 
+bool any_looks_at_boxes(const std::vector<Step>& steps) {
+  return std::any_of(steps.begin(), steps.end(), [](const Step& step) {
+    const auto* choice = std::get_if<steps::Choice>(&step);
+    if (choice == nullptr) return std::holds_alternative<steps::RandomIoUCrop>(step);
+    const auto& branches = choice->branches->each;
+    return std::any_of(branches.begin(), branches.end(), any_looks_at_boxes);
+  });
+}
+
 void plan_steps(const std::vector<Step>& steps, Planner& planner, Key key, uint64_t number = 0) {
   const auto add = [&](const auto& step) {
     if constexpr (std::is_same_v<decltype(step), const steps::BeginView&>) {
@@ -61,7 +70,10 @@ uint64_t Pipeline::random_steps() const {
   return std::count_if(steps.begin(), steps.end(), is_random);
 }
 
+bool Pipeline::looks_at_boxes() const { return any_looks_at_boxes(steps); }
+
 size_t Pipeline::leading_fixed_steps() const {
+  if (looks_at_boxes()) return 0;
   const auto ends_them = [](const Step& any) {
     return is_random(any) || std::holds_alternative<steps::BeginView>(any) ||
            std::holds_alternative<steps::ToTensor>(any) ||
@@ -70,9 +82,10 @@ size_t Pipeline::leading_fixed_steps() const {
   return std::find_if(steps.begin(), steps.end(), ends_them) - steps.begin();
 }
 
-Plan Pipeline::plan(const ImageInfo& input, Key key, uint64_t max_bytes) const {
-  Planner planner(input, masks);
-  plan_steps(steps, planner, key, first_random_step);
+Plan Pipeline::plan(const ImageInfo& image, const PlanInput& input, uint64_t max_bytes) const {
+  Planner planner(image, masks, input.annotations);
+  plan_steps(steps, planner, input.key, first_random_step);
+  if (input.last_step) input.last_step->plan(planner);
   return std::move(planner).finish(float_type, layout, max_bytes);
 }
 

@@ -2,10 +2,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "transforms/box_steps.h"
 #include "transforms/color_steps.h"
 #include "transforms/warp_steps.h"
 
@@ -48,11 +50,20 @@ using Step =
                  steps::Pad, steps::RandomRotation, steps::RandomAffine, steps::RandomPerspective,
                  steps::ExactWarp, steps::Shear, steps::Shift, steps::Adjust, steps::MapLevels,
                  steps::Grayscale, steps::GaussianBlur, steps::GaussianNoise, steps::RandomErase,
-                 steps::ToTensor, steps::Normalize, steps::Choice, steps::Shuffle,
-                 steps::BeginView>;
+                 steps::ToTensor, steps::Normalize, steps::Choice, steps::Shuffle, steps::BeginView,
+                 steps::RandomShortestSize, steps::ScaleJitter, steps::LetterBox,
+                 steps::RandomZoomOut, steps::RandomIoUCrop, steps::SanitizeBoxes,
+                 steps::ClampBoxes, steps::PermuteColors, steps::GridMask>;
 
 struct Branches {
   std::vector<std::vector<Step>> each;
+};
+
+// A PlanInput holds what a plan depends on, besides its pipeline and its image.
+struct PlanInput {
+  Key key{};
+  Annotations annotations{};
+  std::optional<steps::LetterBox> last_step{};  // It fits a tile of a mosaic into its place.
 };
 
 // A Pipeline is a run of native steps, with the type and layout in which its result is wanted.
@@ -67,11 +78,15 @@ struct Pipeline {
 
   uint64_t random_steps() const;
 
-  // Counts the steps before the first that draws, begins a view, or makes floats.
+  // Returns whether boxes decide what happens to the pixels.
+  bool looks_at_boxes() const;
+
+  // Counts the steps before the first that draws, begins a view, or makes floats. If boxes are
+  // looked at, they must be followed from the start, and so it counts none.
   size_t leading_fixed_steps() const;
 
   // Throws DataError if a step cannot apply to the image or would make more than `max_bytes`.
-  Plan plan(const ImageInfo& input, Key key, uint64_t max_bytes) const;
+  Plan plan(const ImageInfo& image, const PlanInput& input, uint64_t max_bytes) const;
 };
 
 }  // namespace turboloader

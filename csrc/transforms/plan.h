@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/array.h"
+#include "transforms/annotations.h"
 #include "transforms/effects.h"
 
 namespace turboloader {
@@ -61,9 +62,18 @@ struct Axis {
 };
 
 struct Erasure {
+  // A Grid erases only squares, which repeat with a period. It begins before the rectangle.
+  struct Grid {
+    int period = 0;  // 0: there is no grid.
+    int side = 0;
+    int left = 0;
+    int top = 0;
+  };
+
   Rect rect;
   PerChannel value;
   std::optional<Key> noise;  // Normal noise, in place of the value.
+  Grid grid{};
 };
 
 // A Pass is one trip over the pixels: crop and flip; resize, pad or blur; crop and flip; convert;
@@ -99,6 +109,7 @@ struct Plan {
   std::vector<Pass> passes;              // There is at least one.
   Layout layout = Layout::kInterleaved;  // Planar, if the last pass has effects.
   std::optional<DType> mask_type;        // This is set for a mask, which the passes see `as_bytes`.
+  Annotations annotations{};             // They are as the steps have left them.
 
   ImageInfo output() const {
     ImageInfo image = passes.back().output;

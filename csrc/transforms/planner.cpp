@@ -55,9 +55,7 @@ void round_as_pillow(Homography& m) {
   }
 }
 
-Bounds box_around(Size size) {
-  return {0, 0, static_cast<double>(size.width), static_cast<double>(size.height)};
-}
+Bounds box_around(Size size) { return bounds_of(Rect::covering(size)); }
 
 // Returns the part of an axis from `begin` to `end`, unless that is all of it. Pillow holds a box
 // in single precision, and subtracts in it too.
@@ -79,9 +77,11 @@ bool starts_with_height(Size from, Size to) {
 
 }  // namespace
 
-Planner::Planner(const ImageInfo& input, MaskHandling masks)
-    : field_(kind_of(masks)), image_(input) {
+Planner::Planner(const ImageInfo& input, MaskHandling masks, Annotations annotations)
+    : field_(kind_of(masks)), fills_with_zero_(masks == MaskHandling::kInstances), image_(input) {
   check_size(input.size, input.size.width, input.size.height);
+  plan_.annotations = std::move(annotations);
+  plan_.annotations.convert_to_pixels(input.size);
   if (masks != MaskHandling::kNone) {
     const bool widens = masks == MaskHandling::kWidened && !is_float(input.dtype);
     plan_.mask_type = image_.dtype = widens ? DType::kInt64 : input.dtype;
@@ -105,7 +105,7 @@ Pass& Planner::open_pass() {
 }
 
 // Crops and flips only choose among pixels, so they join any pass.
-void Planner::crop(const Rect& rect) {
+void Planner::keep(const Rect& rect) {
   check_size(size(), rect.width, rect.height);
   Pass& pass = open_pass();
   pass.x.window = pass.x.window.part(rect.left, rect.width);
@@ -113,9 +113,21 @@ void Planner::crop(const Rect& rect) {
   pass.output.size = image_.size = rect.size();
 }
 
-void Planner::flip_horizontally() { open_pass().x.window.mirrored ^= true; }
+void Planner::crop(const Rect& rect) {
+  keep(rect);
+  annotations().translate(-rect.left, -rect.top);
+  annotations().clip(size());
+}
 
-void Planner::flip_vertically() { open_pass().y.window.mirrored ^= true; }
+void Planner::flip_horizontally() {
+  open_pass().x.window.mirrored ^= true;
+  annotations().flip(false, size());
+}
+
+void Planner::flip_vertically() {
+  open_pass().y.window.mirrored ^= true;
+  annotations().flip(true, size());
+}
 
 // A pass has room for one resize, pad or blur, ahead of its conversion. What it had cropped and
 // flipped until now becomes the source, and so filter taps stop at the crop's edge.
@@ -145,26 +157,30 @@ void Planner::resize(int64_t width, int64_t height, Interpolation interpolation,
   pass.y.region = region_of(box[1], box[3], from.height);
   pass.vertical_first =
       image_.dtype == DType::kUint8 && vertical_first.value_or(starts_with_height(from, size()));
+  annotations().translate(-box[0], -box[1]);
+  annotations().scale(size().width / (box[2] - box[0]), size().height / (box[3] - box[1]));
 }
 
 void Planner::pad(const Margins& margins, const Border& border) {
   const auto cut = [](int margin) { return std::max(-margin, 0); };
   const auto add = [](int margin) { return int64_t{std::max(margin, 0)}; };
-  crop({cut(margins.left), cut(margins.top), size().width - cut(margins.left) - cut(margins.right),
+  keep({cut(margins.left), cut(margins.top), size().width - cut(margins.left) - cut(margins.right),
         size().height - cut(margins.top) - cut(margins.bottom)});
   PerChannel fill = fill_of(border);  // A bad one is bad whether or not this image needs it.
-  if (std::max({margins.left, margins.top, margins.right, margins.bottom}) <= 0) return;
-
-  Pass& pass =
-      reshape(Pass::Resampling::kPad, size().width + add(margins.left) + add(margins.right),
-              size().height + add(margins.top) + add(margins.bottom));
-  pass.x.margin = static_cast<int>(add(margins.left));
-  pass.y.margin = static_cast<int>(add(margins.top));
-  pass.border = {border.mode, std::move(fill)};
+  if (std::max({margins.left, margins.top, margins.right, margins.bottom}) > 0) {
+    Pass& pass =
+        reshape(Pass::Resampling::kPad, size().width + add(margins.left) + add(margins.right),
+                size().height + add(margins.top) + add(margins.bottom));
+    pass.x.margin = static_cast<int>(add(margins.left));
+    pass.y.margin = static_cast<int>(add(margins.top));
+    pass.border = {border.mode, std::move(fill)};
+  }
+  annotations().translate(margins.left, margins.top);
+  annotations().clip(size());
 }
 
 void Planner::warp(const Homography& m, double width, double height, Interpolation interpolation,
-                   const Border& border, bool is_exact) {
+                   const Border& border, bool is_exact, Point slip) {
   const auto extent = [](double value) { return static_cast<int64_t>(std::min(value, 1e18)); };
   check_size(size(), extent(width), extent(height));
   // Texels are found by 32-bit numbers.
@@ -174,6 +190,9 @@ void Planner::warp(const Homography& m, double width, double height, Interpolati
                      allowed(interpolation),
                      fill_of(border),
                      is_exact};
+  annotations().warp(m);
+  annotations().translate(slip.first, slip.second);
+  annotations().clip(warp.size);
   if (warp.size == size() && m == Homography{1, 0, 0, 0, 1, 0, 0, 0}) return;
 
   const bool is_slanted = (m[1] != 0 || m[3] != 0) && m[6] == 0 && m[7] == 0;
@@ -221,7 +240,8 @@ void Planner::recolor(Effect effect) {
                     std::to_string(image_.channels) + " of " + info_of(image_.dtype).name);
   }
   const bool needs_color = std::holds_alternative<effects::Saturate>(effect) ||
-                           std::holds_alternative<effects::TurnHue>(effect);
+                           std::holds_alternative<effects::TurnHue>(effect) ||
+                           std::holds_alternative<effects::PermuteColors>(effect);
   if (!needs_color || color_channels(image_) == 3) add_effect(std::move(effect));
 }
 
@@ -236,7 +256,7 @@ void Planner::add_noise(const effects::AddNoise& noise) {
 
 void Planner::erase(const Erasure& erasure) {
   if (!field_.takes_value_steps) return;
-  check_channels(erasure.value, "RandomErasing's value");
+  check_channels(erasure.value, "the value to erase with");
   if (!last().effects.empty()) add_pass();
   last().erasures.push_back(erasure);
 }
@@ -262,7 +282,7 @@ void Planner::normalize(const Normalization& normalization) {
 }
 
 PerChannel Planner::fill_of(const Border& border) const {
-  if (plan_.mask_type) return spell(border.mask_fill, *plan_.mask_type);
+  if (plan_.mask_type) return spell(fills_with_zero_ ? 0 : border.mask_fill, *plan_.mask_type);
   check_channels(border.fill, "fill");
   return border.fill;
 }

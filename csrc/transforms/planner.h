@@ -1,16 +1,15 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "base/field_kind.h"
 #include "transforms/plan.h"
 
 namespace turboloader {
 
-// Bounds are the left, top, right and bottom of a part of an image. They may lie within pixels.
-using Bounds = std::array<double, 4>;
+using Point = std::pair<double, double>;  // x and y
 
 struct Margins {
   int left = 0;
@@ -19,7 +18,12 @@ struct Margins {
   int bottom = 0;
 };
 
-enum class MaskHandling : uint8_t { kNone, kAsStored, kWidened };  // The last makes integers int64.
+enum class MaskHandling : uint8_t {
+  kNone,
+  kAsStored,
+  kWidened,    // Integers become int64.
+  kInstances,  // New pixels belong to no object, whatever the fill.
+};
 
 constexpr FieldKind kind_of(MaskHandling masks) {
   return masks == MaskHandling::kNone ? kImageKind : kMaskKind;
@@ -32,11 +36,12 @@ constexpr FieldKind kind_of(MaskHandling masks) {
 // then only moved, a value of any type can travel as that many channels of uint8.
 class Planner {
  public:
-  Planner(const ImageInfo& input, MaskHandling masks);
+  Planner(const ImageInfo& input, MaskHandling masks, Annotations annotations = {});
 
   // The image after the operations so far.
   const ImageInfo& image() const { return image_; }
   Size size() const { return image_.size; }
+  Annotations& annotations() { return plan_.annotations; }
 
   void crop(const Rect& rect);
   void flip_horizontally();
@@ -46,8 +51,9 @@ class Planner {
   void resize(int64_t width, int64_t height, Interpolation interpolation, const Bounds& box,
               std::optional<bool> vertical_first);
   void pad(const Margins& margins, const Border& border);  // A negative margin crops.
+  // The annotations move further by `slip`.
   void warp(const Homography& m, double width, double height, Interpolation interpolation,
-            const Border& border, bool is_exact = false);
+            const Border& border, bool is_exact = false, Point slip = {});
 
   void blur(Size kernel, double sigma);
   void look_up(const LevelTable& table);
@@ -66,6 +72,7 @@ class Planner {
   }
   Pass& last() { return plan_.passes.back(); }
   void add_pass();
+  void keep(const Rect& rect);
   Pass& open_pass();
   Pass& reshape(Pass::Resampling kind, int64_t width, int64_t height);
   void add_effect(Effect effect);
@@ -73,6 +80,7 @@ class Planner {
   void check_channels(const PerChannel& values, const char* what) const;
 
   FieldKind field_;
+  bool fills_with_zero_;
   Plan plan_;
   ImageInfo image_;
   bool converted_ = false;  // The last pass has changed the values, and not only moved them.

@@ -112,6 +112,17 @@ void saturate(const effects::Saturate& effect, const Planes& image, const Kernel
   });
 }
 
+void permute(const effects::PermuteColors& effect, const Planes& image) {
+  std::array<uint8_t, 3> held{0, 1, 2};
+  for (int c = 0; c < 2; ++c) {
+    const auto other =
+        static_cast<int>(std::find(held.begin(), held.end(), effect.order[c]) - held.begin());
+    if (other == c) continue;
+    std::swap_ranges(image.plane(c), image.plane(c + 1), image.plane(other));
+    std::swap(held[c], held.at(other));
+  }
+}
+
 // The outermost pixels stay as they are. Within a plane they are smoothed along with the rest, as
 // if the rows were one long line, and then put right.
 void sharpen(const effects::Sharpen& effect, const Planes& image, Scratch& scratch,

@@ -7,9 +7,10 @@
 
 namespace turboloader {
 
-// These three work in place.
+// These four work in place.
 void retone(const effects::Retone& effect, const Planes& image, const Kernels& kernels);
 void saturate(const effects::Saturate& effect, const Planes& image, const Kernels& kernels);
+void permute(const effects::PermuteColors& effect, const Planes& image);
 void sharpen(const effects::Sharpen& effect, const Planes& image, Scratch& scratch,
              const Kernels& kernels);
 

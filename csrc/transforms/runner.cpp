@@ -69,6 +69,7 @@ Planes Runner::apply(const Effect& effect, const Planes& image) {
           [&](const Saturate& each) { saturate(each, image, kernels_); },
           [&](const Sharpen& each) { sharpen(each, image, smoothed_, kernels_); },
           [&](const TurnHue& each) { kernels_.shift_hue(each.shift, image.pixels(), image.rgb()); },
+          [&](const PermuteColors& each) { permute(each, image); },
           [&](const AddNoise& each) { add_noise(each, image, kernels_); },
           [&](const Gray&) { gray(image, result, kernels_); },
           [&](const Warp& each) { warper_.run(each, image, result); },

@@ -12,6 +12,21 @@ namespace {
 // Python's round(): halves go to the even neighbour.
 int round_to_even(double value) { return static_cast<int>(std::nearbyint(std::min(value, 1e9))); }
 
+// It truncates, as torchvision does, but leaves a pixel.
+int scaled(int length, double factor) {
+  return static_cast<int>(std::clamp(length * factor, 1.0, 1e9));
+}
+
+double factor_to_fit(Size image, Size within) {
+  return std::min(static_cast<double>(within.width) / image.width,
+                  static_cast<double>(within.height) / image.height);
+}
+
+void resize_by(double factor, Interpolation interpolation, Planner& planner) {
+  const auto [width, height] = planner.size();
+  planner.resize(scaled(width, factor), scaled(height, factor), interpolation);
+}
+
 }  // namespace
 
 Size draw_shape(Size image, Range share, Range ratio, Draws& draws) {
@@ -52,6 +67,28 @@ void ResizeKeepingRatio::plan(Planner& planner) const {
 void RandomResize::plan(Planner& planner, Draws draws) const {
   const int shorter = shortest + static_cast<int>(draws.below(limit - shortest));
   ResizeKeepingRatio{shorter, 0, interpolation}.plan(planner);
+}
+
+void RandomShortestSize::plan(Planner& planner, Draws draws) const {
+  const auto [width, height] = planner.size();
+  const double shorter = shorter_sides[draws.below(shorter_sides.size())];
+  const double most =
+      max_size == 0 ? HUGE_VAL : factor_to_fit(planner.size(), {max_size, max_size});
+  resize_by(std::min(shorter / std::min(width, height), most), interpolation, planner);
+}
+
+void ScaleJitter::plan(Planner& planner, Draws draws) const {
+  resize_by(factor_to_fit(planner.size(), target) * uniform(scale, draws), interpolation, planner);
+}
+
+void LetterBox::plan(Planner& planner) const {
+  const double factor = factor_to_fit(planner.size(), fit);
+  const int width = std::max(round_to_even(planner.size().width * factor), 1);
+  const int height = std::max(round_to_even(planner.size().height * factor), 1);
+  planner.resize(width, height, interpolation);
+  const auto left = static_cast<int>((size.width - width) * anchor.first);
+  const auto top = static_cast<int>((size.height - height) * anchor.second);
+  planner.pad({left, top, size.width - width - left, size.height - height - top}, border);
 }
 
 void CenterCrop::plan(Planner& planner) const {
@@ -119,6 +156,15 @@ void RandomFlip::plan(Planner& planner, Draws draws) const {
   } else {
     planner.flip_horizontally();
   }
+}
+
+void RandomZoomOut::plan(Planner& planner, Draws draws) const {
+  const double factor = uniform(zoom, draws);
+  const int across = scaled(planner.size().width, factor) - planner.size().width;
+  const int down = scaled(planner.size().height, factor) - planner.size().height;
+  const auto left = static_cast<int>(across * draws.uniform());
+  const auto top = static_cast<int>(down * draws.uniform());
+  planner.pad({left, top, across - left, down - top}, border);
 }
 
 }  // namespace turboloader::steps

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <utility>
+#include <vector>
 
 #include "base/random.h"
 #include "transforms/planner.h"
@@ -57,6 +58,33 @@ struct RandomResize {
   void plan(Planner& planner, Draws draws) const;
 };
 
+struct RandomShortestSize {
+  std::vector<int> shorter_sides;
+  int max_size;  // 0: no limit.
+  Interpolation interpolation;
+
+  void plan(Planner& planner, Draws draws) const;
+};
+
+struct ScaleJitter {
+  Size target;
+  Range scale;
+  Interpolation interpolation;
+
+  void plan(Planner& planner, Draws draws) const;
+};
+
+// A LetterBox resizes the image to fit within `fit`, and then pads or crops it to `size`.
+struct LetterBox {
+  Size fit;
+  Size size;
+  Point anchor;  // These shares of the difference come before the image.
+  Interpolation interpolation;
+  Border border;
+
+  void plan(Planner& planner) const;
+};
+
 struct CenterCrop {
   Size size;
 
@@ -94,6 +122,13 @@ struct Pad {
   Border border;
 
   void plan(Planner& planner) const { planner.pad(padding, border); }
+};
+
+struct RandomZoomOut {
+  Range zoom;
+  Border border;
+
+  void plan(Planner& planner, Draws draws) const;
 };
 
 }  // namespace turboloader::steps

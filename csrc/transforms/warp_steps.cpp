@@ -61,6 +61,7 @@ void RandomRotation::plan(Planner& planner, Draws draws) const {
   const double width = planner.size().width;
   const double height = planner.size().height;
   Point size{width, height};
+  Point slip;
   const bool is_quarter_turn = !center && (cos == 0 || sin == 0);
   if (expand && is_quarter_turn) {
     if (cos == 0) size = {height, width};
@@ -71,6 +72,8 @@ void RandomRotation::plan(Planner& planner, Draws draws) const {
       const auto [low, high] =
           std::minmax({corners[0].*axis, corners[1].*axis, corners[2].*axis, corners[3].*axis});
       size.*axis = std::ceil(high) - std::floor(low);
+      // The image lies in the middle of its whole pixels, and torchvision's boxes at their start.
+      if (!center) slip.*axis = (high - low - size.*axis) / 2;
     }
   }
   const Point origin = project(m, (width - size.first) / 2, (height - size.second) / 2);
@@ -78,7 +81,7 @@ void RandomRotation::plan(Planner& planner, Draws draws) const {
   m[5] = origin.second;
   const bool moves_whole_pixels = is_quarter_turn && (expand || sin == 0 || width == height);
   planner.warp(m, size.first, size.second,
-               moves_whole_pixels ? Interpolation::kNearest : interpolation, border);
+               moves_whole_pixels ? Interpolation::kNearest : interpolation, border, false, slip);
 }
 
 void RandomAffine::plan(Planner& planner, Draws draws) const {

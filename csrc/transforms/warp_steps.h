@@ -7,8 +7,6 @@
 
 namespace turboloader::steps {
 
-using Point = std::pair<double, double>;  // x and y
-
 struct RandomRotation {
   Range degrees;
   bool expand;

@@ -1,5 +1,7 @@
 """Joins samples that Python holds into a batch. The core writes its own straight into theirs."""
 
+import contextlib
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -64,3 +66,33 @@ def stack(samples: Sequence[Any], channels_last: bool) -> Any:
     if channels_last and isinstance(first, np.ndarray) and first.ndim == 3:
         return np.moveaxis(np.array([np.moveaxis(image, 0, 2) for image in samples]), 3, 1)
     return np.array(samples) if _is_numeric(first) else samples
+
+
+def stack_some(samples: Sequence[Any], stays_a_list: Any, channels_last: bool) -> Any:
+    """Stacks the parts of samples that are alike, and puts the others into lists.
+
+    `stays_a_list` has the form of a sample, and marks the parts that are never stacked.
+    """
+    first = samples[0]
+    if isinstance(first, Mapping) and isinstance(stays_a_list, Mapping):
+        return {
+            key: stack_some([x[key] for x in samples], stays_a_list.get(key), channels_last)
+            for key in first
+        }
+    if isinstance(first, tuple | list) and isinstance(stays_a_list, tuple):
+        marks = itertools.chain(stays_a_list, itertools.repeat(False))
+        parts = zip(zip(*samples, strict=True), marks, strict=False)
+        return nesting.same_sequence(first, [stack_some(*each, channels_last) for each in parts])
+    with contextlib.suppress(Ragged):
+        if stays_a_list in (False, None):
+            return stack(samples, channels_last)
+    return list(samples)
+
+
+def by_sample(columns: Mapping[str, Any], count: int) -> list[dict[str, Any]]:
+    """Turns a dict of batches into a dict for each sample. A tuple holds a batch for each view."""
+    rows = {
+        key: list(zip(*column, strict=True)) if isinstance(column, tuple) else list(column)
+        for key, column in columns.items()
+    }
+    return [{key: values[n] for key, values in rows.items()} for n in range(count)]

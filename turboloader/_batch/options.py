@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from turboloader import _core
@@ -23,6 +23,7 @@ class LoaderOptions:
     drop_last: bool = False
     shuffle: Any = False
     has_sampler: bool = False
+    listed_indices: int | None = None  # The sampler draws from a list of so many indices.
     fields: FieldsArgument | None = None
     transform: TransformArgument = None
     sample_transform: Function | None = None
@@ -103,6 +104,14 @@ def checked_batch_size(
         return checks.integer("batch_size", batch_size, 1)
     except TypeError as error:  # torch raises a ValueError here.
         raise ValueError(*error.args) from None
+
+
+def count_listed_indices(sampler: Any) -> int | None:
+    """Returns the length of a sampler that is a list of indices, or that shuffles such a list."""
+    sampler = getattr(sampler, "sampler", sampler)
+    indices = getattr(sampler, "indices", sampler)
+    is_listed = isinstance(indices, Sequence) or getattr(indices, "ndim", 0) == 1
+    return len(indices) if is_listed and len(indices) and hasattr(indices[0], "__index__") else None
 
 
 def _can_pin(output: str) -> bool:

@@ -5,7 +5,7 @@ on them follows with the same random draws. A dict gives each field that it name
 draws of its own.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from turboloader._fields.base import Geometry
@@ -81,8 +81,7 @@ class Router:
 
     def _route_by_name(self, fields: Fields, by_name: Mapping[str, Route]) -> list[Route]:
         """Matches each field by its key in the batch first, and by its name in the source next."""
-        keys: Sequence[str | None] = fields.keys or [None] * len(fields.items)
-        aliases = [(key, field.name) for key, field in zip(keys, fields.declared, strict=True)]
+        aliases = [(key, x.name) for key, x in zip(fields.all_keys, fields.declared, strict=True)]
         chosen = [next((n for n in names if n and n in by_name), None) for names in aliases]
         known = ", ".join(repr(key or name) for key, name in aliases if key or name)
         self.check_names(chosen, lambda: f"the fields are {known}")
@@ -93,6 +92,12 @@ def _check_followers_aligned(fields: Fields, routes: list[Route]) -> None:
     """Refuses a dict of transforms after which a mask would line up with none of the images."""
     images, followers = [], []
     for field, route in zip(fields.declared, routes, strict=True):
+        annotates = field._geometry is Geometry.ANNOTATES
+        if (annotates and route.transform is not None) or (fields.has_objects and route.moves):
+            raise ValueError(
+                "boxes, keypoints and their labels follow only one pipeline for the whole sample; "
+                "give that as transform=, in place of a dict, and do the rest in sample_transform"
+            )
         if field._geometry is Geometry.FOLLOWS:
             followers.append((field, route))
         elif field._geometry is Geometry.LEADS or route.moves:

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from turboloader import DataError
-from turboloader._cli import options
+from turboloader._cli import check_objects, options
 from turboloader._cli.check_plan import CheckPlan, FieldCheck
 from turboloader._cli.validation import ProgressBar, Validator
+from turboloader._sources.annotated.base import AnnotatedImages
 from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._util.errors import listed
 
@@ -29,9 +30,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _bad_samples(
     checks: list[FieldCheck], max_sample_bytes: int, bar: ProgressBar
 ) -> Iterator[DataError]:
-    """Yields one error for each bad sample, even if several of its fields are bad."""
+    """Yields one error for each bad sample, even if several of its fields are bad, or bad box."""
     seen = set()
     for source, fields, expected in checks:
+        if isinstance(source, AnnotatedImages):
+            yield from check_objects.errors(source, [x.name for x in fields], max_sample_bytes, bar)
+            continue
         for error in Validator(source, fields, max_sample_bytes).errors(bar):
             assert error.index is not None
             place = (source.locate(error.index), error.index)
@@ -50,6 +54,8 @@ def _run(arguments: argparse.Namespace) -> int:
         plan.add(options.path_of(arguments))
     notes = list(map(str, warned))
     bad_files = list(plan.refused.values())
+    for check in plan.checks:
+        bad_files += check_objects.labels_without_images(check.source)
     fields = {x.name: x.is_image for check in plan.checks for x in check.fields}
     if not arguments.json:
         for note in notes:
@@ -77,6 +83,7 @@ def _run(arguments: argparse.Namespace) -> int:
     else:
         names = [f"{name} (as images)" if fields[name] else name for name in fields]
         print(f"fields: {listed(names) or 'none'}")
+        count = len({(error.path, error.index) for error in bad_samples})
         files = f", and {len(bad_files):,} bad file(s)" if bad_files else ""
-        print(f"{plan.samples:,} samples read, {len(bad_samples):,} bad{files}")
+        print(f"{plan.samples:,} samples read, {count:,} bad{files}")
     return int(bool(bad_samples or bad_files))

@@ -13,6 +13,7 @@ from rich.text import Text
 from turboloader._cli import options
 from turboloader._cli.suggestion import loader_code, suggest
 from turboloader._cli.summary import FieldSummary
+from turboloader._fields.box_labels import InstanceMasks
 from turboloader._util.errors import listed, printable
 from turboloader._util.urls import without_secrets
 
@@ -25,11 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _facts(field: FieldSummary) -> dict[str, Any]:
     column = field.column
+    encoded = "encoded image" if field.is_image else None
+    if isinstance(field.meaning, InstanceMasks):
+        encoded = "instance masks"
     return {
         "name": field.name,
         "samples": field.samples,
-        "shape": None if field.is_image else column.shape,
-        "type": "encoded image" if field.is_image else str(column.dtype or column.kind),
+        "shape": None if encoded else column.shape,
+        "type": encoded or str(column.dtype or column.kind),
         "chunks": column.chunks,
         "codec": column.codec or None,
         "native": column.native,

@@ -19,12 +19,15 @@ def add_dataset(parser: argparse.ArgumentParser) -> None:
 def add_selection(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fields", nargs="+", metavar="NAME", help="only these fields")
     parser.add_argument("--groups", metavar="PATTERN", help="HDF5 or Zarr groups to take as files")
-    parser.add_argument("--root", metavar="PATH", help="the folder that a table's paths count from")
+    parser.add_argument(
+        "--root", metavar="PATH", help="the folder that a table's or COCO's paths count from"
+    )
+    parser.add_argument("--split", metavar="NAME", help="the split of a YOLO dataset")
 
 
 def of(arguments: argparse.Namespace) -> dict[str, Any]:
     """Returns the options for opening the dataset."""
-    given = {"groups": arguments.groups, "root": arguments.root}
+    given = {"groups": arguments.groups, "root": arguments.root, "split": arguments.split}
     return {name: value for name, value in given.items() if value is not None}
 
 

@@ -11,10 +11,12 @@ from turboloader._cli.summary import summarise
 from turboloader._fields.declarations import Field, name_of
 from turboloader._fields.image import Image, infer_layout
 from turboloader._fields.mask import Mask
+from turboloader._sources.annotated.base import AnnotatedImages
 from turboloader._sources.base import Source
 from turboloader._util.errors import printable
 
 _DEFAULT_TRANSFORM = "RandomResizedCrop(224) | RandomHorizontalFlip()"
+_DRAWN = ("image", "boxes", "labels", "masks", "keypoints", "captions", "path")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +47,9 @@ def _source(path: Any, arguments: argparse.Namespace) -> Source:
     ):
         raise FileNotFoundError(errno.ENOENT, "No masks are at", masks)
     dataset = summarise(path, [*names, masks] if names and masks else names, options.of(arguments))
+    if isinstance(dataset.source, AnnotatedImages):
+        drawn = [x.name for x in dataset.chosen if names or x.name in _DRAWN]
+        return dataset.source._with_fields(drawn)
     others = [field for field in dataset.chosen if field.name != masks]
     images = [x for x in others if x.is_image] or [
         x for x in others if x.column.kind == "numbers" and len(x.column.shape or ()) in (2, 3)

@@ -6,6 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from turboloader import (
+    COCO,
     HDF5,
     Array,
     Arrays,
@@ -18,6 +19,7 @@ from turboloader import (
     transforms,
 )
 from turboloader._cli.summary import DatasetSummary, FieldSummary, summarise
+from turboloader._sources.annotated.base import AnnotatedImages
 from turboloader._sources.splits import splits_in
 from turboloader._util.errors import listed
 
@@ -33,6 +35,8 @@ class Suggestion(NamedTuple):
 
 def suggest(path: Any, fields: list[str] | None, options: dict[str, Any]) -> Suggestion:
     dataset = summarise(path, fields, options)
+    if isinstance(dataset.source, AnnotatedImages):
+        return Suggestion(dataset)
     if fields is None and isinstance(dataset.source, HDF5 | Zarr):
         if "groups" not in options and (pattern := _group_pattern(dataset)):
             try:
@@ -48,6 +52,8 @@ def suggest(path: Any, fields: list[str] | None, options: dict[str, Any]) -> Sug
 
 def loader_code(path: str | list[str], dataset: DatasetSummary) -> str:
     """Returns two lines of Python, which import and build a loader for the dataset."""
+    if isinstance(dataset.source, AnnotatedImages) and "boxes" in dataset.source._field_names():
+        return _detection_code(path, dataset)
     names, fields = {"Loader"}, []
     for field in (each.declaration for each in dataset.chosen):
         if isinstance(field, Image) and field != Image(field.name):  # Its bare name says more.
@@ -69,6 +75,19 @@ def loader_code(path: str | list[str], dataset: DatasetSummary) -> str:
         imports.append("transforms as T")
         arguments.append("transform=T.RandomResizedCrop(224) | T.ToTensor()")
     return f"from turboloader import {', '.join(imports)}\nloader = Loader({', '.join(arguments)})"
+
+
+def _detection_code(path: str | list[str], dataset: DatasetSummary) -> str:
+    source = dataset.source
+    given = (
+        [source.root, path] if isinstance(source, COCO) else [path, dataset.options.get("split")]
+    )
+    opened = f"{source._format}({', '.join(repr(each) for each in given if each is not None)})"
+    return (
+        f"from turboloader import {source._format}, Loader, transforms as T\n"
+        f"loader = Loader({opened}, batch_size=16, shuffle=True, "
+        "transform=T.LetterBox(640) | T.ToTensor())"
+    )
 
 
 def _unnumbered(name: str) -> str:

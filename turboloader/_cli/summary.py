@@ -17,6 +17,8 @@ from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field
 from turboloader._fields.image import Image
 from turboloader._fields.label import Label
+from turboloader._fields.objects import ObjectField
+from turboloader._sources.annotated.base import AnnotatedImages
 from turboloader._sources.arrays.array_group import UnitsDiffer, UnpairedFields
 from turboloader._sources.base import Source
 from turboloader._sources.records.tfrecord import NoExamples
@@ -45,6 +47,8 @@ class FieldSummary:
     @property
     def declaration(self) -> Field:
         """What to write in `fields=` to load this field."""
+        if isinstance(self.meaning, ObjectField):
+            return self.name
         if self.is_image:
             is_own = isinstance(self.meaning, Image) and self.meaning.name == self.name
             return self.meaning if is_own else Image(self.name)
@@ -129,6 +133,8 @@ def summarise(path: Any, fields: list[str] | None, given: Mapping[str, Any]) -> 
         options["raw"] = True
         sources = [turboloader.open(path, fields, **options)]
 
+    if isinstance(annotated := sources[0], AnnotatedImages) and fields is None:
+        sources = [annotated._with_fields(annotated._field_names())]
     by_source = [(source, _summarise_fields(source)) for source in sources]
     source, chosen = max(by_source, key=lambda each: sum(x.bytes * x.samples for x in each[1]))
     if isinstance(source, turboloader.WebDataset) and fields is None:

@@ -70,7 +70,7 @@ class Validator:
 
     def errors(self, bar: ProgressBar) -> Iterator[DataError]:
         """Yields the error of every bad value, in order. A loader lists only its first thousand."""
-        for batch in self._validation:
+        for batch in self._validation.batches():
             self.indexed_before += batch.indexed_samples
             yield from batch.errors
             bar.advance(batch.samples)

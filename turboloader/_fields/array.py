@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
+from turboloader._fields import padding
 from turboloader._fields.base import BaseField, ColumnLookup, FieldReader, FieldTransform
 from turboloader._fields.column import Column
 from turboloader._fields.image import Image, image_reader
@@ -53,8 +54,7 @@ class Array(BaseField):
             if shape.count(-1) > 1:
                 raise ValueError(f"only one extent of a shape may be -1, not two as in {shape}")
             object.__setattr__(self, "shape", shape)
-        if self.pad is not None and not isinstance(self.pad, int | float | complex | np.number):
-            raise TypeError(f"pad is the number to fill with, such as 0, not {self.pad!r}")
+        padding.check_pad(self.pad)
 
     def _reader(self, columns: ColumnLookup) -> FieldReader:
         return _ArrayReader(self, columns(self))
@@ -116,7 +116,7 @@ class _ArrayOutput(Output):
         for function in self._functions:
             values = [function(value) for value in values]
         if self._pad is not None and isinstance(values, list):
-            return _padded(values, self._pad)
+            return padding.padded(values, self._pad)
         return values
 
 
@@ -126,38 +126,4 @@ def _core_pad(field: Array, column: Column) -> NDArray[Any] | None:
         return None
     if column.kind != "numbers":
         raise ValueError(f"pad needs numbers, and {field.name!r} is {column.kind}; give a dtype")
-    pad, dtype = np.asarray(field.pad), column.dtype
-    if dtype is None:
-        return pad
-    with np.errstate(all="ignore"):
-        cast = (pad if dtype.kind == "c" else pad.real).astype(dtype)
-    if dtype.kind in "biu" and cast != pad:
-        raise ValueError(f"pad={field.pad} does not fit {field.name!r}, which is {dtype}")
-    return cast
-
-
-def _padded(samples: Sequence[Any], pad: Any) -> Any:
-    """Returns one array in which each sample is filled up to the longest on every axis.
-
-    Samples that differ in rank stay a list, which collation then refuses by name.
-    """
-    arrays = [_to_array(sample, pad) for sample in samples]
-    filled = [array for array in arrays if array.size] or arrays
-    if not arrays or len({array.ndim for array in filled}) > 1:
-        return arrays
-    rank = filled[0].ndim
-    longest = np.max([array.shape for array in arrays if array.ndim == rank], axis=0).astype(int)
-    batch: Any = np.full((len(arrays), *longest), pad, np.result_type(*{x.dtype for x in filled}))
-    for row, array in enumerate(arrays):
-        if array.size:
-            batch[(row, *map(slice, array.shape))] = array
-    return batch
-
-
-def _to_array(sample: Any, pad: Any) -> Any:
-    if isinstance(sample, list | tuple) and sample and np.ndim(sample[0]) > 0:
-        return np.asarray(_padded(sample, pad))
-    array = tensors.to_numpy(sample) if tensors.is_tensor(sample) else np.asarray(sample)
-    if not tensors.is_numeric(array.dtype):
-        raise TypeError(f"pad needs numbers, but a sample is {array.dtype}")
-    return array
+    return padding.pad_as(field.pad, column.dtype, field.name)

@@ -29,6 +29,15 @@ class Geometry(enum.Enum):
     LEADS = enum.auto()  # The field gets every step, as an image does.
     FOLLOWS = enum.auto()  # The field moves with the image and skips other steps, as a mask does.
     IGNORES = enum.auto()  # The field has no place on the image, as with a label.
+    ANNOTATES = enum.auto()  # The field has a row for each object in the image, as boxes do.
+
+    @property
+    def is_pixels(self) -> bool:
+        return self in (Geometry.LEADS, Geometry.FOLLOWS)
+
+    @property
+    def follows(self) -> bool:
+        return self in (Geometry.FOLLOWS, Geometry.ANNOTATES)
 
 
 class BaseField(abc.ABC):
@@ -36,6 +45,11 @@ class BaseField(abc.ABC):
 
     name: str | None  # The source's name for the field, or None if the source does not store it.
     _geometry: ClassVar[Geometry] = Geometry.IGNORES
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        """The source's names for the columns that the field reads."""
+        return () if self.name is None else (self.name,)
 
     @abc.abstractmethod
     def _reader(self, columns: ColumnLookup) -> "FieldReader":
@@ -79,17 +93,23 @@ class FieldTransform(Protocol):
     def apply_to_masks(self, pixels: "PixelReader", spec: MaskSpec) -> FieldOutput:
         """Returns an output that runs only the steps that move pixels, with the image's draws."""
 
+    def apply_to_objects(self, reader: Any) -> FieldOutput:
+        """Returns the output of an `ObjectReader`, whose objects follow the image."""
+
 
 class PixelReader(FieldReader):
     """The base of readers whose samples go through the core's image pipelines."""
 
     name: str
     is_encoded: bool
+    pad: float | None = None
     gpu_can_decode = False  # Whether the GPU can decode those of the samples that are JPEGs.
     mask_handling = _core.MaskHandling.none
 
     @abc.abstractmethod
-    def core_field(self, pipelines: list[_core.Pipeline], options: DecodeOptions) -> _core.Field:
+    def core_field(
+        self, pipelines: list[_core.Pipeline], options: DecodeOptions
+    ) -> _core.PixelField:
         """Returns the core's field that decodes a sample once and runs each view's pipeline."""
 
     def for_pillow(self, options: DecodeOptions) -> tuple[_core.Field, Callable[[Any], Any]]:
@@ -97,7 +117,12 @@ class PixelReader(FieldReader):
         raise NotImplementedError
 
     def load(self, index: int, read: _core.ReadOptions, decode: DecodeOptions) -> Any:
-        unchanged = _core.Pipeline(
-            [], _core.FloatType.float32, _core.Layout.interleaved, 0, self.mask_handling
-        )
-        return self.core_field([unchanged], decode).load(index, read)
+        return self._field_with([], decode).load(index, read)
+
+    def measuring_field(self, options: DecodeOptions) -> _core.Field:
+        """Returns a field that finds each image's size, and decodes little of it."""
+        return self._field_with([_core.CenterCrop(_core.Size(1, 1))], options._replace(cache=None))
+
+    def _field_with(self, steps: list[Any], options: DecodeOptions) -> _core.Field:
+        how = _core.FloatType.float32, _core.Layout.interleaved, 0, self.mask_handling
+        return self.core_field([_core.Pipeline(steps, *how)], options)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from turboloader import _core
-from turboloader._fields import pillow
+from turboloader._fields import padding, pillow
 from turboloader._fields.base import BaseField, ColumnLookup, FieldTransform, Geometry, PixelReader
 from turboloader._fields.column import Column, Shape
 from turboloader._fields.image_spec import (
@@ -34,6 +34,8 @@ class Image(BaseField):
         exif: Turn each image upright, as its EXIF orientation says.
         draft: Decode a JPEG at 1/2, 1/4 or 1/8 of its size, where the first resize would shrink it
             that much anyway. It is faster, and changes the pixels a little.
+        pad: The number that fills transformed images of different sizes, on the right and at the
+            bottom, up to the batch's largest.
 
     Example:
         ```python
@@ -51,6 +53,7 @@ class Image(BaseField):
     layout: str | None = None
     exif: bool = False
     draft: bool = False
+    pad: float | None = None
 
     _geometry = Geometry.LEADS
 
@@ -58,6 +61,7 @@ class Image(BaseField):
         self._check_name()
         checks.one_of("mode", self.mode, [None, *CHANNELS, "bands"])
         checks.one_of("layout", self.layout, [None, "HWC", "CHW", "HW"])
+        padding.check_pad(self.pad)
 
     def _reader(self, columns: ColumnLookup) -> PixelReader:
         return image_reader(self, columns(self))
@@ -90,6 +94,7 @@ class _EncodedImageReader(PixelReader):
                 raise ValueError(f"{image.name!r} holds float32 images, so its mode must be 'F'")
             image, self._decoded_as = dataclasses.replace(image, mode="F"), "float bytes"
         self.name = image.name
+        self.pad = image.pad
         self.gpu_can_decode = image.mode in (None, "RGB", "L")
         self._image = image
         self._values = column.values
@@ -101,7 +106,9 @@ class _EncodedImageReader(PixelReader):
         spec = ImageSpec(CHANNELS[mode or "RGB"], type_of_mode(mode).name, mode)
         return transform.apply_to_images(self, spec)
 
-    def core_field(self, pipelines: list[_core.Pipeline], options: DecodeOptions) -> _core.Field:
+    def core_field(
+        self, pipelines: list[_core.Pipeline], options: DecodeOptions
+    ) -> _core.PixelField:
         image = self._image
         return _core.ImageField(
             self._values,
@@ -138,6 +145,7 @@ class _ArrayImageReader(PixelReader):
             values, dtype = _core.Converted(values, "float32", False, None), np.dtype("float32")
         channels = _channels(image, column, layout)
         self.name = image.name
+        self.pad = image.pad
         self._spec = ImageSpec(channels, None if dtype is None else dtype.name, image.mode)
         self._values = values
         self._layout = _core.Layout.planar if layout == "CHW" else _core.Layout.interleaved
@@ -147,7 +155,9 @@ class _ArrayImageReader(PixelReader):
     def output(self, transform: FieldTransform) -> FieldOutput:
         return transform.apply_to_images(self, self._spec)
 
-    def core_field(self, pipelines: list[_core.Pipeline], options: DecodeOptions) -> _core.Field:
+    def core_field(
+        self, pipelines: list[_core.Pipeline], options: DecodeOptions
+    ) -> _core.PixelField:
         return _core.ArrayImageField(
             self._values, self._layout, self._mode, pipelines, options.cache, self._is_transposed
         )

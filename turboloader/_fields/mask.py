@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from turboloader import _core
-from turboloader._fields import pillow
+from turboloader._fields import padding, pillow
 from turboloader._fields.base import BaseField, ColumnLookup, FieldTransform, Geometry, PixelReader
 from turboloader._fields.column import Column
 from turboloader._fields.image_spec import MaskSpec
@@ -19,6 +19,7 @@ class Mask(BaseField):
 
     Args:
         name: The source's name for the field.
+        pad: The number that fills masks of different sizes, as that of `Image` does.
 
     Example:
         ```python
@@ -33,21 +34,24 @@ class Mask(BaseField):
     """
 
     name: str
+    pad: float | None = None
 
     _geometry = Geometry.FOLLOWS
 
     def __post_init__(self) -> None:
         self._check_name()
+        padding.check_pad(self.pad)
 
     def _reader(self, columns: ColumnLookup) -> PixelReader:
-        return _MaskReader(self.name, columns(self))
+        return _MaskReader(self.name, self.pad, columns(self))
 
 
 class _MaskReader(PixelReader):
     mask_handling = _core.MaskHandling.as_stored
 
-    def __init__(self, name: str, column: Column) -> None:
+    def __init__(self, name: str, pad: float | None, column: Column) -> None:
         self.name = name
+        self.pad = pad
         self.is_encoded = column.may_be_encoded
         self._column = column
         self._layout = None if self.is_encoded else _array_layout(name, column)
@@ -58,7 +62,9 @@ class _MaskReader(PixelReader):
     def output(self, transform: FieldTransform) -> FieldOutput:
         return transform.apply_to_masks(self, self._spec)
 
-    def core_field(self, pipelines: list[_core.Pipeline], options: DecodeOptions) -> _core.Field:
+    def core_field(
+        self, pipelines: list[_core.Pipeline], options: DecodeOptions
+    ) -> _core.PixelField:
         column, mode = self._column, _core.ColorMode.classes
         if self._layout is not None:
             return _core.ArrayImageField(

@@ -23,6 +23,7 @@ class DecodeOptions(NamedTuple):
     disk_cache: _core.DiskCache | None = None
     gpu_decodes: bool = False
     as_pillow: bool = False  # Images are converted exactly as Pillow converts them.
+    sample_pool: _core.BufferPool | None = None  # It is for samples that are not stacked.
 
 
 class Output(abc.ABC):
@@ -39,6 +40,8 @@ class Output(abc.ABC):
     is_decoded = False  # Reading costs more than copying in any source, so a cache always helps.
     is_plain = False  # `finish` leaves the core's array of numbers as it is.
     stays_a_list = False  # The samples are not stacked.
+    may_differ = False  # Samples of different shapes are no error.
+    follows_image = False  # The core must have loaded the image before.
     advice = "Array(name, pad=...)"  # The cure that an error names when samples differ in shape.
 
     def core_output(

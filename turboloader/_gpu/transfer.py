@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import math
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,31 @@ def _move_itself(value: Any, device: torch.device) -> Any:
     return value.to(device) if nesting.moves_itself(value) else value
 
 
+def _arranged(made: torch.Tensor, images: PendingImages) -> Any:
+    """Gives the kernels' result the user's axes. Images of unequal size lie end to end in it."""
+    batch: Any = made
+    if unequal := images.commands.unequal:
+        batch = [_image_at(made, offset, *spec) for offset, spec in unequal]
+        if images.pad is not None:
+            batch = _padded(batch, images.pad.item())
+    if not images.is_interleaved:
+        return batch
+    return nesting.map_leaves(lambda each: each.movedim(-1, -3), batch)
+
+
+def _image_at(memory: torch.Tensor, offset: int, name: str, shape: tuple[int, ...]) -> torch.Tensor:
+    dtype = getattr(torch, name)
+    return memory[offset : offset + math.prod(shape) * dtype.itemsize].view(dtype).view(shape)
+
+
+def _padded(images: list[torch.Tensor], pad: float) -> torch.Tensor:
+    largest = map(max, zip(*(image.shape for image in images), strict=True))
+    batch = images[0].new_full((len(images), *largest), pad)
+    for row, image in zip(batch, images, strict=True):
+        row[tuple(map(slice, image.shape))] = image
+    return batch
+
+
 class CudaTransfer:
     """Copies and transforms batches on our own streams, so that the training never waits."""
 
@@ -54,6 +80,9 @@ class CudaTransfer:
         def move(value: Any) -> Any:
             if isinstance(value, PendingImages):
                 moved = self.make(value, stats)
+                if isinstance(moved, list):
+                    sent.tensors.append(moved[0])  # They share their memory.
+                    return moved
             elif tensors.is_plain_on_cpu(value):
                 moved = self._upload(value, stats)
                 stats.on_host[id(moved)] = value
@@ -94,7 +123,7 @@ class CudaTransfer:
         source = tensor if stats.is_pinned else self._pinned.pin(tensor)
         return source.to(self.gpu.device, non_blocking=True)
 
-    def make(self, images: PendingImages, stats: BatchStats) -> torch.Tensor:
+    def make(self, images: PendingImages, stats: BatchStats) -> Any:
         """Uploads the core's commands and runs their kernels. See csrc/gpu/operations.h."""
         gpu, (dtype, shape) = self.gpu, images.commands.spec
         uploads = images.commands.uploads
@@ -109,7 +138,7 @@ class CudaTransfer:
             gpu.load({file for file, *_ in launches})
             for file, name, blocks, threads, tasks in launches:
                 gpu.launch(self._stream, file, name, blocks, threads, *memory, np.uint32(tasks))
-        return batch.permute(0, 3, 1, 2) if images.is_interleaved else batch
+        return _arranged(batch, images)
 
     def _buffer(self, name: str, size: int) -> torch.Tensor:
         """Returns a buffer on the GPU, which a stream's order lets all its uploads share.

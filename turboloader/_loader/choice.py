@@ -34,6 +34,12 @@ def choose_executor(
         if why.args:
             warn(_slowness(str(why), options))
         return _map_style_executor(dataset, options, warn)
+    size = len(native.batch_options.source)
+    if native.batch_plan.has_mosaic and (options.listed_indices or size) < size:
+        raise ValueError(
+            "Mosaic takes partners from the whole dataset, and so from the samples that this "
+            "sampler holds out; give the loader dataset.subset(indices) instead"
+        )
     shuffle, chunking = options.shuffle, native.chunking()
     if shuffle and shuffle != "chunks" and chunking is not None and chunking.is_wasteful:
         warn(

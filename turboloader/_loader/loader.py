@@ -11,7 +11,12 @@ from typing import Any, Generic, Literal, TypeVar, cast
 
 import PIL.Image
 
-from turboloader._batch.options import LoaderOptions, TransformArgument, checked_batch_size
+from turboloader._batch.options import (
+    LoaderOptions,
+    TransformArgument,
+    checked_batch_size,
+    count_listed_indices,
+)
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._loader import advice
 from turboloader._loader.iterator import LoaderIterator
@@ -162,6 +167,7 @@ class Loader:
             drop_last=bool(drop_last),
             shuffle=shuffle,
             has_sampler=user_sampler is not None,
+            listed_indices=count_listed_indices(user_sampler),
             fields=fields,
             transform=transform,
             sample_transform=sample_transform,

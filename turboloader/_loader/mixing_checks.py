@@ -31,6 +31,8 @@ def _problem(mix: Mix, executor: NativeExecutor, is_batched: bool) -> str | None
         return "needs batches, and batch_size is None"
     if any(field._geometry is Geometry.FOLLOWS for field in source._fields.declared):
         return "would mix the images and not their masks"
+    if source._fields.has_objects:
+        return "would mix the images and not their boxes; use Mosaic in transform="
     if len(fields) < 2:
         return "needs images and labels, and there is only one field"
     is_by_place = mix.labels_getter is labels_by_name and source._fields.keys is None

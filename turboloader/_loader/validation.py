@@ -1,7 +1,7 @@
 """Reads every sample of a source only to find the bad ones, for the command line."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turboloader._batch.options import LoaderOptions, TransformArgument
 from turboloader._fields.declarations import FieldsArgument
@@ -18,6 +18,7 @@ class CheckedBatch(NamedTuple):
     samples: int
     indexed_samples: int  # This many were in the JPEG index already.
     errors: list[DataError]
+    loaded: dict[int, Any]  # These are the good samples by their indices, if they are wanted.
 
 
 class Validation:
@@ -42,7 +43,7 @@ class Validation:
         self.executor = native_executor(source, options)
         self._batch_size = batch_size
 
-    def __iter__(self) -> Iterator[CheckedBatch]:
+    def batches(self, keeps_samples: bool = False) -> Iterator[CheckedBatch]:
         size = len(self.executor.batch_options.source)
         everything = RankShard(size, shuffle=False, key=0, earlier=(), rank=ALONE, tail="exact")
         start = IteratorState(epoch=0).continued_on(world_size=1)
@@ -52,10 +53,17 @@ class Validation:
             while not schedule.ends_after(0):
                 result = workers.wait(lambda: None)
                 result.raise_if_failed()
+                indices, loaded = result.indices, {}
+                if keeps_samples and len(indices):
+                    samples = self.executor.batch_plan.finish(
+                        result.take_outputs(), indices, result
+                    )
+                    loaded = dict(zip(indices.tolist(), samples, strict=True))
                 yield CheckedBatch(
                     len(schedule.current().indices),
                     result.costs.counts["indexed_samples"],
                     list(map(self.executor.batch_plan.error, result.faults)),
+                    loaded,
                 )
                 schedule.advance()
         finally:

@@ -60,11 +60,15 @@ class BatchPlan:
             joint.describe_result(self._outputs)
         self.needs_process = any(output.needs_process for output in self._outputs)
         self.uses_gpu = any(output.is_on_gpu for output in self._outputs)
+        self.has_mosaic = any(
+            isinstance(x, ImageOutput) and x.steps_on_tiles for x in self._outputs
+        )
         self._has_views = any(isinstance(each, tuple) for each in self.by_field)
         self._is_plain = (
             all(output.is_plain for output in self._outputs)
             and not self._by_sample
             and options.targets is None
+            and not options.source._fields.target_keys
         )
         self.sample_bytes = sum(output.sample_bytes for output in self._outputs)
         self.unknown_step = next(
@@ -81,23 +85,27 @@ class BatchPlan:
 
     def core_outputs(
         self,
-        pool: Callable[[int], _core.BufferPool],
+        pool: Callable[[int, bool], _core.BufferPool],
         cache: Callable[[int], _core.SampleCache | None],
         disk_cache: _core.DiskCache | None,
     ) -> list[_core.Output]:
-        """Returns the core's outputs. `pool(n)` and `cache(n)` give the n-th output's memory."""
+        """Returns the core's outputs, in the order in which it is to load them.
+
+        `pool(n, of_samples)` and `cache(n)` give the n-th output's memory.
+        """
         core_outputs = {}
-        for n, output in enumerate(self._outputs):
+        for n, output in sorted(enumerate(self._outputs), key=lambda each: each[1].follows_image):
             is_cached = output.is_decoded or self._source._caches_values
             decode_options = DecodeOptions(
                 self._options.max_sample_bytes,
                 cache(n) if is_cached else None,
                 disk_cache,
                 as_pillow=self._options.as_pillow,
+                sample_pool=pool(n, True) if output.may_differ else None,
             )
             # Samples that Python takes one by one may differ in shape, and need no batch.
             core_outputs[output] = output.core_output(
-                None if self._by_sample else pool(n), decode_options
+                None if self._by_sample else pool(n, False), decode_options
             )
         self._in_core = [output for output, each in core_outputs.items() if each is not None]
         return [each for each in core_outputs.values() if each is not None]
@@ -108,7 +116,7 @@ class BatchPlan:
         for n, each in enumerate(self.by_field):
             for view, output in enumerate(flat([each])):
                 if isinstance(output, ImageOutput):
-                    name = fields.keys[n] if fields.keys else output.name
+                    name = fields.all_keys[n] or output.name
                     split[f"{name}[{view}]" if isinstance(each, tuple) else str(name)] = (
                         output.split()
                     )
@@ -141,14 +149,22 @@ class BatchPlan:
         if self._by_sample:
             return self._finish_by_sample(values, indices, result.keys)
         columns = [
-            value
-            if output.stays_a_list
-            else tensors.batch_to_output(self._stack(value, indices, [output]), options.output)
+            self._column(output, value, indices)
             for output, value in zip(self._outputs, values, strict=True)
         ]
         if (targets := options.targets) is not None and targets.transform is not None:
             columns[-1] = _collate_as_torch(targets.of(values[-1], result.keys), options.output)
-        return self._pack(columns)
+        batch = self._pack(columns)
+        if self._source._fields.target_keys:
+            return (*batch[:-1], collation.by_sample(batch[-1], len(indices)))
+        return batch
+
+    def _column(self, output: Output, values: Any, indices: NDArray[np.int64]) -> Any:
+        if not output.stays_a_list:
+            values = self._stack(values, indices, [output])
+        elif not output.follows_image:
+            return values
+        return tensors.batch_to_output(values, self._options.output)
 
     def _pack(self, values: Sequence[Any]) -> Any:
         """Packs a value for each output in the form of `fields`, with a tuple for views."""
@@ -187,9 +203,20 @@ class BatchPlan:
             samples,
             options.batched,
             None if options.collate_fn is None else collate_fn,
-            lambda rows: to_output(self._stack(rows, indices, self._outputs)),
+            lambda rows: to_output(self._stack_samples(rows, indices)),
             to_output,
         )
+
+    def _stack_samples(self, samples: list[Any], indices: NDArray[np.int64]) -> Any:
+        """Stacks whole samples, which `sample_transform` may have given another form."""
+        fields = self._source._fields
+        if not (fields.has_objects or fields.target_keys):
+            return self._stack(samples, indices, self._outputs)
+        stays_a_list = fields.pack([flat([each])[0].stays_a_list for each in self.by_field])
+        if fields.target_keys:
+            stays_a_list = (*stays_a_list[:-1], True)
+        channels_last = any(output.channels_last for output in self._outputs)
+        return collation.stack_some(samples, stays_a_list, channels_last)
 
     def _stack(self, values: Any, indices: NDArray[np.int64], outputs: list[Output]) -> Any:
         """Stacks an item for each sample, which holds the given outputs, or names the misfit."""
@@ -200,6 +227,8 @@ class BatchPlan:
                 return values.checked()
             return collation.stack(values, any(output.channels_last for output in outputs))
         except collation.Ragged as ragged:
+            if all(output.may_differ for output in outputs):
+                return values
             first = int(indices[0])
             raise self._source._error(
                 int(indices[ragged.row]),

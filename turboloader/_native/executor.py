@@ -48,7 +48,7 @@ class NativeExecutor(Executor[Schedule]):
     ) -> None:
         self._options = options
         self._pinned = pinned
-        self._pools: dict[int, _core.BufferPool] = {}
+        self._pools: dict[tuple[int, bool], _core.BufferPool] = {}
         self._caches: dict[int, _core.SampleCache] = {}
         self._budget = _core.CacheBudget(options.cache_bytes)
         self.jpeg_index = cache_folder.jpeg_index_cache(options.built_ns)  # It is new each epoch.
@@ -95,7 +95,8 @@ class NativeExecutor(Executor[Schedule]):
             read_ahead=0 if access else workers,
         )
         self.jpeg_index = cache_folder.jpeg_index_cache(self._options.built_ns)
-        return self.batch_plan.core_outputs(self._pool, self._cache, self.jpeg_index), read_options
+        outputs = self.batch_plan.core_outputs(self._pool, self._cache, self.jpeg_index)
+        return outputs, read_options
 
     def _engine(
         self, key: int, outputs: list[_core.Output], read_options: _core.ReadOptions
@@ -139,12 +140,13 @@ class NativeExecutor(Executor[Schedule]):
             self._caches[output] = _core.SampleCache(self._budget, len(self.batch_options.source))
         return self._caches.get(output)
 
-    def _pool(self, output: int) -> _core.BufferPool:
-        if output not in self._pools:
+    def _pool(self, output: int, of_samples: bool) -> _core.BufferPool:
+        if (key := (output, of_samples)) not in self._pools:
             # It keeps the batches ahead, the one in the user's hands, and the one before that.
             make = _core.BufferPool if self._pinned is None else self._pinned().pool
-            self._pools[output] = make(max_idle=self._depth + 2)
-        return self._pools[output]
+            in_batch = self._options.batch_size or 16 if of_samples else 1
+            self._pools[key] = make(max_idle=min((self._depth + 2) * in_batch, 8192))
+        return self._pools[key]
 
     def _choose_depth(self) -> int:
         """Chooses how many batches the engine works on at a time."""

@@ -19,7 +19,7 @@ from turboloader._util.seeds import derive
 from turboloader.transforms._adapters import Albumentations
 from turboloader.transforms._base import Compose, Transform
 from turboloader.transforms._containers import split_views
-from turboloader.transforms._run import adapters, callables
+from turboloader.transforms._run import adapters, callables, objects
 from turboloader.transforms._run.compiled_pipeline import ImagePipeline, MaskPipeline
 
 
@@ -31,6 +31,7 @@ class JointTransform:
     ) -> None:
         step, after = pipeline.transforms[at], Compose(pipeline.transforms[at + 1 :])
         assert isinstance(step, Albumentations)
+        objects.check_stands_alone(after)
         self.before = Compose(pipeline.transforms[:at])
         self._step = step
         self._image = image
@@ -47,7 +48,10 @@ class JointTransform:
         geometries = [field._geometry for field in fields.declared]
         images = [n for n, each in enumerate(geometries) if each is Geometry.LEADS] or [0]
         masks = [n for n, each in enumerate(geometries) if each is Geometry.FOLLOWS]
-        if not (isinstance(transform, Transform) and masks and len(images) == 1):
+        if (
+            not (isinstance(transform, Transform) and masks and len(images) == 1)
+            or fields.has_objects
+        ):
             return None
         pipeline = Compose([transform])
         places = [n for n, x in enumerate(pipeline.transforms) if isinstance(x, Albumentations)]

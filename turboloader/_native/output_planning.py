@@ -8,15 +8,20 @@ from typing import Any
 from turboloader import _core
 from turboloader._batch.options import TransformArgument
 from turboloader._batch.routing import Route, Router
-from turboloader._fields.base import Geometry, PixelReader
+from turboloader._fields.base import PixelReader
 from turboloader._fields.image_spec import ImageSpec, MaskSpec
-from turboloader._fields.output import FieldOutput, flat
+from turboloader._fields.objects import ObjectReader
+from turboloader._fields.output import DecodeOptions, FieldOutput, flat
+from turboloader._native.object_output import ObjectOutput
 from turboloader._native.outputs import ImageOutput, PillowOutput
 from turboloader._sources.base import Source
 from turboloader.transforms import _torchvision
 from turboloader.transforms._adapters import Adapter, Pillow, Torchvision
 from turboloader.transforms._base import Compose, has_callables
+from turboloader.transforms._boxes import RandomIoUCrop
 from turboloader.transforms._containers import split_views
+from turboloader.transforms._mosaic import split_mosaic
+from turboloader.transforms._run import objects
 from turboloader.transforms._run.compiled_pipeline import (
     CompiledPipeline,
     ImagePipeline,
@@ -29,15 +34,19 @@ def plan_outputs(
     source: Source, transform: TransformArgument, output: str, has_gpu: bool
 ) -> list[FieldOutput]:
     """Returns the output of each field, or a tuple of outputs where a field has views."""
-    fields, router = source._fields.declared, Router(transform)
-    routes = router.route_fields(source._fields)
-    follows = [field._geometry is Geometry.FOLLOWS for field in fields]
-    batch = _Batch(output, has_gpu, is_aligned=router.shared is not None and any(follows))
-    outputs = {
-        n: fields[n]._reader(source._column).output(_NativeTransform(routes[n], batch))
-        for n in sorted(range(len(fields)), key=follows.__getitem__)  # Images come before masks.
-    }
-    return [outputs[n] for n in range(len(fields))]
+    fields, router = source._fields, Router(transform)
+    routes = router.route_fields(fields)
+    follows = [field._geometry.follows for field in fields.declared]
+    is_aligned = fields.has_objects or (router.shared is not None and any(follows))
+    batch = _Batch(source, output, is_aligned)
+    outputs = {}
+    for n in sorted(range(len(follows)), key=follows.__getitem__):  # Images come first.
+        reader = fields.declared[n]._reader(source._column)
+        is_target = n >= len(follows) - len(fields.target_keys)
+        outputs[n] = reader.output(_NativeTransform(routes[n], batch, has_gpu and not is_target))
+        for each in flat([outputs[n]]):
+            each.may_differ |= is_target
+    return [outputs[n] for n in range(len(follows))]
 
 
 def _begins_with_pillow(pipeline: Compose) -> bool:
@@ -48,8 +57,8 @@ def _begins_with_pillow(pipeline: Compose) -> bool:
 class _Batch:
     """What the outputs of one batch have in common."""
 
+    source: Source
     output: str
-    has_gpu: bool
     is_aligned: bool  # Some field follows the images, so their sizes must agree.
     first_image: ImageSpec | None = None
 
@@ -57,9 +66,10 @@ class _Batch:
 class _NativeTransform:
     """Compiles one field's transform for the core. It implements `FieldTransform`."""
 
-    def __init__(self, route: Route, batch: _Batch) -> None:
+    def __init__(self, route: Route, batch: _Batch, has_gpu: bool) -> None:
         self._route = route
         self._batch = batch
+        self._has_gpu = has_gpu
 
     @property
     def functions(self) -> Sequence[Callable[[Any], Any]] | None:
@@ -70,12 +80,14 @@ class _NativeTransform:
         batch = self._batch
         batch.first_image = batch.first_image or spec
         pipeline, unknown_step = self._translate(spec, must_be_native=batch.is_aligned)
-        compile_view = functools.partial(
-            ImagePipeline, spec=spec, output=batch.output, keeps_size=batch.is_aligned
-        )
+
+        def compile_view(view: Compose, earlier: Compose) -> ImagePipeline:
+            return ImagePipeline(view, earlier._image_spec(spec), batch.output, batch.is_aligned)
+
         output: FieldOutput
         if pixels.is_encoded and _begins_with_pillow(pipeline) and not split_views(pipeline):
-            output = PillowOutput(pixels, self._route.rng_id, compile_view(pipeline))
+            objects.check_stands_alone(pipeline)
+            output = PillowOutput(pixels, self._route.rng_id, compile_view(pipeline, Compose([])))
         else:
             output = self._outputs(pixels, pipeline, compile_view)
         first = flat([output])[0]
@@ -84,52 +96,108 @@ class _NativeTransform:
         return output
 
     def apply_to_masks(self, pixels: PixelReader, spec: MaskSpec) -> FieldOutput:
-        # What a torchvision step does depends on the image, so a mask reads it as its image does.
-        image = self._batch.first_image or ImageSpec(dtype="uint8")
-        pipeline, _ = self._translate(image, must_be_native=True)
+        pipeline = self._following_pipeline()
         if not self._route.is_shared and has_callables(pipeline):
             raise ValueError(
                 f"masks skip callables, so those in transform[{pixels.name!r}] would never run; "
                 "use sample_transform or batch_transform"
             )
-        return self._outputs(pixels, pipeline, lambda view: MaskPipeline(view, spec))
+
+        def compile_view(view: Compose, earlier: Compose) -> MaskPipeline:
+            return MaskPipeline(view, MaskPipeline(earlier, spec).result)
+
+        return self._outputs(pixels, pipeline, compile_view)
+
+    def apply_to_objects(self, reader: ObjectReader) -> FieldOutput:
+        source, pipeline = self._batch.source, self._following_pipeline()
+        if pipeline.transforms and not (self._batch.first_image or reader.has_image):
+            raise ValueError(f"{reader.name!r} can follow a transform only if fields has an Image")
+        if objects.changes_count(pipeline):
+            source._fields.check_labels_are_named(source._column)
+        views = split_views(pipeline)
+        outputs = tuple(ObjectOutput(reader, view, len(source)) for view in views or [pipeline])
+        return outputs if views else outputs[0]
+
+    def _following_pipeline(self) -> Compose:
+        """What a torchvision step does depends on the image, so others read it as that does."""
+        image = self._batch.first_image or ImageSpec(dtype="uint8")
+        return self._translate(image, must_be_native=True)[0]
 
     def _translate(self, image: ImageSpec, must_be_native: bool) -> tuple[Compose, str | None]:
         """Returns our steps, and any torchvision step that keeps the whole transform in Python."""
-        transform = self._route.transform
-        if transform is None or not is_torchvision(transform):
-            return Compose([] if transform is None else [transform]), None
-        kind = (
-            _torchvision.ImageKind.PIL if image.dtype == "uint8" else _torchvision.ImageKind.OTHER
-        )
+        transform, fields = self._route.transform, self._batch.source._fields
+        steps: Sequence[Any] = [] if transform is None else [transform]
+        is_bytes = image.dtype == "uint8"
+        kind = _torchvision.ImageKind.PIL if is_bytes else _torchvision.ImageKind.OTHER
         try:
-            return Compose(_torchvision.translate(transform, kind)[0]), None
+            if is_torchvision(transform):
+                steps = _torchvision.translate(transform, kind)[0]
         except _torchvision.Unknown as step:
             if must_be_native:
+                follower = "box or a point" if fields.has_objects else "mask"
                 raise ValueError(
-                    f"a mask can follow only native steps, and none is exactly {step}; use the "
-                    "steps of turboloader.transforms, or sample_transform, which gets both the "
-                    "image and the mask"
+                    f"a {follower} can follow only native steps, and none is exactly {step}; use "
+                    "the steps of turboloader.transforms, or sample_transform, which gets the "
+                    "whole sample"
                 ) from None
-            return Compose([Torchvision(transform)]), str(step)
+            return Compose([Torchvision(steps[0])]), str(step)
+        pipeline = Compose(steps)
+        objects.check_has_boxes(pipeline, len(fields.boxes) if self._route.is_shared else 0)
+        if fields.has_objects:
+            objects.check_can_follow(pipeline)
+        return pipeline, None
 
     def _outputs(
         self,
         pixels: PixelReader,
         pipeline: Compose,
-        compile_view: Callable[[Compose], CompiledPipeline],
+        compile_view: Callable[[Compose, Compose], CompiledPipeline],
     ) -> FieldOutput:
-        """The first view's output decodes the sample, and the others take their views from it."""
-        views = split_views(pipeline)
-        first, *later = compiled = list(map(compile_view, views or [pipeline]))
-        decode = functools.partial(pixels.core_field, [each.head for each in compiled])
-        make = functools.partial(ImageOutput, pixels.name, self._route.rng_id, self._batch.has_gpu)
+        """The first view's output decodes the sample, and the others take their views from it.
+
+        `compile_view` takes some steps, and the steps that the samples have been through before.
+        """
+        views, parts, nothing = split_views(pipeline), split_mosaic(pipeline), Compose([])
+        on_tiles = nothing if parts is None else parts.before | parts.mosaic
+        rest = pipeline if parts is None else parts.after
+        compiled = [compile_view(view, on_tiles) for view in views or [rest]]
+        heads = [each.head for each in compiled]
+        decode: Callable[[DecodeOptions], _core.Field] = functools.partial(pixels.core_field, heads)
+        if parts is not None:
+            tile = compile_view(on_tiles, nothing)
+            if tile.needs_python:
+                raise ValueError(f"only native steps can come before Mosaic, not {parts.before!r}")
+            decode = self._with_others(pixels, pipeline, [tile.head], after=heads)
+        elif objects.holds(pipeline, RandomIoUCrop):
+            decode = self._with_others(pixels, pipeline, heads, after=[])
+
+        make = functools.partial(ImageOutput, pixels, self._route.rng_id, self._has_gpu)
         outputs = (
-            make(first, decode, self._batch.is_aligned),
-            *(make(each, lambda _: _core.NextViewField(), False) for each in later),
+            make(compiled[0], decode, self._batch.is_aligned),
+            *(make(each, lambda _: _core.NextViewField(), False) for each in compiled[1:]),
         )
-        if pixels.is_encoded:
-            gpu_decodes = pixels.gpu_can_decode and all(each.is_all_on_gpu for each in outputs)
-            for each in outputs:
-                each.decoder = "gpu" if gpu_decodes else "cpu"
+        gpu_decodes = pixels.gpu_can_decode and all(each.is_all_on_gpu for each in outputs)
+        for each in outputs:
+            each.may_differ |= self._batch.source._fields.has_objects
+            each.steps_on_tiles = on_tiles.transforms
+            if pixels.is_encoded:
+                each.decoder = "gpu" if gpu_decodes and parts is None else "cpu"
         return outputs if views else outputs[0]
+
+    def _with_others(
+        self,
+        pixels: PixelReader,
+        pipeline: Compose,
+        heads: list[_core.Pipeline],
+        after: list[_core.Pipeline],
+    ) -> Callable[[DecodeOptions], _core.Field]:
+        """Returns what makes the core's field, where that needs boxes or other samples."""
+        source = self._batch.source
+        steps = objects.joint_steps(pipeline if after else Compose([]), len(source))
+        boxes = None
+        if objects.holds(pipeline, RandomIoUCrop):
+            boxes = source._fields.boxes[0]._stored(source._column)
+        joint = _core.JointPipeline(*steps, boxes, None, None)
+        return lambda options: _core.JointPixelField(
+            pixels.core_field(heads, options), joint, after
+        )

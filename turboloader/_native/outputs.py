@@ -2,7 +2,7 @@
 
 import math
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 
 from turboloader import _core
 from turboloader._batch.pending_images import PendingImages
+from turboloader._fields import padding
 from turboloader._fields.base import PixelReader
+from turboloader._fields.image_spec import MaskSpec
 from turboloader._fields.output import DecodeOptions, Output
+from turboloader.transforms._base import Transform
 from turboloader.transforms._containers import BeginView
 from turboloader.transforms._run.compiled_pipeline import CompiledPipeline, ImagePipeline
 
@@ -25,14 +28,16 @@ class ImageOutput(Output):
 
     def __init__(
         self,
-        name: str,
+        pixels: PixelReader,
         rng_id: int,
         has_gpu: bool,
         pipeline: CompiledPipeline,
         core_field: Callable[[DecodeOptions], _core.Field],
         is_aligned: bool,
     ) -> None:
-        self.name = name
+        self.name = pixels.name
+        self.may_differ = pixels.pad is not None
+        self.steps_on_tiles: Sequence[Transform] = ()  # These are a mosaic and what precedes it.
         self.spec = pipeline.result
         self.channels_last = pipeline.channels_last
         self.makes_bfloat16 = pipeline.makes_bfloat16
@@ -43,6 +48,7 @@ class ImageOutput(Output):
         self._core_field = core_field
         self._rng_id = rng_id
         self._is_aligned = is_aligned
+        self._pad = _pad_of(pixels, pipeline)
 
     def core_output(self, pool: _core.BufferPool | None, options: DecodeOptions) -> _core.Output:
         field = self._core_field(options._replace(gpu_decodes=self.decoder == "gpu"))
@@ -56,14 +62,23 @@ class ImageOutput(Output):
                 )
             else:
                 callback = pipeline
+        if pool is None and self._pad is not None:
+            pool = _core.BufferPool(max_idle=0)
         return _core.Output(
-            field, self._rng_id, pool, callback, None, self._is_aligned, self.is_on_gpu
+            field,
+            self._rng_id,
+            pool,
+            callback,
+            self._pad,
+            self._is_aligned,
+            self.is_on_gpu,
+            options.sample_pool,
         )
 
     def finish(self, values: Any, indices: NDArray[np.int64]) -> Any:
         if self.is_on_gpu:
-            return PendingImages(values, self.channels_last)
-        return self._pipeline.arrange(values)
+            return PendingImages(values, self.channels_last, self._pad)
+        return _padded(self._pipeline.arrange(values), self._pad)
 
     def split(self) -> dict[str, list[str]]:
         """Returns the names of the steps that run on the CPU, and of those that run on the GPU."""
@@ -72,7 +87,10 @@ class ImageOutput(Output):
             split[self.decoder].append("decode")
         before, tail = (
             [repr(step) for step in steps if not isinstance(step, BeginView)]
-            for steps in (self._pipeline.steps_before_tail, self._pipeline.tail_steps)
+            for steps in (
+                [*self.steps_on_tiles, *self._pipeline.steps_before_tail],
+                self._pipeline.tail_steps,
+            )
         )
         split["cpu"] += before
         split["gpu" if self.is_on_gpu else "cpu"] += tail
@@ -89,6 +107,7 @@ class PillowOutput(Output):
         self.name = pixels.name
         self.channels_last = pipeline.channels_last
         self.makes_bfloat16 = pipeline.makes_bfloat16
+        self._pad = _pad_of(pixels, pipeline)
         self._pixels = pixels
         self._rng_id = rng_id
         self._pipeline = pipeline
@@ -101,4 +120,20 @@ class PillowOutput(Output):
         )
 
     def finish(self, values: Any, indices: NDArray[np.int64]) -> Any:
-        return values
+        return _padded(values, self._pad)
+
+
+def _pad_of(pixels: PixelReader, pipeline: CompiledPipeline) -> NDArray[Any] | None:
+    if pixels.pad is None:
+        return None
+    result = pipeline.result
+    name = result.dtype
+    if isinstance(result, MaskSpec):
+        name = "int64" if result.is_widened else name or "uint8"
+    dtype = None if name in (None, "bfloat16") else np.dtype(name)
+    return padding.pad_as(pixels.pad, dtype, pixels.name)
+
+
+def _padded(values: Any, pad: NDArray[Any] | None) -> Any:
+    """The core pads the samples that it makes itself, but not those that callables return."""
+    return padding.padded(values, pad) if pad is not None and isinstance(values, list) else values

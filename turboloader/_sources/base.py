@@ -268,8 +268,8 @@ class Source:
             self._meaning(field) if isinstance(field, str) else field for field in opened.items
         ]
         self._fields = dataclasses.replace(opened, items=tuple(items))
-        for field in items:  # A field that does not fit its data is refused now.
-            if not isinstance(field, str):
+        for item, field in zip(items, self._fields.declared, strict=True):
+            if not isinstance(item, str):  # A field that does not fit its data is refused now.
                 field._reader(self._column)
         self._fields.check_upright_alike(self._column)
         if self._remote_paths is not None:

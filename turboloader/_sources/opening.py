@@ -13,6 +13,7 @@ from turboloader._io import filesystem
 from turboloader._io.paths import expand, is_path
 from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import archives, detection, formats, splits
+from turboloader._sources.annotated.opening import open_annotated
 from turboloader._sources.arrays.hdf5.source import is_hdf5_object
 from turboloader._sources.arrays.source import Arrays
 from turboloader._sources.arrays.zarr.source import is_zarr_object
@@ -59,7 +60,10 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
     given = remote_paths.paths(path)
     whole = os.path.expanduser(os.fsdecode(given)) if is_path(given) else ""
     paths = [whole] if archives.leads_inside(whole) else expand(given)
-    if len(paths) == 1 and detection.is_plain_folder(paths[0]):
+    source: Source
+    if len(paths) == 1 and (annotated := open_annotated(paths[0], fields, **options)) is not None:
+        source = annotated
+    elif len(paths) == 1 and detection.is_plain_folder(paths[0]):
         source = _open_folder(paths[0], fields, options)
     elif len(paths) == 1 and _stands_for_folder(paths[0], fields, options):
         source = _open_files_in(paths[0], fields, options)

@@ -3,6 +3,12 @@
 from turboloader.transforms._adapters import Albumentations, Pillow
 from turboloader.transforms._arguments import InterpolationMode
 from turboloader.transforms._base import Compose, Lambda, Transform
+from turboloader.transforms._boxes import (
+    ClampBoundingBoxes,
+    ConvertBoundingBoxFormat,
+    RandomIoUCrop,
+    SanitizeBoundingBoxes,
+)
 from turboloader.transforms._channels import RGB
 from turboloader.transforms._color import (
     ColorJitter,
@@ -12,11 +18,12 @@ from turboloader.transforms._color import (
     RandomEqualize,
     RandomGrayscale,
     RandomInvert,
+    RandomPhotometricDistort,
     RandomPosterize,
     RandomSolarize,
 )
 from turboloader.transforms._containers import RandomApply, RandomChoice, Views
-from turboloader.transforms._degrade import GaussianBlur, GaussianNoise, RandomErasing
+from turboloader.transforms._degrade import GaussianBlur, GaussianNoise, GridMask, RandomErasing
 from turboloader.transforms._geometry import (
     CenterCrop,
     Pad,
@@ -28,11 +35,18 @@ from turboloader.transforms._geometry import (
     Resize,
 )
 from turboloader.transforms._mixing import CutMix, MixUp
+from turboloader.transforms._mosaic import Mosaic
 from turboloader.transforms._policies import (
     AutoAugment,
     AutoAugmentPolicy,
     RandAugment,
     TrivialAugmentWide,
+)
+from turboloader.transforms._rescaling import (
+    LetterBox,
+    RandomShortestSize,
+    RandomZoomOut,
+    ScaleJitter,
 )
 from turboloader.transforms._run import single as _single
 from turboloader.transforms._torchvision import as_ours as _as_ours
@@ -49,15 +63,20 @@ __all__ = [
     "AutoAugment",
     "AutoAugmentPolicy",
     "CenterCrop",
+    "ClampBoundingBoxes",
     "ColorJitter",
     "Compose",
+    "ConvertBoundingBoxFormat",
     "CutMix",
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "GridMask",
     "InterpolationMode",
     "Lambda",
+    "LetterBox",
     "MixUp",
+    "Mosaic",
     "Normalize",
     "Pad",
     "Pillow",
@@ -73,14 +92,20 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
     "RandomPerspective",
+    "RandomPhotometricDistort",
     "RandomPosterize",
     "RandomResize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "Resize",
+    "SanitizeBoundingBoxes",
+    "ScaleJitter",
     "ToTensor",
     "Transform",
     "TrivialAugmentWide",

@@ -14,6 +14,7 @@ from turboloader.transforms._base import Compose, Lambda, Transform
 _FIXED = {
     "Resize": ("size", "max_size"),
     "CenterCrop": ("size",),
+    "LetterBox": ("size",),
     "Pad": ("padding",),
     "RandomHorizontalFlip": (),
     "RandomVerticalFlip": (),
@@ -26,7 +27,7 @@ _RANDOM = {
     *("RandomCrop", "RandomResizedCrop", "RandomIoUCrop", "FiveCrop", "TenCrop"),
     *("RandomRotation", "RandomAffine", "RandomPerspective", "ElasticTransform"),
     *("RandAugment", "TrivialAugmentWide", "AutoAugment", "AugMix"),
-    *("Pillow", "Albumentations"),
+    *("Mosaic", "Pillow", "Albumentations"),
     "ImageClassification",  # This is what `weights.transforms()` returns for a classifier.
 }
 _CONTAINERS = ("Compose", "Sequential", "RandomApply", "RandomChoice", "RandomOrder", "Views")
@@ -70,7 +71,8 @@ def moves_of(transform: Any) -> list[Move]:
     moves = []
     for step, is_sure in steps_in(transform):
         name = next((x.__name__ for x in type(step).__mro__ if _moves_pixels(x)), None)
-        if name is not None and (chance := getattr(step, "p", 1)):
+        chance = 1 if name == "Mosaic" else getattr(step, "p", 1)  # It letterboxes otherwise.
+        if name is not None and chance:
             is_fixed = name in _FIXED and is_sure and chance == 1
             arguments = (_spelt_out(name, step, each) for each in _FIXED.get(name, ()))
             moves.append(Move(step, name, tuple(arguments) if is_fixed else None))

@@ -1,6 +1,7 @@
 """Steps that change the colours of uint8 images. They leave alpha, and masks, alone."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -82,6 +83,46 @@ class ColorJitter(ColorStep):
             if (amounts := parse.interval(name, given, least, most)) != (neutral, neutral):
                 branches.append([_core.Adjust(_core.Adjustment[name], amounts)])
         return _core.Shuffle(branches)
+
+
+@dataclass(frozen=True, repr=False)
+class RandomPhotometricDistort(ColorStep):
+    """Changes the colours as the SSD paper does, and sometimes puts their channels in a new order.
+
+    Args:
+        brightness: The range of the factor.
+        contrast: The range of the factor. By chance it applies before or after the next two.
+        saturation: The range of the factor.
+        hue: The range of the turn, as a share of the colour wheel.
+        p: The probability of each of the five changes.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomPhotometricDistort() | T.ToTensor()
+        ```
+    """
+
+    brightness: Sequence[float] = (0.875, 1.125)
+    contrast: Sequence[float] = (0.5, 1.5)
+    saturation: Sequence[float] = (0.5, 1.5)
+    hue: Sequence[float] = (-0.05, 0.05)
+    p: float = 0.5
+
+    def _native(self) -> _core.Choice:
+        def change(name: str, least: float = 0, most: float = MAX_FACTOR) -> _core.Choice:
+            amounts = parse.interval(name, getattr(self, name), least, most)
+            return sometimes(_core.Adjust(_core.Adjustment[name], amounts), self.p)
+
+        brightness, contrast = change("brightness"), change("contrast")
+        colours = [change("saturation"), change("hue", -0.5, 0.5)]
+        orders = [[_core.PermuteColors(order)] for order in itertools.permutations(range(3))]
+        permute = sometimes(_core.Choice(orders, [1] * len(orders)), self.p)
+        return _core.Choice(
+            [[brightness, contrast, *colours, permute], [brightness, *colours, contrast, permute]],
+            [1, 1],
+        )
 
 
 @dataclass(frozen=True, repr=False)

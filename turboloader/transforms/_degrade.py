@@ -112,3 +112,40 @@ class RandomErasing(Step):
 
     def _per_channel(self) -> dict[str, Any]:
         return {"value": self.value}
+
+
+@dataclass(frozen=True, repr=False)
+class GridMask(Step):
+    """Sometimes erases a regular grid of squares, at a random offset. Boxes and masks stay whole.
+
+    Args:
+        d: The distance from one square to the next in pixels, or the range from which it is drawn.
+        ratio: The share of that distance that is kept, so a square's side is `d * (1 - ratio)`.
+        p: The probability that the step applies.
+        value: The number that fills the squares, or one for each channel.
+
+    Example:
+        ```python
+        from turboloader import transforms as T
+
+        transform = T.RandomResizedCrop(224) | T.GridMask(d=(96, 224), ratio=0.6)
+        ```
+    """
+
+    d: int | Sequence[int] = (96, 224)
+    ratio: float = 0.6
+    p: float = 0.5
+    value: float | Sequence[float] = 0.0
+
+    def _native(self) -> _core.Choice:
+        periods = parse.sides(self.d, "d")
+        if not 2 <= periods[0] <= periods[-1]:
+            raise ValueError(
+                f"d must be at least 2 pixels, or such a range in order, not {self.d!r}"
+            )
+        value = _core.PerChannel(parse.numbers("value", self.value))
+        kept = parse.number("ratio", self.ratio, 0, 1)
+        return sometimes(_core.GridMask(periods[0], periods[-1], kept, value), self.p)
+
+    def _per_channel(self) -> dict[str, Any]:
+        return {"value": self.value}

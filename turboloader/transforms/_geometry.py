@@ -11,7 +11,9 @@ from turboloader.transforms._base import Step
 _Pixels: TypeAlias = int | Sequence[int]
 
 
-class _Resizing(Step):
+class Resizing(Step):
+    """The base of steps that take `interpolation` and `antialias`."""
+
     interpolation: Any
     antialias: bool | None
 
@@ -21,7 +23,7 @@ class _Resizing(Step):
 
 
 @dataclass(frozen=True, repr=False)
-class Resize(_Resizing):
+class Resize(Resizing):
     """Resizes the image to an exact size, or so that it keeps its aspect ratio.
 
     Args:
@@ -63,7 +65,7 @@ class Resize(_Resizing):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomResize(_Resizing):
+class RandomResize(Resizing):
     """Resizes the shorter side to a random length, and keeps the aspect ratio.
 
     Args:
@@ -152,7 +154,7 @@ class RandomCrop(Step):
 
 
 @dataclass(frozen=True, repr=False)
-class RandomResizedCrop(_Resizing):
+class RandomResizedCrop(Resizing):
     """Crops a region of random size and shape, and resizes it.
 
     Args:

@@ -17,12 +17,14 @@ import PIL.Image
 
 from turboloader._util import tensors
 from turboloader.transforms import (
+    _boxes,
     _channels,
     _color,
     _degrade,
     _geometry,
     _mixing,
     _policies,
+    _rescaling,
     _values,
     _warps,
 )
@@ -65,6 +67,8 @@ class ImageKind(enum.Flag):
 # another way, and its warps pick other pixels and blend their edges with the fill.
 _KINDS_BY_MODULE = {
     _geometry: ~ImageKind.WRAPPED,
+    _rescaling: ~ImageKind.WRAPPED,
+    _boxes: ~ImageKind.WRAPPED,
     _degrade: ~ImageKind.WRAPPED,
     _color: ImageKind.PIL | ImageKind.BYTES,
     _warps: ImageKind.PIL,
@@ -77,7 +81,9 @@ _STEPS: dict[str, tuple[type[Step], ImageKind]] = {
     if isinstance(step, type) and issubclass(step, Step) and step.__module__ == module.__name__
 }
 _STEPS["ColorJitter"] = (_color.ColorJitter, ImageKind.PIL)
+_STEPS["RandomPhotometricDistort"] = (_color.RandomPhotometricDistort, ImageKind.PIL)
 _STEPS["GaussianNoise"] = (_degrade.GaussianNoise, ImageKind.BYTES | ImageKind.FLOATS)
+_ATTRIBUTES = {"sampler_options": "options"}  # torchvision keeps this argument under another name.
 
 
 def _flattened(transform: Any) -> Iterator[Any]:
@@ -119,7 +125,7 @@ def _same_name(step: Any, name: str, is_v2: bool, kind: ImageKind) -> Step | Non
         resizes and ImageKind.PIL not in kind and not _resizes_alike(step, is_v2, kind)
     ):
         return None
-    arguments = {each: getattr(step, each) for each in names if each != "antialias"}
+    arguments = {x: getattr(step, _ATTRIBUTES.get(x, x)) for x in names if x != "antialias"}
     if isinstance(fill := arguments.get("fill"), dict):
         arguments["fill"] = {"image": _for_type(fill, kind), "mask": _for_type(fill, None)}
     if name == "RandomCrop" and is_v2 and step.padding is not None:

@@ -92,6 +92,14 @@ TURBOLOADER_KERNEL(TurnHue, turn_hue) {
   in_place(work, [&](Pixel<uint8_t> pixel) { shift_hue_of(pixel[0], pixel[1], pixel[2], shift); });
 }
 
+TURBOLOADER_KERNEL(PermuteColors, permute_colors) {
+  const PermuteColors op = *work.op;
+  in_place(work, [&](Pixel<uint8_t> pixel) {
+    const uint8_t colors[] = {pixel[op.order[0]], pixel[op.order[1]], pixel[op.order[2]]};
+    for (int c = 0; c < 3; ++c) pixel[c] = colors[c];
+  });
+}
+
 TURBOLOADER_KERNEL(Weigh, weigh) {
   const int last = work.op->in.channels - 1;
   const bool divides = work.op->divides;

@@ -22,7 +22,12 @@ template <class T, class Convert>
 void erase_as(const Work<Erase>& work, Convert convert) {
   const Erase op = *work.op;
   const float* values = work[op.values];
+  const auto is_spared = [&](uint32_t at) { return static_cast<int>(at % op.period) >= op.side; };
   each_value<T>(work, [&](T& value, int channel, uint32_t number) {
+    if (op.period > 0 && (is_spared(number % op.out.width + op.left) ||
+                          is_spared(number / op.out.width % op.out.height + op.top))) {
+      return;
+    }
     value = convert(op.is_noise ? normal_number(number, op.key, values) : values[channel]);
   });
 }

@@ -12,7 +12,8 @@ from turboloader._fields.image_spec import ImageSpec
 from turboloader._fields.output import flat
 from turboloader._loader.plan import LoaderPlan
 from turboloader._loader.preview import grid
-from turboloader._loader.preview.reading import Scale, read_sample
+from turboloader._loader.preview.objects import take_objects
+from turboloader._loader.preview.reading import Scale, Shown, read_sample
 from turboloader._native.executor import NativeExecutor
 from turboloader._native.outputs import ImageOutput
 from turboloader._util import checks, tensors
@@ -29,14 +30,37 @@ def preview(
         raise ValueError(f"{os.fspath(path)!r} needs a suffix that names the format, such as .png")
     with _similar_loader(make_loader, plan, count) as loader:
         samples = list(itertools.islice(_samples(loader, plan.batch_transform), count))
-        scales = _scales(loader._plan)
+        scales, executor = _scales(loader._plan), loader._plan.executor()
     if not samples:
         raise ValueError("the dataset is empty, so there is nothing to show")
     classes = _classes(plan.dataset)
-    picture = grid.draw([read_sample(_leaves(sample), scales, classes) for sample in samples])
+    picture = grid.draw([_shown(sample, executor, scales, classes) for sample in samples])
     if path is not None:
         picture.save(path)
     return picture
+
+
+def _shown(sample: Any, executor: Any, scales: list[Scale], classes: list[str]) -> Shown:
+    """Objects are known by their fields, which `sample_transform` must have left in place."""
+    fields = executor.batch_options.source._fields if isinstance(executor, NativeExecutor) else None
+    if fields is None or not fields.has_objects:
+        return read_sample(_leaves(sample), scales, classes)
+    by_field, values = executor.batch_plan.by_field, fields.unpack(sample)
+    if len(values) != len(by_field):
+        raise ValueError(
+            "preview cannot find the boxes once sample_transform has changed the fields"
+        )
+    views = []
+    for view in range(max(len(flat([each])) for each in by_field)):
+        pairs = [
+            (value[view], each[view]) if isinstance(each, tuple) else (value, each)
+            for value, each in zip(values, by_field, strict=True)
+        ]
+        own_values, outputs = zip(*pairs, strict=True)
+        others, objects = take_objects(own_values, outputs, classes)
+        shown = read_sample(_leaves(others), scales[view:], classes=[])
+        views.append(shown._replace(panels=[x._replace(objects=objects) for x in shown.panels]))
+    return Shown([panel for view in views for panel in view.panels], views[0].caption)
 
 
 def _similar_loader(make_loader: Callable[..., Any], plan: LoaderPlan, count: int) -> Any:

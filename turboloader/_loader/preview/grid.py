@@ -8,6 +8,7 @@ import PIL.Image
 import PIL.ImageDraw
 import PIL.ImageFont
 
+from turboloader._loader.preview.objects import Objects
 from turboloader._loader.preview.reading import Panel, Shown
 
 _SIDE = 224
@@ -30,10 +31,42 @@ def _picture(panel: Panel, zoom: float) -> PIL.Image.Image:
         colours = 255 * np.array([_class_colour(float(number)) for number in numbers])
         tinted = (pixels + colours[places.reshape(panel.mask.shape)]) / 2
         pixels = np.where(panel.mask[..., None] != 0, tinted, pixels).astype(np.uint8)
+    for number, mask in enumerate(() if panel.objects.masks is None else panel.objects.masks):
+        pixels, (height, width) = pixels.copy(), mask.shape  # A padded image is larger.
+        covered = pixels[:height, :width]
+        covered[mask != 0] = (covered[mask != 0] + np.array(_object_colour(number))) // 2
     picture = PIL.Image.fromarray(np.ascontiguousarray(pixels))
     size = (max(round(picture.width * zoom), 1), max(round(picture.height * zoom), 1))
     how = PIL.Image.Resampling
-    return picture.resize(size, how.NEAREST if zoom > 1 else how.BILINEAR)
+    picture = picture.resize(size, how.NEAREST if zoom > 1 else how.BILINEAR)
+    _draw_objects(PIL.ImageDraw.Draw(picture), panel.objects, zoom)
+    return picture
+
+
+def _object_colour(number: int) -> tuple[int, ...]:
+    return tuple(round(255 * level) for level in _class_colour(number % 255))
+
+
+def _draw_objects(pen: PIL.ImageDraw.ImageDraw, objects: Objects, zoom: float) -> None:
+    """It leaves out empty boxes, such as those of a pad, and points that are not visible."""
+    font = PIL.ImageFont.load_default()
+    for number, (left, top, right, bottom) in enumerate((objects.boxes * zoom).tolist()):
+        if right > left and bottom > top:
+            pen.rectangle((left, top, right, bottom), outline=_object_colour(number), width=2)
+            for name in map(_in_latin_1, objects.names[number : number + 1]):
+                corner = (max(left, 0) + 1, max(top, 0))
+                pen.rectangle(pen.textbbox(corner, name, font), _object_colour(number))
+                pen.text(corner, name, _INK, font)
+    for number, points in enumerate(objects.points):
+        for x, y, *visibility in points.tolist():
+            if min(visibility, default=1) > 0 and math.isfinite(x + y):
+                around = (x * zoom - 2, y * zoom - 2, x * zoom + 2, y * zoom + 2)
+                pen.ellipse(around, _object_colour(number), _PAPER)
+
+
+def _in_latin_1(text: str) -> str:
+    """The font has no other characters."""
+    return text.encode("latin-1", "replace").decode("latin-1")
 
 
 def _row(shown: Shown) -> list[PIL.Image.Image]:
@@ -53,9 +86,7 @@ def draw(samples: list[Shown]) -> PIL.Image.Image:
 
     for number, (shown, row) in enumerate(zip(samples, rows, strict=True)):
         left, top = _GAP + number % columns * width, _GAP + number // columns * height
-        caption = shown.caption.encode("latin-1", "replace").decode(
-            "latin-1"
-        )  # The font has no more.
+        caption = _in_latin_1(shown.caption)
         while len(caption) > 3 and pen.textlength(caption, font) > width - _GAP:
             caption = f"{caption[:-4]}..."
         pen.text((left, top + 2), caption, _INK, font)

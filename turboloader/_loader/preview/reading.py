@@ -8,6 +8,7 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from turboloader._loader.preview.objects import Objects
 from turboloader._util import tensors
 from turboloader._util.errors import printable
 from turboloader.transforms._run.callables import to_chw
@@ -18,6 +19,7 @@ Scale: TypeAlias = Sequence[Any]  # The Normalize steps that an image has been t
 class Panel(NamedTuple):
     pixels: NDArray[np.uint8]  # H,W,3
     mask: NDArray[Any] | None
+    objects: Objects = Objects()
 
 
 class Shown(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from turboloader import _core
 from turboloader._fields import chunking
 from turboloader._fields.array import Array
-from turboloader._fields.base import Geometry
+from turboloader._fields.base import BaseField
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, name_of
 from turboloader._fields.label import Label
@@ -41,7 +41,11 @@ class Concat(Source):
 
     def _open(self, fields: Fields | None) -> Fields:
         signatures = [
-            (part._fields.keys, part._fields.bare, [x._batch_key() for x in part._fields.declared])
+            (
+                part._fields.all_keys,
+                part._fields.bare,
+                [x._batch_key() for x in part._fields.declared],
+            )
             for part in self._parts
         ]
         if any(signature != signatures[0] for signature in signatures):
@@ -72,9 +76,10 @@ class Concat(Source):
 
     def _whole_column(self, field: Array | Label) -> Column:
         """Each part has converted its own."""
-        position = list(map(self._request, self._parts[0]._fields.items)).index(field)
-        fields = [part._fields.declared[position] for part in self._parts]
-        are_pixels = fields[0]._geometry is not Geometry.IGNORES
+        fields: list[BaseField] = [field] * len(self._parts)  # Annotations are found by name.
+        if field in (requests := list(map(self._request, self._parts[0]._fields.items))):
+            fields = [part._fields.declared[requests.index(field)] for part in self._parts]
+        are_pixels = fields[0]._geometry.is_pixels
         columns = [part._column(each) for part, each in zip(self._parts, fields, strict=True)]
         first = columns[0]
         if any(column.classes != first.classes for column in columns):

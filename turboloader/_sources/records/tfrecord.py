@@ -9,8 +9,10 @@ import numpy as np
 
 from turboloader import _core
 from turboloader._fields.array import Array
+from turboloader._fields.boxes import Boxes
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Fields, FieldsArgument
+from turboloader._fields.declarations import Field, Fields, FieldsArgument
+from turboloader._fields.keypoints import Keypoints
 from turboloader._io.paths import Paths
 from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection
@@ -128,6 +130,7 @@ class TFRecord(RecordSource):
         names = [_RAW_NAME] if self._raw else list(self._features)
         if fields is None:
             fields = Fields.parse(_RAW_NAME) if self._raw else Fields.all_of(names)
+        fields = dataclasses.replace(fields, items=tuple(map(self._with_coordinates, fields.items)))
         for name in fields.names:
             if name not in names:
                 raise no_such_field(name, names)
@@ -139,6 +142,20 @@ class TFRecord(RecordSource):
                 raise bad_file(second.given, cause, name)
         self._lenient = fields.by_default
         return fields
+
+    def _with_coordinates(self, field: Field) -> Field:
+        """The object detection API keeps each coordinate apart, as in "image/object/bbox/xmin"."""
+        if not isinstance(field, Boxes | Keypoints) or field.name in self._features:
+            return field
+        ends = "xmin ymin xmax ymax" if isinstance(field, Boxes) else "x y visibility"
+        names = [name for end in ends.split() if (name := f"{field.name}/{end}") in self._features]
+        if len(names) < 2:
+            return field
+        if isinstance(field, Boxes):
+            return Boxes(names, "xyxy", field.normalized, field.labels, field.pad)
+        return Keypoints(
+            names, field.flip, field.pad, normalized=field.normalized, shape=field.shape
+        )
 
     def _stored_column(self, field: Array) -> Column:
         records, codec = self._shards.records, self._shards.compression

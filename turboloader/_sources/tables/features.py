@@ -12,6 +12,7 @@ def feature_at(schema: Any, path: ColumnPath) -> dict[str, Any]:
         found = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         for name in path:
             found = found[name]
+            found = found.get("feature", found)  # A list is described by its items.
         return dict(found)
     except (LookupError, TypeError, ValueError):
         return {}

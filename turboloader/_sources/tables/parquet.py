@@ -58,7 +58,7 @@ class _File(NamedTuple):
         filesystem.check_snapshots([self.snapshot])
         with stored.reading(self.path, "Parquet"), stored.open_input(self.path) as file:
             parquet = pq.ParquetFile(file, metadata=self.footer, page_checksum_verification=True)
-            table = parquet.read_row_groups(groups, [".".join(path)], use_threads=False)
+            table = parquet.read_row_groups(groups, [self._name_of(path)], use_threads=False)
             table.validate(full=True)
         if table.num_rows != sum(self.footer.row_group(n).num_rows for n in groups):
             raise bad_file(self.path.given, f"{path[0]!r} has fewer rows than its footer says")
@@ -66,8 +66,14 @@ class _File(NamedTuple):
 
     def leaves(self, path: ColumnPath) -> list[int]:
         """Numbers the columns of single values that the path stands for."""
-        name, schema = ".".join(path), self.footer.schema
+        name, schema = self._name_of(path), self.footer.schema
         return [n for n in range(len(schema)) if f"{schema.column(n).path}.".startswith(f"{name}.")]
+
+    def _name_of(self, path: ColumnPath) -> str:
+        """Writers name the levels within a list differently, so a list of structs is read whole."""
+        above = (path[:depth] for depth in range(1, len(path)))
+        lists = (x for x in above if stored.lists_structs(stored.type_at(self.schema, x)))
+        return ".".join(next(lists, path))
 
     def chunks(self, path: ColumnPath) -> Iterator[tuple[int, list[Any]]]:
         """Yields the number of rows in each row group, and the column's chunks in it."""

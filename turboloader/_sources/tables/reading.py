@@ -15,12 +15,18 @@ from turboloader._fields.image_spec import CHANNELS
 from turboloader._io.paths import FilePath
 from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources.arrays.columns import column_in_memory
+from turboloader._sources.images.named_files import NamedFiles, named_files
 from turboloader._sources.labels import Categories
 from turboloader._sources.tables import features, numbers, objects, values
 from turboloader._sources.tables.arrow import ArrowFiles
-from turboloader._sources.tables.files import NamedFiles, named_files
 from turboloader._sources.tables.parquet import ParquetFiles
-from turboloader._sources.tables.stored import ColumnPath, StoredColumn, StoredTable, type_at
+from turboloader._sources.tables.stored import (
+    ColumnPath,
+    StoredColumn,
+    StoredTable,
+    lists_structs,
+    type_at,
+)
 from turboloader._sources.tables.text import CsvFiles, JsonLinesFiles
 from turboloader._util.errors import no_such_field
 
@@ -40,6 +46,8 @@ def _paths_in(fields: Any, above: ColumnPath = ()) -> Iterator[tuple[ColumnPath,
         yield path, is_file or not is_struct
         for inner, is_field in _paths_in(field.type, path) if is_struct else ():
             yield inner, is_field and not is_file
+        for inner, _ in _paths_in(field.type.value_type, path) if lists_structs(field.type) else ():
+            yield inner, False
 
 
 def _as_text(column: Any) -> Any:

@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from turboloader._fields.array import Array
-from turboloader._fields.base import Geometry
 from turboloader._fields.chunking import Chunking
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, FieldsArgument, name_of
@@ -134,7 +133,7 @@ class Table(Source):
         return self._reader.image_field(name) or name
 
     def _request(self, field: Field) -> Array | Label:
-        is_pixels = not isinstance(field, str) and field._geometry is not Geometry.IGNORES
+        is_pixels = not isinstance(field, str) and field._geometry.is_pixels
         if is_pixels and self._reader.may_name_files(name := name_of(field) or ""):
             return _NamedFiles(name)
         return super()._request(field)

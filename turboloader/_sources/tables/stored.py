@@ -75,14 +75,38 @@ def held(chunks: Any, files: Sequence[values.MappedFile] = ()) -> StoredColumn:
     return StoredColumn(values.column_of(chunks, files), nulls=nulls)
 
 
+def lists_structs(kind: Any) -> bool:
+    """A member of such a column is taken as a list of that member's values."""
+    is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
+    return is_list and pa.types.is_struct(kind.value_type)
+
+
 def member_of(table: Any, path: ColumnPath) -> Any:
     """Returns a column of a pyarrow table, or a member of it."""
-    column = table.column(path[0])
-    return pc.struct_field(column, list(path[1:])) if path[1:] else column
+    return functools.reduce(_member, path[1:], table.column(path[0]))
+
+
+def _member(column: Any, name: str) -> Any:
+    if not lists_structs(column.type):
+        return pc.struct_field(column, [name])
+    chunks = []
+    for chunk in column.chunks:
+        ends = np.cumsum(pc.list_value_length(chunk).fill_null(0), dtype=np.int64)
+        items = pc.struct_field(chunk.flatten(), [name])
+        chunks.append(
+            pa.LargeListArray.from_arrays(np.append(0, ends), items, mask=chunk.is_null())
+        )
+    return pa.chunked_array(chunks, _member_type(column.type, name))
+
+
+def _member_type(kind: Any, name: str) -> Any:
+    if isinstance(kind, pa.DataType) and lists_structs(kind):
+        return pa.large_list(kind.value_type.field(name).type)
+    return kind.field(name).type
 
 
 def type_at(schema: Any, path: ColumnPath) -> Any:
-    return functools.reduce(lambda kind, name: kind.field(name).type, path, schema)
+    return functools.reduce(_member_type, path, schema)
 
 
 def joined(columns: Sequence[Any], files: Sequence[FilePath], path: ColumnPath) -> Any:

@@ -18,8 +18,10 @@ from turboloader._util import tensors
 from turboloader._util.seeds import derive
 from turboloader.transforms._adapters import Adapter
 from turboloader.transforms._base import Compose, Lambda, Step, Transform, has_callables, natives
+from turboloader.transforms._boxes import RandomIoUCrop
 from turboloader.transforms._containers import BeginView, Branching
 from turboloader.transforms._run import adapters, callables
+from turboloader.transforms._run.objects import holds
 from turboloader.transforms._torchvision_classes import torchvision_part
 
 _PythonStep: TypeAlias = Callable[[Any, int], Any]  # It takes a C,H,W image and the view's key.
@@ -137,6 +139,8 @@ class ImagePipeline(CompiledPipeline):
         self.needs_python = len(segments) > 1
         tail_start = len(steps) - tail.step_count
         self.steps_before_tail, self.tail_steps = steps[:tail_start], steps[tail_start:]
+        if any(holds(step, RandomIoUCrop) for step in steps[segments[0].step_count :]):
+            raise ValueError("RandomIoUCrop must come before any callable")
         self.can_end_on_gpu = not (self.needs_python and tail.is_empty)
         self.channels_last = tail.is_interleaved
         self.is_random = any(isinstance(step, Branching) for step in steps) or any(
@@ -228,8 +232,8 @@ class ImagePipeline(CompiledPipeline):
             result = callables.call(function, image, derive(key, "callable", number), output)
             if keeps_size and callables.is_image(result) and result.shape[1:] != image.shape[1:]:
                 raise ValueError(
-                    f"{step!r} changed an image's size, and its mask cannot follow a callable; "
-                    "use sample_transform, which gets both"
+                    f"{step!r} changed an image's size, and masks and boxes cannot follow a "
+                    "callable; use sample_transform, which gets the whole sample"
                 )
             return result
 

@@ -12,7 +12,7 @@ from turboloader._util import tensors
 from turboloader._util.seeds import choose_seed, derive
 from turboloader.transforms._base import Compose, Transform
 from turboloader.transforms._containers import split_views
-from turboloader.transforms._run import batch_transforms, callables
+from turboloader.transforms._run import batch_transforms, callables, objects
 from turboloader.transforms._run.compiled_pipeline import (
     CompiledPipeline,
     ImagePipeline,
@@ -79,6 +79,7 @@ def _compiled(transform: Transform, spec: ImageSpec | MaskSpec, output: str) -> 
     cache: dict[object, _CompiledViews] = vars(transform).setdefault("_compiled", {})
     if (found := cache.get((spec, output))) is None:
         pipeline = Compose([transform])
+        objects.check_stands_alone(pipeline)
         views = split_views(pipeline)
         compiled: list[CompiledPipeline] = [
             MaskPipeline(x, spec) if isinstance(spec, MaskSpec) else ImagePipeline(x, spec, output)

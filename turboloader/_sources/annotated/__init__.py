@@ -1,0 +1,1 @@
+"""Datasets of images with annotated objects, in the formats of COCO and YOLO."""
