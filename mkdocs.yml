@@ -20,6 +20,7 @@ nav:
           - guides/hugging-face.md
           - guides/arrays.md
           - guides/records.md
+          - guides/detection.md
           - guides/remote.md
           - guides/adding-a-format.md
       - Transforming it:

@@ -7,7 +7,7 @@ import re
 import numpy as np
 import pytest
 
-from turboloader import Array, Arrays, Image, Index, Loader, Mask
+from turboloader import Array, Arrays, Boxes, Image, Index, Keypoints, Loader, Mask
 from turboloader import transforms as T
 from turboloader._fields.base import BaseField, FieldReader
 from turboloader._fields.output import Output
@@ -52,7 +52,9 @@ def test_a_kind_that_the_package_does_not_know_is_read_beside_images():
     assert doubled.tolist() == [10, 2, 4]
 
 
-@pytest.mark.parametrize("public", [Array, Image, Index, Mask, *(vars(T)[x] for x in T.__all__)])
+@pytest.mark.parametrize(
+    "public", [Array, Boxes, Image, Index, Keypoints, Mask, *(vars(T)[x] for x in T.__all__)]
+)
 def test_the_example_in_a_docstring_runs(public):
     [code] = re.findall(r"```python\n(.*?)```", inspect.getdoc(public), re.DOTALL)
     exec(inspect.cleandoc("\n" + code), {})

@@ -25,6 +25,7 @@ import torch
 import torchvision
 import transformers
 import zarr
+from annotated import scenes, write_coco, write_yolo
 from helpers import MEAN, STD, encode, picture, write
 from servers import WEED, seaweedfs
 from torchvision.transforms import v2
@@ -70,6 +71,11 @@ def files(tmp_path, monkeypatch):
     pets = pets.cast_column("image", datasets.Image())
     pets.to_parquet("data/train-0.parquet")
     pets.save_to_disk("pets")
+    write_coco(tmp_path, made := scenes(4))[1].rename("instances.json")
+    write_yolo(tmp_path / "yolo", made)
+    Path("data.yaml").write_text("path: yolo\ntrain: images/train\n")
+    objects = {"bbox": [[1, 2, 30, 40]], "category": [3]}
+    pd.DataFrame({"image": [JPEG], "objects": [objects]}).to_parquet("objects.parquet")
     shutil.make_archive("photos", "zip", ".", "photos")
     write_hdf5("data.h5", x=np.ones((4, 3)), y=np.arange(4))
     np.save("labels.npy", np.arange(3000))

@@ -23,7 +23,18 @@ import pytest
 import zarr
 
 import turboloader
-from turboloader import HDF5, Array, Arrays, DataError, Image, ImageFiles, Loader, Raw, Windows
+from turboloader import (
+    HDF5,
+    Array,
+    Arrays,
+    Boxes,
+    DataError,
+    Image,
+    ImageFiles,
+    Loader,
+    Raw,
+    Windows,
+)
 from turboloader import transforms as T
 from turboloader._cli import main
 
@@ -150,6 +161,13 @@ PINNED = {
     "AutoAugment": (T.AutoAugment(), "de4e868febf1"),
     "RandomApply": (T.RandomApply([T.ColorJitter(1), np.invert]), "477180af8ea2"),
     "RandomChoice": (T.RandomChoice([T.RandomInvert(), T.Grayscale(3)], [2, 1]), "2788c791d367"),
+    "ScaleJitter": (T.ScaleJitter((60, 50)) | T.CenterCrop(50), "1039e2cefef3"),
+    "RandomShortestSize": (T.RandomShortestSize([40, 90], 100) | T.CenterCrop(50), "f6b68d72c948"),
+    "RandomZoomOut": (T.RandomZoomOut(114) | T.Resize((40, 40)), "ea6f9e6348d3"),
+    "LetterBox": (T.LetterBox((50, 40)), "3e60a9771039"),
+    "Mosaic": (T.RandomHorizontalFlip() | T.Mosaic(50, p=0.8), "8add8e461a30"),
+    "RandomPhotometricDistort": (T.RandomPhotometricDistort(), "0596c186b372"),
+    "GridMask": (T.GridMask((4, 30)), "b55ffa829a81"),
     "Views": (T.RandomCrop(60) | T.Views(T.RandomCrop(9), T.RandomCrop(9)), "0a5277308bf9"),
     "Compose": (
         T.Compose([T.Resize(90), T.RandomResizedCrop(32), T.RandomHorizontalFlip()]),
@@ -163,6 +181,16 @@ def test_order_draws_and_pixels_never_change(images, name):
     pipeline, expected = PINNED[name]
     [batch] = Loader(images, 10, True, seed=1, fields="image", transform=pipeline, output="numpy")
     assert digest(batch) == expected
+
+
+def test_boxes_never_change():
+    corners = np.tile([[2, 3, 30, 40], [20, 10, 60, 30]], (10, 1, 1))
+    source = Arrays(x=np.stack([pixels(n) for n in range(10)]), boxes=corners)
+    first = T.RandomIoUCrop() | T.RandomRotation(30) | T.ClampBoundingBoxes()
+    recipe = first | T.SanitizeBoundingBoxes() | T.ConvertBoundingBoxFormat("xywh")
+    fields = [Image("x", pad=0), Boxes("boxes", pad=0)]
+    [batch] = Loader(source, 10, seed=1, fields=fields, transform=recipe, output="numpy")
+    assert list(map(digest, batch)) == ["PIN", "PIN"]
 
 
 def test_the_jpeg_index_changes_no_pixel(tmp_path, monkeypatch):
@@ -204,6 +232,10 @@ def test_every_transform_is_tested_here():
         "RGB",
         "Pillow",
         "Albumentations",
+        "RandomIoUCrop",
+        "ClampBoundingBoxes",
+        "SanitizeBoundingBoxes",
+        "ConvertBoundingBoxFormat",
     }
     assert set(T.__all__) <= {*PINNED, *others}
 

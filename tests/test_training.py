@@ -1,4 +1,4 @@
-"""A real training learns as well from each format as it does from torch's DataLoader."""
+"""Real trainings learn, and as well from each format as from torch's DataLoader."""
 
 import re
 import subprocess
@@ -23,3 +23,11 @@ def test_digits(tmp_path):
     [ours] = set(means.values())
     assert reference > 95
     assert ours > reference - 1  # Seeds differ by about 0.5.
+
+
+def test_a_detectors_loss_falls(tmp_path):
+    options = ["--scratch", "--images=32", "--batch-size=4", "--epochs=4"]
+    command = [sys.executable, EXAMPLES / "train_detector.py", tmp_path, *options]
+    lines = subprocess.check_output(command, text=True)
+    first, *_, last = map(float, re.findall(r"loss ([\d.]+)", lines))
+    assert last < 0.8 * first

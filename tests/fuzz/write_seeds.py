@@ -182,6 +182,12 @@ def jpeg_index(folder):
     return (bytes([n, n, n, 2]) + bytes(200) for n in range(16))
 
 
+def segmentation(folder):
+    polygon, runs = [1, 6, 3, 4, 90, 20, 30, 70], [2, 5, 16, 20, 30, 40, 250]
+    for records in (polygon, runs, [3, 7, 16, 20, *b"d0X1n"], polygon * 2 + runs):
+        yield bytes([19, 15, 3, 2]) + np.array([0, 0, *records], "<i4").tobytes()
+
+
 if __name__ == "__main__":
     for seeds in (
         chunk_codecs,
@@ -193,6 +199,7 @@ if __name__ == "__main__":
         png_decoder,
         protobuf,
         record_index,
+        segmentation,
         shard_index,
         tar,
         tfrecord,

@@ -71,11 +71,13 @@ class InstanceMasks(ObjectField):
     def _object_reader(self, columns: ColumnLookup, links: Links) -> ObjectReader:
         reader = InstanceMasksReader(self.name, None, columns, links)
         reader._require_size("holds outlines")
+        reader.values = columns(Array(self.name)).values
         return reader
 
 
 class InstanceMasksReader(ObjectReader):
     dtype = np.dtype(np.uint8)
+    values: _core.ColumnReader
 
     def core_field(self, joint: _core.JointPipeline, box_format: str) -> _core.Field:
-        return _core.InstanceMasksField(joint, self._columns(Array(self.name)).values)
+        return _core.InstanceMasksField(joint, self.values)
