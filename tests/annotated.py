@@ -35,7 +35,7 @@ def scenes(count=12, seed=0, most=4):
         for column in range(objects):
             room = width // objects
             size = rng.integers(12, (room, height))
-            left, top = rng.integers(0, (room, height) - size + 1) + (column * room, 0)
+            left, top = rng.integers(0, (room, height) - size + 1) + np.array([column * room, 0])
             boxes.append([left, top, left + size[0], top + size[1]])
             image[top : top + size[1], left : left + size[0]] = (label + column, 255, 0)
         labels = np.arange(label, label + objects)

@@ -190,7 +190,7 @@ def test_boxes_never_change():
     recipe = first | T.SanitizeBoundingBoxes() | T.ConvertBoundingBoxFormat("xywh")
     fields = [Image("x", pad=0), Boxes("boxes", pad=0)]
     [batch] = Loader(source, 10, seed=1, fields=fields, transform=recipe, output="numpy")
-    assert list(map(digest, batch)) == ["PIN", "PIN"]
+    assert list(map(digest, batch)) == ["a235ccdd5688", "08afcb8d2478"]
 
 
 def test_the_jpeg_index_changes_no_pixel(tmp_path, monkeypatch):

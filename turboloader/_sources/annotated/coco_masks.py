@@ -47,7 +47,8 @@ def encode(objects: Sequence[Segmented]) -> Segmentations:
         is_missing.append(not (polygons or isinstance(found, _RunLengths)))
         put(_OBJECT, 0)
         if isinstance(found, _RunLengths) and isinstance(found.counts, str):
-            put(_CODED_RUNS, len(text := found.counts.encode()) + 2, *found.size, *text)
+            text = found.counts.encode()
+            put(_CODED_RUNS, len(text) + 2, *found.size, *text)
         elif isinstance(found, _RunLengths):
             put(_RUNS, len(found.counts) + 2, *found.size, *found.counts)
         for polygon in polygons:

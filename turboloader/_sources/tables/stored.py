@@ -78,7 +78,7 @@ def held(chunks: Any, files: Sequence[values.MappedFile] = ()) -> StoredColumn:
 def lists_structs(kind: Any) -> bool:
     """A member of such a column is taken as a list of that member's values."""
     is_list = pa.types.is_list(kind) or pa.types.is_large_list(kind)
-    return is_list and pa.types.is_struct(kind.value_type)
+    return bool(is_list and pa.types.is_struct(kind.value_type))
 
 
 def member_of(table: Any, path: ColumnPath) -> Any:
