@@ -225,7 +225,7 @@ def test_yolo_opens_by_its_file_or_its_folder(yolo):
     with pytest.raises(ValueError, match="pass split="):
         Loader(root)
     shutil.rmtree(root / "labels")
-    with pytest.raises(FileNotFoundError, match="No image has a label file"):
+    with pytest.raises(FileNotFoundError, match="Expected label files"):
         YOLO(root, "train")
 
 
@@ -274,6 +274,7 @@ def test_label_files_read_alike_however_they_were_saved(yolo, rewrite):
         ("1;0,5;0,5;0,2;0,2", "a point before the decimals"),
         ("1 50 50 20 20", "shares of the image's sides"),
         ("1 nan 0.5 0.2 0.2", "shares of the image's sides"),
+        ("1 .2 .2 .3 .3 .1 .1 2 .2 .2 2", "has a kpt_shape"),
         ("999 0.5 0.5 0.2 0.2", "whole number below"),
     ],
 )
@@ -383,6 +384,42 @@ def test_one_box_in_four_columns_of_a_csv_file(tmp_path):
         "boxes": [[1, 2, 4, 6.5]],
         "labels": [7],
     }
+
+
+def test_the_key_labels_counts_beside_other_labels():
+    image = encode(PIL.Image.new("RGB", (9, 9)), "PNG")
+    table = pa.table(
+        {"x": [image], "b": [[[1, 1, 1, 1], [1, 1, 5, 5]]], "n": [[1, 2]], "a": [[0, 16]]}
+    )
+    for labels, more in ((None, {}), ("a", {"area": "a"})):
+        fields = [Image("x"), {"boxes": Boxes("b", labels=labels), "labels": "n", **more}]
+        [(_, [target])] = Loader(table, fields=fields, transform=T.SanitizeBoundingBoxes())
+        assert target["labels"].tolist() == [2]
+
+
+def test_datasets_that_number_their_classes_differently_are_not_joined(coco, yolo):
+    join = torch.utils.data.ConcatDataset
+    with pytest.raises(ValueError, match="the same classes="):
+        Loader(join([COCO(*coco), COCO(*coco, classes=["thing 2"])]))
+    with pytest.raises(ValueError, match="the same format"):
+        Loader(join([COCO(*coco), YOLO(yolo, "train")]))
+
+
+def test_a_folder_without_labels_is_not_taken_for_background(yolo):
+    yolo.write_text("train: [images/train, images/val]\n")
+    (yolo.parent / "labels/val").rename(yolo.parent / "labels/vall")
+    with pytest.raises(FileNotFoundError, match="images/val"):
+        YOLO(yolo)
+    (yolo.parent / "labels/val").mkdir()
+    assert len(YOLO(yolo)) == len(SCENES) + 2
+
+
+def test_yolo_as_cvat_exports_it(yolo):
+    root = yolo.parent
+    (root / "train.txt").write_text("data/images/train/002.png\n")
+    (root / "obj.names").write_text("".join(f"name {n}\n" for n in range(40)))
+    assert_holds_scenes(source := YOLO(root / "train.txt"), [SCENES[2]])
+    assert source.classes[2] == "name 2"
 
 
 def test_labels_that_do_not_match_their_boxes_are_bad():

@@ -384,6 +384,8 @@ def test_steps_that_need_more_than_an_image_say_so(painted):
     for step in (T.RandomIoUCrop(), T.SanitizeBoundingBoxes(), T.Mosaic(8)):
         with pytest.raises(ValueError, match="only in the transform= of a Loader"):
             step(IMAGE)
+    with pytest.raises(TypeError, match="call it inside such a function"):
+        Loader(painted, sample_transform=v2.RandomHorizontalFlip())
     with pytest.raises(ValueError, match="needs boxes"):
         Loader(painted, fields="image", transform=RECIPE)
     with pytest.raises(ValueError, match="not their boxes"):

@@ -11,7 +11,7 @@ namespace {
 // A box that touches an edge may pass it once its numbers are rounded for a text file, and
 // SanitizeBoundingBoxes would then remove it.
 double snap_to_edge(double share) {
-  constexpr double kRoundingError = 1e-4;
+  constexpr double kRoundingError = 1e-3;
   const double inside = std::clamp(share, 0.0, 1.0);
   return std::abs(share - inside) <= kRoundingError ? inside : share;
 }

@@ -11,6 +11,7 @@ from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._util import checks, devices
 from turboloader._util.errors import warn
 from turboloader.transforms._base import Transform
+from turboloader.transforms._torchvision_classes import is_torchvision
 
 Function: TypeAlias = Callable[..., Any]
 TransformArgument: TypeAlias = Function | Mapping[str, Function | None] | None
@@ -61,6 +62,11 @@ class LoaderOptions:
             self.prefetch_factor = checks.integer("prefetch_factor", self.prefetch_factor, 1, 4096)
         for name in ("sample_transform", "collate_fn", "worker_init_fn"):
             checks.callable_or_none(name, getattr(self, name))
+        if is_torchvision(self.sample_transform):
+            raise TypeError(
+                "sample_transform is a function of a sample in NumPy and a generator; give a "
+                "transform as transform=, or call it inside such a function"
+            )
         if isinstance(self.transform, Mapping):
             self.transform = dict(self.transform)
         else:

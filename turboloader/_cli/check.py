@@ -54,8 +54,9 @@ def _run(arguments: argparse.Namespace) -> int:
         plan.add(options.path_of(arguments))
     notes = list(map(str, warned))
     bad_files = list(plan.refused.values())
-    for check in plan.checks:
-        bad_files += check_objects.labels_without_images(check.source)
+    for source in (x.source for x in plan.checks if isinstance(x.source, AnnotatedImages)):
+        bad_files += check_objects.labels_without_images(source)
+        notes += source._notes()
     fields = {x.name: x.is_image for check in plan.checks for x in check.fields}
     if not arguments.json:
         for note in notes:

@@ -14,7 +14,6 @@ from turboloader._util.errors import bad_file
 from turboloader._util.urls import plain
 
 _BATCH_SIZE = 8
-_TOLERANCE = 0.5  # So much of a pixel may lie outside, since annotation tools round.
 
 
 def errors(
@@ -38,12 +37,13 @@ def _faults(boxes: NDArray[Any], height: int, width: int) -> Iterator[str]:
             fault = "is inverted"
         elif right == left or bottom == top:
             fault = "is empty"
-        elif max(-left, -top, right - width, bottom - height) > _TOLERANCE:
+        elif max(-left, -top, right - width, bottom - height) > 0:
             is_beyond = min(right, bottom, width - left, height - top) <= 0
             fault = f"{'lies' if is_beyond else 'reaches'} outside the {width}x{height} image"
+            fault += "" if is_beyond else ", so sanitizing removes it unless it is clamped first"
         else:
             continue
-        corners = np.round(box.astype(float), 2).tolist()
+        corners = np.round(box.astype(float), 3).tolist()
         yield f"box {number} {fault}: its corners are {corners}"
 
 

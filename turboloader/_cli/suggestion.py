@@ -24,6 +24,7 @@ from turboloader._sources.splits import splits_in
 from turboloader._util.errors import listed
 
 _MASK = re.compile(r"(^|[-_/])(masks?|msk|segmentations?)$", re.IGNORECASE)
+_COORDINATES = re.compile(r"(^|[-_/.])(b?box(es)?|keypoints?|xmin)($|[-_/.])", re.IGNORECASE)
 _FIRST_BATCH_BYTES = 2**26
 _SPARSE_PARTS = ({"data", "indices", "indptr"}, {"data", "ir", "jc"})  # SciPy and MATLAB.
 
@@ -165,7 +166,18 @@ def _encoded_arrays(dataset: DatasetSummary) -> str | None:
     return None
 
 
-_OBSTACLES = (_sparse_matrix, _samples_as_fields, _fields_as_samples, _encoded_arrays)
+def _coordinates(dataset: DatasetSummary) -> str | None:
+    """Finds boxes and points, which a crop would leave behind if they were plain arrays."""
+    found = (x.name for x in dataset.chosen if not x.is_image and _COORDINATES.search(x.name))
+    if dataset.chosen[0].is_image and (name := next(found, None)):
+        return (
+            f"{name!r} seems to hold places in the image, and the file does not say in what "
+            "format; declare it with Boxes or Keypoints, as the guide to detection shows"
+        )
+    return None
+
+
+_OBSTACLES = (_coordinates, _sparse_matrix, _samples_as_fields, _fields_as_samples, _encoded_arrays)
 
 
 def _training_fields(dataset: DatasetSummary) -> list[str]:

@@ -114,15 +114,16 @@ class Fields:
         if not (unlabelled := [boxes for boxes in self.boxes if boxes.labels == ()]):
             return
         counts = {None, *(column_of(list_in(unlabelled[0].name)).shape or ())[:1]}
-        for field in self.declared:
-            if isinstance(field, Array):
-                column = column_of(field)
-                if column.kind == "objects" or (column.shape and column.shape[0] in counts):
-                    raise ValueError(
-                        f"the transform changes the number of boxes, and {field.name!r} may have "
-                        f"an item for each; say so with Boxes(..., labels=[{field.name!r}]), or "
-                        "pass labels=None if it has not"
-                    )
+        columns = {x.name: column_of(x) for x in self.declared if isinstance(x, Array)}
+        if names := [
+            name
+            for name, column in columns.items()
+            if column.kind == "objects" or (column.shape and column.shape[0] in counts)
+        ]:
+            raise ValueError(
+                "the transform changes the number of boxes, and some fields may have an item for "
+                f"each; name those in Boxes(..., labels={names}), or pass labels=None if none has"
+            )
 
     def check_upright_alike(self, column_of: Callable[[Field], Column]) -> None:
         """MATLAB's images are turned upright, so a plain field of their size would not line up."""

@@ -24,7 +24,7 @@ def link(
     for boxes in all_boxes:
         for name in boxes.labels or ():
             listed.update(dict.fromkeys(_places_of(name, boxes, fields, keys), boxes))
-    if only_boxes is not None and only_boxes.labels == ():  # torchvision goes by this key too.
+    if only_boxes is not None:  # torchvision goes by this key too.
         in_targets = range(len(fields) - targets, len(fields))
         listed.update({n: only_boxes for n in in_targets if keys[n] == "labels"})
 

@@ -90,6 +90,11 @@ def _concatenated(parts: list[NativeDataset]) -> NativeDataset:
     try:
         source = Concat([part.source for part in parts])
     except Unlike as why:
+        if first.source._fields.has_objects:  # In Python, nothing would move or collate them.
+            raise ValueError(
+                "datasets with boxes can be joined only if they have the same format and "
+                f"options, but {why}"
+            ) from None
         raise NotNative(f"the ConcatDataset cannot be read as one: {why}") from None
     tensor_datasets = tuple(each for part in parts for each in part.tensor_datasets)
     is_like_source = all(part.is_like_source for part in parts)

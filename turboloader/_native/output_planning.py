@@ -135,10 +135,11 @@ class _NativeTransform:
         except _torchvision.Unknown as step:
             if must_be_native:
                 follower = "box or a point" if fields.has_objects else "mask"
+                hint = "put it before ToImage(), or " if str(step).endswith("on tensors") else ""
                 raise ValueError(
-                    f"a {follower} can follow only native steps, and none is exactly {step}; use "
-                    "the steps of turboloader.transforms, or sample_transform, which gets the "
-                    "whole sample"
+                    f"a {follower} can follow only native steps, and none is exactly {step}; "
+                    f"{hint}use the steps of turboloader.transforms, or sample_transform, which "
+                    "gets the whole sample"
                 ) from None
             return Compose([Torchvision(steps[0])]), str(step)
         pipeline = Compose(steps)

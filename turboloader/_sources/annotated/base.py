@@ -43,6 +43,10 @@ class AnnotatedImages(Source):
     def _locate_annotations(self, index: int) -> SampleLocation:
         raise NotImplementedError
 
+    def _notes(self) -> list[str]:
+        """Says what may be wrong with the dataset, although it loads."""
+        raise NotImplementedError
+
     def _flip_order(self) -> tuple[int, ...] | None:
         raise NotImplementedError
 
@@ -70,10 +74,13 @@ class AnnotatedImages(Source):
             image = Image(name) if isinstance(field, str) else field
             return dataclasses.replace(image, exif=image.exif or self._exif)
         if name == "boxes":
-            if isinstance(field, Boxes) and field.format not in ("xyxy", self._box_format):
+            if isinstance(field, Boxes) and (
+                field.format not in ("xyxy", self._box_format)
+                or field.normalized > self._is_normalized
+            ):
                 raise ValueError(
-                    f"format says how boxes are stored, which here is {self._box_format!r}; to "
-                    "get another, use ConvertBoundingBoxFormat"
+                    "format and normalized say how boxes are stored, which this source knows; "
+                    "they come in pixels, and ConvertBoundingBoxFormat changes their format"
                 )
             return Boxes(name, self._box_format, self._is_normalized, None, pad)
         if name == "keypoints":
@@ -103,7 +110,9 @@ class AnnotatedImages(Source):
             return self._files().column
         if field.name == "path":
             return Column(_core.FilePaths(self._files().paths), "text", finish=os.fsdecode)
-        return self._once(("stored", field.name), lambda: self._annotation_column(field.name))
+        column = self._once(("stored", field.name), lambda: self._annotation_column(field.name))
+        is_named = field.name == "labels" and not all(map(str.isdigit, self.classes))
+        return dataclasses.replace(column, classes=tuple(self.classes)) if is_named else column
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self._size()} images, {len(self.classes)} classes>"

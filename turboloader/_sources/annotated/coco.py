@@ -126,8 +126,7 @@ class COCO(AnnotatedImages):
                 return filesystem.absolute(folder)
         raise FileNotFoundError(
             errno.ENOENT,
-            f"Expected the images of {self._file.path}, such as {''.join(names[:1])!r}; give their "
-            "folder, since none that were tried is in",
+            f"The images of {self._file.path}, such as {''.join(names[:1])!r}, are not in",
             plain(folders[0]),
         )
 
@@ -152,15 +151,21 @@ class COCO(AnnotatedImages):
         file = self._file
         return SampleLocation(file.path, f"image {file.image_ids[index]}, {file.file_names[index]}")
 
+    def _notes(self) -> list[str]:
+        file = self._file
+        unnamed = sum(self.classes[label] == "N/A" for label in file.objects["labels"].tolist())
+        counts = {
+            "annotation(s) are left out, since their images are not listed": file.unlisted,
+            "object(s) have a category that is not listed": unnamed,
+        }
+        return [f"{count:,} {what}" for what, count in counts.items() if count]
+
     def _flip_order(self) -> tuple[int, ...] | None:
-        """Pairs the points whose names differ only in "left" and "right"."""
-        lists = {tuple(map(str.lower, x.keypoints)) for x in self._file.categories if x.keypoints}
-        if len(lists) != 1 or len(names := lists.pop()) != self._file.keypoints.shape[1]:
-            return None
-        other = {"left": "right", "right": "left"}
-        mirrored = (re.sub("left|right", lambda side: other[side[0]], name) for name in names)
-        order = [names.index(x) if x in names else n for n, x in enumerate(mirrored)]
-        return tuple(order) if len(set(order)) == len(order) else None
+        """Returns the order that all categories agree on, if there is one."""
+        count = self._file.keypoints.shape[1]
+        orders = {_mirrored(x.keypoints, count) for x in self._file.categories if x.keypoints}
+        order = orders.pop() if len(orders) == 1 else ()
+        return order if sorted(order) == list(range(count)) else None
 
     def _annotation_column(self, name: str) -> Column:
         file = self._file
@@ -181,6 +186,16 @@ class COCO(AnnotatedImages):
             return column.with_bad_samples(lacking, ["one of its objects has no segmentation"])
         rows = file.keypoints if name == "keypoints" else file.objects[name]
         return column_of_lists(rows, file.starts)
+
+
+def _mirrored(given: list[str], count: int) -> tuple[int, ...]:
+    """Pairs the points whose names differ only in their side, as "l_eye" and "r_eye" do."""
+    names = [name.lower() for name in given]
+    other = {"left": "right", "right": "left", "l": "r", "r": "l"}
+    sides = "left|right|(?<![a-z])[lr](?![a-z])"
+    mirrored = (re.sub(sides, lambda side: other[side[0]], name) for name in names)
+    order = [names.index(x) if x in names else n for n, x in enumerate(mirrored)]
+    return (*order, *range(len(order), count))
 
 
 def _usual_folders(annotations: str) -> list[str]:

@@ -92,6 +92,7 @@ class CocoFile:
         sides = [(image.height or 0, image.width or 0) for image in images]
         self.sizes = np.array(sides, np.int64).reshape(-1, 2)
         self.captions: dict[int, list[str]] = {}
+        self.unlisted = 0  # So many annotations are of images that are not listed.
         self.has_masks = self.has_keypoints = False
         self.objects = self._read_objects(parts.annotations)
 
@@ -131,7 +132,8 @@ class CocoFile:
         try:
             return msgspec.json.decode(text, type=_Parts, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise bad_file(self.path, f"expected COCO annotations in JSON: {error}") from None
+            hint = "; it holds NaN, which JSON does not allow" if b"NaN" in text else ""
+            raise bad_file(self.path, f"expected COCO annotations in JSON: {error}{hint}") from None
 
     def _parse(
         self, texts: Sequence[Any], numbers: Sequence[int], kind: type[T]
@@ -167,6 +169,7 @@ class CocoFile:
     def _rows(self, annotations: Iterable[_Annotation], places: dict[str, int]) -> Iterator[Any]:
         for number, each in enumerate(annotations):
             if (image := places.get(str(each.image_id))) is None:
+                self.unlisted += 1
                 continue
             if each.caption is not None:
                 self.captions.setdefault(image, []).append(each.caption)

@@ -70,16 +70,17 @@ class YOLO(AnnotatedImages):
         path = filesystem.absolute(self._remote_paths.path(os.path.expanduser(os.fsdecode(data))))
         first_label = checks.integer("first_label", first_label, 0, 2**20)
         layout = yolo_layout.find(path, split, self._remote_paths)
-        label_files, self._unpaired = yolo_layout.pair_labels(layout.images)
-        self._labels = labels = Labels(label_files, layout)
-        self._is_labelled = any(label_files)
-        if not self._is_labelled and fields is None:
+        label_files, self._unpaired, lacking = yolo_layout.pair_labels(layout.images)
+        if lacking and (any(label_files) or fields is None):
             raise FileNotFoundError(
                 errno.ENOENT,
-                "No image has a label file, such as labels/NAME.txt for images/NAME.jpg; to load "
-                "them all the same, pass fields='image'. The first is",
-                plain("".join(layout.images[:1])),
+                "Expected label files for a folder of images. If it has no objects, make its "
+                "folder of labels; to load only images, pass fields='image'. There are none for",
+                plain(lacking[0]),
             )
+        self._labels = labels = Labels(label_files, layout)
+        self._is_labelled = any(label_files)
+        self._unlabelled = label_files.count(None)
         self._image_files = file_list(layout.images)
         self._label_files = file_list([each or "" for each in label_files])
         self._exif = bool(exif)
@@ -102,6 +103,10 @@ class YOLO(AnnotatedImages):
     def _locate_annotations(self, index: int) -> SampleLocation:
         path = self._label_files.path(index) or self._image_files.path(index)
         return SampleLocation(plain(os.fsdecode(path)))
+
+    def _notes(self) -> list[str]:
+        count = self._unlabelled
+        return [f"{count:,} image(s) have no label file, and so no objects"] if count else []
 
     def _flip_order(self) -> tuple[int, ...] | None:
         return self._flip

@@ -13,6 +13,7 @@ from turboloader._sources.annotated.yolo_layout import Layout
 
 _REQUESTS_AT_ONCE = 32
 _MOST = 2  # A box may reach past the image, but a larger number than this must be in pixels.
+_MOST_IN_POLYGON = 1.5  # A keypoint's visibility is mostly 2.
 
 
 class Labels:
@@ -42,8 +43,12 @@ class Labels:
     def _parse(self, text: bytes | OSError) -> list[list[float]]:
         if isinstance(text, OSError):
             raise ValueError(f"it cannot be read: {text.strerror}")
+        try:
+            lines = text.decode("utf-8-sig").splitlines()
+        except UnicodeDecodeError:
+            raise ValueError("it is not text in UTF-8; save it in that encoding") from None
         rows = []
-        for number, line in enumerate(text.decode("utf-8-sig").splitlines(), 1):
+        for number, line in enumerate(lines, 1):
             try:
                 if words := _words(line):
                     rows.append(self._row(words))
@@ -61,6 +66,11 @@ class Labels:
             most = f" below {self._class_count}" if self._class_count < math.inf else ""
             raise ValueError(f"the class must be a whole number{most}, counted from 0")
         if len(values) >= 6 and len(values) % 2 == 0 and not self._keypoint_values:
+            if max(values) > _MOST_IN_POLYGON:
+                raise ValueError(
+                    "a polygon's coordinates must be shares of the image's sides; for keypoints, "
+                    "open a YAML file that has a kpt_shape"
+                )
             (left, right), (top, bottom) = ((min(x), max(x)) for x in (values[::2], values[1::2]))
             values = [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top]
         if len(values) != 4 + self._keypoint_values:

@@ -5,7 +5,7 @@ import errno
 import functools
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from turboloader._io import filesystem
 from turboloader._io.paths import is_hidden_file
@@ -16,7 +16,7 @@ from turboloader._util.errors import bad_file, listed
 from turboloader._util.urls import plain
 
 YAML_SUFFIXES = (".yaml", ".yml")
-CLASS_LIST = "classes.txt"
+_CLASS_LISTS = ("classes.txt", "obj.names")
 
 
 @dataclasses.dataclass
@@ -43,19 +43,23 @@ def _child(folder: str, name: str) -> str | None:
 
 
 def is_yolo_folder(folder: str) -> bool:
-    """Returns whether a folder has images/, and text files in labels/ or in its subfolders."""
+    """Returns whether a folder, or a split in it, has images/ and text files below labels/."""
+    if _child(folder, "obj.names"):
+        return True
+    if _child(folder, "data.yaml") and (training := _child(folder, "train")):
+        folder = training
     if not (_child(folder, "images") and (labels := _child(folder, "labels"))):
         return False
     entries = list(filesystem.scandir(labels)) if filesystem.isdir(labels) else []
-    names = [x.name for x in entries] + [
-        n for x in entries[:4] if x.is_dir() for n in filesystem.listdir(x.path)
-    ]
-    return any(name.lower().endswith(".txt") for name in names)
+    below = (name for x in entries[:4] if x.is_dir() for name in filesystem.listdir(x.path))
+    return any(name.lower().endswith(".txt") for name in (*(x.name for x in entries), *below))
 
 
 def find(path: str, split: str | None, remote_paths: RemotePaths) -> Layout:
     if not filesystem.exists(path):
         raise filesystem.not_found(path)
+    if path.lower().endswith(".txt"):
+        return _with_classes(_listed_in(path), os.path.dirname(path))
     if not filesystem.isdir(path):
         return _from_yaml(path, split, remote_paths)
     if described := _child(path, "data.yaml") or _child(path, "dataset.yaml"):
@@ -66,9 +70,15 @@ def find(path: str, split: str | None, remote_paths: RemotePaths) -> Layout:
     if split is not None or len(by_split) > 1:
         top = _chosen(by_split, split, path)
         top = _child(top, "images") or top
-    lists = (_child(x, CLASS_LIST) for x in (path, os.path.join(path, "labels"), top))
+    return _with_classes(images_under(top), path)
+
+
+def _with_classes(images: list[str], root: str) -> Layout:
+    """Takes the names of the classes from a file with a line for each, if there is one."""
+    folders = (root, os.path.join(root, "labels"), _folder_of_labels(os.path.dirname(images[0])))
+    lists = (_child(folder, name) for folder in folders for name in _CLASS_LISTS)
     names = next((read_text(each).strip().splitlines() for each in lists if each), None)
-    return Layout(images_under(top), names and [name.strip() for name in names])
+    return Layout(images, names and [name.strip() for name in names])
 
 
 def _chosen(by_split: dict[str, Any], split: str | None, where: str) -> Any:
@@ -77,8 +87,9 @@ def _chosen(by_split: dict[str, Any], split: str | None, where: str) -> Any:
         return by_split[split]
     alike = [x for x in by_split if split is None or splits_in(x) & splits_in(split)]
     if len(alike) != 1:
-        wanted = "pass split= to pick one" if split is None else f"it has no split {split!r}"
-        raise ValueError(f"{plain(where)} has the splits {listed(by_split) or 'none'}; {wanted}")
+        wanted = "pass split= to pick one" if split is None else f"there is no {split!r}"
+        found = f"the splits {listed(by_split)}" if by_split else "no splits"
+        raise ValueError(f"{plain(where)} has {found}; {wanted}")
     return by_split[alike[0]]
 
 
@@ -122,7 +133,7 @@ def _class_names(settings: dict[str, Any]) -> list[str] | None:
 
 def _existing(roots: Sequence[str], entry: str, described_in: str) -> str:
     """Roboflow writes "../train/images" for a folder that is beside the file."""
-    tried = [_joined(root, each) for each in (entry.removeprefix("../"), entry) for root in roots]
+    tried = [_joined(root, each) for each in (entry, entry.removeprefix("../")) for root in roots]
     if found := next(filter(filesystem.exists, tried), None):
         return found
     cause = f"{plain(described_in)} names {entry!r}, which is not at"
@@ -138,31 +149,51 @@ def _joined(root: str, path: str) -> str:
 
 def _listed_in(path: str) -> list[str]:
     """Reads a file with an image's path on each line."""
-    lines = (line.strip().replace("\\", "/") for line in read_text(path).splitlines())
-    return [_joined(os.path.dirname(path), line) for line in lines if line]
+    lines = [x for line in read_text(path).splitlines() if (x := line.strip().replace("\\", "/"))]
+    for prefix in ("", "data/"):  # CVAT begins each path with a folder that it does not write.
+        images = [_joined(os.path.dirname(path), x.removeprefix(prefix)) for x in lines]
+        if any(map(filesystem.exists, images[:8])):
+            return images
+    cause = f"The images that {plain(path)} lists do not exist, such as"
+    raise FileNotFoundError(errno.ENOENT, cause, plain("".join(lines[:1])))
 
 
-def pair_labels(images: Sequence[str]) -> tuple[list[str | None], list[str]]:
-    """Returns each image's label file, and the label files in those folders that have no image.
+class Pairing(NamedTuple):
+    labels: list[str | None]  # This has each image's label file.
+    unpaired: list[str]  # These label files have no image.
+    lacking: list[str]  # These folders of images have neither labels nor a folder for them.
+
+
+def pair_labels(images: Sequence[str]) -> Pairing:
+    """Finds the label files.
 
     The last folder named "images" in a path stands for one named "labels". Without such a folder,
     the labels are beside the images.
     """
     by_folder: dict[str, dict[str, str]] = {}
+    lacking = []
 
     @functools.cache
-    def labels_for(folder: str) -> dict[str, str]:
-        steps = folder.split("/")
-        for at in reversed(range(len(steps))):
-            if steps[at].lower() == "images":
-                if labels := _child("/".join(steps[:at]) or "/", "labels"):
-                    folder = os.path.join(labels, *steps[at + 1 :])
-                break
-        names = filesystem.listdir(folder) if filesystem.isdir(folder) else []
-        texts = (x for x in names if x.lower().endswith(".txt") and not is_hidden_file(x))
+    def labels_for(own: str) -> dict[str, str]:
+        folder = _folder_of_labels(own)
+        is_there = filesystem.isdir(folder)
+        names = filesystem.listdir(folder) if is_there else []
+        texts = [x for x in names if x.lower().endswith(".txt") and not is_hidden_file(x)]
+        if not texts and not (is_there and folder != own):
+            lacking.append(own)
         return by_folder.setdefault(folder, {x[:-4]: os.path.join(folder, x) for x in texts})
 
     split_paths = (os.path.split(os.path.splitext(image)[0]) for image in images)
     paired = [labels_for(folder).get(stem) for folder, stem in split_paths]
     others = {path for each in by_folder.values() for path in each.values()} - set(paired)
-    return paired, sorted(path for path in others if os.path.basename(path) != CLASS_LIST)
+    unpaired = sorted(path for path in others if os.path.basename(path) not in _CLASS_LISTS)
+    return Pairing(paired, unpaired, lacking)
+
+
+def _folder_of_labels(images: str) -> str:
+    steps = images.split("/")
+    for at in reversed(range(len(steps))):
+        if steps[at].lower() == "images":
+            labels = _child("/".join(steps[:at]) or "/", "labels")
+            return os.path.join(labels, *steps[at + 1 :]) if labels else images
+    return images

@@ -85,7 +85,8 @@ class Concat(Source):
         if any(column.classes != first.classes for column in columns):
             raise ValueError(
                 f"the parts of the ConcatDataset would number the classes of {field.name!r} "
-                f"differently; give each of them the same Label({field.name!r}, classes)"
+                f"differently; give each of them the same Label({field.name!r}, classes), or "
+                "the same classes= where it is opened"
             )
         values = _core.Chained([column.values for column in columns])
         if are_pixels and all(column.may_be_encoded for column in columns):
