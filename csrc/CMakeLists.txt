@@ -1,5 +1,6 @@
 # Arithmetic on pixels, which needs no outside library.
 add_library(turboloader_transforms STATIC
+  base/mixture.cpp
   base/permutation.cpp
   base/portable_math.cpp
   base/random.cpp
@@ -109,13 +110,21 @@ add_library(turboloader_core STATIC
   fields/field.cpp
   fields/image_field.cpp
   fields/joint_pipeline.cpp
+  fields/numbers_field.cpp
   fields/object_fields.cpp
   engine/read_ahead.cpp
   fields/sample_cache.cpp
   fields/tail_field.cpp
   fields/views.cpp
   formats/adapters.cpp
+  formats/assembled.cpp
   formats/byte_ranges.cpp
+  formats/episodes.cpp
+  formats/indexed.cpp
+  formats/patches.cpp
+  formats/stacked.cpp
+  formats/arrays/csr_grid.cpp
+  formats/records/feature_ranges.cpp
   formats/chunk_cache.cpp
   formats/records/features.cpp
   formats/arrays/file_grid.cpp
@@ -171,6 +180,7 @@ if(SKBUILD)
     bindings/python.cpp
     bindings/records.cpp
     bindings/remote.cpp
+    bindings/samples.cpp
     bindings/tables.cpp
     bindings/transforms.cpp
     bindings/column_readers.cpp)

@@ -15,6 +15,8 @@ from turboloader._fields.index import Index
 from turboloader._fields.keypoints import Keypoints
 from turboloader._fields.label import Label
 from turboloader._fields.mask import Mask
+from turboloader._fields.padding_flags import Padding
+from turboloader._fields.stack import Stack
 from turboloader._loader.loader import Loader
 from turboloader._loader.torch_patch import patch_torch
 from turboloader._sources.annotated.coco import COCO
@@ -24,6 +26,9 @@ from turboloader._sources.arrays.source import Arrays, Raw
 from turboloader._sources.arrays.zarr.source import Zarr
 from turboloader._sources.base import Source
 from turboloader._sources.byte_ranges import ByteRanges
+from turboloader._sources.combine.mix import Mix
+from turboloader._sources.combine.patches import Patches
+from turboloader._sources.combine.steps import Steps
 from turboloader._sources.combine.windows import Windows
 from turboloader._sources.images.source import ImageFiles, ImageFolder
 from turboloader._sources.opening import open
@@ -49,8 +54,13 @@ __all__ = [
     "Label",
     "Loader",
     "Mask",
+    "Mix",
+    "Padding",
+    "Patches",
     "Raw",
     "Source",
+    "Stack",
+    "Steps",
     "TFRecord",
     "Table",
     "WebDataset",

@@ -529,6 +529,70 @@ class ColorMode(enum.Enum):
 class ReadOptions:
     def __init__(self, max_bytes: int, cache_bytes: int, read_ahead: int) -> None: ...
 
+class Episodes:
+    def __init__(self, spans: NDArray[np.int64], before: int, after: int) -> None: ...
+
+class Offsets:
+    def __init__(self, each: Sequence[int], make_axis: bool) -> None: ...
+
+class AtOffsets(ColumnReader):
+    def __init__(
+        self, rows: ColumnReader, episodes: Episodes, offsets: Offsets, pad: NDArray[Any] | None
+    ) -> None: ...
+
+class OutsideEpisode(ColumnReader):
+    def __init__(self, episodes: Episodes, offsets: Offsets) -> None: ...
+
+class Volume:
+    def __init__(self, shape: Sequence[int], classes: Sequence[NDArray[np.int64]]) -> None: ...
+
+class PatchSampler:
+    def __init__(
+        self,
+        volumes: Sequence[Volume],
+        shape: Sequence[int],
+        per_volume: int,
+        foreground: float,
+        flips: Sequence[int],
+        turn: tuple[int, int] | None,
+    ) -> None: ...
+
+class Patches(ColumnReader):
+    def __init__(
+        self, volumes: ColumnReader, sampler: PatchSampler, pad: NDArray[Any] | None
+    ) -> None: ...
+
+class Indexed(ColumnReader):
+    def __init__(
+        self, reader: ColumnReader, indices: Sequence[int | slice | Sequence[int]]
+    ) -> None: ...
+
+class Stacked(ColumnReader):
+    def __init__(
+        self, members: Sequence[tuple[ColumnReader, str]], leading: int, trailing: int
+    ) -> None: ...
+
+class Mixture:
+    def __init__(self, sources: NDArray[np.int64], key: int | None, epoch: int) -> None: ...
+    def take(self, slots: NDArray[np.int64]) -> NDArray[np.int64]: ...
+
+class CsrGrid(Grid):
+    def __init__(
+        self, layout: GridLayout, values: Grid, columns: Grid, row_starts: Grid
+    ) -> None: ...
+
+class RecordRanges(ColumnReader):
+    def __init__(self, records: Records, table: NDArray[np.int64]) -> None: ...
+
+def scan_features(
+    records: Records,
+    check_crc: bool,
+    first: int,
+    count: int,
+    names: Sequence[tuple[bytes, bool]],
+    options: ReadOptions,
+) -> list[tuple[NDArray[np.int64], NDArray[np.int64]]]: ...
+
 class Field:
     def load(self, index: int, options: ReadOptions) -> Any: ...
 
@@ -553,6 +617,11 @@ class SampleCache:
 class PlainField(Field):
     def __init__(self, reader: ColumnReader, cache: SampleCache | None = None) -> None: ...
 
+class NumbersField(Field):
+    def __init__(
+        self, reader: ColumnReader, steps: Sequence[Normalization], axis: int, float_type: FloatType
+    ) -> None: ...
+
 class NextViewField(Field): ...
 class PixelField(Field): ...
 
@@ -565,6 +634,7 @@ class ArrayImageField(PixelField):
         pipelines: Sequence[Pipeline],
         cache: SampleCache | None,
         is_transposed: bool,
+        has_frames: bool,
     ) -> None: ...
 
 class ImageField(PixelField):
@@ -583,6 +653,7 @@ class ImageField(PixelField):
         may_stay_coded: bool = False,
         max_pixels: float | None = None,
         as_pillow: bool = False,
+        has_frames: bool = False,
     ) -> None: ...
 
 class BoxFormat(enum.Enum):
@@ -735,6 +806,7 @@ class Engine:
         read_options: ReadOptions,
         workers: int,
         depth: int,
+        source_ends: Sequence[int],
     ) -> None: ...
     def submit(self, indices: NDArray[np.int64], positions: NDArray[np.int64]) -> None: ...
     def next(self, seconds: float) -> BatchResult | None: ...

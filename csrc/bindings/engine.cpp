@@ -135,13 +135,14 @@ void bind_engine(py::module_& module) {
 
   py::class_<Engine, EngineHolder>(module, "Engine")
       .def(py::init([](std::vector<OutputSpec> outputs, uint64_t dataset_size, uint64_t key,
-                       OnError on_error, ReadOptions read_options, size_t workers, size_t depth) {
-             BatchPlan plan{
-                 std::move(outputs), dataset_size, {key}, on_error, std::move(read_options)};
+                       OnError on_error, ReadOptions read_options, size_t workers, size_t depth,
+                       std::vector<uint64_t> source_ends) {
+             BatchPlan plan{std::move(outputs),      dataset_size,          {key}, on_error,
+                            std::move(read_options), std::move(source_ends)};
              return EngineHolder(new Engine(std::move(plan), workers, depth));
            }),
            "outputs"_a, "dataset_size"_a, "key"_a, "on_error"_a, "read_options"_a, "workers"_a,
-           "depth"_a)
+           "depth"_a, "source_ends"_a)
       .def(
           "submit",
           [](Engine& engine, const IndexArray& indices, const IndexArray& positions) {

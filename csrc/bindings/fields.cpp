@@ -8,6 +8,7 @@
 #include "bindings/module.h"
 #include "cache/disk_cache.h"
 #include "fields/image_field.h"
+#include "fields/numbers_field.h"
 
 namespace turboloader::bindings {
 namespace {
@@ -28,6 +29,7 @@ py::object load(const Field& field, uint64_t index, const ReadOptions& options) 
   {
     const WithoutGil released;
     Workspace workspace(options);
+    workspace.sample_key = Key{}.with(index);
     array = field.load_alone(index, {}, workspace);
   }
   return to_python(std::move(array));
@@ -88,17 +90,20 @@ void bind_fields(py::module_& module) {
   py::classh<Field>(module, "Field").def("load", load, "index"_a, "options"_a);
   py::classh<PlainField, Field>(module, "PlainField")
       .def(py::init<ColumnReaderPtr, Cache>(), "reader"_a, "cache"_a = nullptr);
+  py::classh<NumbersField, Field>(module, "NumbersField")
+      .def(py::init<ColumnReaderPtr, std::vector<Normalization>, size_t, DType>(), "reader"_a,
+           "steps"_a, "axis"_a, "float_type"_a);
   py::classh<NextViewField, Field>(module, "NextViewField").def(py::init());
   py::classh<PixelField, Field>(module, "PixelField");  // NOLINT(bugprone-unused-raii)
   py::classh<ArrayImageField, PixelField>(module, "ArrayImageField")
-      .def(py::init<ColumnReaderPtr, Layout, ColorMode, Pipelines, Cache, bool>(), "reader"_a,
-           "layout"_a, "mode"_a, "pipelines"_a, "cache"_a, "is_transposed"_a);
+      .def(py::init<ColumnReaderPtr, Layout, ColorMode, Pipelines, Cache, bool, bool>(), "reader"_a,
+           "layout"_a, "mode"_a, "pipelines"_a, "cache"_a, "is_transposed"_a, "has_frames"_a);
   py::classh<ImageField, PixelField>(module, "ImageField")
       .def(py::init([](ColumnReaderPtr reader, Pipelines pipelines, ColorMode mode,
                        uint64_t max_bytes, py::object fallback, Cache cache,
                        std::shared_ptr<DiskCache> jpeg_indexes, bool has_alpha, bool exif,
                        bool draft, bool may_stay_coded, std::optional<double> max_pixels,
-                       bool as_pillow) {
+                       bool as_pillow, bool has_frames) {
              const auto in_python = [decode = hold(std::move(fallback)), has_alpha,
                                      mode](Bytes bytes) {
                return decode_in_python(decode, bytes, has_alpha, kind_of(mode));
@@ -108,11 +113,12 @@ void bind_fields(py::module_& module) {
              return ImageField(std::move(reader),
                                {mode, exif, draft, max_bytes, in_python, std::move(jpeg_indexes),
                                 limit, as_pillow},
-                               std::move(pipelines), std::move(cache), may_stay_coded);
+                               std::move(pipelines), std::move(cache), may_stay_coded, has_frames);
            }),
            "reader"_a, "pipelines"_a, "mode"_a, "max_bytes"_a, "fallback"_a, "cache"_a,
            "jpeg_indexes"_a = nullptr, "has_alpha"_a = false, "exif"_a = false, "draft"_a = false,
-           "may_stay_coded"_a = false, "max_pixels"_a = py::none(), "as_pillow"_a = false);
+           "may_stay_coded"_a = false, "max_pixels"_a = py::none(), "as_pillow"_a = false,
+           "has_frames"_a = false);
 }
 
 }  // namespace turboloader::bindings

@@ -2,6 +2,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
+#include "formats/arrays/csr_grid.h"
 #include "formats/arrays/hdf5_heap.h"
 #include "formats/arrays/windowing.h"
 #include "formats/arrays/zarr_grid.h"
@@ -98,6 +99,9 @@ void bind_stores(py::module_& module) {
 void bind_grids(py::module_& module) {
   bind_descriptions(module);
   bind_stores(module);
+  py::classh<CsrGrid, Grid>(module, "CsrGrid")
+      .def(py::init<GridLayout, CsrGrid::Part, CsrGrid::Part, CsrGrid::Part>(), "layout"_a,
+           "values"_a, "columns"_a, "row_starts"_a);
   py::classh<Windowing, ColumnReader>(module, "Windowing")
       .def(py::init([](std::vector<std::shared_ptr<const Grid>> grids, Shape window, Shape stride,
                        Shape counts, uint64_t first_row, bool single_rows, bool reuse) {

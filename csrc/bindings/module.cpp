@@ -125,6 +125,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_facts(module);
   bind_transforms(module);
   bind_column_readers(module);
+  bind_samples(module);
   bind_grids(module);
   bind_records(module);
   bind_byte_ranges(module);

@@ -7,6 +7,7 @@ namespace turboloader::bindings {
 
 void bind_transforms(pybind11::module_& module);
 void bind_column_readers(pybind11::module_& module);
+void bind_samples(pybind11::module_& module);
 void bind_grids(pybind11::module_& module);
 void bind_records(pybind11::module_& module);
 void bind_byte_ranges(pybind11::module_& module);

@@ -3,6 +3,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
+#include "formats/records/feature_ranges.h"
 #include "formats/records/features.h"
 #include "formats/records/webdataset.h"
 
@@ -136,6 +137,27 @@ void bind_tfrecord(py::module_& module) {
            }),
            "records"_a, "check_crc"_a, "name"_a, "is_sequence"_a, "kind"_a, "form"_a,
            "may_be_absent"_a);
+  py::classh<RecordRanges, ColumnReader>(module, "RecordRanges")
+      .def(py::init([](RecordsPtr records, const IndexArray& table) {
+             return RecordRanges(std::move(records), to_rows<RecordRanges::Range>(table));
+           }),
+           "records"_a, "table"_a);
+  module.def(
+      "scan_features",
+      [](RecordsPtr records, bool check_crc, uint64_t first, uint64_t count,
+         const std::vector<FeatureScanner::Name>& names, const ReadOptions& options) {
+        std::vector<FeatureScan> scans;
+        {
+          const WithoutGil released;
+          ReadContext context(options);
+          scans = FeatureScanner(std::move(records), check_crc).scan(first, count, names, context);
+        }
+        py::list found;
+        for (const auto& [counts, entries] : scans)
+          found.append(py::make_tuple(to_numpy(counts), to_numpy(entries)));
+        return found;
+      },
+      "records"_a, "check_crc"_a, "first"_a, "count"_a, "names"_a, "options"_a);
 }
 
 void bind_webdataset(py::module_& module) {

@@ -36,6 +36,7 @@ class Feature {
 
   // count() values of float32 or int64.
   void copy_numbers(uint8_t* out) const;
+  // Of floats, it gives the runs in which they are stored.
   std::vector<Bytes> strings() const;
 
  private:

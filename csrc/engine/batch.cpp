@@ -41,6 +41,7 @@ Key Batch::sample_key(size_t row, uint64_t index) const {
 std::optional<Fault> Batch::load(size_t row, uint64_t index, bool gathered, Workspace& workspace) {
   constexpr uint64_t kMaxMosaicAttempts = 1000;
   const Key key = sample_key(row, index);
+  workspace.sample_key = key;
   size_t current = 0;
   for (workspace.mosaic_attempt = 0;; ++workspace.mosaic_attempt) {
     workspace.begin_sample();
@@ -74,7 +75,12 @@ void Batch::fill(size_t row, bool gathered, Workspace& workspace,
   if (!fault || plan_.on_error != OnError::kReplace) return;
 
   // A bad candidate is passed over in silence: it is reported when its own turn comes.
-  const auto candidates = replacements(plan_.dataset_size, sample_key(row, index));
+  const std::vector<uint64_t>& ends = plan_.source_ends;
+  const auto own = std::upper_bound(ends.begin(), ends.end(), index);
+  const uint64_t first = own == ends.begin() ? 0 : own[-1];
+  const uint64_t end = own == ends.end() ? plan_.dataset_size : *own;
+  std::vector<uint64_t> candidates = replacements(end - first, sample_key(row, index));
+  for (uint64_t& candidate : candidates) candidate += first;
   const uint64_t tries = candidates.size();
   for (uint64_t i = 0; i < tries && !cancelled; ++i) {
     if (candidates[i] != index && !load(row, candidates[i], false, workspace)) return;

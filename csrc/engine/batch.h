@@ -22,6 +22,8 @@ struct BatchPlan {
   Key key;  // This is the epoch's key. A sample's key adds its position and index.
   OnError on_error = OnError::kRaise;
   ReadOptions read_options;
+  // If the dataset is a mixture, its sources end at these indices. A replacement keeps to its own.
+  std::vector<uint64_t> source_ends{};
 };
 
 // BatchIndices says which samples one batch holds, and where each stands in the epoch.

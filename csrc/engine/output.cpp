@@ -42,7 +42,11 @@ void Output::gather(size_t first_row, SampleList samples, Workspace& workspace) 
 void Output::load(size_t row, uint64_t index, Key sample_key, Workspace& workspace) {
   const Key key = sample_key.with(spec_.rng_id);
   if (gpu_commands_) {
-    gpu_commands_->add(row, spec_.field->pack(index, key, workspace));
+    spec_.field->pack(
+        index, key, workspace,
+        [this, row](const gpu::SampleCommands& commands, uint64_t number, uint64_t frames) {
+          gpu_commands_->add(row, commands, number, frames);
+        });
     workspace.charge(kTransform);
   } else if (spec_.callback) {
     has_cells_ = true;

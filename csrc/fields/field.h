@@ -62,10 +62,15 @@ class Field {
   virtual void load(uint64_t index, Key key, Workspace& workspace,
                     const Allocate& allocate) const = 0;
 
+  // Takes the commands for one frame, with its number. `frames` is 0 if the sample has no such
+  // axis.
+  using AddCommands =
+      std::function<void(const gpu::SampleCommands&, uint64_t number, uint64_t frames)>;
+
   // This is like `load`, but leaves the work to the GPU. Only fields of images and masks support
   // it.
-  virtual const gpu::SampleCommands& pack(uint64_t /*index*/, Key /*key*/,
-                                          Workspace& /*workspace*/) const {
+  virtual void pack(uint64_t /*index*/, Key /*key*/, Workspace& /*workspace*/,
+                    const AddCommands& /*add*/) const {
     throw std::logic_error("this field has no work for the GPU");
   }
 

@@ -6,6 +6,7 @@
 
 #include "base/strided_copy.h"
 #include "codecs/image/color.h"
+#include "formats/assembled.h"
 
 namespace turboloader {
 namespace {
@@ -28,9 +29,9 @@ const gpu::SampleCommands& pack_view(Workspace& workspace) {
 
 }  // namespace
 
-const gpu::SampleCommands& NextViewField::pack(uint64_t /*index*/, Key /*key*/,
-                                               Workspace& workspace) const {
-  return pack_view(workspace);
+void NextViewField::pack(uint64_t /*index*/, Key /*key*/, Workspace& workspace,
+                         const AddCommands& add) const {
+  add(pack_view(workspace), 0, 0);
 }
 
 void NextViewField::load(uint64_t /*index*/, Key /*key*/, Workspace& workspace,
@@ -38,8 +39,12 @@ void NextViewField::load(uint64_t /*index*/, Key /*key*/, Workspace& workspace,
   make_view(workspace, allocate);
 }
 
-PixelField::PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache, bool may_stay_coded)
-    : pipelines_(std::move(pipelines)), cache_(std::move(cache)), may_stay_coded_(may_stay_coded) {
+PixelField::PixelField(Pipelines pipelines, std::shared_ptr<SampleCache> cache, bool may_stay_coded,
+                       bool has_frames)
+    : pipelines_(std::move(pipelines)),
+      cache_(has_frames ? nullptr : std::move(cache)),
+      may_stay_coded_(may_stay_coded),
+      has_frames_(has_frames) {
   if (!cache_) return;
   const Pipeline& first = pipelines_.at(0);  // All views begin alike.
   const auto count = static_cast<ptrdiff_t>(first.leading_fixed_steps());
@@ -61,11 +66,12 @@ Wanted PixelField::plan_views(const ImageInfo& image, const PlanInput& input, Wo
   return wanted;
 }
 
-void PixelField::read_for_views(uint64_t index, const PlanInput& input,
+void PixelField::read_for_views(uint64_t index, uint64_t frame, const PlanInput& input,
                                 Workspace& workspace) const {
-  workspace.views.take(read(index, workspace, [&](const ImageInfo& image, int max_reduction) {
-    return plan_views(image, input, workspace, max_reduction);
-  }));
+  workspace.views.take(
+      read(index, frame, workspace, [&](const ImageInfo& image, int max_reduction) {
+        return plan_views(image, input, workspace, max_reduction);
+      }));
 }
 
 // If it gives null, the views are ready as they are without a cache. So they are if the whole image
@@ -76,7 +82,7 @@ const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, const PlanIn
   const uint64_t max_bytes = workspace.max_stored_bytes();
   std::unique_ptr<SampleCache::Entry> entry;
   try {
-    views.take(read(index, workspace, [&](const ImageInfo& image, int /*max_reduction*/) {
+    views.take(read(index, 0, workspace, [&](const ImageInfo& image, int /*max_reduction*/) {
       pipelines_.front().plan(image, input, max_bytes);  // It may refuse the image.
       const Plan fixed = fixed_.front().plan(image, {}, max_bytes);
       entry = nullptr;
@@ -88,7 +94,7 @@ const SampleCache::Entry* PixelField::read_and_keep(uint64_t index, const PlanIn
       return views.plan(fixed_, image, {}, max_bytes);
     }));
   } catch (const DataError&) {
-    read_for_views(index, input, workspace);
+    read_for_views(index, 0, input, workspace);
     return nullptr;
   }
   if (!entry) return nullptr;
@@ -102,7 +108,7 @@ void PixelField::prepare_views(uint64_t index, const PlanInput& input, Workspace
   const SampleCache::Entry* held = cache_ ? cache_->find(index) : nullptr;
   workspace.count_cache_lookup(held != nullptr);
   if (!cache_) {
-    read_for_views(index, input, workspace);
+    read_for_views(index, 0, input, workspace);
   } else if (held == nullptr) {
     held = read_and_keep(index, input, workspace);
   }
@@ -116,15 +122,49 @@ void PixelField::prepare_views(uint64_t index, const PlanInput& input, Workspace
   }
 }
 
-void PixelField::load(uint64_t index, Key key, Workspace& workspace,
-                      const Allocate& allocate) const {
-  prepare_views(index, {key}, workspace);
-  make_view(workspace, allocate);
+template <class Use>
+void PixelField::each_frame(uint64_t index, Key key, Workspace& workspace, const Use& use) const {
+  if (!has_frames_) {
+    prepare_views(index, {key}, workspace);
+    return use(0, 0);
+  }
+  const uint64_t frames = count_frames(index, workspace);
+  if (frames == 0) throw DataError("it has no frames");
+  workspace.count_cache_lookup(false);
+  for (uint64_t frame = 0; frame < frames; ++frame) {
+    read_for_views(index, frame, {key}, workspace);
+    const Size size = workspace.views.image_size();
+    if (frame > 0 && !(size == workspace.decoded_size)) {
+      throw DataError("its frames have " + to_string(workspace.decoded_size) + " and " +
+                      to_string(size) + " pixels, and need one size to share a transform");
+    }
+    workspace.decoded_size = size;
+    use(frame, frames);
+  }
 }
 
-const gpu::SampleCommands& PixelField::pack(uint64_t index, Key key, Workspace& workspace) const {
-  prepare_views(index, {key}, workspace);
-  return pack_view(workspace);
+void PixelField::load(uint64_t index, Key key, Workspace& workspace,
+                      const Allocate& allocate) const {
+  uint8_t* out = nullptr;
+  ArraySpec first;
+  each_frame(index, key, workspace, [&](uint64_t number, uint64_t frames) {
+    if (frames == 0) return make_view(workspace, allocate);
+    make_view(workspace, [&](const ArraySpec& spec) {
+      if (number == 0) {
+        ArraySpec all = first = spec;
+        all.shape.insert(all.shape.begin(), frames);
+        checked_size("series of frames", all.bytes(), workspace.max_stored_bytes());
+        out = allocate(all);
+      }
+      if (!(spec == first)) throw DataError("its frames differ in their type or their channels");
+      return out + number * spec.bytes();
+    });
+  });
+}
+
+void PixelField::pack(uint64_t index, Key key, Workspace& workspace, const AddCommands& add) const {
+  each_frame(index, key, workspace,
+             [&](uint64_t number, uint64_t frames) { add(pack_view(workspace), number, frames); });
 }
 
 void JointPixelField::prepare_views(uint64_t index, Key key, Workspace& workspace) const {
@@ -143,18 +183,38 @@ void JointPixelField::load(uint64_t index, Key key, Workspace& workspace,
   make_view(workspace, allocate);
 }
 
-const gpu::SampleCommands& JointPixelField::pack(uint64_t index, Key key,
-                                                 Workspace& workspace) const {
+void JointPixelField::pack(uint64_t index, Key key, Workspace& workspace,
+                           const AddCommands& add) const {
   prepare_views(index, key, workspace);
-  return pack_view(workspace);
+  add(pack_view(workspace), 0, 0);
 }
 
-Picture ImageField::read(uint64_t index, Workspace& workspace, const ChooseRegion& choose) const {
-  const Picture picture =
-      workspace.images.read(reader_->view(index, workspace).bytes(), options_, choose);
+Picture ImageField::read(uint64_t index, uint64_t frame, Workspace& workspace,
+                         const ChooseRegion& choose) const {
+  const Frame encoded = reader_->view_frame(index, frame, workspace);
+  const auto decode = [&] {
+    return workspace.images.read(encoded.value.bytes(), options_,
+                                 [&](const ImageInfo& image, int most) {
+                                   Wanted wanted = choose(image, most);
+                                   wanted.may_stay_coded &= !encoded.padding;
+                                   return wanted;
+                                 });
+  };
+  const Picture picture = encoded.row ? in_row(*encoded.row, decode) : decode();
   if (workspace.images.used_fallback()) workspace.marks.set(kFallback);
   if (workspace.images.used_cache()) workspace.marks.set(kIndexed);
-  return picture;
+  if (!encoded.padding) return picture;
+
+  const ImageInfo region = std::get<ImageView>(picture);
+  uint8_t* const pixels = workspace.pixels.reserve(region.bytes());
+  Pad({{DType::kFloat64, {}}, reinterpret_cast<const uint8_t*>(&*encoded.padding)})
+      .fill({region.dtype, {region.pixels() * region.channels}}, pixels);
+  return ImageView::packed(region, pixels);
+}
+
+uint64_t ArrayImageField::count_frames(uint64_t index, Workspace& workspace) const {
+  const OpenSample sample(*reader_, index, workspace);
+  return sample.spec().shape.empty() ? 0 : sample.spec().shape.front();
 }
 
 // Reorders the height, width and channel of something to go with a stored array's axes.
@@ -186,11 +246,15 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
       {static_cast<int>(hwc[1]), static_cast<int>(hwc[0])}, static_cast<int>(hwc[2]), spec.dtype};
 }
 
-Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
+Picture ArrayImageField::read(uint64_t index, uint64_t frame, Workspace& workspace,
                               const ChooseRegion& choose) const {
   std::optional<ArraySpec> ahead = reader_->spec_ahead(index);
   ArrayView stored =
       ahead ? ArrayView{std::move(*ahead), nullptr} : reader_->view(index, workspace);
+  if (has_frames()) {
+    stored.spec.shape.erase(stored.spec.shape.begin());
+    if (!ahead) stored.data += frame * stored.spec.bytes();
+  }
   ImageInfo info = stored_info(stored.spec);
   ImageInfo converted = info;
   if (is_color(mode_)) converted.channels = static_cast<int>(mode_);
@@ -202,11 +266,16 @@ Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
   const Shape hwc = shape_of(rect.height, rect.width, info.channels);
   const Box box{as_stored(shape_of(rect.top, rect.left, 0), rank), as_stored(hwc, rank)};
   const size_t bytes = checked_size("image", product(hwc, item), workspace.max_bytes);
+  Box in_sample = box;
+  if (has_frames()) {
+    in_sample.start.insert(in_sample.start.begin(), frame);
+    in_sample.shape.insert(in_sample.shape.begin(), 1);
+  }
   uint8_t* pixels = workspace.pixels.reserve(bytes);
   info.size = rect.size();
   if (ahead && layout_ == Layout::kPlanar && !is_transposed_ &&
       converted.channels == info.channels) {
-    reader_->read(index, &box, pixels, workspace);
+    reader_->read(index, &in_sample, pixels, workspace);
     info.has_alpha = converted.has_alpha;
     return ImageView::planar(info, pixels);
   }
@@ -219,10 +288,10 @@ Picture ArrayImageField::read(uint64_t index, Workspace& workspace,
         std::inner_product(strides.begin(), strides.end(), box.start.begin(), uint64_t{0});
     interleave(stored.data + corner, strides);
   } else if (!is_transposed_ && (info.channels == 1 || layout_ == Layout::kInterleaved)) {
-    reader_->read(index, &box, pixels, workspace);
+    reader_->read(index, &in_sample, pixels, workspace);
   } else {
     uint8_t* planes = workspace.planes.reserve(bytes);
-    reader_->read(index, &box, planes, workspace);
+    reader_->read(index, &in_sample, planes, workspace);
     interleave(planes, c_strides(box.shape, item));
   }
   const ImageView region = ImageView::packed(info, pixels);

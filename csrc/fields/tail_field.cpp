@@ -16,8 +16,8 @@ void TailField::load(uint64_t index, Key key, Workspace& workspace,
   plan_tail(index, key, workspace).make_next(allocate);
 }
 
-const gpu::SampleCommands& TailField::pack(uint64_t index, Key key, Workspace& workspace) const {
-  return plan_tail(index, key, workspace).pack_next(workspace);
+void TailField::pack(uint64_t index, Key key, Workspace& workspace, const AddCommands& add) const {
+  add(plan_tail(index, key, workspace).pack_next(workspace), 0, 0);
 }
 
 }  // namespace turboloader

@@ -19,7 +19,7 @@ class TailField : public Field {
       : head_(std::move(head)), between_(std::move(between)), tail_{std::move(tail)} {}
 
   void load(uint64_t index, Key key, Workspace& workspace, const Allocate& allocate) const override;
-  const gpu::SampleCommands& pack(uint64_t index, Key key, Workspace& workspace) const override;
+  void pack(uint64_t index, Key key, Workspace& workspace, const AddCommands& add) const override;
   void read_ahead(uint64_t index, ReadContext& context) const override {
     head_->read_ahead(index, context);
   }

@@ -45,6 +45,21 @@ void Redirected::read_ahead(uint64_t index, ReadContext& context) const {
   reader.read_ahead(at, context);
 }
 
+uint64_t Redirected::count_frames(uint64_t index) const {
+  const auto [reader, at] = target(index);
+  return reader.count_frames(at);
+}
+
+Frame Redirected::view_frame(uint64_t index, uint64_t number, ReadContext& context) const {
+  const auto [reader, at] = target(index);
+  return reader.view_frame(at, number, context);
+}
+
+void Redirected::read_part_ahead(uint64_t index, const Box& part, ReadContext& context) const {
+  const auto [reader, at] = target(index);
+  reader.read_part_ahead(at, part, context);
+}
+
 void Redirected::prefetch(uint64_t index, ReadContext& context) const {
   const auto [reader, at] = target(index);
   reader.prefetch(at, context);
@@ -63,6 +78,23 @@ std::optional<ArraySpec> Chained::gather_spec() const {
   std::optional<ArraySpec> spec = parts_.empty() ? std::nullopt : parts_[0]->gather_spec();
   const auto agrees = [&](const ColumnReaderPtr& part) { return part->gather_spec() == spec; };
   return std::all_of(parts_.begin(), parts_.end(), agrees) ? spec : std::nullopt;
+}
+
+void Chained::gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const {
+  std::array<uint64_t, SampleList::kMaxCount> own;  // NOLINT: only `count` items are used
+  size_t count = 0;
+  size_t part = 0;
+  const auto flush = [&] {
+    if (count > 0) parts_.at(part)->gather({own.data(), count}, bytes, out, context);
+    out += std::exchange(count, 0) * bytes;
+  };
+  for (const uint64_t index : samples) {
+    const Partition::Position place = partition_.find(index);
+    if (place.part != part) flush();
+    part = place.part;
+    own[count++] = place.offset;
+  }
+  flush();
 }
 
 Selected::Selected(ColumnReaderPtr reader, std::shared_ptr<const Selection> selection)
@@ -124,9 +156,10 @@ ArrayView Converted::retype(ArrayView value, DType dtype, ReadContext& context) 
   const Bytes stored = value.bytes();
   if (value.spec.dtype != DType::kBytes) {
     const DType from = std::exchange(value.spec.dtype, dtype);
-    uint8_t* out =
-        context.converted.reserve(checked_size("value", value.spec.bytes(), context.max_bytes));
+    BorrowedScratch memory(context);
+    uint8_t* out = memory->reserve(checked_size("value", value.spec.bytes(), context.max_bytes));
     cast(from, value.data, stored.size() / size_of(from), dtype, out);
+    memory.keep_as(context.converted);
     value.data = out;
     return value;
   }
@@ -158,7 +191,8 @@ void Converted::read(uint64_t index, const Box* part, uint8_t* out, ReadContext&
   ArraySpec spec = reader_->spec_ahead(index).value();  // NOLINT: the caller has seen to it
   if (part != nullptr) spec.shape = part->shape;
   const size_t bytes = checked_size("value", spec.bytes(), context.max_stored_bytes());
-  uint8_t* stored = context.converted.reserve(bytes);
+  BorrowedScratch memory(context);
+  uint8_t* stored = memory->reserve(bytes);
   reader_->read(index, part, stored, context);
   cast(spec.dtype, stored, bytes / size_of(spec.dtype), conversion_.dtype.value_or(spec.dtype),
        out);
@@ -168,7 +202,8 @@ void Converted::gather(SampleList samples, size_t /*bytes*/, uint8_t* out,
                        ReadContext& context) const {
   const ArraySpec& spec = stored_spec_.value();  // NOLINT: the caller has seen to it
   const size_t bytes = checked_size("value", spec.bytes(), context.max_stored_bytes());
-  uint8_t* stored = context.converted.reserve(bytes * samples.count);
+  BorrowedScratch memory(context);
+  uint8_t* stored = memory->reserve(bytes * samples.count);
   reader_->gather(samples, bytes, stored, context);
   cast(spec.dtype, stored, bytes / size_of(spec.dtype) * samples.count,
        conversion_.dtype.value_or(spec.dtype), out);

@@ -33,7 +33,10 @@ class Redirected : public ColumnReader {
   ArrayView view(uint64_t index, ReadContext& context) const final;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const final;
   void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const final;
+  uint64_t count_frames(uint64_t index) const final;
+  Frame view_frame(uint64_t index, uint64_t number, ReadContext& context) const final;
   void read_ahead(uint64_t index, ReadContext& context) const final;
+  void read_part_ahead(uint64_t index, const Box& part, ReadContext& context) const final;
   void prefetch(uint64_t index, ReadContext& context) const final;
 
  private:
@@ -47,6 +50,7 @@ class Chained : public Redirected {
 
   uint64_t size() const override { return partition_.total(); }
   std::optional<ArraySpec> gather_spec() const override;
+  void gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const override;
 
  private:
   std::pair<const ColumnReader&, uint64_t> target(uint64_t index) const override;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <stdexcept>
+#include <string>
 #include <utility>
 
 #include "base/array.h"
@@ -20,6 +21,21 @@ struct SampleList {
   const uint64_t* begin() const { return indices; }
   const uint64_t* end() const { return indices + count; }
 };
+
+// A Frame is one encoded image of a sample that may have several.
+struct Frame {
+  ArrayView value;
+  std::optional<uint64_t> row = std::nullopt;  // It is this row of another reader.
+  // If this is set, the frame has this value throughout, and only the size of the encoded image.
+  std::optional<double> padding = std::nullopt;
+};
+
+// Runs `action`. If that finds bad data, the cause names the row. _sources/combine/steps.py looks
+// for these words.
+template <class Action>
+decltype(auto) in_row(uint64_t row, const Action& action) {
+  return at_place([=] { return "in row " + std::to_string(row) + " of the source"; }, action);
+}
 
 // A ColumnReader reads one field of every sample in a source. It is immutable, and all threads
 // share it. Reading throws DataError for a bad sample.
@@ -53,8 +69,16 @@ class ColumnReader {
       read(index, nullptr, std::exchange(out, out + bytes), context);
   }
 
+  virtual uint64_t count_frames(uint64_t /*index*/) const { return 1; }
+  virtual Frame view_frame(uint64_t index, uint64_t /*number*/, ReadContext& context) const {
+    return {view(index, context)};
+  }
+
   // Asks for the sample's bytes, long before they are read; see engine/read_ahead.h.
   virtual void read_ahead(uint64_t /*index*/, ReadContext& /*context*/) const {}
+  virtual void read_part_ahead(uint64_t index, const Box& /*part*/, ReadContext& context) const {
+    read_ahead(index, context);
+  }
 
   // Hints that this sample will soon be read. Waiting for a small sample, from memory or from the
   // system, costs more than all else, and several can be waited for at once. It never fails.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/costs.h"
+#include "base/random.h"
 #include "codecs/bytes/chain.h"
 #include "codecs/example.h"
 #include "formats/chunk_cache.h"
@@ -46,6 +47,7 @@ struct ReadContext : Meter, ReadOptions {
   FileWindow heap_bytes{files, *this};
   OpenRecord record;
   bool is_in_order = false;  // The CPU then sees for itself what comes next.
+  Key sample_key;            // A reader that draws at random does so from this.
 
   // These buffers are in the order in which a value passes through them.
   Scratch stored;
@@ -56,12 +58,38 @@ struct ReadContext : Meter, ReadOptions {
   Scratch value;
   Scratch converted;
   std::shared_ptr<void> foreign;
+  std::vector<Scratch> spares;  // See BorrowedScratch.
 
   void read(const File& file, uint64_t offset, size_t count, uint8_t* out) {
     file.read(offset, count, out);
     costs.bytes_read += count;
     charge(kRead);
   }
+};
+
+// A BorrowedScratch is memory for one reader alone, which it keeps while it calls other readers.
+class BorrowedScratch {
+ public:
+  explicit BorrowedScratch(ReadContext& context) : spares_(context.spares) {
+    if (spares_.empty()) {
+      spares_.reserve(spares_.capacity() + 1);  // So giving it back cannot fail.
+    } else {
+      scratch_ = std::move(spares_.back());
+      spares_.pop_back();
+    }
+  }
+  ~BorrowedScratch() { spares_.push_back(std::move(scratch_)); }
+  BorrowedScratch(const BorrowedScratch&) = delete;
+  BorrowedScratch& operator=(const BorrowedScratch&) = delete;
+
+  Scratch* operator->() { return &scratch_; }
+
+  // Lets its content outlive it, in the place of one of the context's buffers.
+  void keep_as(Scratch& buffer) { std::swap(scratch_, buffer); }
+
+ private:
+  std::vector<Scratch>& spares_;
+  Scratch scratch_;
 };
 
 }  // namespace turboloader

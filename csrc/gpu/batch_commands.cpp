@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/error.h"
+
 namespace turboloader::gpu {
 namespace {
 
@@ -22,14 +24,14 @@ Address BatchCommands::StagedSample::address_of(uint32_t image) const {
 }
 
 BatchCommands::BatchCommands(size_t rows, StagingBuffers& staging_buffers)
-    : samples_(rows), staging_buffers_(staging_buffers) {
+    : rows_(rows), staging_buffers_(staging_buffers) {
   begin_upload(0);
 }
 
 // The new buffer has room for the samples still to come, if they are a little larger than those so
 // far.
 void BatchCommands::begin_upload(size_t least_bytes) {
-  const uint64_t left = samples_.size() - std::min(added_, samples_.size());
+  const uint64_t left = rows_.size() * frames_ - std::min(added_, rows_.size() * frames_);
   const uint64_t each = added_ > 0 ? bytes_ / added_ : staging_buffers_.sample_bytes.load();
   size_t bytes = kLeastStagingBytes;
   while (bytes < std::min<uint64_t>(left * each * 5 / 4, kMaxStagingBytes)) bytes *= 2;
@@ -38,19 +40,30 @@ void BatchCommands::begin_upload(size_t least_bytes) {
   free_bytes_ = bytes;
 }
 
-void BatchCommands::add(size_t row, const SampleCommands& commands) {
-  StagedSample& sample = samples_[row];
+void BatchCommands::add(size_t row, const SampleCommands& commands, uint64_t number,
+                        uint64_t frames) {
+  Row& own = rows_[row];
+  ArraySpec spec = commands.result();
+  if (frames > 0) spec.shape.insert(spec.shape.begin(), frames);
+  if (number == 0) {
+    own.spec = std::move(spec);
+    own.frames.resize(static_cast<size_t>(std::max<uint64_t>(frames, 1)));
+  } else if (!(spec == own.spec)) {
+    throw DataError("its frames differ in their type or their channels");
+  }
+  StagedSample& sample = own.frames[static_cast<size_t>(number)];
   sample.steps = commands.steps();
-  sample.spec = commands.result();
   sample.scratch_bytes = commands.scratch_bytes();
-  commands.write(reserve(commands, sample));
+  commands.write(reserve(commands, sample, own.frames.size()));
 }
 
-uint8_t* BatchCommands::reserve(const SampleCommands& commands, StagedSample& sample) {
+uint8_t* BatchCommands::reserve(const SampleCommands& commands, StagedSample& sample,
+                                size_t frames) {
   size_t needed = commands.bytes();
   for (const SampleCommands::KernelStep& step : commands.steps()) needed += launch_bytes(step);
 
   const std::scoped_lock lock(mutex_);
+  frames_ = frames;
   if (needed > free_bytes_) begin_upload(needed);
   bytes_ += needed;
   ++added_;
@@ -114,18 +127,21 @@ void BatchCommands::schedule_in_turns(const std::vector<StagedSample*>& samples,
 BatchUploads BatchCommands::finish(const std::vector<size_t>& rows) {
   BatchUploads batch;
   if (rows.empty()) return batch;
-  staging_buffers_.sample_bytes = bytes_ / added_;
-  const ArraySpec& first = samples_[rows.front()].spec;
-  const bool stacks = std::all_of(rows.begin(), rows.end(),
-                                  [&](size_t row) { return samples_[row].spec == first; });
+  staging_buffers_.sample_bytes = bytes_ / added_ * frames_;
+  const ArraySpec& first = rows_[rows.front()].spec;
+  const bool stacks =
+      std::all_of(rows.begin(), rows.end(), [&](size_t row) { return rows_[row].spec == first; });
   std::vector<std::vector<StagedSample*>> by_upload(uploads_.size());
   size_t total = 0;
   for (const size_t row : rows) {
-    StagedSample& sample = samples_[row];
-    sample.in_batch = total;
-    if (!stacks) batch.unequal.emplace_back(total, sample.spec);
-    total += round_up<size_t>(sample.spec.bytes(), stacks ? 1 : kAlignment);
-    by_upload[sample.upload].push_back(&sample);
+    auto& [spec, frames] = rows_[row];
+    const auto bytes = static_cast<size_t>(spec.bytes());
+    if (!stacks) batch.unequal.emplace_back(total, spec);
+    for (size_t n = 0; n < frames.size(); ++n) {
+      frames[n].in_batch = total + n * (bytes / frames.size());
+      by_upload[frames[n].upload].push_back(&frames[n]);
+    }
+    total += round_up<size_t>(bytes, stacks ? 1 : kAlignment);
   }
   batch.spec = stacks ? first : ArraySpec{DType::kUint8, {total}};
   if (stacks) batch.spec.shape.insert(batch.spec.shape.begin(), rows.size());

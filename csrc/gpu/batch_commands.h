@@ -37,7 +37,8 @@ struct BatchUploads {
 // StagingBuffers supplies the pinned memory of one field, batch after batch.
 struct StagingBuffers {
   std::function<std::shared_ptr<uint8_t>(size_t bytes)> acquire;
-  // This is the mean in the latest batch. It starts above what a crop of most photos takes.
+  // This is the mean for a row of the latest batch. It starts above what a crop of most photos
+  // takes.
   std::atomic<size_t> sample_bytes{size_t{100} << 10};
 };
 
@@ -53,8 +54,9 @@ class BatchCommands {
   // Python for it.
   BatchCommands(size_t rows, StagingBuffers& staging_buffers);
 
-  // Different rows may be added at the same time; a row may be added again.
-  void add(size_t row, const SampleCommands& commands);
+  // Different rows may be added at the same time; a row may be added again. If `frames` is not 0,
+  // the row is a series of so many images, which are added in order.
+  void add(size_t row, const SampleCommands& commands, uint64_t number = 0, uint64_t frames = 0);
 
   // Keeps the given rows, in ascending order. Call it after all rows are added.
   BatchUploads finish(const std::vector<size_t>& rows);
@@ -69,21 +71,25 @@ class BatchCommands {
     size_t in_batch = 0;
     std::vector<SampleCommands::KernelStep> steps;
     size_t launched = 0;
-    ArraySpec spec;
 
     Address address_of(uint32_t image) const;
   };
+  struct Row {
+    ArraySpec spec;
+    std::vector<StagedSample> frames;
+  };
 
   void begin_upload(size_t least_bytes);
-  uint8_t* reserve(const SampleCommands& commands, StagedSample& sample);
+  uint8_t* reserve(const SampleCommands& commands, StagedSample& sample, size_t frames);
   static void schedule_in_turns(const std::vector<StagedSample*>& samples, Upload& upload);
   static void schedule(std::vector<StagedSample*> samples, Upload& upload);
 
-  std::vector<StagedSample> samples_;
+  std::vector<Row> rows_;
   StagingBuffers& staging_buffers_;
   std::mutex mutex_;  // Guards what follows.
   std::vector<Upload> uploads_;
   size_t free_bytes_ = 0;  // The last buffer has so many left, beyond what its launches will take.
+  size_t frames_ = 1;      // The latest row has so many.
   size_t added_ = 0;
   size_t bytes_ = 0;  // The added samples took so many bytes.
 };

@@ -78,6 +78,11 @@ using Blend = void(const uint8_t* lines, ptrdiff_t stride, size_t width, const F
 using Normalize = void(const uint8_t* levels, const float* mean, const float* deviation,
                        bool is_uniform, size_t count, DType type, uint8_t* out);
 
+// out[i] = (values[i] - mean) / deviation in float32, stored as `to`, a float type. `from` is
+// uint16, int16 or float32. The two arrays may be the same if their types are.
+using NormalizeWide = void(DType from, const uint8_t* values, size_t count, float mean,
+                           float deviation, DType to, uint8_t* out);
+
 // x * kLevelHigh + x * kLevelLow equals x / 255.0f for every level, without the division.
 constexpr float kLevelHigh = 0x1.01p-8F;
 constexpr float kLevelLow = 0x1.010102p-24F;
@@ -88,6 +93,7 @@ constexpr float kLevelLow = 0x1.010102p-24F;
   X(FromStrip, from_strip)             \
   X(Blend, blend)                      \
   X(Normalize, normalize)              \
+  X(NormalizeWide, normalize_wide)     \
   X(SplitRgb, split_rgb)               \
   X(Reverse, reverse)                  \
   X(LookUp, look_up)                   \

@@ -49,4 +49,32 @@ void normalize(const uint8_t* levels, const float* mean, const float* deviation,
   }
 }
 
+// A NaN may have any bits, and rounding those could make a number of it. So the scalar code takes
+// over at the first.
+void normalize_wide(DType from, const uint8_t* values, size_t count, float mean, float deviation,
+                    DType to, uint8_t* out) {
+  size_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    __m256 v;
+    if (from == DType::kFloat32) {
+      v = _mm256_loadu_ps(reinterpret_cast<const float*>(values) + i);
+    } else {
+      const __m128i words = _mm_loadu_si128(reinterpret_cast<const __m128i*>(values + 2 * i));
+      v = _mm256_cvtepi32_ps(from == DType::kUint16 ? _mm256_cvtepu16_epi32(words)
+                                                    : _mm256_cvtepi16_epi32(words));
+    }
+    v = _mm256_div_ps(_mm256_sub_ps(v, _mm256_set1_ps(mean)), _mm256_set1_ps(deviation));
+    if (to == DType::kFloat32) {
+      _mm256_storeu_ps(reinterpret_cast<float*>(out) + i, v);
+      continue;
+    }
+    if (_mm256_movemask_ps(_mm256_cmp_ps(v, v, _CMP_UNORD_Q)) != 0) break;
+    _mm_storeu_si128(
+        reinterpret_cast<__m128i*>(out + 2 * i),
+        to == DType::kFloat16 ? _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT) : to_bfloat16(v));
+  }
+  scalar::normalize_wide(from, values + i * (from == DType::kFloat32 ? 4 : 2), count - i, mean,
+                         deviation, to, out + i * (to == DType::kFloat32 ? 4 : 2));
+}
+
 }  // namespace turboloader::simd

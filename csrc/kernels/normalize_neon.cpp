@@ -73,4 +73,26 @@ void normalize(const uint8_t* levels, const float* mean, const float* deviation,
   }
 }
 
+// Only AArch64 divides exactly, and the scalar code knows how to round a NaN to 16 bits.
+void normalize_wide(DType from, const uint8_t* values, size_t count, float mean, float deviation,
+                    DType to, uint8_t* out) {
+  size_t i = 0;
+#ifdef __aarch64__
+  for (; i + 4 <= count && to == DType::kFloat32; i += 4) {
+    float32x4_t v;
+    if (from == DType::kFloat32) {
+      v = vreinterpretq_f32_u8(vld1q_u8(values + 4 * i));
+    } else if (from == DType::kUint16) {
+      v = vcvtq_f32_u32(vmovl_u16(vreinterpret_u16_u8(vld1_u8(values + 2 * i))));
+    } else {
+      v = vcvtq_f32_s32(vmovl_s16(vreinterpret_s16_u8(vld1_u8(values + 2 * i))));
+    }
+    v = vdivq_f32(vsubq_f32(v, vdupq_n_f32(mean)), vdupq_n_f32(deviation));
+    vst1q_u8(out + 4 * i, vreinterpretq_u8_f32(v));
+  }
+#endif
+  scalar::normalize_wide(from, values + i * (from == DType::kFloat32 ? 4 : 2), count - i, mean,
+                         deviation, to, out + 4 * i);
+}
+
 }  // namespace turboloader::simd

@@ -11,7 +11,7 @@ namespace turboloader {
 class Runner {
  public:
   explicit Runner(const Kernels& kernels = active_kernels())
-      : kernels_(kernels), byte_pass_(kernels), warper_(kernels) {}
+      : kernels_(kernels), byte_pass_(kernels), wide_pass_(kernels), warper_(kernels) {}
 
   // Takes up a plan, and says which part of the input it reads: no more need be decoded.
   Rect prepare(Plan plan);

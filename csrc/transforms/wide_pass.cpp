@@ -102,6 +102,20 @@ void WidePass::run_as(const Pass& pass, const Taps& x, const Taps& y, const Imag
 
 void WidePass::run(const Pass& pass, const Taps& x, const Taps& y, const ImageView& source,
                    Layout layout, uint8_t* out) {
+  const DType type = pass.output.dtype;
+  const bool has_planes = source.pixel_step() == size_of(source.dtype) &&
+                          (layout == Layout::kPlanar || source.channels == 1);
+  if (pass.kind == Pass::Resampling::kCopy && !pass.x.window.mirrored && has_planes &&
+      is_float(type)) {
+    for (int c = 0; c < source.channels; ++c) {
+      for (size_t row = 0; row < y.size(); ++row, out += x.size() * size_of(type)) {
+        kernels_.normalize_wide(
+            source.dtype, source.row(input_of(y, y[row], 0)) + c * source.channel_step(), x.size(),
+            pass.normalization.mean[c], pass.normalization.deviation[c], type, out);
+      }
+    }
+    return;
+  }
   const auto run_channel = source.dtype == DType::kUint16  ? &WidePass::run_as<uint16_t>
                            : source.dtype == DType::kInt16 ? &WidePass::run_as<int16_t>
                                                            : &WidePass::run_as<float>;

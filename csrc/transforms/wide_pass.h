@@ -9,6 +9,8 @@ namespace turboloader {
 // direction, as uint8 is.
 class WidePass {
  public:
+  explicit WidePass(const Kernels& kernels) : kernels_(kernels) {}
+
   // `source` is the part of the input that the taps reach.
   void run(const Pass& pass, const Taps& x, const Taps& y, const ImageView& source, Layout layout,
            uint8_t* out);
@@ -18,6 +20,7 @@ class WidePass {
   void run_as(const Pass& pass, const Taps& x, const Taps& y, const ImageView& source,
               Layout layout, int channel, uint8_t* out);
 
+  Kernels kernels_;
   Scratch rows_;
   Scratch line_;
 };

@@ -44,10 +44,14 @@ def suggest(path: Any, fields: list[str] | None, options: dict[str, Any]) -> Sug
                 dataset = summarise(path, None, {"groups": pattern})
             except ValueError as error:
                 return Suggestion(dataset, f"its groups {pattern} are not alike: {error}")
-        if training := _training_fields(dataset):
+        if training := _training_fields(dataset) or _anndata_fields(dataset):
             chosen = summarise(path, training, dataset.options)
             dataset = DatasetSummary(chosen.source, chosen.options, chosen.chosen, dataset.groups)
-    obstacles = () if fields else (obstacle for find in _OBSTACLES if (obstacle := find(dataset)))
+    obstacles = (
+        ()
+        if fields or _anndata_fields(dataset)
+        else (obstacle for find in _OBSTACLES if (obstacle := find(dataset)))
+    )
     return Suggestion(dataset, next(iter(obstacles), None) or _failure_of_first_batch(dataset))
 
 
@@ -188,6 +192,14 @@ def _training_fields(dataset: DatasetSummary) -> list[str]:
         return []
     [group] = [group for group in dataset.groups if _largest(training) in group]
     return [field.name for field in group if splits[field.name] <= {"train"}]
+
+
+def _anndata_fields(dataset: DatasetSummary) -> list[str]:
+    """Names the matrix of an AnnData file, and the codes of its cells' categories."""
+    names = [field.name for field in dataset.all_fields]
+    if "X" not in names or not any(name.startswith("var/") for name in names):
+        return []
+    return ["X", *(name for name in names if re.fullmatch("obs/[^/]+/codes", name))]
 
 
 def _failure_of_first_batch(dataset: DatasetSummary) -> str | None:

@@ -111,7 +111,9 @@ def _summarise_fields(source: Source) -> list[FieldSummary]:
 def _open_apart(path: Any, names: list[str] | None, options: dict[str, Any]) -> list[Source]:
     """Returns a source for each group of fields that can be loaded together."""
     try:
-        return [turboloader.open(path, names, **options)]
+        source = turboloader.open(path, names, **options)
+        len(source)  # This raises if its arrays differ in length.
+        return [source]
     except UnpairedFields as error:
         return [each for group in error.groups for each in _open_apart(path, group, options)]
     except UnitsDiffer as error:

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._fields import padding
+from turboloader._fields import indexing, padding
 from turboloader._fields.base import BaseField, ColumnLookup, FieldReader, FieldTransform
 from turboloader._fields.column import Column
-from turboloader._fields.image import Image, image_reader
+from turboloader._fields.image import Image, image_reader, infer_layout
+from turboloader._fields.image_spec import ImageSpec
 from turboloader._fields.output import SHARED_RNG_ID, DecodeOptions, FieldOutput, Output
 from turboloader._util import checks, tensors
 
@@ -25,8 +26,13 @@ class Array(BaseField):
         dtype: Raw bytes are viewed as this type, and numbers are cast to it.
         shape: The shape of one sample. One extent may be -1.
         pad: The number that fills samples of different shapes, up to the batch's longest on each
-            axis.
+            axis. It also fills the rows beyond an episode, where "edge" repeats the nearest one,
+            and the part of a patch that lies beyond its volume.
         unpack: Apply the CF attributes `scale_factor`, `add_offset` and `_FillValue`.
+        at: In `Steps`, the rows to read, as offsets from the sample's own. A sequence of them makes
+            a new first axis.
+        select: The parts of a row to read: an integer, a slice or a list of positions, or a tuple
+            with one of those for each axis.
 
     Example:
         ```python
@@ -42,8 +48,10 @@ class Array(BaseField):
     name: str
     dtype: Any = None
     shape: int | Sequence[int] | None = None
-    pad: complex | None = None
+    pad: complex | str | None = None
     unpack: bool = True
+    at: indexing.At = None
+    select: Any = None
 
     def __post_init__(self) -> None:
         self._check_name()
@@ -54,16 +62,22 @@ class Array(BaseField):
             if shape.count(-1) > 1:
                 raise ValueError(f"only one extent of a shape may be -1, not two as in {shape}")
             object.__setattr__(self, "shape", shape)
-        padding.check_pad(self.pad)
+        padding.check_pad(self.pad, may_be_edge=True)
+        object.__setattr__(self, "at", indexing.parse_at(self.at, self.pad))
+        object.__setattr__(self, "select", indexing.parse_select(self.select))
+
+    @property
+    def _batch_pad(self) -> Any:
+        return None if isinstance(self.pad, str) else self.pad
 
     def _reader(self, columns: ColumnLookup) -> FieldReader:
-        return _ArrayReader(self, columns(self))
+        return ArrayReader(self, columns(self))
 
     def _batch_key(self) -> object:
         return Array, self.pad  # Each source converts its own values before they meet.
 
 
-class _ArrayReader(FieldReader):
+class ArrayReader(FieldReader):
     def __init__(self, field: Array, column: Column) -> None:
         self._field = field
         self._column = column
@@ -80,9 +94,22 @@ class _ArrayReader(FieldReader):
         field = self._field
         if transform.functions is not None:
             return _ArrayOutput(field, self._column, transform.functions)
-        if field.pad is not None:
-            raise ValueError(f"{field.name!r} is taken as an image, so it cannot have a pad")
-        return image_reader(Image(field.name), self._column).output(transform)
+        if transform.conversion is not None and self._is_no_image(transform.conversion):
+            return transform.apply_to_numbers(field, self._column)
+        pad: Any = field.pad  # An image checks it again, and refuses a complex number.
+        image = Image(field.name, layout=self._column.layout or None, at=field.at, pad=pad)
+        return image_reader(image, self._column).output(transform)
+
+    def _is_no_image(self, conversion: ImageSpec) -> bool:
+        """A matrix is an image of one channel, unless `Normalize` has a value for each row."""
+        column, shape = self._column, self._column.row_shape
+        if column.layout is not None:
+            return not column.layout
+        if shape is None or column.may_be_encoded or not column.holds_real_numbers:
+            return False
+        if len(shape) == 2:
+            return any(np.size(each) > 1 for step in conversion.normalizations for each in step)
+        return infer_layout(shape) is None
 
 
 class _ArrayOutput(Output):
@@ -92,13 +119,13 @@ class _ArrayOutput(Output):
         self.name = field.name
         self.shape = None if functions or column.is_guess else column.shape
         self.sample_bytes = column.sample_bytes
-        self.stays_a_list = column.kind != "numbers" and not functions and field.pad is None
+        self.stays_a_list = column.kind != "numbers" and not functions and field._batch_pad is None
         self.is_plain = column.kind == "numbers" and not functions and column.finish is None
         self._column = column
         self._functions = functions
-        self._pad = field.pad
+        self._pad = field._batch_pad
         # Functions may change a sample's shape, so Python pads after them.
-        self._core_pad = None if functions or field.pad is None else _core_pad(field, column)
+        self._core_pad = None if functions or self._pad is None else _core_pad(field, column)
 
     def core_output(self, pool: _core.BufferPool | None, options: DecodeOptions) -> _core.Output:
         make = self._column.make

@@ -47,9 +47,9 @@ class BaseField(abc.ABC):
     _geometry: ClassVar[Geometry] = Geometry.IGNORES
 
     @property
-    def _names(self) -> tuple[str, ...]:
-        """The source's names for the columns that the field reads."""
-        return () if self.name is None else (self.name,)
+    def _parts(self) -> tuple["BaseField", ...]:
+        """The fields, each of one column, that this one is made of."""
+        return () if self.name is None else (self,)
 
     @abc.abstractmethod
     def _reader(self, columns: ColumnLookup) -> "FieldReader":
@@ -87,6 +87,13 @@ class FieldTransform(Protocol):
     def functions(self) -> Sequence[Callable[[Any], Any]] | None:
         """The functions to call on each value in turn, or None if the transform needs images."""
 
+    @property
+    def conversion(self) -> ImageSpec | None:
+        """What the transform makes of values, if it consists of `ToTensor` and `Normalize`."""
+
+    def apply_to_numbers(self, field: Any, column: Column) -> FieldOutput:
+        """Returns an output that runs such a transform on an `Array` that is no image."""
+
     def apply_to_images(self, pixels: "PixelReader", spec: ImageSpec) -> FieldOutput:
         """Returns an output that runs every step."""
 
@@ -102,7 +109,8 @@ class PixelReader(FieldReader):
 
     name: str
     is_encoded: bool
-    pad: float | None = None
+    has_frames = False  # A sample is a series of images.
+    pad: Any = None  # It fills images up to the largest in the batch.
     gpu_can_decode = False  # Whether the GPU can decode those of the samples that are JPEGs.
     mask_handling = _core.MaskHandling.none
 

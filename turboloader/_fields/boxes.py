@@ -7,8 +7,8 @@ from typing import Any
 
 from turboloader import _core
 from turboloader._fields import padding
-from turboloader._fields.base import ColumnLookup
-from turboloader._fields.objects import BoxesField, Links, ObjectReader, stored_coordinates
+from turboloader._fields.base import BaseField, ColumnLookup
+from turboloader._fields.objects import BoxesField, Links, ObjectReader, list_in, stored_coordinates
 from turboloader._util import checks
 
 
@@ -68,8 +68,8 @@ class Boxes(BoxesField):
         )
 
     @property
-    def _names(self) -> tuple[str, ...]:
-        return self.columns
+    def _parts(self) -> tuple[BaseField, ...]:
+        return tuple(map(list_in, self.columns))
 
     def _stored(self, columns: ColumnLookup) -> _core.StoredBoxes:
         coordinates = stored_coordinates(self.columns, self.normalized, columns)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from turboloader import _core
+from turboloader._fields import indexing
 from turboloader._util.errors import printable
 
 Shape: TypeAlias = tuple[int | None, ...]  # An extent is None where samples differ.
@@ -32,6 +33,8 @@ class Column:
     # make the sample at each index.
     make: Callable[[int], Any] | None = None
     classes: tuple[Any, ...] | None = None  # The values are the numbers of these classes.
+    has_time_axis: bool = False  # A sample is a series of rows or frames, along a new first axis.
+    layout: str | None = None  # If it is known, this is that of images, or empty if there are none.
 
     # The rest is only shown to people, by the command line.
     chunks: tuple[int, ...] | None = None
@@ -67,6 +70,18 @@ class Column:
             finish=None,
         )
 
+    def selected(self, name: str, select: indexing.Select | None) -> "Column":
+        """Returns the column of some parts of each sample."""
+        if select is None:
+            return self
+        if self.kind != "numbers":
+            raise ValueError(f"select needs numbers, and {name!r} is {self.kind}")
+        shape = self.shape and indexing.selected_shape(name, self.shape, select)
+        if self.shape == ():
+            raise ValueError(f"{name!r} has one number in each row, so there is nothing to select")
+        values = _core.Indexed(self.values, indexing.for_core(select))
+        return dataclasses.replace(self, values=values, shape=shape)
+
     def with_bad_samples(
         self, indices: NDArray[np.int64], causes: Sequence[str], cause_of: ArrayLike = 0
     ) -> "Column":
@@ -85,13 +100,17 @@ class Column:
         return self.dtype.itemsize * math.prod(extent or 0 for extent in self.shape)
 
     @property
+    def row_shape(self) -> Shape | None:
+        return None if self.shape is None else self.shape[self.has_time_axis :]
+
+    @property
     def holds_real_numbers(self) -> bool:
         return self.kind == "numbers" and (self.dtype is None or self.dtype.kind != "c")
 
     @property
     def may_be_encoded(self) -> bool:
         """Whether each sample is a string of bytes, as an encoded image is."""
-        is_flat = self.kind == "numbers" and len(self.shape or ()) == 1
+        is_flat = self.kind == "numbers" and len(self.row_shape or ()) == 1 and self.layout is None
         return self.kind == "bytes" or (is_flat and _is_byte(self.dtype))
 
     def describe(self) -> str:

@@ -42,12 +42,14 @@ class Fields:
     links: Links = dataclasses.field(default_factory=Links)  # The source knows these itself.
 
     @classmethod
-    def parse(cls, given: FieldsArgument) -> "Fields":
+    def parse(cls, given: "FieldsArgument | Fields") -> "Fields":
+        if isinstance(given, Fields):
+            return given
+
         def checked(field: object) -> Field:
             if not isinstance(field, Field):
                 raise TypeError(
-                    f"a field is a name, or an Image, Mask, Boxes, Keypoints, Array, Label or "
-                    f"Index, not {field!r}"
+                    f"a field is a name, or one such as Image(name) or Array(name), not {field!r}"
                 )
             return field
 
@@ -81,10 +83,15 @@ class Fields:
         return self.keys or [*[None] * (len(self.items) - len(self.target_keys)), *self.target_keys]
 
     @property
+    def stored(self) -> list[Field]:
+        """The fields of one column each that the items are made of. Bare names stay bare."""
+        parts = ((item,) if isinstance(item, str) else item._parts for item in self.items)
+        return [part for each in parts for part in each]
+
+    @property
     def names(self) -> list[str]:
         """The source's names for the fields, without repeats."""
-        each = ([item] if isinstance(item, str) else item._names for item in self.items)
-        return list(dict.fromkeys(name for names in each for name in names))
+        return list(dict.fromkeys(str(name_of(field)) for field in self.stored))
 
     @property
     def boxes(self) -> list[Boxes]:
@@ -127,7 +134,7 @@ class Fields:
 
     def check_upright_alike(self, column_of: Callable[[Field], Column]) -> None:
         """MATLAB's images are turned upright, so a plain field of their size would not line up."""
-        stored = [field for field in self.declared if field.name is not None]
+        stored = [field for field in self.declared if field._parts == (field,)]
         images = (column_of(x) for x in stored if x._geometry.is_pixels)
         sizes = [column.shape[-2:] for column in images if column.is_transposed and column.shape]
         for field in (x for x in stored if sizes and x._geometry is Geometry.IGNORES):

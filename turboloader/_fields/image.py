@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from turboloader import _core
-from turboloader._fields import padding, pillow
+from turboloader._fields import indexing, padding, pillow
 from turboloader._fields.base import BaseField, ColumnLookup, FieldTransform, Geometry, PixelReader
 from turboloader._fields.column import Column, Shape
 from turboloader._fields.image_spec import (
@@ -34,8 +34,10 @@ class Image(BaseField):
         exif: Turn each image upright, as its EXIF orientation says.
         draft: Decode a JPEG at 1/2, 1/4 or 1/8 of its size, where the first resize would shrink it
             that much anyway. It is faster, and changes the pixels a little.
-        pad: The number that fills transformed images of different sizes, on the right and at the
-            bottom, up to the batch's largest.
+        at: In `Steps`, the frames to read, as in `Array`. They share their random draws.
+        pad: With `at`, what stands for frames beyond the episode, as in `Array`. Otherwise it is
+            the number that fills transformed images, on the right and at the bottom, up to the
+            batch's largest.
 
     Example:
         ```python
@@ -53,7 +55,8 @@ class Image(BaseField):
     layout: str | None = None
     exif: bool = False
     draft: bool = False
-    pad: float | None = None
+    at: indexing.At = None
+    pad: float | str | None = None
 
     _geometry = Geometry.LEADS
 
@@ -61,7 +64,8 @@ class Image(BaseField):
         self._check_name()
         checks.one_of("mode", self.mode, [None, *CHANNELS, "bands"])
         checks.one_of("layout", self.layout, [None, "HWC", "CHW", "HW"])
-        padding.check_pad(self.pad)
+        padding.check_pad(self.pad, may_be_edge=True)
+        object.__setattr__(self, "at", indexing.parse_at(self.at, self.pad))
 
     def _reader(self, columns: ColumnLookup) -> PixelReader:
         return image_reader(self, columns(self))
@@ -71,7 +75,7 @@ def image_reader(image: Image, column: Column) -> PixelReader:
     """Returns the reader that suits the way in which the column stores its images."""
     if column.may_be_encoded:
         return _EncodedImageReader(image, column)
-    if column.holds_real_numbers and (column.shape is None or len(column.shape) in (2, 3)):
+    if column.holds_real_numbers and (column.row_shape is None or len(column.row_shape) in (2, 3)):
         return _ArrayImageReader(image, column)
     raise ValueError(
         f"the field {image.name!r} holds no images: it is {column.describe()}. Name the "
@@ -94,7 +98,8 @@ class _EncodedImageReader(PixelReader):
                 raise ValueError(f"{image.name!r} holds float32 images, so its mode must be 'F'")
             image, self._decoded_as = dataclasses.replace(image, mode="F"), "float bytes"
         self.name = image.name
-        self.pad = image.pad
+        self.pad = image.pad if image.at is None else None
+        self.has_frames = column.has_time_axis
         self.gpu_can_decode = image.mode in (None, "RGB", "L")
         self._image = image
         self._values = column.values
@@ -124,6 +129,7 @@ class _EncodedImageReader(PixelReader):
             may_stay_coded=options.gpu_decodes,
             max_pixels=pillow.max_pixels(),
             as_pillow=options.as_pillow,
+            has_frames=self.has_frames,
         )
 
     def for_pillow(self, options: DecodeOptions) -> tuple[_core.Field, Callable[[Any], Any]]:
@@ -139,13 +145,14 @@ class _ArrayImageReader(PixelReader):
         if image.exif or image.draft:
             option = "exif" if image.exif else "draft"
             raise ValueError(f"{option} is for encoded images, and {image.name!r} holds arrays")
-        layout = _choose_layout(image, column.shape)
+        layout = _choose_layout(image, column.row_shape)
         values, dtype = column.values, column.dtype
         if dtype is not None and dtype not in PIXEL_TYPES:
             values, dtype = _core.Converted(values, "float32", False, None), np.dtype("float32")
         channels = _channels(image, column, layout)
         self.name = image.name
-        self.pad = image.pad
+        self.pad = image.pad if image.at is None else None
+        self.has_frames = column.has_time_axis
         self._spec = ImageSpec(channels, None if dtype is None else dtype.name, image.mode)
         self._values = values
         self._layout = _core.Layout.planar if layout == "CHW" else _core.Layout.interleaved
@@ -159,13 +166,20 @@ class _ArrayImageReader(PixelReader):
         self, pipelines: list[_core.Pipeline], options: DecodeOptions
     ) -> _core.PixelField:
         return _core.ArrayImageField(
-            self._values, self._layout, self._mode, pipelines, options.cache, self._is_transposed
+            self._values,
+            self._layout,
+            self._mode,
+            pipelines,
+            options.cache,
+            self._is_transposed,
+            self.has_frames,
         )
 
 
 def _channels(image: Image, column: Column, layout: str) -> int | None:
     """Returns how many channels arrays have once they are in the field's mode, if that is known."""
-    stored = 1 if layout == "HW" else column.shape[layout.index("C")] if column.shape else None
+    shape = column.row_shape
+    stored = 1 if layout == "HW" else shape[layout.index("C")] if shape else None
     if image.mode is None:
         return None if column.is_guess else stored or None
     is_convertible = column.dtype in (None, np.uint8) and stored in (None, 1, 3, 4)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from turboloader import _core
 from turboloader._fields import padding
-from turboloader._fields.base import ColumnLookup
+from turboloader._fields.base import BaseField, ColumnLookup
 from turboloader._fields.boxes import column_names
 from turboloader._fields.objects import (
     Links,
     ObjectField,
     ObjectReader,
+    list_in,
     stored_coordinates,
 )
 from turboloader._util import checks
@@ -79,8 +80,8 @@ class Keypoints(ObjectField):
         )
 
     @property
-    def _names(self) -> tuple[str, ...]:
-        return self.columns
+    def _parts(self) -> tuple[BaseField, ...]:
+        return tuple(map(list_in, self.columns))
 
     def _object_reader(self, columns: ColumnLookup, links: Links) -> ObjectReader:
         return KeypointsReader(self, columns, links)

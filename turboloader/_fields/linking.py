@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from turboloader._fields.array import Array
-from turboloader._fields.base import BaseField, Geometry
+from turboloader._fields.base import BaseField
 from turboloader._fields.box_labels import BoxLabels
 from turboloader._fields.boxes import Boxes
+from turboloader._fields.image import Image
 from turboloader._fields.objects import LinkedField, Links, ObjectField
 
 
@@ -18,7 +19,7 @@ def link(
     sample. `defaults` holds what the source knows about its own annotations.
     """
     all_boxes = [field for field in fields if isinstance(field, Boxes)]
-    image = next((x for x in fields if x._geometry is Geometry.LEADS), defaults.image)
+    image = next((x for x in fields if isinstance(x, Image)), defaults.image)
     only_boxes = all_boxes[0] if len(all_boxes) == 1 else None
     listed: dict[int, Boxes] = {}
     for boxes in all_boxes:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from turboloader import _core
-from turboloader._fields import padding, pillow
+from turboloader._fields import indexing, padding, pillow
 from turboloader._fields.base import BaseField, ColumnLookup, FieldTransform, Geometry, PixelReader
 from turboloader._fields.column import Column
 from turboloader._fields.image_spec import MaskSpec
@@ -19,7 +19,8 @@ class Mask(BaseField):
 
     Args:
         name: The source's name for the field.
-        pad: The number that fills masks of different sizes, as that of `Image` does.
+        at: In `Steps`, the frames to read, as in `Image`.
+        pad: It is given as in `Image`.
 
     Example:
         ```python
@@ -34,24 +35,27 @@ class Mask(BaseField):
     """
 
     name: str
-    pad: float | None = None
+    at: indexing.At = None
+    pad: float | str | None = None
 
     _geometry = Geometry.FOLLOWS
 
     def __post_init__(self) -> None:
         self._check_name()
-        padding.check_pad(self.pad)
+        padding.check_pad(self.pad, may_be_edge=True)
+        object.__setattr__(self, "at", indexing.parse_at(self.at, self.pad))
 
     def _reader(self, columns: ColumnLookup) -> PixelReader:
-        return _MaskReader(self.name, self.pad, columns(self))
+        return _MaskReader(self.name, self.pad if self.at is None else None, columns(self))
 
 
 class _MaskReader(PixelReader):
     mask_handling = _core.MaskHandling.as_stored
 
-    def __init__(self, name: str, pad: float | None, column: Column) -> None:
+    def __init__(self, name: str, pad: object, column: Column) -> None:
         self.name = name
         self.pad = pad
+        self.has_frames = column.has_time_axis
         self.is_encoded = column.may_be_encoded
         self._column = column
         self._layout = None if self.is_encoded else _array_layout(name, column)
@@ -68,7 +72,13 @@ class _MaskReader(PixelReader):
         column, mode = self._column, _core.ColorMode.classes
         if self._layout is not None:
             return _core.ArrayImageField(
-                column.values, self._layout, mode, pipelines, options.cache, column.is_transposed
+                column.values,
+                self._layout,
+                mode,
+                pipelines,
+                options.cache,
+                column.is_transposed,
+                self.has_frames,
             )
         return _core.ImageField(
             column.values,
@@ -78,12 +88,13 @@ class _MaskReader(PixelReader):
             pillow.decoder("classes", False, options.max_bytes),
             options.cache,
             max_pixels=pillow.max_pixels(),
+            has_frames=self.has_frames,
         )
 
 
 def _array_layout(name: str, column: Column) -> _core.Layout:
     """Returns the layout of masks of shape (H, W), (H, W, 1) or (1, H, W), and refuses others."""
-    shape = column.shape or (None, None)
+    shape = column.row_shape or (None, None)
     is_flat = len(shape) == 2 or (len(shape) == 3 and 1 in (shape[0], shape[2]))
     if not (column.holds_real_numbers and is_flat):
         raise ValueError(

@@ -9,8 +9,12 @@ from numpy.typing import NDArray
 from turboloader._util import tensors
 
 
-def check_pad(pad: object) -> None:
-    if pad is not None and not isinstance(pad, int | float | complex | np.number):
+def check_pad(pad: object, may_be_edge: bool = False) -> None:
+    if (
+        pad is not None
+        and not (may_be_edge and isinstance(pad, str))
+        and not isinstance(pad, int | float | complex | np.number)
+    ):
         raise TypeError(f"pad is the number to fill with, such as 0, not {pad!r}")
 
 

@@ -41,6 +41,8 @@ class LoaderPlan:
         self._executor: Executor[Any] | None = None
         self._snapshot: object = None  # The executor was chosen for the dataset in this state.
         self._warnings: set[str] = set()
+        if is_source:
+            self.dataset._count()  # This raises if its arrays differ in length.
         self._check()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -63,6 +65,9 @@ class LoaderPlan:
 
     def chunking(self) -> Chunking | None:
         return (self._executor or self.executor()).chunking()
+
+    def shares(self) -> list[tuple[int, int]] | None:
+        return self.dataset._shares() if isinstance(self.dataset, Source) else None
 
     def size(self) -> int | None:
         return len(self.dataset) if hasattr(self.dataset, "__len__") else None
@@ -108,6 +113,8 @@ class LoaderPlan:
             self._executor.close()
 
     def _check(self) -> None:
+        if self.shares() and self.options.has_sampler:
+            raise ValueError("a Mix decides which samples an epoch has, so it takes no sampler")
         mixing_checks.check(self.batch_transform, self.executor(), self.options)
 
     def _warn_once(self, message: str) -> None:

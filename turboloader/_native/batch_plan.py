@@ -95,7 +95,9 @@ class BatchPlan:
         """
         core_outputs = {}
         for n, output in sorted(enumerate(self._outputs), key=lambda each: each[1].follows_image):
-            is_cached = output.is_decoded or self._source._caches_values
+            is_cached = (
+                output.is_decoded or self._source._caches_values
+            ) and not self._source._is_random
             decode_options = DecodeOptions(
                 self._options.max_sample_bytes,
                 cache(n) if is_cached else None,

@@ -1,5 +1,6 @@
 """Makes batches on the core's threads."""
 
+import itertools
 import math
 import os
 import time
@@ -102,8 +103,9 @@ class NativeExecutor(Executor[Schedule]):
         self, key: int, outputs: list[_core.Output], read_options: _core.ReadOptions
     ) -> _core.Engine:
         size, on_error = len(self.batch_options.source), _core.OnError[self._options.on_error]
+        ends = itertools.accumulate(count for count, _ in self.batch_options.source._shares() or ())
         return _core.Engine(
-            outputs, size, key, on_error, read_options, self.num_workers, self._depth
+            outputs, size, key, on_error, read_options, self.num_workers, self._depth, list(ends)
         )
 
     def finish(self, result: _core.BatchResult, stats: BatchStats) -> Any:

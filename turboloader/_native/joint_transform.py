@@ -54,9 +54,12 @@ class JointTransform:
         ):
             return None
         pipeline = Compose([transform])
+        has_frames = any(isinstance(getattr(x, "at", None), tuple) for x in fields.declared)
         places = [n for n, x in enumerate(pipeline.transforms) if isinstance(x, Albumentations)]
         if not places or split_views(pipeline):
             return None
+        if has_frames:
+            raise ValueError("Albumentations cannot take a series of frames together with masks")
         return cls(pipeline, places[0], images[0], masks, output)
 
     def describe_result(self, outputs: Sequence[Output]) -> None:

@@ -8,16 +8,19 @@ from typing import Any
 from turboloader import _core
 from turboloader._batch.options import TransformArgument
 from turboloader._batch.routing import Route, Router
+from turboloader._fields.array import Array
 from turboloader._fields.base import PixelReader
+from turboloader._fields.column import Column
 from turboloader._fields.image_spec import ImageSpec, MaskSpec
 from turboloader._fields.objects import ObjectReader
 from turboloader._fields.output import DecodeOptions, FieldOutput, flat
+from turboloader._native.numbers_output import NumbersOutput
 from turboloader._native.object_output import ObjectOutput
 from turboloader._native.outputs import ImageOutput, PillowOutput
 from turboloader._sources.base import Source
 from turboloader.transforms import _torchvision
 from turboloader.transforms._adapters import Adapter, Pillow, Torchvision
-from turboloader.transforms._base import Compose, has_callables
+from turboloader.transforms._base import Compose, Transform, has_callables
 from turboloader.transforms._boxes import RandomIoUCrop
 from turboloader.transforms._containers import split_views
 from turboloader.transforms._mosaic import split_mosaic
@@ -28,6 +31,7 @@ from turboloader.transforms._run.compiled_pipeline import (
     MaskPipeline,
 )
 from turboloader.transforms._torchvision_classes import is_torchvision
+from turboloader.transforms._values import Normalize, ToTensor
 
 
 def plan_outputs(
@@ -76,6 +80,18 @@ class _NativeTransform:
         needs_images = self._route.is_shared or is_torchvision(self._route.transform)
         return None if needs_images else self._route.plain_functions()
 
+    @property
+    def conversion(self) -> ImageSpec | None:
+        transform = self._route.transform
+        steps = Compose([transform]).transforms if isinstance(transform, Transform) else ()
+        if not steps or not all(isinstance(step, ToTensor | Normalize) for step in steps):
+            return None
+        return Compose(steps)._image_spec(ImageSpec())
+
+    def apply_to_numbers(self, field: Array, column: Column) -> FieldOutput:
+        assert self.conversion is not None
+        return NumbersOutput(field, column, self.conversion, self._batch.output)
+
     def apply_to_images(self, pixels: PixelReader, spec: ImageSpec) -> FieldOutput:
         batch = self._batch
         batch.first_image = batch.first_image or spec
@@ -85,7 +101,8 @@ class _NativeTransform:
             return ImagePipeline(view, earlier._image_spec(spec), batch.output, batch.is_aligned)
 
         output: FieldOutput
-        if pixels.is_encoded and _begins_with_pillow(pipeline) and not split_views(pipeline):
+        is_one_image = not (pixels.has_frames or split_views(pipeline))
+        if pixels.is_encoded and is_one_image and _begins_with_pillow(pipeline):
             objects.check_stands_alone(pipeline)
             output = PillowOutput(pixels, self._route.rng_id, compile_view(pipeline, Compose([])))
         else:
@@ -159,6 +176,10 @@ class _NativeTransform:
         `compile_view` takes some steps, and the steps that the samples have been through before.
         """
         views, parts, nothing = split_views(pipeline), split_mosaic(pipeline), Compose([])
+        if pixels.has_frames and (views or parts or objects.holds(pipeline, RandomIoUCrop)):
+            raise ValueError(
+                f"{pixels.name!r} has frames, which take no Views, Mosaic or RandomIoUCrop"
+            )
         on_tiles = nothing if parts is None else parts.before | parts.mosaic
         rest = pipeline if parts is None else parts.after
         compiled = [compile_view(view, on_tiles) for view in views or [rest]]

@@ -1,5 +1,6 @@
 """The output of fields that go through the core's image pipelines."""
 
+import functools
 import math
 import weakref
 from collections.abc import Callable, Sequence
@@ -41,7 +42,8 @@ class ImageOutput(Output):
         self.spec = pipeline.result
         self.channels_last = pipeline.channels_last
         self.makes_bfloat16 = pipeline.makes_bfloat16
-        self.is_on_gpu = has_gpu and pipeline.can_end_on_gpu
+        self._calls_by_frame = pixels.has_frames and pipeline.needs_python
+        self.is_on_gpu = has_gpu and pipeline.can_end_on_gpu and not self._calls_by_frame
         self.is_all_on_gpu = self.is_on_gpu and not pipeline.needs_python
         self.decoder: str | None = None  # This is "cpu" or "gpu" if the images are encoded.
         self._pipeline = pipeline
@@ -52,7 +54,7 @@ class ImageOutput(Output):
 
     def core_output(self, pool: _core.BufferPool | None, options: DecodeOptions) -> _core.Output:
         field = self._core_field(options._replace(gpu_decodes=self.decoder == "gpu"))
-        callback = None
+        callback: Any = None
         if self._pipeline.needs_python:
             # The garbage collector cannot see the core's references, so they must close no cycle.
             pipeline = weakref.proxy(self._pipeline)
@@ -60,6 +62,8 @@ class ImageOutput(Output):
                 field = _core.TailField(
                     field, lambda *given: pipeline.up_to_tail(*given), pipeline.tail
                 )
+            elif self._calls_by_frame:
+                callback = functools.partial(_for_each_frame, pipeline)
             else:
                 callback = pipeline
         if pool is None and self._pad is not None:
@@ -121,6 +125,11 @@ class PillowOutput(Output):
 
     def finish(self, values: Any, indices: NDArray[np.int64]) -> Any:
         return _padded(values, self._pad)
+
+
+def _for_each_frame(pipeline: Any, frames: NDArray[Any], key: int) -> Any:
+    """The frames have one key, so that the steps between the callables draw alike."""
+    return np.stack([pipeline(frame, key) for frame in frames])
 
 
 def _pad_of(pixels: PixelReader, pipeline: CompiledPipeline) -> NDArray[Any] | None:

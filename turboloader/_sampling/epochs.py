@@ -5,6 +5,9 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
+from turboloader import _core
 from turboloader._fields.chunking import Chunking
 from turboloader._sampling import frameworks, ranks
 from turboloader._sampling.iterable import IterableOrder, IterableProgress
@@ -31,6 +34,9 @@ class DatasetInfo(Protocol):
     def num_workers(self) -> int: ...
 
     def chunking(self) -> Chunking | None: ...
+
+    def shares(self) -> list[tuple[int, int]] | None:
+        """For a mixture, returns the size of each source and its samples in an epoch."""
 
     def size(self) -> int | None: ...
 
@@ -109,13 +115,22 @@ class Epochs:
             self.iterable.set_epoch(epoch)
 
     def shard_size(self) -> int:
-        return shard_size(len(self._info.dataset), self._sharding.rank, self._sharding.tail)
+        return shard_size(self._epoch_size(), self._sharding.rank, self._sharding.tail)
 
     def shard(self, epoch: int, earlier: Sequence[Stage] = ()) -> RankShard:
-        size, key = len(self._info.dataset), derive(self.seeding.order_seed, epoch, "order")
+        seed, shuffle, mixture = self.seeding.order_seed, self._shuffle(), None
+        if shares := self._info.shares():
+            mixture = _core.Mixture(
+                np.array(shares), derive(seed, "mix") if shuffle else None, epoch
+            )
+        key, sharding = derive(seed, epoch, "order"), self._sharding
         return RankShard(
-            size, self._shuffle(), key, earlier, self._sharding.rank, self._sharding.tail
+            self._epoch_size(), shuffle, key, earlier, sharding.rank, sharding.tail, mixture
         )
+
+    def _epoch_size(self) -> int:
+        shares = self._info.shares()
+        return sum(count for _, count in shares) if shares else len(self._info.dataset)
 
     def check_sharded(self, caller: str) -> None:
         """Refuses to give all ranks all samples where a framework would shard a `DataLoader`."""

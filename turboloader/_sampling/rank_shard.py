@@ -40,7 +40,10 @@ def _run_starts(samples: int, world_size: int) -> NDArray[np.int64]:
 
 
 class RankShard:
-    """The samples that one rank has left. `shuffle` is a flag, or else the chunks to shuffle."""
+    """The samples that one rank has left. `shuffle` is a flag, or else the chunks to shuffle.
+
+    With a `mixture`, what is shuffled and shared are its slots, and `size` counts those.
+    """
 
     def __init__(
         self,
@@ -50,7 +53,9 @@ class RankShard:
         earlier: Sequence[Stage],
         rank: Rank,
         tail: str,
+        mixture: _core.Mixture | None = None,
     ) -> None:
+        self._mixture = mixture
         self._size = size
         self._earlier = earlier
         self._rank = rank
@@ -97,7 +102,8 @@ class RankShard:
         """Returns the samples at `steps`, which are one rank's ascending positions in the rest."""
         if self._chunks is None:
             positions = self._size - self._left + steps
-            return positions if self._permutation is None else self._permutation.take(positions)
+            order = positions if self._permutation is None else self._permutation.take(positions)
+            return order if self._mixture is None else self._mixture.take(order)
 
         world_size, left = self._rank.world_size, self._left
         starts = _run_starts(left, world_size)

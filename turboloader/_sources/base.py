@@ -7,7 +7,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
 
-from numpy.typing import ArrayLike
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from turboloader import _core
 from turboloader._fields import chunking
@@ -89,6 +90,8 @@ class Source:
 
     _format = ""  # The name in the table of formats, which `open` sets.
     _caches_values = True  # It is false if reading a value that is no image costs only a copy.
+    _is_random = False  # Each read of a sample draws at random, so none may be cached.
+    _takes_offsets = False  # Its fields may have `at`.
     _files_were_listed = False  # They came from a folder or a glob, so the user chose no order.
     _remote_paths: RemotePaths | None = None  # It is set first, so that it is unpickled first.
     _selection: selection.Selection | None = None  # A subset holds these stored samples.
@@ -220,12 +223,25 @@ class Source:
     def _whole_column(self, field: Array | Label) -> Column:
         if isinstance(field, Label):
             return labels.label_column(field, self._categories(field.name))
-        return self._stored_column(field).converted(field.name, field.dtype, field.shape)
+        column = self._stored_column(field).selected(field.name, field.select)
+        return column.converted(field.name, field.dtype, field.shape)
 
     def _categories(self, name: str) -> labels.Categories:
         return labels.read_categories(name, self._stored_column(Array(name)), MAX_SAMPLE_BYTES)
 
     def _stored_chunking(self) -> chunking.Chunking | None:
+        return None
+
+    def _file_spans(self) -> NDArray[np.int64]:
+        """Returns the start and the stop of each file's samples."""
+        raise ValueError(f"{type(self).__name__} has no files of rows; give the spans as episodes=")
+
+    def _rows_for_steps(self, fields: FieldsArgument | None, has_episodes: bool) -> "Source":
+        """Returns the source whose samples `Steps` takes for rows."""
+        return self if fields is None else self._with_fields(fields)
+
+    def _shares(self) -> list[tuple[int, int]] | None:
+        """If it is a mixture, returns the size of each source and its samples in an epoch."""
         return None
 
     def _is_remote(self) -> bool:
@@ -261,9 +277,16 @@ class Source:
     def _missing(self, hook: str) -> TypeError:
         return TypeError(f"{type(self).__name__} does not define the hook {hook}")
 
-    def _set_fields(self, fields: FieldsArgument | None) -> None:
+    def _set_fields(self, fields: FieldsArgument | Fields | None) -> None:
         self._built = {}
-        opened = self._open(None if fields is None else Fields.parse(fields))
+        given = None if fields is None else Fields.parse(fields)
+        for field in (*given.items, *given.stored) if given and not self._takes_offsets else ():
+            if getattr(field, "at", None) is not None:
+                raise ValueError(
+                    f"{type(field).__name__} has at=, which counts rows within an episode; give "
+                    "these fields to Steps(source, fields=...)"
+                )
+        opened = self._open(given)
         items = [
             self._meaning(field) if isinstance(field, str) else field for field in opened.items
         ]
@@ -295,12 +318,16 @@ class Source:
         twin._selection = selection.compose(self._selection, indices)
         return twin
 
-    def _with_fields(self: S, fields: FieldsArgument) -> S:
+    def _with_fields(self: S, fields: FieldsArgument | Fields) -> S:
         twin = self._twin()
         twin._set_fields(fields)
-        if self._selection is not None and twin._count() != self._count():
-            raise ValueError("these fields have another number of samples than the subset was of")
+        if self._selection is not None:
+            self._check_subset_fits(twin._count())
         return twin
+
+    def _check_subset_fits(self, count: int) -> None:
+        if count != self._count():
+            raise ValueError("these fields have another number of samples than the subset was of")
 
     def _checked(self, index: int) -> int:
         index, size = operator.index(index), self._size()

@@ -1,6 +1,6 @@
 """The indices of a subset, which are a range where they can be, and otherwise a table."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -37,3 +37,8 @@ def for_core(indices: Selection) -> _core.Selection:
     if isinstance(indices, range):
         return _core.Selection(indices.start, len(indices))
     return _core.Selection(indices)
+
+
+def spans_between(bounds: Sequence[int] | NDArray[np.int64]) -> NDArray[np.int64]:
+    """Returns a row for each two neighbouring bounds."""
+    return np.stack([bounds[:-1], bounds[1:]], axis=1).astype(np.int64)

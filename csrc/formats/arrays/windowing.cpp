@@ -94,14 +94,33 @@ void Windowing::gather(SampleList samples, size_t bytes, uint8_t* out, ReadConte
     return;
   }
   for (const uint64_t index : samples) prefetch(index, context);
-  ColumnReader::gather(samples, bytes, out, context);
+  if (!are_rows || windows_.stride[0] != 1)
+    return ColumnReader::gather(samples, bytes, out, context);
+
+  // Rows that follow each other take one read.
+  std::array<uint64_t, kMaxRank> start;   // NOLINT: only as many items as there are axes are used
+  std::array<uint64_t, kMaxRank> extent;  // NOLINT
+  std::fill_n(start.begin(), spec_.shape.size() + 1, 0);
+  std::copy(spec_.shape.begin(), spec_.shape.end(), extent.begin() + 1);
+  for (const uint64_t* first = samples.begin(); first != samples.end(); first += extent[0]) {
+    extent[0] = 1;
+    while (first + extent[0] != samples.end() && first[extent[0]] == *first + extent[0])
+      ++extent[0];
+    start[0] = windows_.first_row + *first;
+    grids_[0]->read(start.data(), extent.data(), windows_.reuse, out, context);
+    out += extent[0] * bytes;
+  }
 }
 
 // A crop is drawn later. Of a large sample it may be little, so then the workers are left to read.
 void Windowing::read_ahead(uint64_t index, ReadContext& context) const {
   constexpr uint64_t kLargeBytes = uint64_t{64} << 20;
   if (spec_.bytes() > kLargeBytes) return;
-  each_box(index, nullptr,
+  read_box_ahead(index, nullptr, context);
+}
+
+void Windowing::read_box_ahead(uint64_t index, const Box* part, ReadContext& context) const {
+  each_box(index, part,
            [&](const Grid& grid, const uint64_t* start, const uint64_t* extent, uint64_t) {
              grid.read_ahead(start, extent, context);
            });

@@ -29,12 +29,16 @@ class Windowing : public ColumnReader {
   std::optional<ArraySpec> gather_spec() const override;
   void gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const override;
   void read_ahead(uint64_t index, ReadContext& context) const override;
+  void read_part_ahead(uint64_t index, const Box& part, ReadContext& context) const override {
+    read_box_ahead(index, &part, context);
+  }
   void prefetch(uint64_t index, ReadContext& context) const override;
 
  private:
   // Calls `use(grid, start, extent, bytes before)` for each grid that the sample lies in.
   template <class Use>
   void each_box(uint64_t index, const Box* part, const Use& use) const;
+  void read_box_ahead(uint64_t index, const Box* part, ReadContext& context) const;
 
   std::vector<std::shared_ptr<const Grid>> grids_;
   Partition rows_;

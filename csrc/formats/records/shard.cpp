@@ -100,6 +100,24 @@ void Shard::decode_span(size_t point, Chunk& span, ReadContext& context) const {
   context.charge(kDecode);
 }
 
+Bytes Shard::read_part(uint64_t record, uint64_t skipped, size_t count,
+                       ReadContext& context) const {
+  if (compression_ != Compression::kNone) {
+    context.record.owner = nullptr;
+    open(record, context);
+    return context.record_bytes.fetch_all(offset(record) + skipped, count);
+  }
+  uint8_t* const data = context.stored.reserve(count);
+  context.read(context.files.get(file_), offset(record) + skipped, count, data);
+  return as_bytes(data, count);
+}
+
+void Shard::read_part_ahead(uint64_t record, uint64_t skipped, uint64_t count,
+                            ReadContext& context) const {
+  if (compression_ != Compression::kNone) return read_ahead(record, context);
+  context.files.want(context.files.get(file_), offset(record) + skipped, count);
+}
+
 Records::Records(std::vector<std::shared_ptr<const Shard>> shards) : shards_(std::move(shards)) {
   for (const auto& shard : shards_) partition_.add(shard->size());
 }

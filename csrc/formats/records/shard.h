@@ -60,6 +60,11 @@ class Shard {
   // Points `reading.record_bytes` at a record.
   void open(uint64_t record, ReadContext& context) const;
 
+  // Reads some bytes of a record. They are valid until the next use of `context`.
+  Bytes read_part(uint64_t record, uint64_t skipped, size_t count, ReadContext& context) const;
+  void read_part_ahead(uint64_t record, uint64_t skipped, uint64_t count,
+                       ReadContext& context) const;
+
   // An AccessPoint is where a span starts. The history that it takes to start there is in the
   // index's appendix.
   struct AccessPoint {
@@ -108,14 +113,20 @@ class Records {
 
   uint64_t size() const { return partition_.total(); }
 
-  void read_ahead(uint64_t index, ReadContext& context) const {
+  // Returns a record's shard, and its number there.
+  std::pair<const Shard&, uint64_t> find(uint64_t index) const {
     const auto [number, local] = partition_.find(index);
-    shards_.at(number)->read_ahead(local, context);
+    return {*shards_.at(number), local};
+  }
+
+  void read_ahead(uint64_t index, ReadContext& context) const {
+    const auto [shard, local] = find(index);
+    shard.read_ahead(local, context);
   }
 
   void prefetch(uint64_t index, ReadContext& context) const {
-    const auto [number, local] = partition_.find(index);
-    shards_.at(number)->prefetch(local, context);
+    const auto [shard, local] = find(index);
+    shard.prefetch(local, context);
   }
 
   // Makes this the record in hand, and has `split(span)` fill in `reading.record`, unless it is in
@@ -125,8 +136,7 @@ class Records {
     OpenRecord& record = context.record;
     if (record.owner == this && record.index == index) return;
     record.owner = nullptr;
-    const auto [number, local] = partition_.find(index);
-    const Shard& shard = *shards_.at(number);
+    const auto [shard, local] = find(index);
     shard.open(local, context);
     split(ByteRange{shard.offset(local), shard.offset(local + 1)});
     record.owner = this;

@@ -12,6 +12,7 @@ import turboloader
 from turboloader._cli.summary import summarise
 from turboloader._fields.declarations import Field, name_of
 from turboloader._fields.image import Image
+from turboloader._sources.annotated.base import AnnotatedImages
 from turboloader._sources.base import Source
 from turboloader._sources.records.base import RecordSource
 
@@ -57,6 +58,8 @@ class Workload:
         device: str | None = None,
     ) -> "Workload":
         summary = summarise(path, fields, options or {})
+        if isinstance(summary.source, AnnotatedImages):
+            raise ValueError("bench has no recipe for detection; give it the folder of images")
         source, has_images = summary.source, summary.chosen[0].is_image
         if "raw" in summary.options:
             raise ValueError(f"{path} holds no Examples, so there is no usual way to load it")

@@ -14,8 +14,10 @@ from turboloader._loader.plan import LoaderPlan
 from turboloader._loader.preview import grid
 from turboloader._loader.preview.objects import take_objects
 from turboloader._loader.preview.reading import Scale, Shown, read_sample
+from turboloader._loader.preview.series import pictures_of
 from turboloader._native.executor import NativeExecutor
 from turboloader._native.outputs import ImageOutput
+from turboloader._sources.combine.patches import Patches
 from turboloader._util import checks, tensors
 
 
@@ -43,8 +45,10 @@ def preview(
 def _shown(sample: Any, executor: Any, scales: list[Scale], classes: list[str]) -> Shown:
     """Objects are known by their fields, which `sample_transform` must have left in place."""
     fields = executor.batch_options.source._fields if isinstance(executor, NativeExecutor) else None
-    if fields is None or not fields.has_objects:
+    if fields is None:
         return read_sample(_leaves(sample), scales, classes)
+    if not fields.has_objects:
+        return _shown_by_field(sample, executor, scales, classes)
     by_field, values = executor.batch_plan.by_field, fields.unpack(sample)
     if len(values) != len(by_field):
         raise ValueError(
@@ -61,6 +65,23 @@ def _shown(sample: Any, executor: Any, scales: list[Scale], classes: list[str]) 
         shown = read_sample(_leaves(others), scales[view:], classes=[])
         views.append(shown._replace(panels=[x._replace(objects=objects) for x in shown.panels]))
     return Shown([panel for view in views for panel in view.panels], views[0].caption)
+
+
+def _shown_by_field(
+    sample: Any, executor: NativeExecutor, scales: list[Scale], classes: list[str]
+) -> Shown:
+    """Spreads series and stacks over several panels, and takes a slice of each volume."""
+    source, values = executor.batch_options.source, _leaves(sample)
+    outputs = executor.batch_plan.by_field
+    if not len(values) == len(outputs) == len(flat(outputs)):
+        return read_sample(values, scales, classes)
+    is_volume = isinstance(source, Patches) and len(source._shape) >= 3
+    pictures, scales = [], []
+    for value, field, output in zip(values, source._fields.declared, outputs, strict=True):
+        pictures += (own := pictures_of(value, field, is_volume))
+        steps = getattr(getattr(output, "spec", None), "normalizations", ())
+        scales += [steps] * sum(np.ndim(each) == 3 for each in own)
+    return read_sample(pictures, scales, classes)
 
 
 def _similar_loader(make_loader: Callable[..., Any], plan: LoaderPlan, count: int) -> Any:

@@ -51,7 +51,7 @@ def count_rows(group: ArrayGroup, fields: Sequence[Array]) -> int:
     dimensions = {name: x for name, array in arrays.items() if (x := dimension_of(array, 0))}
     if len(set(lengths.values())) > 1:
         found = listed([f"{name} has {length}" for name, length in lengths.items()])
-        advice = "name some of equal length with fields=[...] where the source is opened"
+        advice = "name some of equal length with fields=[...]"
         if any("/" in name for name in arrays):
             advice += ", or take each group as a file with groups="
         cause = f"the fields must have the same length, but {found}; {advice}"

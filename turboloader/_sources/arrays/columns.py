@@ -24,15 +24,18 @@ from turboloader._sources.arrays.windowing import FileRun, Windowing
 from turboloader._util import tensors
 
 
-def column_of(windowing: Windowing, arrays: Sequence[StoredArray]) -> Column:
-    """Returns the column of a field, given the field's array in each file."""
+def column_of(windowing: Windowing, arrays: Sequence[StoredArray], reuse: bool = False) -> Column:
+    """Returns the column of a field, given the field's array in each file.
+
+    With `reuse`, decoded chunks are cached even if each belongs to one sample.
+    """
     first = arrays[0]
     shapes = zip(*map(windowing.sample_shape, arrays), strict=True)
     shape = tuple(each[0] if len(set(each)) == 1 else None for each in shapes)
     if first.holds_objects:
         column = _column_of_objects(windowing, arrays, shape)
     else:
-        column = _column_of_items(windowing, arrays, shape)
+        column = _column_of_items(windowing, arrays, shape, reuse)
     native = column.make is None and not any(
         isinstance(array.storage, InFallback) for array in arrays
     )
@@ -53,7 +56,11 @@ def column_in_memory(array: NDArray[Any]) -> Column:
 
 
 def _window_reader(
-    windowing: Windowing, run: FileRun, arrays: Sequence[StoredArray], as_string: bool = False
+    windowing: Windowing,
+    run: FileRun,
+    arrays: Sequence[StoredArray],
+    as_string: bool = False,
+    reuse: bool = False,
 ) -> _core.ColumnReader:
     stacked = [arrays[number] for number in run.files]
     return _core.Windowing(
@@ -63,19 +70,20 @@ def _window_reader(
         run.counts,
         run.first_row,
         windowing.single_rows,
-        reuse=len(stacked) > 1
+        reuse=reuse
+        or len(stacked) > 1
         or windowing.shares_chunks(stacked[0], stacked[0].read_chunks)
         or run.first_row > 0,
     )
 
 
 def _column_of_items(
-    windowing: Windowing, arrays: Sequence[StoredArray], shape: tuple[int | None, ...]
+    windowing: Windowing, arrays: Sequence[StoredArray], shape: tuple[int | None, ...], reuse: bool
 ) -> Column:
     dtype, stored = arrays[0].result_type, arrays[0].value_type
     as_string = shape == () and dtype.kind in "SV" and dtype.names is None
     values = _chained(
-        [_window_reader(windowing, each, arrays, as_string) for each in windowing.runs]
+        [_window_reader(windowing, each, arrays, as_string, reuse) for each in windowing.runs]
     )
     if tensors.is_numeric(dtype):
         return Column(values, "numbers", dtype, shape)

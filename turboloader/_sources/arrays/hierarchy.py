@@ -5,14 +5,14 @@ import contextlib
 import fnmatch
 import glob
 import itertools
-from collections.abc import Generator, Hashable, Iterator, Sequence
+from collections.abc import Generator, Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from turboloader import _core
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
 from turboloader._io.paths import natural_key
-from turboloader._sources.arrays import fallback, objects
+from turboloader._sources.arrays import fallback, objects, sparse
 from turboloader._sources.arrays.array_group import ArrayGroup, snapshots_of
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.columns import column_of
@@ -52,6 +52,20 @@ class Node(abc.ABC):
     def describe(self) -> StoredArray:
         """Describes an array, or raises Unfit if it cannot give samples."""
 
+    @abc.abstractmethod
+    def group_attributes(self) -> Mapping[str, Any]: ...
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether it is a group that holds one sparse matrix."""
+        return self.is_group and sparse.encoding_of(self.group_attributes()) is not None
+
+    def as_array(self) -> StoredArray | None:
+        """Describes an array or a sparse matrix, and returns None for any other group."""
+        if self.is_sparse:
+            return sparse.describe(self.group_attributes(), lambda name: _find(self, [name]))
+        return None if self.is_group else self.describe()
+
     def check_group(self) -> None:  # noqa: B027
         """Raises Unreadable if the node only looks like a group."""
 
@@ -84,7 +98,7 @@ def _find(node: Node, steps: list[str]) -> StoredArray | None:
         if (child := node.child(steps[0])) is None:
             return None
         node, steps = child, steps[1:]
-    array = None if node.is_group else node.describe()
+    array = node.as_array()
     for step in steps:
         array = None if array is None else array.member_named(step)
     return array
@@ -120,7 +134,7 @@ def _list_arrays(
     arrays: dict[str, StoredArray] = {}
     unfit: dict[str, Unfit] = {}
     seen: set[Hashable] = set()
-    described: dict[Hashable, StoredArray] = {}
+    described: dict[Hashable, StoredArray | None] = {}
     visits = itertools.count(1)
 
     @contextlib.contextmanager
@@ -137,10 +151,10 @@ def _list_arrays(
             raise bad_file(
                 location.path, "its links give it too many paths; name arrays with fields="
             )
-        if not node.is_group:
-            if node.identity not in described:
-                described[node.identity] = node.describe()
-            for name, leaf in _leaves(path, described[node.identity]):
+        if node.identity not in described:
+            described[node.identity] = node.as_array() if path else None
+        if (array := described[node.identity]) is not None:
+            for name, leaf in _leaves(path, array):
                 with recording(name):
                     arrays[name] = _check_fit(leaf, sample)
         elif node.identity not in above:

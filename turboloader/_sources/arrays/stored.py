@@ -111,6 +111,17 @@ class InFallback:
     keys: ChunkKeys | None = None
 
 
+class AsSparseRows(NamedTuple):
+    """The values are those of a CSR matrix, in three other arrays."""
+
+    values: "StoredArray"
+    columns: "StoredArray"
+    row_starts: "StoredArray"
+
+    def grid(self, layout: _core.GridLayout) -> _core.Grid:
+        return _core.CsrGrid(layout, *(part.grid() for part in self))
+
+
 class _Member(NamedTuple):
     """Locates the wanted values within one item, which may be a record or an array itself."""
 
@@ -132,7 +143,7 @@ class StoredArray:
     identity: str  # Arrays with the same identity share their cached chunks.
     shape: Shape
     dtype: np.dtype[Any]  # This is the stored type of a whole item.
-    storage: InMemory | InFile | InFolder | InHeap | InFallback
+    storage: InMemory | InFile | InFolder | InHeap | InFallback | AsSparseRows
     chunks: Shape | None = None
     codec: str = ""  # This name is shown to people. It is empty if there is nothing to decode.
     strides: Shape | None = None  # These apply within a chunk. None means C order.
@@ -191,6 +202,8 @@ class StoredArray:
     def metadata_file(self) -> str | None:
         """Returns the file with the array's metadata, if a read would not notice it changing."""
         storage = self.storage.file if isinstance(self.storage, InHeap) else self.storage
+        if isinstance(storage, AsSparseRows):
+            return storage.values.metadata_file
         if isinstance(storage, InFallback):
             return storage.metadata
         if isinstance(storage, InFolder):
@@ -201,6 +214,8 @@ class StoredArray:
     def snapshots(self) -> tuple[Snapshot, ...]:
         """Returns the snapshots of the files that must not change."""
         storage = self.storage
+        if isinstance(storage, AsSparseRows):
+            return storage.values.snapshots
         if isinstance(storage, InFile):
             return () if storage.snapshot is None else (storage.snapshot,)
         return storage.open.files if isinstance(storage, InHeap | InFallback) else ()
@@ -208,6 +223,8 @@ class StoredArray:
     def layout(self) -> object:
         """Returns all that reading the array depends on, to compare it with a later description."""
         storage: object = self.storage.file if isinstance(self.storage, InHeap) else self.storage
+        if isinstance(storage, AsSparseRows):
+            storage = tuple(part.layout() for part in storage)
         if isinstance(storage, InFile):
             storage = (storage.table.tobytes(), storage.codecs)
         is_described = isinstance(storage, InFallback) and storage.metadata is not None
@@ -258,6 +275,8 @@ class StoredArray:
         if self.chunks is not None:
             return self.chunks
         shape = [max(extent, 1) for extent in self.shape]
+        if isinstance(self.storage, AsSparseRows):
+            shape[0] = 1
         if isinstance(self.storage, InFallback):
             for axis, stride in enumerate(c_strides(tuple(shape), max(self.dtype.itemsize, 1))):
                 shape[axis] = max(1, min(shape[axis], 2**16 // stride))

@@ -12,7 +12,6 @@ import numpy as np
 from turboloader import _core
 from turboloader._fields import chunking
 from turboloader._fields.array import Array
-from turboloader._fields.base import BaseField
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, name_of
 from turboloader._fields.label import Label
@@ -32,7 +31,11 @@ class Concat(Source):
     """Joins sources. Their fields are matched by position, and take the first source's names."""
 
     def __init__(self, parts: Sequence[Source]) -> None:
+        if any(part._shares() for part in parts):
+            raise ValueError("a Mix would lose its weights in a ConcatDataset; mix all the sources")
         self._parts = parts
+        self._is_random = any(part._is_random for part in parts)
+        self._takes_offsets = all(part._takes_offsets for part in parts)
         self._starts = [0, *itertools.accumulate(map(len, parts))]
         super().__init__(None)
 
@@ -51,9 +54,8 @@ class Concat(Source):
         if any(signature != signatures[0] for signature in signatures):
             raise Unlike("its parts have different fields")
         first = self._parts[0]._fields
-        for field in first.items:
-            if name_of(field) is not None:
-                self._column(field)
+        for field in first.stored:
+            self._column(field)
         return first
 
     def _check_unchanged(self) -> None:
@@ -66,9 +68,8 @@ class Concat(Source):
     def _locate(self, index: int, field: str | None = None) -> SampleLocation:
         number = bisect.bisect_right(self._starts, index) - 1
         part = self._parts[number]
-        if field is not None:
-            names = [name_of(each) for each in self._fields.items]
-            field = name_of(part._fields.items[names.index(field)])
+        names = list(map(name_of, self._fields.stored))
+        field = name_of(part._fields.stored[names.index(field)]) if field in names else None
         return part._locate(part._stored_index(index - self._starts[number]), field)
 
     def _request(self, field: Field) -> Array | Label:
@@ -76,10 +77,10 @@ class Concat(Source):
 
     def _whole_column(self, field: Array | Label) -> Column:
         """Each part has converted its own."""
-        fields: list[BaseField] = [field] * len(self._parts)  # Annotations are found by name.
-        if field in (requests := list(map(self._request, self._parts[0]._fields.items))):
-            fields = [part._fields.declared[requests.index(field)] for part in self._parts]
-        are_pixels = fields[0]._geometry.is_pixels
+        fields: list[Field] = [field] * len(self._parts)  # Annotations are found by name.
+        if field in (requests := list(map(self._request, self._parts[0]._fields.stored))):
+            fields = [part._fields.stored[requests.index(field)] for part in self._parts]
+        are_pixels = not isinstance(fields[0], str) and fields[0]._geometry.is_pixels
         columns = [part._column(each) for part, each in zip(self._parts, fields, strict=True)]
         first = columns[0]
         if any(column.classes != first.classes for column in columns):
@@ -92,7 +93,12 @@ class Concat(Source):
         if are_pixels and all(column.may_be_encoded for column in columns):
             if len({column.has_float_pixels for column in columns}) > 1:
                 raise Unlike(f"its parts hold {field.name!r} in different ways")
-            return Column(values, "bytes", has_float_pixels=first.has_float_pixels)
+            return Column(
+                values,
+                "bytes",
+                has_float_pixels=first.has_float_pixels,
+                has_time_axis=first.has_time_axis,
+            )
         traits = [
             (x.kind, x.dtype, len(x.shape or ()), x.is_transposed, _comparable(x.finish))
             for x in columns

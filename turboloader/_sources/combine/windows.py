@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from turboloader._fields.array import Array
-from turboloader._fields.declarations import Fields, FieldsArgument, as_array, name_of
+from turboloader._fields.declarations import Fields, FieldsArgument, as_array
 from turboloader._io.paths import natural_key
 from turboloader._sources.arrays.array_group import ArrayGroup
 from turboloader._sources.arrays.base import GridSource
@@ -83,10 +83,11 @@ class Windows(GridSource):
 
     def _open(self, fields: Fields | None) -> Fields:
         if fields is not None and fields.names:
-            wanted = (as_array(field) for field in fields.items if name_of(field) is not None)
+            wanted = map(as_array, fields.stored)
             whole = [Array(field.name, field.dtype, unpack=field.unpack) for field in wanted]
             self._source = self._source._with_fields(whole)
         fields = fields or self._source._fields
+        len(self._source)  # This raises if its arrays differ in length.
         self._array_groups = self._read_array_groups(None)
         names = self._source._fields.names or list(self._array_groups[0].arrays)
         shapes = [self._leading_shape(group, names) for group in self._array_groups]
@@ -103,11 +104,11 @@ class Windows(GridSource):
             runs = [self._file_run(range(len(shapes)), rows, shapes[0])]
         else:
             runs = [self._file_run(range(n, n + 1), rows, shape) for n, shape in enumerate(shapes)]
-        self._windowing = Windowing(runs, self._window, self._stride)
+        self._cut = Windowing(runs, self._window, self._stride)
         if not self._count():
             longest = max(shapes)
             raise ValueError(f"no window of {self._window} fits: the longest array has {longest}")
-        for field in filter(name_of, fields.items) if self._across else []:
+        for field in fields.stored if self._across else []:
             self._arrays_of(as_array(field))
         if not self._drops:
             self._refuse_short_files(runs, shapes, rows)

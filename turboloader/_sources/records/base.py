@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from turboloader import _core
 from turboloader._fields import chunking
@@ -15,6 +16,7 @@ from turboloader._io import filesystem
 from turboloader._io.paths import FilePath
 from turboloader._sources.base import MAX_SAMPLE_BYTES, SampleLocation, Source
 from turboloader._sources.records.indexing import index_shards
+from turboloader._sources.selection import spans_between
 from turboloader._util.errors import DataError, bad_file, file_changed, listed, warn
 
 
@@ -115,6 +117,9 @@ class RecordSource(Source):
 
     def _locate(self, index: int, field: str | None = None) -> SampleLocation:
         return self._shards.locate(index, self._noun)
+
+    def _file_spans(self) -> NDArray[np.int64]:
+        return spans_between(self._shards.starts)
 
     def _check_unchanged(self) -> None:
         self._shards.check_unchanged()

@@ -11,11 +11,13 @@ from turboloader import _core
 from turboloader._fields.array import Array
 from turboloader._fields.boxes import Boxes
 from turboloader._fields.column import Column
-from turboloader._fields.declarations import Field, Fields, FieldsArgument
+from turboloader._fields.declarations import Field, Fields, FieldsArgument, name_of
 from turboloader._fields.keypoints import Keypoints
+from turboloader._fields.label import Label
 from turboloader._io.paths import Paths
 from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import detection
+from turboloader._sources.base import Source
 from turboloader._sources.records import tfds
 from turboloader._sources.records.base import (
     RecordSource,
@@ -24,6 +26,8 @@ from turboloader._sources.records.base import (
     decoded,
     encoded,
 )
+from turboloader._sources.records.episodes import STEPS, FeatureTables, RecordSteps, spans_of
+from turboloader._sources.records.features import Feature
 from turboloader._util.errors import DataError, bad_file, no_such_field, printable
 
 _RAW_NAME = "record"
@@ -33,34 +37,9 @@ class NoExamples(DataError):
     """No record is an Example. The command line catches this, and reads the records as bytes."""
 
 
-@dataclasses.dataclass
-class _Feature:
-    """Sums up one feature over all the records that have it.
-
-    `least` and `most` count its values, in each step if it is a sequence. `kinds` maps each type
-    that it has to the number of a file where it has that type.
-    """
-
-    name: str
-    is_sequence: bool
-    records: int = 0
-    least: int = 2**64
-    most: int = 0
-    kinds: dict[_core.FeatureKind, int] = dataclasses.field(default_factory=dict)
-    kind_if_empty: _core.FeatureKind = _core.FeatureKind.float32
-
-    def add(self, file: int, records: int, kinds: int, least: int, most: int) -> None:
-        self.records += records
-        self.least, self.most = min(self.least, least), max(self.most, most)
-        for kind in _core.FeatureKind:
-            if kinds >> kind.value & 1:
-                self.kinds.setdefault(kind, file)
-            if kinds >> (4 + kind.value) & 1:
-                self.kind_if_empty = kind
-
-    @property
-    def kind(self) -> _core.FeatureKind:
-        return next(iter(self.kinds), self.kind_if_empty)
+@dataclasses.dataclass(frozen=True)
+class _Frames(Array):
+    """Stands for the images in a feature that lists several."""
 
 
 class TFRecord(RecordSource):
@@ -99,14 +78,14 @@ class TFRecord(RecordSource):
         self._raw = bool(raw)
         self._check_crc = bool(check_crc)
         self._unreadable = 0
-        found: dict[tuple[str, bool], _Feature] = {}
+        found: dict[tuple[str, bool], Feature] = {}
 
         def add_summary(file: int, summary: bytes) -> None:
             unreadable, features = _core.read_features(summary)
             self._unreadable += unreadable
             for name, is_sequence, *counts in features:
                 key = (decoded(name), is_sequence)
-                found.setdefault(key, _Feature(*key)).add(file, *counts)
+                found.setdefault(key, Feature(*key)).add(file, *counts)
 
         self._shards = Shards(files, "raw" if raw else "tfrecord", add_summary)
         self._features = {
@@ -123,7 +102,9 @@ class TFRecord(RecordSource):
                 path,
             )
         has_bytes = any(x.kind is _core.FeatureKind.bytes for x in self._features.values())
-        self._float_images = tfds.float_images(self._shards.files[0].absolute) if has_bytes else ()
+        is_described = has_bytes or any(name.startswith(STEPS) for name in self._features)
+        described = tfds.descriptions(self._shards.files[0].absolute) if is_described else {}
+        self._tables = FeatureTables(self._shards, self._features, described, self._check_crc)
         super().__init__(fields)
 
     def _open(self, fields: Fields | None) -> Fields:
@@ -157,7 +138,41 @@ class TFRecord(RecordSource):
             names, field.flip, field.pad, normalized=field.normalized, shape=field.shape
         )
 
+    def _rows_for_steps(self, fields: FieldsArgument | None, has_episodes: bool) -> Source:
+        if has_episodes or self._raw:
+            return super()._rows_for_steps(fields, has_episodes)
+        return RecordSteps(self, self._tables, fields)
+
+    def _request(self, field: Field) -> Array | Label:
+        request, feature = super()._request(field), self._features.get(name_of(field) or "")
+        if feature is None or isinstance(request, Label):
+            return request
+        if feature.kind is _core.FeatureKind.bytes:
+            is_pixels = not isinstance(field, str) and field._geometry.is_pixels
+            is_series = feature.is_sequence or feature.most > 1
+            return _Frames(request.name) if is_pixels and is_series else request
+        described = self._tables.descriptions.get(request.name)
+        if not (request.name.startswith(STEPS) and described and -1 not in described.shape):
+            return request
+        return dataclasses.replace(
+            request,
+            dtype=described.dtype or None if request.dtype is None else request.dtype,
+            shape=(-1, *described.shape)
+            if request.shape is request.select is None
+            else request.shape,
+        )
+
+    def _frames(self, name: str) -> Column:
+        steps = self._tables.steps_in(name)
+        frames = self._tables.column(name, steps)
+        episodes = _core.Episodes(spans_of(steps), 0, 0)
+        values = _core.AtOffsets(frames.values, episodes, _core.Offsets([], True), None)
+        shape = frames.shape and (None, *frames.shape)
+        return dataclasses.replace(frames, values=values, shape=shape, has_time_axis=True)
+
     def _stored_column(self, field: Array) -> Column:
+        if isinstance(field, _Frames):
+            return self._frames(field.name)
         records, codec = self._shards.records, self._shards.compression
         if self._raw:
             return Column(_core.Payloads(records, self._check_crc), "bytes", codec=codec)
@@ -201,4 +216,7 @@ class TFRecord(RecordSource):
             tensors = column_of_arrays(_core.SerializedTensors(values), range(self._count()))
             if tensors is not None:
                 return tensors
-        return Column(values, "bytes", has_float_pixels=field.name in self._float_images)
+        described = self._tables.descriptions.get(field.name)
+        return Column(
+            values, "bytes", has_float_pixels=bool(described and described.has_float_pixels)
+        )

@@ -6,6 +6,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from turboloader._fields.array import Array
 from turboloader._fields.chunking import Chunking
 from turboloader._fields.column import Column
@@ -17,6 +20,7 @@ from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources import archives, detection, formats, splits
 from turboloader._sources.base import SampleLocation, Source
 from turboloader._sources.labels import Categories
+from turboloader._sources.selection import spans_between
 from turboloader._sources.tables import kinds
 from turboloader._util.errors import DataError, bad_file, require
 from turboloader._util.urls import plain
@@ -112,6 +116,9 @@ class Table(Source):
             return SampleLocation(plain(file), f"named in {row.within} of {row.path}")
         return row
 
+    def _file_spans(self) -> NDArray[np.int64]:
+        return spans_between(self._reader.stored.starts)
+
     def _check_unchanged(self) -> None:
         filesystem.check_snapshots(self._reader.stored.snapshots)
 
@@ -166,7 +173,7 @@ class Table(Source):
 
     def _stored_chunking(self) -> Chunking | None:
         """Follows the column with the largest chunks."""
-        requests = (self._request(x) for x in self._fields.items if name_of(x) is not None)
+        requests = map(self._request, self._fields.stored)
         names = [request.name for request in requests if type(request) is Array]
         found = [self._reader.column(name, self._share).chunking for name in names]
         if not (chunked := [each for each in found if each is not None]):

@@ -5,7 +5,7 @@ import errno
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._io import filesystem
@@ -60,6 +60,9 @@ class _HDF5Node(Node):
                 raise
             raise Unreadable(f"is a broken link, or damaged ({error.args[-1]})") from None
         return _HDF5Node(item) if is_hdf5_object(item) else None
+
+    def group_attributes(self) -> Mapping[str, Any]:
+        return cast(Mapping[str, Any], self._item.attrs)
 
     def describe(self) -> StoredArray:
         return datasets.describe(self._item)

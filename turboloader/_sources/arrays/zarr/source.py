@@ -168,6 +168,11 @@ class _StoredNode(Node):
         key = self._below(name)
         return _StoredNode(self._store, key) if self._store.is_folder(key) else None
 
+    def group_attributes(self) -> Mapping[str, Any]:
+        if not self._store.is_folder(self._below("indptr")):
+            return {}  # Only those of sparse matrices matter, and a request may be slow.
+        return self._metadata.get("attributes") or self._json(".zattrs") or {}
+
     def check_group(self) -> None:
         if self._metadata or self._json(".zgroup"):
             return
@@ -196,6 +201,9 @@ class _ObjectNode(Node):
 
     def children(self) -> list[str]:
         return list(self._item.keys())
+
+    def group_attributes(self) -> Mapping[str, Any]:
+        return dict(self._item.attrs)
 
     def child(self, name: str) -> Node | None:
         return _ObjectNode(self._item[name]) if name in self._item else None
