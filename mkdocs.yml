@@ -21,6 +21,10 @@ nav:
           - guides/arrays.md
           - guides/records.md
           - guides/detection.md
+          - guides/robots.md
+          - guides/weather.md
+          - guides/volumes.md
+          - guides/mixtures.md
           - guides/remote.md
           - guides/adding-a-format.md
       - Transforming it:

@@ -1,3 +1,5 @@
+import json
+
 import h5py
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from writers import assert_equal, read_all
 
 import turboloader
 from turboloader import Array, DataError
+from turboloader._cli import main
 
 CELLS = np.random.default_rng(0).poisson(0.3, (30, 17)).astype("f4")
 CELLS[[0, 7, 29]] = 0
@@ -42,10 +45,12 @@ def test_a_csr_group_gives_dense_rows(tmp_path, name, chunk):
     assert_equal(read_all(source, fields=genes), CELLS[:, [16, 2, 3]].astype("f8"))
 
 
-def test_entries_may_be_unsorted_and_repeated_as_in_scipy(tmp_path):
-    matrix = scipy.sparse.csr_array((np.int32([1, 2, 4]), [2, 0, 2], [0, 3, 3]), shape=(2, 3))
+def test_entries_may_be_unsorted_but_not_repeated(tmp_path):
+    matrix = scipy.sparse.csr_array((np.int32([1, 2, 4, 8]), [2, 0, 1, 1], [0, 2, 4]), shape=(2, 3))
     source = turboloader.open(write_cells(tmp_path / "a.h5ad", matrix, 1), "X")
-    assert_equal(read_all(source), matrix.toarray())
+    assert source[0].tolist() == [2, 0, 1]
+    with pytest.raises(DataError, match=r"row 1.*column 1.*twice"):
+        source[1]
 
 
 @pytest.mark.parametrize(
@@ -61,3 +66,12 @@ def test_an_entry_beyond_the_matrix_is_an_error(tmp_path, part, value):
 def test_a_matrix_by_columns_is_refused_with_advice(tmp_path):
     with pytest.raises(ValueError, match="tocsr"):
         turboloader.open(write_cells(tmp_path / "a.h5ad", scipy.sparse.csc_array(CELLS)), "X")
+
+
+def test_inspect_proposes_the_matrix_and_what_is_known_of_each_cell(tmp_path, capsys):
+    path = write_cells(tmp_path / "a.h5ad", scipy.sparse.csr_array(CELLS))
+    assert main(["inspect", str(path), "--json"]) == 0
+    exec(json.loads(capsys.readouterr().out)["code"], scope := {})
+    cells, kinds = scope["loader"].dataset[4]
+    assert_equal(cells, CELLS[4])
+    assert kinds == 1

@@ -73,7 +73,7 @@ def test_bad_arrays_are_refused_at_open(tmp_path):
         ({"x": Raw(tmp_path / "short.npy", "u2")}, "no whole number of uint16"),
     ):
         with pytest.raises(ValueError, match=cause):
-            Arrays(**arrays)
+            Loader(Arrays(**arrays))
 
 
 @pytest.mark.parametrize(("stored", "wanted"), list(itertools.product(DTYPES, DTYPES)))

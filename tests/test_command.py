@@ -151,10 +151,38 @@ def inspected(path, capsys):
 def test_inspect_takes_all_episodes_beside_other_arrays(groups, pattern, tmp_path, capsys):
     arrays = {"mask/train": np.array([b"demo_0"]), "mask/valid": np.array([b"demo_1"])}
     for length, group in zip((5, 7, 4), groups, strict=True):
-        arrays |= {f"{group}/{name}": ROWS[:length] for name in ("obs/x", "next_obs/x", "actions")}
+        arrays |= {f"{group}/{name}": ROWS[:length] for name in ("obs/x", "next_obs/x", "moves")}
     report, loader = inspected(write_hdf5(tmp_path / "a.h5", **arrays), capsys)
     assert f"groups={pattern!r}" in report["code"]
     assert [len(field) for field in next(iter(loader))] == [16] * 3
+
+
+def test_inspect_proposes_steps_for_robomimic(tmp_path, capsys):
+    arrays = {"mask/train": np.array([b"demo_0"])}
+    for number, length in enumerate([5, 7]):
+        own = {"actions": (7,), "obs/grip": (2,), "obs/view": (8, 9, 3), "rewards": ()}
+        for name, shape in own.items():
+            arrays[f"data/demo_{number}/{name}"] = np.zeros((length, *shape), "u1")
+    _, loader = inspected(write_hdf5(tmp_path / "a.hdf5", **arrays), capsys)
+    assert {name: each.shape[1:] for name, each in next(iter(loader)).items()} == {
+        "obs/grip": (2, 2),
+        "obs/view": (2, 3, 8, 9),
+        "actions": (16, 7),
+        "is_pad": (16,),
+    }
+
+
+@pytest.mark.filterwarnings("ignore:each compressed chunk")
+def test_inspect_proposes_steps_for_diffusion_policy_and_counts_empty_episodes(tmp_path, capsys):
+    store = zarr.open_group(path := tmp_path / "pusht.zarr")
+    store.create_array("data/action", data=np.zeros((12, 2)))
+    store.create_array("data/state", data=np.zeros((12, 5)))
+    store.create_array("meta/episode_ends", data=np.array([2, 12]))
+    report, loader = inspected(path, capsys)
+    assert "'meta/episode_ends'" in report["code"]
+    assert next(iter(loader))["is_pad"].logical_not().sum() == 3 + 55
+    assert main(["inspect", str(path), "--margin", "1", "2"]) == 0
+    assert "7 samples from 2 episodes, of which 1 have none" in capsys.readouterr().out
 
 
 def test_inspect_takes_the_training_split_alone(tmp_path, capsys):

@@ -29,7 +29,7 @@ from annotated import scenes, write_coco, write_yolo
 from helpers import MEAN, STD, encode, picture, write
 from servers import WEED, seaweedfs
 from torchvision.transforms import v2
-from writers import write_hdf5, write_tar
+from writers import example, framed, write_hdf5, write_tar
 
 import turboloader
 from turboloader import transforms as T
@@ -81,6 +81,28 @@ def files(tmp_path, monkeypatch):
     np.save("labels.npy", np.arange(3000))
     np.arange(3000, dtype="u2").tofile("train.bin")
     zarr.save_array("scan.zarr", np.ones((64, 64, 128), "u1"))
+    write_science()
+
+
+def write_science():
+    for name in ("web", "code", "books"):
+        shutil.copy("train.bin", f"{name}.bin")
+    frames, numbers = np.zeros((12, 96, 96, 3), "u1"), np.zeros((12, 3))
+    stores = {
+        "pusht": {"data/img": frames, "data/action": numbers, "meta/episode_ends": np.int64([12])},
+        "era5": {"temperature": np.zeros((12, 13, 8, 5)), "2m_temperature": np.zeros((12, 8, 5))},
+        "scans/0": dict.fromkeys(["0", "labels/organs/0"], np.ones((1, 48, 70, 70), "i2")),
+    }
+    for name, arrays in stores.items():
+        for key, values in arrays.items():
+            zarr.save_array(f"{name}.zarr", values, path=key)
+    episode = dict.fromkeys(["obs/agentview_image", "obs/robot0_eye_in_hand_image"], frames)
+    episode |= dict.fromkeys(["obs/robot0_eef_pos", "obs/robot0_eef_quat", "actions"], numbers)
+    write_hdf5("lift.hdf5", **{f"data/demo_0/{name}": each for name, each in episode.items()})
+    write_hdf5("cells.h5ad", **{"X": numbers, "obs/cell_type/codes": np.arange(12)})
+    steps = {"is_first": [1, 0], "observation/image": [JPEG] * 2, "action": [0.5] * 14}
+    record = example(**{f"steps/{name}": each for name, each in steps.items()})
+    write(Path("bridge/bridge-train.tfrecord-00000-of-00001"), framed([record]))
 
 
 @pytest.fixture

@@ -55,7 +55,10 @@ def test_as_a_dataset_it_is_its_sources_end_to_end():
 def test_the_order_is_pinned():
     """Saved states rely on it."""
     loader = Loader(Mix(sources(4, 20), [1, 1], 12), 12, True, seed=7)
-    assert [flat(loader), flat(loader)] == "PIN"
+    assert [flat(loader), flat(loader)] == [
+        [0, 13, 15, 14, 1, 18, 2, 7, 6, 2, 3, 1],
+        [1, 0, 11, 3, 3, 23, 22, 19, 0, 2, 10, 20],
+    ]
 
 
 def test_sources_are_spread_through_a_shuffled_epoch():
@@ -73,7 +76,9 @@ def test_an_epoch_of_any_length_needs_no_table():
 def test_a_state_resumes_on_any_world_size(before, after):
     def ranks(count):
         mix = Mix(sources(5, 100), [1, 2], 60)
-        return [Loader(mix, 6 // count, True, seed=3, distributed=(n, count)) for n in range(count)]
+        return [
+            Loader(mix, 6 // count, True, seed=3, rank=n, world_size=count) for n in range(count)
+        ]
 
     def steps(loaders):
         return [sorted(flat(step)) for step in zip(*loaders, strict=True)]
@@ -96,7 +101,7 @@ def test_a_state_does_not_fit_other_weights_or_another_length(other):
         index_loader(Mix(sources(4, 4), *other)).load_state_dict(state)
 
 
-@pytest.mark.filterwarnings("ignore:.*bad")
+@pytest.mark.filterwarnings("ignore:replaced")
 def test_a_replacement_comes_from_the_same_source(tmp_path):
     paths = [write_image(tmp_path / f"{n}.png", seed=n) for n in range(24)]
     write(paths[1], b"no image")

@@ -44,7 +44,7 @@ def test_a_patch_is_a_box_of_its_volume(tmp_path_factory, shapes, shape, chunks)
     for image, labels, index in zip(*batch, strict=True):
         volume = volumes[index // 4]
         corner = np.unravel_index(image[0][image[0] > 0].min() - 1, volume.shape[1:])
-        box = volume[:, *(slice(at, at + side) for at, side in zip(corner, shape, strict=True))]
+        box = volume[(..., *map(slice, corner, np.add(corner, shape)))]
         lack = np.maximum(np.subtract(shape, volume.shape[1:]), 0)
         assert_equal(image, np.pad(box, [(0, 0), *zip(lack // 2, lack - lack // 2, strict=True)]))
         assert_equal(labels, np.where(image[0], image[0].astype("u1"), 255))
@@ -63,7 +63,8 @@ def test_corners_are_uniform_and_new_in_each_epoch(tmp_path):
 def test_flips_and_turns_are_those_of_numpy_and_all_fields_share_them(tmp_path):
     volume = numbered((2, 3, 4, 4))
     source = scan(tmp_path, x=volume, y=volume[1].astype("f8"))
-    [(images, labels)] = batches(Patches(source, (3, 4, 4), 800, flip=0, turn=(1, 2)), 800, seed=0)
+    [batch] = batches(Patches(source, (3, 4, 4), 800, flip=0, turn=(1, 2)), 800, seed=0)
+    images, labels = batch["x"], batch["y"]
     assert_equal(labels, images[:, 1].astype("f8"))
     flipped = (volume, volume[:, ::-1])
     possible = {np.rot90(each, k, (2, 3)).tobytes() for each in flipped for k in range(4)}
@@ -124,7 +125,7 @@ def test_threads_ranks_and_resuming_change_no_patch(tmp_path):
     resumed = Loader(patches, 4, seed=2)
     resumed.load_state_dict(loader.state_dict())
     assert_same(list(resumed), expected[1:])
-    second_rank = read_all(patches, seed=2, distributed=(1, 2))
+    second_rank = read_all(patches, seed=2, rank=1, world_size=2)
     assert_equal(second_rank, np.concatenate(expected)[1::2])
 
 
@@ -153,7 +154,7 @@ def test_only_the_chunks_under_a_patch_are_read_and_a_bad_one_is_named(tmp_path)
         ({"shape": (2, 2, 2)}, DataError, r"a\.h5.*last 3 axes"),
         ({"fields": ["x", "other"]}, DataError, r"agree.*'other': \(6, 5\)"),
         ({"around": "other"}, DataError, "agree"),
-        ({"around": "absent"}, KeyError, "absent"),
+        ({"around": "absent"}, ValueError, "absent"),
         ({"shape": (2, 3), "turn": (0, 1)}, ValueError, "equal extent"),
         ({"flip": 2}, ValueError, "2 axes"),
         ({"p": 2}, ValueError, "between 0 and 1"),

@@ -8,7 +8,7 @@ from helpers import MEAN, STD, TRAIN, assert_same, encode, picture, write
 from torchvision import datasets, transforms
 from writers import write_hdf5
 
-from turboloader import Arrays, Loader, Mask
+from turboloader import HDF5, Arrays, Image, Loader, Mask, Patches, Stack, Steps
 from turboloader import transforms as T
 from turboloader._cli import expression, main
 from turboloader._loader.preview import grid
@@ -107,3 +107,16 @@ def test_a_typed_pipeline_is_read_as_python_would_read_it():
 def test_a_bad_pipeline_gets_one_line(folder, capsys, text, message):
     assert main(["preview", str(folder), "-t", text]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_frames_stacks_and_the_middle_slices_of_patches_are_shown(tmp_path, shown):
+    volume = np.random.default_rng(0).integers(0, 256, (5, 8, 9), "u1")
+    rows = Arrays(x=np.stack([IMAGE, IMAGE[::-1]]), planes=np.stack([volume] * 2))
+    for source, count in [
+        (Steps(rows, margin=(1, 0), fields=Image("x", at=[-1, 0])), 2),
+        (Steps(rows, margin=(1, 0), fields=Stack(["planes"], keep=2)), 5),
+        (Patches(HDF5(write_hdf5(tmp_path / "a.h5", x=volume)), (5, 8, 9)), 1),
+    ]:
+        Loader(source).preview()
+        assert len(shown[-1].panels) == count
+    assert_same(shown[-1].panels[0].pixels[..., 0], volume[2])

@@ -67,6 +67,7 @@ def folder(request, tmp_path):
     return tmp_path
 
 
+@pytest.mark.filterwarnings("ignore:some samples have no native decoder")
 def test_a_record_is_an_episode(folder):
     fields = {
         "image": Image("steps/observation/image", at=[-1, 0], pad="edge"),
@@ -108,7 +109,7 @@ def test_a_subset_picks_episodes(folder):
 def test_a_whole_record_has_its_frames_and_its_shapes(folder):
     records = TFRecord(folder, fields=[Image("steps/observation/image"), "steps/action"])
     found = batches(records, 1, transform=T.CenterCrop(8))
-    assert_same(found, [[PIXELS[x][None, ..., 4:12, 6:14], ACTIONS[x][None]] for x in EPISODES])
+    assert_same(found, [(PIXELS[x][None, ..., 4:12, 6:14], ACTIONS[x][None]) for x in EPISODES])
 
 
 def test_the_lists_of_a_sequence_example_are_its_steps(tmp_path):
@@ -122,7 +123,7 @@ def test_the_lists_of_a_sequence_example_are_its_steps(tmp_path):
     ]
     fields = [Image("frame", at=[0, 1], pad="edge"), Array("action", at=-1, pad="edge"), "label"]
     steps = Steps(TFRecord(write_tfrecord(tmp_path / "a.tfrecord", payloads)), fields=fields)
-    expected = [PIXELS[rows([0, 1])], ACTIONS[rows(-1), 0], np.repeat(range(4), LENGTHS)]
+    expected = (PIXELS[rows([0, 1])], ACTIONS[rows(-1), 0], np.repeat(range(4), LENGTHS))
     assert_same(batches(steps, 14), [expected])
 
 
@@ -141,16 +142,16 @@ def test_faults_name_the_record_and_the_step(tmp_path):
         for images, numbers in [([good, good], [1.0, 2.0]), ([good, b"no image"], [1.0])]
     ]
     records = TFRecord(write_tfrecord(tmp_path / "a.tfrecord", payloads))
-    with pytest.raises(DataError, match=r"a\.tfrecord.*record 1, step 1"):
+    with pytest.raises(DataError, match=r"a\.tfrecord.*record 1 at byte \d+, step 1"):
         batches(Steps(records, fields=Image("steps/image", at=[0, 1], pad="edge")))
     with pytest.raises(DataError, match=r"a\.tfrecord.*record \d.*'steps/x'"):
-        Steps(records, fields="steps/x")
+        batches(Steps(records, fields="steps/x"))
 
 
+@pytest.mark.filterwarnings("ignore:some samples have no native decoder")
 def test_inspect_proposes_steps(folder, capsys):
-    assert main(["inspect", str(folder)]) == 0
-    scope, printed = {}, capsys.readouterr().out
-    exec(printed[printed.index("from turboloader") :].replace("\n  ", "\n"), scope)
+    assert main(["inspect", str(folder), "--json"]) == 0
+    exec(json.loads(capsys.readouterr().out)["code"], scope := {})
     batch = next(iter(scope["loader"]))
     assert batch["steps/observation/image"].shape == (14, 2, 3, 16, 20)
     assert batch["steps/action"].shape == (14, 16, 2, 3)

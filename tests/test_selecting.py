@@ -155,4 +155,4 @@ def test_weather_equals_a_dataset_written_by_hand(tmp_path):
     period = HDF5(tmp_path / "a.nc", fields=["t", "ground"]).subset(range(3, 18))
     steps = Steps(period, margin=(1, 4), fields=fields)
     [found] = Loader(steps, 64, transform=T.Normalize(mean, std))
-    assert_same(found, [torch.stack([states[3:13], states[4:14]], 1), states[8:18]])
+    assert_same(found, (torch.stack([states[3:13], states[4:14]], 1), states[8:18]))

@@ -177,9 +177,9 @@ def test_raw_pixels_in_records_and_colour_modes(tmp_path):
     assert_equal(found, images[..., ::-1])
     grey = Arrays(x=images, fields=Image("x", mode="L"))[0][..., 0]
     assert_equal(grey, np.asarray(PIL.Image.fromarray(images[0].transpose(1, 2, 0)).convert("L")))
-    for shape in ((3, 8, 3), (9, 8, 9)):
+    for shape, step in [((3, 8, 3), T.ToTensor()), ((9, 8, 9), T.CenterCrop(4))]:
         with pytest.raises(ValueError, match="layout='HWC'"):
-            Loader(Arrays(x=np.zeros((1, *shape), "u1")), transform=T.ToTensor())
+            Loader(Arrays(x=np.zeros((1, *shape), "u1")), transform=step)
 
 
 def test_an_image_and_its_target_share_a_crop_that_alone_is_read(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 import torch
 import zarr
 from gpus import check_like_cpu
-from helpers import MEAN, STD, assert_same, chw, encode, flat, index_loader, picture
+from helpers import MEAN, STD, assert_same, encode, flat, index_loader, picture
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from torch.utils.data import ConcatDataset, DataLoader
@@ -62,6 +62,7 @@ def write_episodes(folder, storage, values, lengths, chunks):
 offsets = st.integers(-5, 5)
 
 
+@pytest.mark.filterwarnings("ignore:each compressed chunk")
 @settings(max_examples=150)
 @given(
     lengths=st.lists(st.integers(0, 9), min_size=1, max_size=12),
@@ -111,7 +112,7 @@ def test_each_file_has_its_own_ends(tmp_path):
         write_hdf5(tmp_path / f"{name}.h5", x=rows, ends=ends)
     steps = Steps(HDF5(tmp_path / "*.h5"), "ends", fields=Array("x", at=[-1], pad="edge"))
     assert_equal(read_all(steps), ROWS[rows_read(SPANS, (0, 0), [-1])[0]])
-    assert_same(Steps(HDF5(tmp_path / "*.h5"), "ends")[6], (ROWS[6],))
+    assert_same(Steps(HDF5(tmp_path / "*.h5"), "ends")[6], {"x": ROWS[6]})
 
 
 def test_a_subset_of_the_source_confines_what_is_read_and_one_of_the_steps_does_not():
@@ -273,7 +274,7 @@ def test_a_bad_frame_is_named(tmp_path):
     blobs[2] = b"no image"
     path = write_hdf5_blobs(tmp_path / "a.h5", blobs)
     steps = Steps(HDF5(path), fields=Image("image", at=[0, 1], pad="edge"))
-    assert_equal(np.asarray(steps[0][1]), chw(picture()))
+    assert_equal(np.asarray(steps[0][1]), picture())
     with pytest.raises(DataError, match=r"a\.h5.*row 2"):
         batches(steps.subset([1]))
 

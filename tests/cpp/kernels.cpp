@@ -139,6 +139,42 @@ TEST_CASE("normalising gives the reference's result at every length and type") {
   }
 }
 
+TEST_CASE("normalising wide numbers gives the reference's result at every length and type") {
+#ifdef __arm__
+  constexpr int64_t kSlack = 4;
+#else
+  constexpr int64_t kSlack = 0;
+#endif
+  Dice dice(5);
+  for (size_t count = 1; count < 200; count += count < 40 ? 1 : 37) {
+    const auto integers = dice.bytes(2 * count);
+    std::vector<float> floats;
+    for (size_t i = 0; i < count; ++i) floats.push_back(static_cast<float>(dice.between(0, 9999)));
+    const auto compare = [&](DType from, const void* values, DType to, auto bits) {
+      const auto run = [&](NormalizeWide* normalize) {
+        std::vector<decltype(bits)> out(count);
+        normalize(from, static_cast<const uint8_t*>(values), count, 0.3F, 7.1F, to,
+                  reinterpret_cast<uint8_t*>(out.data()));
+        return out;
+      };
+      const auto expected = run(scalar::normalize_wide);
+      for (const Kernels& kernels : supported_kernels()) {
+        const auto found = run(kernels.normalize_wide);
+        for (size_t i = 0; i < count; ++i) {
+          REQUIRE(std::abs(int64_t{found[i]} - int64_t{expected[i]}) <= kSlack);
+        }
+      }
+    };
+    for (const DType from : {DType::kUint16, DType::kInt16, DType::kFloat32}) {
+      const void* values = floats.data();
+      if (from != DType::kFloat32) values = integers.data();
+      compare(from, values, DType::kFloat32, uint32_t{});
+      compare(from, values, DType::kFloat16, uint16_t{});
+      compare(from, values, DType::kBfloat16, uint16_t{});
+    }
+  }
+}
+
 TEST_CASE("unstuffing drops the zero after each 0xff, and stops at a marker") {
   Dice dice(9);
   for (int round = 0; round < 2000; ++round) {

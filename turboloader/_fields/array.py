@@ -11,7 +11,7 @@ from turboloader import _core
 from turboloader._fields import indexing, padding
 from turboloader._fields.base import BaseField, ColumnLookup, FieldReader, FieldTransform
 from turboloader._fields.column import Column
-from turboloader._fields.image import Image, image_reader, infer_layout
+from turboloader._fields.image import Image, image_reader
 from turboloader._fields.image_spec import ImageSpec
 from turboloader._fields.output import SHARED_RNG_ID, DecodeOptions, FieldOutput, Output
 from turboloader._util import checks, tensors
@@ -109,7 +109,9 @@ class ArrayReader(FieldReader):
             return False
         if len(shape) == 2:
             return any(np.size(each) > 1 for step in conversion.normalizations for each in step)
-        return infer_layout(shape) is None
+        # A shape with two short ends is an image in either layout, so it needs to be declared.
+        ends = [shape[0], shape[-1]] if len(shape) == 3 else []
+        return not any(end is not None and end <= 4 for end in ends)
 
 
 class _ArrayOutput(Output):
