@@ -4,13 +4,14 @@ import pickle
 
 import numpy as np
 import pytest
+import torch
 import zarr
 from helpers import assert_same
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from writers import assert_equal, batches, read_all, write_hdf5
 
-from turboloader import HDF5, Array, DataError, Index, Loader, Patches, Zarr
+from turboloader import HDF5, Array, DataError, Index, Loader, Mask, Patches, Zarr
 from turboloader import transforms as T
 
 
@@ -157,6 +158,7 @@ def test_only_the_chunks_under_a_patch_are_read_and_a_bad_one_is_named(tmp_path)
         ({"around": "absent"}, ValueError, "absent"),
         ({"shape": (2, 3), "turn": (0, 1)}, ValueError, "equal extent"),
         ({"flip": 2}, ValueError, "2 axes"),
+        ({"shape": 2, "fields": Mask("x")}, ValueError, r"write Array\('x'\)"),
         ({"p": 2}, ValueError, "between 0 and 1"),
         ({"fields": Array("x", at=0)}, ValueError, "Steps"),
     ],
@@ -165,3 +167,32 @@ def test_mistakes_are_refused_at_open(tmp_path, arguments, error, message):
     source = scan(tmp_path, x=numbered((6, 6)), other=numbered((6, 5)))
     with pytest.raises(error, match=message):
         Patches(source, **{"shape": (2, 2), "fields": "x", **arguments})
+
+
+def test_a_thin_patch_is_not_taken_for_an_image(tmp_path):
+    volume = numbered((8, 8, 3)).astype("f4")
+    patches = Patches(scan(tmp_path, x=volume), (8, 8, 3), fields="x")
+    assert_equal(read_all(patches, transform=T.Normalize([1], [1])), volume[None] - 1)
+
+
+class Wrapper(torch.utils.data.Dataset):
+    def __init__(self, patches):
+        self.patches = patches
+
+    def __len__(self):
+        return len(self.patches)
+
+    def __getitem__(self, index):
+        return self.patches[index]
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python")
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_dataset_around_patches_gets_new_ones_that_follow_the_seed(tmp_path, workers):
+    source = scan(tmp_path, x=numbered((50, 50)), y=-numbered((50, 50)))
+    dataset = Wrapper(Patches(source, (2, 2), 8, fields=["x", "y"]))
+    loader = Loader(dataset, 8, seed=1, num_workers=workers)
+    [first], [second] = loader, loader
+    assert first[0].equal(-first[1])
+    assert not first[0].equal(second[0])
+    assert_same(list(Loader(dataset, 8, seed=1)), [first])

@@ -36,6 +36,7 @@ def episode(number):
         "steps/observation/depth": [zlib.compress(DEPTHS[t].tobytes()) for t in steps],
         "steps/instruction": [f"tâche {number}".encode()] * len(steps),
         "episode_metadata/id": 100 + number,
+        "episode_metadata/tags": [b"real", b"%d" % number],
     }
     return example(**features)
 
@@ -76,6 +77,7 @@ def test_a_record_is_an_episode(folder):
         "is_first": "steps/is_first",
         "task": "steps/instruction",
         "id": "episode_metadata/id",
+        "tags": "episode_metadata/tags",
         "is_pad": Padding(range(3)),
     }
     numbers = np.repeat(range(4), LENGTHS)
@@ -86,6 +88,7 @@ def test_a_record_is_an_episode(folder):
         "is_first": rows(-1) == rows(0),
         "task": [f"tâche {number}" for number in numbers],
         "id": 100 + numbers,
+        "tags": [[b"real", b"%d" % number] for number in numbers],
         "is_pad": rows(range(3)) != rows(0)[:, None] + range(3),
     }
     steps = Steps(TFRecord(folder), fields=fields)
@@ -155,3 +158,7 @@ def test_inspect_proposes_steps(folder, capsys):
     batch = next(iter(scope["loader"]))
     assert batch["steps/observation/image"].shape == (14, 2, 3, 16, 20)
     assert batch["steps/action"].shape == (14, 16, 2, 3)
+
+    (folder / "features.json").unlink()
+    assert main(["inspect", str(folder)]) == 0
+    assert "Image('steps/observation/image', at=" in capsys.readouterr().out

@@ -119,7 +119,7 @@ def test_a_stack_of_planes_is_an_image_to_transforms(any_gpu):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "u2", "i2", "f8", "i4", "f2"])
-@pytest.mark.parametrize("shape", [(5,), (5, 37), (5, 3, 4, 19)])
+@pytest.mark.parametrize("shape", [(5,), (5, 37), (5, 9, 8), (5, 3, 4, 19)])
 def test_numbers_are_normalized_along_the_first_axis_of_a_row(dtype, shape):
     values = random_array((7, *shape), dtype)
     if values.dtype.kind == "f":
@@ -133,6 +133,11 @@ def test_numbers_are_normalized_along_the_first_axis_of_a_row(dtype, shape):
     padded = np.broadcast_to((-mean / std).reshape(along), expected.shape)
     found = read_all(steps, transform={"x": T.ToTensor() | T.Normalize(mean, std)})
     assert_equal(found, np.stack([expected, padded], 1))
+
+
+def test_normalize_shows_which_of_two_short_ends_has_the_channels():
+    values, normalize = random_array((4, 2, 9, 3)), T.Normalize([0, 0], [1, 1])
+    assert_equal(read_all(Arrays(x=values, fields="x"), transform=normalize), values)
 
 
 def test_normalize_needs_a_value_for_each_channel():

@@ -178,7 +178,12 @@ def test_mistakes_are_refused_at_open(make, message):
 
 @pytest.mark.parametrize(
     ("ends", "message"),
-    [([7, 5, 12], "end 1 is 5, after 7"), ([5, 13], "12 rows.*end 1 is 13"), ([1.5], "float64")],
+    [
+        ([7, 5, 12], "end 1 is 5, after 7"),
+        ([5, 13], "12 rows.*end 1 is 13"),
+        ([1.5], "float64"),
+        ([0, 5], "starts"),
+    ],
 )
 def test_wrong_ends_are_refused_by_name(tmp_path, ends, message):
     source = HDF5(write_hdf5(tmp_path / "a.h5", x=ROWS, ends=ends))
@@ -204,7 +209,7 @@ def test_a_state_resumes_only_with_the_same_episodes():
     resumed.load_state_dict(state := loader.state_dict())
     assert flat(resumed) == flat(running)
     with pytest.raises(ValueError, match="dataset"):
-        make([[0, 6], [6, 11]]).load_state_dict(state)
+        make([[0, 6], [6, 12]]).load_state_dict(state)
 
 
 @pytest.fixture(params=["pixels", "PNG", "JPEG"])
@@ -308,3 +313,24 @@ def test_robot_episodes_equal_a_dataset_written_by_hand(tmp_path):
     steps = Steps(HDF5(tmp_path / "robot.h5", groups="data/demo_*"), fields=fields)
     loader = Loader(steps, 16, transform=T.CenterCrop(8) | T.ToTensor())
     assert_same(list(loader), list(DataLoader(expected, 16)))
+
+
+def test_a_target_is_transformed_as_its_input_is():
+    fields = [Array("x", at=[-1, 0]), "other", Array("x", at=1)]
+    steps = Steps(Arrays(x=np.ones((3, 2)), other=np.ones((3, 2))), margin=(1, 1), fields=fields)
+    [batch] = batches(steps, transform=T.Normalize([10, 10], [1, 1]))
+    assert [each.mean() for each in batch] == [-9, 1, -9]
+
+
+def test_the_loader_may_choose_the_fields_among_arrays_of_unequal_length(tmp_path):
+    steps = Steps(HDF5(write_hdf5(tmp_path / "a.h5", x=ROWS, ends=[5, 12], other=[1])), "ends")
+    assert_equal(read_all(steps, fields="x"), ROWS)
+    with pytest.raises(ValueError, match="same length"):
+        Loader(steps)
+
+
+def test_an_episode_does_not_cross_files_that_are_out_of_order(tmp_path):
+    paths = [write_hdf5(tmp_path / f"{month}.h5", x=[month]) for month in (1, 2, 10)]
+    with pytest.raises(ValueError, match="10 before 2"):
+        Steps(HDF5(tmp_path), [[0, 3]])
+    assert read_all(Steps(HDF5(paths), [[0, 3]], fields="x")).tolist() == [1, 2, 10]

@@ -29,7 +29,7 @@ py::object load(const Field& field, uint64_t index, const ReadOptions& options) 
   {
     const WithoutGil released;
     Workspace workspace(options);
-    workspace.sample_key = Key{}.with(index);
+    workspace.sample_key = options.lone_key.with(index);
     array = field.load_alone(index, {}, workspace);
   }
   return to_python(std::move(array));
@@ -67,7 +67,14 @@ void bind_fields(py::module_& module) {
       .def(py::init([](uint64_t max_bytes, uint64_t cache_bytes, size_t read_ahead) {
              return ReadOptions{max_bytes, std::make_shared<ChunkCache>(cache_bytes, read_ahead)};
            }),
-           "max_bytes"_a, "cache_bytes"_a, "read_ahead"_a);
+           "max_bytes"_a, "cache_bytes"_a, "read_ahead"_a)
+      .def(
+          "with_key",
+          [](ReadOptions options, uint64_t key) {
+            options.lone_key = Key{key};
+            return options;
+          },
+          "key"_a);
 
   module.attr("key_row_bytes") = sizeof(KeyRow);
   py::classh<CacheIndex>(module, "CacheIndex").def(py::init<std::string>(), "folder"_a);

@@ -21,6 +21,7 @@ struct ReadOptions {
   uint64_t max_bytes = kDefaultMaxBytes;  // This limits a decoded sample or chunk.
   std::shared_ptr<ChunkCache> chunks;
   std::shared_ptr<remote::Reads> remote = std::make_shared<remote::Reads>();
+  Key lone_key{};  // A sample that is read by itself, outside an epoch, draws from this.
 
   // A file or a record may well be larger than what it decodes to, so a tight limit spares it.
   uint64_t max_stored_bytes() const { return std::max(max_bytes, kDefaultMaxBytes); }

@@ -67,9 +67,12 @@ U16 over_255(U16 x) { return (x + 1 + (x >> 8)) >> 8; }
 }  // namespace
 
 void split_rgb(const uint8_t* pixels, size_t count, Rgb planes) {
-  const size_t done =
-      each_vector(count, [=](size_t i) { store_planes(planes + i, load_rgb(pixels + 3 * i)); });
-  scalar::split_rgb(pixels + 3 * done, count - done, planes + done);
+  if (count < kBytes) {
+    scalar::split_rgb(pixels, count, planes);
+    return;
+  }
+  const auto split = [=](size_t i) { store_planes(planes + i, load_rgb(pixels + 3 * i)); };
+  if (each_vector(count, split) < count) split(count - kBytes);  // It overlaps the one before.
 }
 
 void reverse(const uint8_t* levels, size_t count, uint8_t* out) {

@@ -26,7 +26,8 @@ class Taps {
   }
 
  private:
-  void add_single(int input) { taps_.push_back({input, 1, 0}); }
+  // A copy from a temporary would stall on loading what was just stored in parts.
+  void add_single(int input) { taps_.emplace_back() = {input, 1, 0}; }
   void add_nearest(const Axis& axis);
   void add_padded(const Axis& axis, PadMode mode);
   template <class Curve>

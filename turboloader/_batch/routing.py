@@ -8,7 +8,7 @@ draws of its own.
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from turboloader._fields.base import Geometry
+from turboloader._fields.base import BaseField, Geometry
 from turboloader._fields.declarations import Fields
 from turboloader._fields.output import SHARED_RNG_ID
 from turboloader._util.seeds import derive
@@ -69,9 +69,13 @@ class Router:
             if fields.by_default and len(geometries) > 1:
                 raise ValueError(
                     f"transform needs to know which field holds the images, of {fields.names}; "
-                    "pass fields=[...] with that one first"
+                    "pass fields=[...] with that one first, or a dict of transforms by field"
                 )
-            geometries[0] = Geometry.LEADS
+            first = fields.declared[0]
+            geometries = [
+                Geometry.LEADS if number == 0 or _is_at_other_times(field, first) else own
+                for number, (field, own) in enumerate(zip(fields.declared, geometries, strict=True))
+            ]
         return [Route(None) if each is Geometry.IGNORES else self.shared for each in geometries]
 
     def check_names(self, used: Collection[object], known: Callable[[], str]) -> None:
@@ -110,3 +114,12 @@ def _check_followers_aligned(fields: Fields, routes: list[Route]) -> None:
                 "differently, so they would no longer line up; give transform= one pipeline, "
                 "which masks follow"
             )
+
+
+def _is_at_other_times(field: BaseField, other: BaseField) -> bool:
+    """Returns whether both read the same arrays at other offsets, as a forecast's target does."""
+    names, offsets = (
+        [[getattr(part, key, None) for part in each._parts] for each in (field, other)]
+        for key in ("name", "at")
+    )
+    return names[0] == names[1] and offsets[0] != offsets[1]

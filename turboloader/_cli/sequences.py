@@ -1,10 +1,13 @@
 """Knows the layouts of robot episodes, and proposes `Steps` for them."""
 
+import io
 from typing import Any, NamedTuple
 
 import turboloader
 from turboloader._cli.summary import DatasetSummary
+from turboloader._fields.array import Array
 from turboloader._fields.image import infer_layout
+from turboloader._fields.pillow import is_image
 from turboloader._sources.combine.steps import Steps
 
 _EPISODE_ENDS = "meta/episode_ends"
@@ -55,9 +58,9 @@ def propose(path: Any, dataset: DatasetSummary, margin: list[int] | None) -> Pro
     fields = {}
     for name in (*observations, *actions):
         column, at = steps._column(name), "range(16)" if name in actions else "[-1, 0]"
-        is_pixels = (
-            column.dtype == "uint8" and len(column.shape or ()) == 3 and infer_layout(column.shape)
-        )
+        is_pixels = len(column.shape or ()) == 3 and infer_layout(column.shape) is not None
+        if column.kind == "bytes":
+            is_pixels = is_image(io.BytesIO(steps._load(Array(name), 0)))
         kind = "Image" if is_pixels or steps._holds_images(name) else "Array"
         is_series = kind == "Image" or column.kind == "numbers"
         fields[name] = f"{kind}({name!r}, at={at}, pad='edge')" if is_series else repr(name)

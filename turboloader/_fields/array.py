@@ -11,7 +11,7 @@ from turboloader import _core
 from turboloader._fields import indexing, padding
 from turboloader._fields.base import BaseField, ColumnLookup, FieldReader, FieldTransform
 from turboloader._fields.column import Column
-from turboloader._fields.image import Image, image_reader
+from turboloader._fields.image import Image, image_reader, infer_layout
 from turboloader._fields.image_spec import ImageSpec
 from turboloader._fields.output import SHARED_RNG_ID, DecodeOptions, FieldOutput, Output
 from turboloader._util import checks, tensors
@@ -107,11 +107,13 @@ class ArrayReader(FieldReader):
             return not column.layout
         if shape is None or column.may_be_encoded or not column.holds_real_numbers:
             return False
+        counts = {np.size(each) for step in conversion.normalizations for each in step} - {1}
         if len(shape) == 2:
-            return any(np.size(each) > 1 for step in conversion.normalizations for each in step)
-        # A shape with two short ends is an image in either layout, so it needs to be declared.
-        ends = [shape[0], shape[-1]] if len(shape) == 3 else []
-        return not any(end is not None and end <= 4 for end in ends)
+            return bool(counts)
+        if len(shape) != 3 or infer_layout(shape):
+            return len(shape) != 3
+        # With two short ends it is an image in either layout, unless `Normalize` shows which.
+        return (shape[0] or 5) > 4 or (counts == {shape[0]} and shape[0] != shape[2])
 
 
 class _ArrayOutput(Output):

@@ -52,6 +52,7 @@ def _parse_index(index: Any) -> int | Slice | tuple[int, ...]:
     if numbers.ndim > 1 or (numbers.size and numbers.dtype.kind not in "iu"):
         raise TypeError(
             f"select takes an integer, a slice or a list of integers for each axis, not {index!r}"
+            + ("; np.flatnonzero makes such a list of a mask" if numbers.dtype == bool else "")
         )
     if numbers.ndim == 1 and (not numbers.size or numbers.min() < 0):
         raise ValueError(

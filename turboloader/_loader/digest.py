@@ -20,8 +20,8 @@ def digest(dataset: Any, size: int | None) -> str:
     if size:
         count = min(size, _NAMED_SAMPLES)
         names = [name_sample(dataset, n * size // count) for n in range(count)]
-    if isinstance(dataset, Source) and (shares := dataset._shares()):
-        names.append(str(shares))
+    if isinstance(dataset, Source) and (definition := dataset._definition()):
+        names.append(definition)
     return hashlib.sha256("\n".join(names).encode(errors="surrogatepass")).hexdigest()[:16]
 
 

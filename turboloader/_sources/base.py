@@ -3,6 +3,7 @@
 import dataclasses
 import operator
 import os
+import random
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, BinaryIO, NamedTuple, TypeVar, cast
@@ -157,9 +158,11 @@ class Source:
 
     def __getitem__(self, index: int) -> Any:
         """Returns one untransformed sample, laid out as `fields`. Images are H,W,C, masks H,W."""
-        index = self._checked(index)
+        index, options = self._checked(index), self._read_options()
+        if self._is_random:  # Both torch's loader and ours seed this generator in their workers.
+            options = options.with_key(random.getrandbits(64))
         try:
-            return self._fields.pack([self._load(field, index) for field in self._fields.declared])
+            return self._fields.pack([self._load(x, index, options) for x in self._fields.declared])
         finally:
             fallback.close_files()
 
@@ -243,6 +246,10 @@ class Source:
     def _shares(self) -> list[tuple[int, int]] | None:
         """If it is a mixture, returns the size of each source and its samples in an epoch."""
         return None
+
+    def _definition(self) -> str:
+        """Returns what decides its samples, beside their files. Saved states hold its hash."""
+        return ""
 
     def _is_remote(self) -> bool:
         return self._remote_paths is not None and bool(self._remote_paths.stores)
@@ -369,10 +376,10 @@ class Source:
 
         return self._once(("options", os.getpid()), build)
 
-    def _load(self, field: BaseField, index: int) -> Any:
-        reader = field._reader(self._column)
+    def _load(self, field: BaseField, index: int, options: _core.ReadOptions | None = None) -> Any:
+        reader, options = field._reader(self._column), options or self._read_options()
         try:
-            return reader.load(index, self._read_options(), DecodeOptions(MAX_SAMPLE_BYTES))
+            return reader.load(index, options, DecodeOptions(MAX_SAMPLE_BYTES))
         except _core.BadSample as cause:
             raise self._error(index, field.name, str(cause)) from None
 

@@ -1,11 +1,13 @@
 """Finds the rows of each episode, and numbers their steps."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
+from turboloader._io.paths import natural_key
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.base import Source
 from turboloader._sources.selection import spans_between
@@ -27,6 +29,10 @@ class Episodes:
     def for_core(self) -> _core.Episodes:
         return _core.Episodes(self._spans, *self._margin)
 
+    def digest(self) -> str:
+        numbers = np.append(self._spans, self._margin).astype("<i8")
+        return hashlib.sha256(numbers.tobytes()).hexdigest()
+
     def row_of(self, step: int) -> int:
         episode = np.searchsorted(self._firsts, step, "right") - 1
         return int(self._spans[episode, 0] + self._margin[0] + step - self._firsts[episode])
@@ -47,7 +53,9 @@ class Episodes:
 def spans_of(rows: Source, episodes: Any) -> tuple[Source, Spans]:
     """Returns the source whose rows the spans count, and the spans."""
     if not isinstance(episodes, str | None):
-        return rows, _checked_spans(episodes, len(rows))
+        spans = _checked_spans(episodes, len(rows))
+        _check_files_in_order(rows, spans)
+        return rows, spans
     chosen, whole = rows._selection, rows._twin()
     if not isinstance(chosen, range | None):
         raise ValueError(
@@ -78,6 +86,22 @@ def _checked_spans(given: Any, rows: int) -> Spans:
     return spans
 
 
+def _check_files_in_order(rows: Source, spans: Spans) -> None:
+    """A folder or a glob gives month_10 before month_2, which is no order in time."""
+    if not (isinstance(rows, GridSource) and rows._files_were_listed):
+        return
+    paths = [group.location.path for group in rows._array_groups]
+    if paths == sorted(paths, key=natural_key):
+        return
+    for start, stop in spans[spans[:, 0] < spans[:, 1]].tolist():
+        first, last = (rows._locate(rows._stored_index(row)).path for row in (start, stop - 1))
+        if first != last:
+            raise ValueError(
+                f"an episode goes on from {first} to {last}, but the files are in the order of "
+                "their names, with 10 before 2; open them as a list, in order"
+            )
+
+
 def _spans_by_ends(rows: Source, name: str) -> Spans:
     if not isinstance(rows, GridSource):
         raise ValueError("episodes can be a name only in arrays; give the spans themselves")
@@ -92,6 +116,9 @@ def _spans_by_ends(rows: Source, name: str) -> Spans:
                 f"the episodes' ends in {name!r} must ascend, up to the {stop - first} rows, but "
                 f"end {at} is {bounds[at + 1]}, after {bounds[at]}"
             )
+            raise bad_file(location.path, cause, name)
+        if ends.size and ends[0] == 0 and ends[-1] < stop - first:
+            cause = f"{name!r} begins at 0 and stops before the last row, as starts do; give ends"
             raise bad_file(location.path, cause, name)
         spans.append(spans_between(first + bounds))
     return np.concatenate(spans)

@@ -16,7 +16,7 @@ from turboloader._util import checks
 class Mix(Concat):
     """Mixes sources, so that each gives an exact share of every epoch's samples.
 
-    A source repeats no sample before it has given all of them, over as many epochs as that takes.
+    Each epoch takes a source's least used samples, so their counts never differ by more than 1.
     As a dataset, a `Mix` is its sources end to end.
 
     Args:
@@ -49,7 +49,7 @@ class Mix(Concat):
         if not parts or not all(isinstance(x, Source) and not isinstance(x, Mix) for x in parts):
             raise TypeError(
                 "Mix takes a list of sources, such as Windows(...) or turboloader.open(path), and "
-                "no other Mix"
+                "no other Mix; for a part of a source, use its method subset(indices)"
             )
         shares = np.asarray(weights, float)
         if shares.shape != (len(parts),) or not (np.isfinite(shares) & (shares >= 0)).all():
@@ -76,6 +76,9 @@ class Mix(Concat):
 
     def _shares(self) -> list[tuple[int, int]]:
         return list(zip(map(len, self._parts), self.counts, strict=True))
+
+    def _definition(self) -> str:
+        return str([self._shares(), *(part._definition() for part in self._parts)])
 
     def _stored_chunking(self) -> None:
         """Each source is drawn from at random, so no order could keep its chunks together."""

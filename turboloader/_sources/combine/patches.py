@@ -22,7 +22,8 @@ from turboloader._util.errors import bad_file
 class Patches(Source):
     """Makes samples of random boxes in volumes, such as scans. All fields get the same box.
 
-    Only the chunks under a box are read. Each epoch draws new boxes.
+    Only the chunks under a box are read. Each epoch draws new boxes. So does each
+    `patches[i]`, from Python's `random`.
 
     Args:
         source: An `HDF5`, `Zarr` or `Arrays` source. Each of its files or groups is one volume.
@@ -59,7 +60,9 @@ class Patches(Source):
         fields: FieldsArgument | None = None,
     ) -> None:
         if not isinstance(source, GridSource):
-            raise TypeError(f"Patches takes an HDF5, Zarr or Arrays source, not {source!r}")
+            raise TypeError(
+                f"Patches takes an HDF5, Zarr or Arrays source, or its subset(...), not {source!r}"
+            )
         if source._selection is not None and source._sample != "whole":
             raise ValueError("to pick volumes by subset, open the source with sample='whole'")
         self._shape = checks.extents("shape", shape, least=1)
@@ -95,6 +98,12 @@ class Patches(Source):
         fields = fields or self._source._fields
         if fields.has_objects:
             raise ValueError("boxes and keypoints cannot follow Patches")
+        for field in fields.stored if len(self._shape) != 2 else ():
+            if not isinstance(field, str) and field._geometry.is_pixels:
+                raise ValueError(
+                    f"{type(field).__name__} is for patches with two axes; write "
+                    f"Array({field.name!r}), which gets the same box as the other fields"
+                )
         names = list(dict.fromkeys([*fields.names, *filter(None, [self._around])]))
         whole = [self._whole(field) for field in fields.stored]
         self._volumes = self._source._as_wholes([*whole, *names[len(fields.names) :]])
@@ -133,6 +142,9 @@ class Patches(Source):
         number, patch = divmod(index, self._per_file)
         path, within = self._volumes._locate(self._volumes._stored_index(number), field)
         return SampleLocation(path, ", ".join(filter(None, [within, f"patch {patch}"])))
+
+    def _definition(self) -> str:
+        return str([self._shape, self._around, self._chance, self._flips, self._turn])
 
     def _check_unchanged(self) -> None:
         self._volumes._check_unchanged()
@@ -175,7 +187,8 @@ class Patches(Source):
         pad = None if field.pad is None else padding.pad_as(field.pad, column.dtype, field.name)
         values = _core.Patches(column.values, self._once("sampler", self._sampler), pad)
         shape = (*column.shape[: -len(self._shape)], *self._shape)
-        return dataclasses.replace(column, values=values, shape=shape)
+        layout = "" if len(self._shape) != 2 else "CHW" if len(shape) == 3 else None
+        return dataclasses.replace(column, values=values, shape=shape, layout=layout)
 
     def __repr__(self) -> str:
         return f"<Patches: {self._size():,} of {self._shape} from {len(self._volumes):,} volumes>"

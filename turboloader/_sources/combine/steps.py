@@ -1,5 +1,6 @@
 """`Steps`, which makes a sample of each step of each episode."""
 
+import copy
 import dataclasses
 import re
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from turboloader._fields.chunking import Chunking
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, FieldsArgument
 from turboloader._fields.padding_flags import Padding
+from turboloader._sources.arrays.array_group import UnpairedFields
 from turboloader._sources.base import SampleLocation, Source
 from turboloader._sources.combine.episodes import Episodes, spans_of
 from turboloader._util import checks
@@ -49,6 +51,7 @@ class Steps(Source):
 
     __module__ = "turboloader"
     _takes_offsets = True
+    _found: Episodes | UnpairedFields  # The loader may yet choose fields of equal length.
 
     def __init__(
         self,
@@ -59,7 +62,9 @@ class Steps(Source):
         fields: FieldsArgument | None = None,
     ) -> None:
         if not isinstance(source, Source) or source._takes_offsets or source._is_random:
-            raise TypeError(f"Steps takes a source of rows, such as HDF5(...), not {source!r}")
+            raise TypeError(
+                f"Steps takes a source of rows, as HDF5(...) or its subset(...) is, not {source!r}"
+            )
         if len(extents := checks.extents("margin", margin, least=0)) != 2:
             raise ValueError(f"margin is the rows (before, after), not {margin!r}")
         self._remote_paths = source._remote_paths
@@ -78,16 +83,32 @@ class Steps(Source):
         if fields.has_objects:
             raise ValueError("boxes and keypoints cannot be fields of Steps; read them as arrays")
         wanted = [_of_one_row(field) for field in fields.stored] or None
-        self._rows = self._source._rows_for_steps(wanted, has_episodes=given is not None)
-        self._rows, spans = spans_of(self._rows, given)
-        self._episodes = Episodes(spans, self._margin)
-        if not self._episodes.count:
+        self._rows = self._source
+        try:
+            rows = self._source._rows_for_steps(wanted, has_episodes=given is not None)
+            self._rows, spans = spans_of(rows, given)
+        except UnpairedFields as error:
+            if not fields.by_default:
+                raise
+            self._found = error.with_traceback(None)
+            return fields
+        self._found = Episodes(spans, self._margin)
+        if not self._found.count:
             longest = int(np.diff(spans).max(initial=0))
             raise ValueError(
                 f"there are no steps: the longest of the {len(spans)} episodes has {longest} rows, "
                 f"and the margin is {self._margin}"
             )
         return fields
+
+    @property
+    def _episodes(self) -> Episodes:
+        if isinstance(self._found, UnpairedFields):
+            raise copy.copy(self._found)
+        return self._found
+
+    def _definition(self) -> str:
+        return self._episodes.digest()
 
     def _count(self) -> int:
         return self._episodes.count
@@ -156,7 +177,9 @@ class Steps(Source):
         return dataclasses.replace(rows, edges=edges, held_bytes=3 * rows.held_bytes)
 
     def __repr__(self) -> str:
-        lengths = self._episodes.lengths
+        if isinstance(self._found, UnpairedFields):
+            return f"<Steps of {self._source!r}>"
+        lengths = self._found.lengths
         empty = f", of which {count:,} have none" if (count := np.sum(lengths == 0)) else ""
         return f"<Steps: {self._size():,} samples from {len(lengths):,} episodes{empty}>"
 

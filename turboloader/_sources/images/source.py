@@ -98,13 +98,13 @@ class FileSource(Source):
                 self._labels, self._built = labels, {}
         return _content(self._labels)
 
-    def _load(self, field: BaseField, index: int) -> Any:
+    def _load(self, field: BaseField, index: int, options: _core.ReadOptions | None = None) -> Any:
         values, labels = self._targets.values, self._labels
         if name_of(field) == "label" and values is not None and labels is not None:
             now, before = np.asarray(values[index]), labels[index]
             if not np.array_equal(now, before, equal_nan=True):
                 self._update()
-        return super()._load(field, index)
+        return super()._load(field, index, options)
 
     def _open(self, fields: Fields | None) -> Fields:
         held = {self._content_field: self._files, "label": self._labels, "mask": self._masks}

@@ -165,7 +165,11 @@ class RecordSteps(Source):
     def _stored_column(self, field: Array) -> Column:
         if self._is_of_steps(field.name):
             return self._tables.column(field.name, self._steps)
-        column = self._tables.column(field.name, np.ones_like(self._steps))
+        feature = self._tables.features[field.name]
+        if feature.kind is _core.FeatureKind.bytes and feature.most > 1:
+            column = self._records._with_fields(field.name)._stored_column(field)
+        else:
+            column = self._tables.column(field.name, np.ones_like(self._steps))
         records = _core.Selection(np.repeat(np.arange(len(self._steps)), self._steps))
         return dataclasses.replace(column, values=_core.Selected(column.values, records))
 
