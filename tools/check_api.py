@@ -10,7 +10,7 @@ def is_about_private_bases(breakage: griffe.Breakage) -> bool:
     if breakage.kind is not griffe.BreakageKind.CLASS_REMOVED_BASE:
         return False
     bases = (getattr(base, "canonical_path", base) for base in breakage.old_value)
-    return all(base.startswith("turboloader._") for base in bases)
+    return all("._" in base for base in bases)
 
 
 def main() -> int:
