@@ -21,6 +21,8 @@ nav:
           - guides/arrays.md
           - guides/records.md
           - guides/detection.md
+          - guides/video.md
+          - guides/audio.md
           - guides/robots.md
           - guides/weather.md
           - guides/volumes.md

@@ -28,6 +28,9 @@ add_library(turboloader_transforms STATIC
   transforms/planner.cpp
   transforms/recolor.cpp
   transforms/runner.cpp
+  transforms/sound/fourier.cpp
+  transforms/sound/resampler.cpp
+  transforms/sound/steps.cpp
   transforms/steps.cpp
   transforms/taps.cpp
   transforms/warp_steps.cpp
@@ -103,10 +106,12 @@ add_library(turboloader_core STATIC
   codecs/image/png_samples.cpp
   codecs/segmentation.cpp
   codecs/text.cpp
+  codecs/wav.cpp
   engine/batch.cpp
   engine/buffer_pool.cpp
   engine/output.cpp
   engine/engine.cpp
+  fields/audio_field.cpp
   fields/field.cpp
   fields/image_field.cpp
   fields/joint_pipeline.cpp
@@ -175,6 +180,7 @@ if(SKBUILD)
     bindings/fields.cpp
     bindings/gpu.cpp
     bindings/grids.cpp
+    bindings/media.cpp
     bindings/module.cpp
     bindings/objects.cpp
     bindings/python.cpp

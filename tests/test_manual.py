@@ -27,6 +27,7 @@ import transformers
 import zarr
 from annotated import scenes, write_coco, write_yolo
 from helpers import MEAN, STD, encode, picture, write
+from recordings import write_lerobot, write_sound, write_video
 from servers import WEED, seaweedfs
 from torchvision.transforms import v2
 from writers import example, framed, write_hdf5, write_tar
@@ -84,6 +85,12 @@ def files(tmp_path, monkeypatch):
     write_science()
 
 
+def write_media():
+    write_video(Path("kinetics/train/a/0.mp4"))
+    write_sound(Path("speech/a/0.wav"))
+    write_lerobot(Path("pusht"), 3)
+
+
 def write_science():
     for name in ("web", "code", "books"):
         shutil.copy("train.bin", f"{name}.bin")
@@ -109,6 +116,8 @@ def write_science():
 def services(request, files, tmp_path_factory, monkeypatch):
     """A GPU, a process group, and a bucket for the page that needs one."""
     request.getfixturevalue("emulated_gpu")
+    if request.getfixturevalue("page").stem in ("video", "audio"):
+        write_media()
     with contextlib.ExitStack() as stack:
         if request.getfixturevalue("page").stem == "remote":
             if not WEED.exists():

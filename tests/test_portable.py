@@ -14,6 +14,7 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+import wave
 
 import h5py
 import numcodecs
@@ -40,6 +41,13 @@ from turboloader._cli import main
 
 ROWS = np.arange(40 * 6, dtype="f4").reshape(40, 6)
 FAR = 2**32 + 4096
+SOUND = (
+    T.Resample(16000, 8000)
+    | T.MelSpectrogram(8000, 120, n_mels=10)
+    | T.AmplitudeToDB()
+    | T.TimeMasking(9)
+    | T.FrequencyMasking(4)
+)
 
 
 def pixels(number, size=(75, 101)):
@@ -237,7 +245,15 @@ def test_every_transform_is_tested_here():
         "SanitizeBoundingBoxes",
         "ConvertBoundingBoxFormat",
     }
-    assert set(T.__all__) <= {*PINNED, *others}
+    assert set(T.__all__) <= {*PINNED, *others, *(type(x).__name__ for x in SOUND.transforms)}
+
+
+def test_sound_gives_the_same_bits_everywhere(tmp_path):
+    with wave.open(str(path := tmp_path / "a.wav"), "wb") as file:
+        file.setparams((2, 2, 22050, 0, "NONE", ""))
+        file.writeframes((np.arange(20_000, dtype="i8") ** 2 % 9973).astype("<i2").tobytes())
+    field = turboloader.Audio("audio", 16000, seconds=0.2)
+    assert digest(read([path] * 3, fields=field, transform=SOUND, seed=1)) == "PIN"
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("float16", 2e-3)])

@@ -178,10 +178,8 @@ def test_slices_of_a_memory_map_are_samples_and_whole_maps_are_files(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "known_as"),
     [
-        ("clip.bin", b"\0\0\0\x18ftypisom" + bytes(20), "MP4"),
         ("scan", b"\x5c\x01\0\0" + bytes(340) + b"n+1\0", "NIfTI"),
         ("scan.NII.gz", gzip.compress(bytes(400)), "NIfTI"),
-        ("speech.wav", b"RIFF\0\0\0\0WAVEfmt ", "WAV"),
     ],
 )
 def test_a_format_that_we_do_not_read_is_named(name, content, known_as, tmp_path):

@@ -9,6 +9,7 @@ if _importlib_util.find_spec(f"{__name__}._core") is None:
 
 from turboloader import _core, transforms
 from turboloader._fields.array import Array
+from turboloader._fields.audio import Audio
 from turboloader._fields.boxes import Boxes
 from turboloader._fields.image import Image
 from turboloader._fields.index import Index
@@ -17,6 +18,7 @@ from turboloader._fields.label import Label
 from turboloader._fields.mask import Mask
 from turboloader._fields.padding_flags import Padding
 from turboloader._fields.stack import Stack
+from turboloader._fields.video import Video
 from turboloader._loader.loader import Loader
 from turboloader._loader.torch_patch import patch_torch
 from turboloader._sources.annotated.coco import COCO
@@ -31,6 +33,8 @@ from turboloader._sources.combine.patches import Patches
 from turboloader._sources.combine.steps import Steps
 from turboloader._sources.combine.windows import Windows
 from turboloader._sources.images.source import ImageFiles, ImageFolder
+from turboloader._sources.media.frames import Frames
+from turboloader._sources.media.lerobot import LeRobot
 from turboloader._sources.opening import open
 from turboloader._sources.records.tfrecord import TFRecord
 from turboloader._sources.records.webdataset import WebDataset
@@ -43,15 +47,18 @@ __all__ = [
     "YOLO",
     "Array",
     "Arrays",
+    "Audio",
     "Boxes",
     "ByteRanges",
     "DataError",
+    "Frames",
     "Image",
     "ImageFiles",
     "ImageFolder",
     "Index",
     "Keypoints",
     "Label",
+    "LeRobot",
     "Loader",
     "Mask",
     "Mix",
@@ -63,6 +70,7 @@ __all__ = [
     "Steps",
     "TFRecord",
     "Table",
+    "Video",
     "WebDataset",
     "Windows",
     "Zarr",

@@ -812,3 +812,72 @@ class Engine:
     def submit(self, indices: NDArray[np.int64], positions: NDArray[np.int64]) -> None: ...
     def next(self, seconds: float) -> BatchResult | None: ...
     def stop(self) -> None: ...
+
+class MediaFile:
+    @property
+    def size(self) -> int: ...
+    @property
+    def path(self) -> bytes: ...
+    @property
+    def version(self) -> int: ...
+    def read(self, offset: int, count: int) -> bytes: ...
+
+class DecodedFiles(ColumnReader):
+    def __init__(
+        self,
+        files: ColumnReader,
+        decode: Callable[[MediaFile, int, int, float], NDArray[Any]],
+        rows: NDArray[np.int64] | None = None,
+    ) -> None: ...
+
+class SoundStep: ...
+
+class Resample(SoundStep):
+    def __init__(
+        self,
+        from_rate: int,
+        to_rate: int,
+        zero_crossings: int,
+        rolloff: float,
+        kaiser_beta: float | None,
+    ) -> None: ...
+
+class MelSpectrogram(SoundStep):
+    def __init__(
+        self,
+        window: Sequence[float],
+        hop: int,
+        zeros: int,
+        centring: PadMode | None,
+        power: float,
+        bands: Sequence[tuple[int, Sequence[float]]],
+    ) -> None: ...
+
+class AmplitudeToDB(SoundStep):
+    def __init__(self, multiplier: float, top_db: float | None) -> None: ...
+
+class Masking(SoundStep):
+    def __init__(
+        self, is_of_time: bool, longest: int, largest_share: float, is_by_channel: bool
+    ) -> None: ...
+
+def transform_sound(steps: Sequence[SoundStep], signal: NDArray[Any], key: int) -> NDArray[Any]: ...
+
+class AudioStart(enum.Enum):
+    random = ...
+    center = ...
+    given = ...
+
+class AudioField(Field):
+    def __init__(
+        self,
+        files: ColumnReader,
+        rate: int | None,
+        seconds: float | None,
+        start: AudioStart,
+        start_seconds: float,
+        mono: bool,
+        pad: float | None,
+        open_other: Callable[[MediaFile, int], tuple[int, int, int, Any]],
+        steps: Sequence[SoundStep],
+    ) -> None: ...

@@ -131,6 +131,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_byte_ranges(module);
   bind_tables(module);
   bind_fields(module);
+  bind_media(module);
   bind_objects(module);
   bind_deferred(module);
   bind_engine(module);

@@ -13,6 +13,7 @@ void bind_records(pybind11::module_& module);
 void bind_byte_ranges(pybind11::module_& module);
 void bind_tables(pybind11::module_& module);
 void bind_fields(pybind11::module_& module);
+void bind_media(pybind11::module_& module);
 void bind_objects(pybind11::module_& module);
 void bind_deferred(pybind11::module_& module);
 void bind_engine(pybind11::module_& module);

@@ -11,6 +11,7 @@
 #include "fields/sample_cache.h"
 #include "fields/views.h"
 #include "formats/column_reader.h"
+#include "transforms/sound/steps.h"
 
 namespace turboloader {
 
@@ -32,6 +33,9 @@ struct Workspace : ReadContext {
   Views views;
   Views tail;         // This runs the steps after a callable, while later views wait.
   Size decoded_size;  // This is the size of the last image or mask.
+
+  ArrayView series;  // These are the frames in hand, if their reader gives them all at once.
+  sound::Signal signal;
 
   Scratch tile;
   Scratch canvas;

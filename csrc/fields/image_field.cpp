@@ -213,8 +213,15 @@ Picture ImageField::read(uint64_t index, uint64_t frame, Workspace& workspace,
 }
 
 uint64_t ArrayImageField::count_frames(uint64_t index, Workspace& workspace) const {
-  const OpenSample sample(*reader_, index, workspace);
-  return sample.spec().shape.empty() ? 0 : sample.spec().shape.front();
+  workspace.series = open(index, workspace);
+  const Shape& shape = workspace.series.spec.shape;
+  return shape.empty() ? 0 : shape.front();
+}
+
+// The result has no data if the sample can be read in parts.
+ArrayView ArrayImageField::open(uint64_t index, Workspace& workspace) const {
+  std::optional<ArraySpec> ahead = reader_->spec_ahead(index);
+  return ahead ? ArrayView{std::move(*ahead), nullptr} : reader_->view(index, workspace);
 }
 
 // Reorders the height, width and channel of something to go with a stored array's axes.
@@ -248,9 +255,8 @@ ImageInfo ArrayImageField::stored_info(const ArraySpec& spec) const {
 
 Picture ArrayImageField::read(uint64_t index, uint64_t frame, Workspace& workspace,
                               const ChooseRegion& choose) const {
-  std::optional<ArraySpec> ahead = reader_->spec_ahead(index);
-  ArrayView stored =
-      ahead ? ArrayView{std::move(*ahead), nullptr} : reader_->view(index, workspace);
+  ArrayView stored = has_frames() ? workspace.series : open(index, workspace);
+  const bool ahead = stored.data == nullptr;
   if (has_frames()) {
     stored.spec.shape.erase(stored.spec.shape.begin());
     if (!ahead) stored.data += frame * stored.spec.bytes();
@@ -272,6 +278,9 @@ Picture ArrayImageField::read(uint64_t index, uint64_t frame, Workspace& workspa
     in_sample.shape.insert(in_sample.shape.begin(), 1);
   }
   uint8_t* pixels = workspace.pixels.reserve(bytes);
+  const bool is_as_wanted = layout_ == Layout::kInterleaved && !is_transposed_ && !is_color(mode_);
+  if (has_frames() && !ahead && is_as_wanted && item == 1)
+    return ImageView::packed(info, stored.data).crop(rect);
   info.size = rect.size();
   if (ahead && layout_ == Layout::kPlanar && !is_transposed_ &&
       converted.channels == info.channels) {

@@ -102,6 +102,7 @@ class ArrayImageField : public PixelField {
                const ChooseRegion& choose) const override;
   const ColumnReader& reader() const override { return *reader_; }
   uint64_t count_frames(uint64_t index, Workspace& workspace) const override;
+  ArrayView open(uint64_t index, Workspace& workspace) const;
   ImageInfo stored_info(const ArraySpec& spec) const;
   Shape as_stored(Shape hwc, size_t rank) const;
 

@@ -30,6 +30,11 @@ ArrayView Redirected::view(uint64_t index, ReadContext& context) const {
   return reader.view(at, context);
 }
 
+StoredBytes Redirected::open_bytes(uint64_t index, ReadContext& context) const {
+  const auto [reader, at] = target(index);
+  return reader.open_bytes(at, context);
+}
+
 std::optional<ArraySpec> Redirected::spec_ahead(uint64_t index) const {
   const auto [reader, at] = target(index);
   return reader.spec_ahead(at);

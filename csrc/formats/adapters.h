@@ -31,6 +31,7 @@ class Partition {
 class Redirected : public ColumnReader {
  public:
   ArrayView view(uint64_t index, ReadContext& context) const final;
+  StoredBytes open_bytes(uint64_t index, ReadContext& context) const final;
   std::optional<ArraySpec> spec_ahead(uint64_t index) const final;
   void read(uint64_t index, const Box* part, uint8_t* out, ReadContext& context) const final;
   uint64_t count_frames(uint64_t index) const final;
@@ -98,6 +99,10 @@ class WithBadSamples : public ColumnReader {
   ArrayView view(uint64_t index, ReadContext& context) const override;
   std::optional<ArraySpec> gather_spec() const override { return reader_->gather_spec(); }
   void gather(SampleList samples, size_t bytes, uint8_t* out, ReadContext& context) const override;
+  StoredBytes open_bytes(uint64_t index, ReadContext& context) const override {
+    check(index);
+    return reader_->open_bytes(index, context);
+  }
   std::optional<ArraySpec> spec_ahead(uint64_t index) const override {
     return reader_->spec_ahead(index);
   }

@@ -8,6 +8,7 @@
 
 #include "base/array.h"
 #include "formats/read_context.h"
+#include "formats/stored_bytes.h"
 
 namespace turboloader {
 
@@ -50,6 +51,11 @@ class ColumnReader {
 
   // The view is valid until the next use of `context`.
   virtual ArrayView view(uint64_t index, ReadContext& context) const = 0;
+
+  // This is for a string of bytes of which only parts may be needed.
+  virtual StoredBytes open_bytes(uint64_t index, ReadContext& context) const {
+    return StoredBytes(view(index, context).bytes());
+  }
 
   virtual std::optional<ArraySpec> spec_ahead(uint64_t /*index*/) const { return std::nullopt; }
 

@@ -16,6 +16,10 @@ class FileList : public ColumnReader {
 
   uint64_t size() const override { return starts_.size(); }
   ArrayView view(uint64_t index, ReadContext& context) const override;
+  StoredBytes open_bytes(uint64_t index, ReadContext& context) const override {
+    const std::string path = full_path(index);
+    return {context.files.open(path, Access::kParts), path, context};
+  }
   void read_ahead(uint64_t index, ReadContext& context) const override {
     context.files.want(full_path(index));
   }

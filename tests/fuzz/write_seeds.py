@@ -8,6 +8,7 @@ import itertools
 import struct
 import tarfile
 import tempfile
+import wave
 import zipfile
 import zlib
 from pathlib import Path
@@ -188,6 +189,14 @@ def segmentation(folder):
         yield bytes([19, 15, 3, 2]) + np.array([0, 0, *records], "<i4").tobytes()
 
 
+def wav(folder):
+    for width in (1, 2, 3, 4):
+        with wave.open(str(path := folder / "a.wav"), "wb") as file:
+            file.setparams((width, width, 8000, 0, "NONE", ""))
+            file.writeframes(bytes(range(144)))
+        yield path.read_bytes()
+
+
 if __name__ == "__main__":
     for seeds in (
         chunk_codecs,
@@ -203,6 +212,7 @@ if __name__ == "__main__":
         shard_index,
         tar,
         tfrecord,
+        wav,
     ):
         with tempfile.TemporaryDirectory() as folder:
             for number, seed in enumerate(seeds(Path(folder))):

@@ -25,7 +25,7 @@ def _run(arguments: argparse.Namespace) -> None:
     # Opening the dataset already indexes any files of records.
     dataset = summarise(options.path_of(arguments), arguments.fields, options.of(arguments))
     total = len(dataset.source)
-    if not (images := [field for field in dataset.chosen if field.is_image]):
+    if not (images := [field for field in dataset.chosen if field.is_image or field.media]):
         print(f"{total:,} samples, and no encoded images to index")
         return
 
@@ -33,11 +33,14 @@ def _run(arguments: argparse.Namespace) -> None:
     with bar.shown():
         errors = list(validator.errors(bar))
     jpeg_index = validator.executor.jpeg_index
-    print(
-        f"{total:,} samples: {jpeg_index.kept if jpeg_index else 0:,} images indexed now, "
-        f"{validator.indexed_before:,} samples before, {len(errors):,} bad"
-    )
-    print(f"the JPEG index holds {jpeg_index_size()}")
+    if not any(field.is_image for field in images):
+        print(f"{total:,} samples: {total - len(errors):,} files indexed, {len(errors):,} bad")
+    else:
+        print(
+            f"{total:,} samples: {jpeg_index.kept if jpeg_index else 0:,} images indexed now, "
+            f"{validator.indexed_before:,} samples before, {len(errors):,} bad"
+        )
+        print(f"the JPEG index holds {jpeg_index_size()}")
     for error in errors[:_LISTED_ERRORS]:
         print(f"bad: {error}", file=sys.stderr)
     if jpeg_index is not None and not jpeg_index.has_room:

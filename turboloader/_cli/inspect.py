@@ -29,6 +29,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _facts(field: FieldSummary) -> dict[str, Any]:
     column = field.column
     encoded = "encoded image" if field.is_image else None
+    if field.media:
+        encoded = type(field.media).__name__.lower()
     if isinstance(field.meaning, InstanceMasks):
         encoded = "instance masks"
     return {

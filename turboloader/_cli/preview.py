@@ -5,7 +5,7 @@ import errno
 import os
 from typing import Any
 
-from turboloader import ImageFiles, Loader
+from turboloader import Audio, ImageFiles, Loader
 from turboloader._cli import expression, options
 from turboloader._cli.summary import summarise
 from turboloader._fields.declarations import Field, name_of
@@ -16,6 +16,7 @@ from turboloader._sources.base import Source
 from turboloader._util.errors import printable
 
 _DEFAULT_TRANSFORM = "RandomResizedCrop(224) | RandomHorizontalFlip()"
+_FOR_SOUNDS = "MelSpectrogram(n_mels=80) | AmplitudeToDB(top_db=80)"
 _DRAWN = ("image", "boxes", "labels", "masks", "keypoints", "captions", "path")
 
 
@@ -25,9 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "-t",
         "--transform",
-        default=_DEFAULT_TRANSFORM,
         metavar="PIPELINE",
-        help="default: %(default)s",
+        help=f"default: {_DEFAULT_TRANSFORM}; for sounds, {_FOR_SOUNDS}",
     )
     add("--batch-transform", metavar="PIPELINE", help="such as 'CutMix(num_classes=10)'")
     add("--masks", metavar="PATH", help="a folder or glob of masks, or the field that holds them")
@@ -50,6 +50,8 @@ def _source(path: Any, arguments: argparse.Namespace) -> Source:
     if isinstance(dataset.source, AnnotatedImages):
         drawn = [x.name for x in dataset.chosen if names or x.name in _DRAWN]
         return dataset.source._with_fields(drawn)
+    if dataset.chosen[0].media:
+        return dataset.source
     others = [field for field in dataset.chosen if field.name != masks]
     images = [x for x in others if x.is_image] or [
         x for x in others if x.column.kind == "numbers" and len(x.column.shape or ()) in (2, 3)
@@ -71,11 +73,14 @@ def _source(path: Any, arguments: argparse.Namespace) -> Source:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    transform = expression.parse("--transform", arguments.transform)
+    transform = arguments.transform and expression.parse("--transform", arguments.transform)
     mixing = arguments.batch_transform and expression.parse(
         "--batch-transform", arguments.batch_transform
     )
     source = _source(options.path_of(arguments), arguments)
+    is_sound = isinstance(source._fields.declared[0], Audio)
+    default = _FOR_SOUNDS if is_sound else _DEFAULT_TRANSFORM
+    transform = transform or expression.parse("--transform", default)
     loader = Loader(
         source, transform=transform, batch_transform=mixing, seed=arguments.seed, output="numpy"
     )

@@ -11,12 +11,13 @@ from turboloader._fields.pillow import is_image
 from turboloader._sources.combine.steps import Steps
 
 _EPISODE_ENDS = "meta/episode_ends"
-# For robomimic, diffusion_policy and RLDS, these are the field that shows the layout, that of the
-# actions, and the start of the observations' names.
+# For robomimic, diffusion_policy, RLDS and LeRobot, these are the field that shows the layout, that
+# of the actions, and the start of the observations' names.
 _LAYOUTS = (
     ("actions", "actions", "obs/"),
     (_EPISODE_ENDS, "data/action", "data/"),
     ("steps/is_first", "steps/action", "steps/observation"),
+    ("episode_index", "action", "observation."),
 )
 
 
@@ -50,6 +51,8 @@ def propose(path: Any, dataset: DatasetSummary, margin: list[int] | None) -> Pro
         if sign in names and actions and observations:
             break
     else:
+        return None
+    if sign == "episode_index" and not isinstance(dataset.source, turboloader.LeRobot):
         return None
     episodes = _EPISODE_ENDS if sign == _EPISODE_ENDS else None
     source = turboloader.open(path, actions, **options)

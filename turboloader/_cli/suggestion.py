@@ -10,10 +10,12 @@ from turboloader import (
     HDF5,
     Array,
     Arrays,
+    Audio,
     Image,
     Label,
     Loader,
     TFRecord,
+    Video,
     WebDataset,
     Zarr,
     transforms,
@@ -63,6 +65,14 @@ def loader_code(path: str | list[str], dataset: DatasetSummary) -> str:
     for field in (each.declaration for each in dataset.chosen):
         if isinstance(field, Image) and field != Image(field.name):  # Its bare name says more.
             fields.append(repr(field.name))
+        elif isinstance(field, Video | Audio):
+            names.add(type(field).__name__)
+            given = (
+                "pad='edge'"
+                if isinstance(field, Video)
+                else f"{field.rate}, seconds={field.seconds}"
+            )
+            fields.append(f"{type(field).__name__}({field.name!r}, {given})")
         elif isinstance(field, Image | Array | Label):
             names.add(type(field).__name__)
             pad = ", pad=0" if isinstance(field, Array) else ""
@@ -76,7 +86,7 @@ def loader_code(path: str | list[str], dataset: DatasetSummary) -> str:
         given = ", ".join(f"{key}={value!r}" for key, value in dataset.options.items())
         arguments[0] = f"{kind}({path!r}, {given}, {arguments.pop()})"
     imports = sorted(names)
-    if dataset.chosen[0].is_image:
+    if dataset.chosen[0].has_pixels:
         imports.append("transforms as T")
         arguments.append("transform=T.RandomResizedCrop(224) | T.ToTensor()")
     return f"from turboloader import {', '.join(imports)}\nloader = Loader({', '.join(arguments)})"
@@ -209,7 +219,7 @@ def _failure_of_first_batch(dataset: DatasetSummary) -> str | None:
         dataset.source,
         min(max(_FIRST_BATCH_BYTES // max(sample_bytes, 1), 1), 16),
         num_workers=0,
-        transform=transforms.CenterCrop(1) if dataset.chosen[0].is_image else None,
+        transform=transforms.CenterCrop(1) if dataset.chosen[0].has_pixels else None,
         output="numpy",
         on_error="skip",
         seed=0,

@@ -13,11 +13,14 @@ import turboloader
 from turboloader import _core
 from turboloader._fields import pillow
 from turboloader._fields.array import Array
+from turboloader._fields.audio import Audio
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field
 from turboloader._fields.image import Image
 from turboloader._fields.label import Label
 from turboloader._fields.objects import ObjectField
+from turboloader._fields.video import Video
+from turboloader._sources import formats
 from turboloader._sources.annotated.base import AnnotatedImages
 from turboloader._sources.arrays.array_group import UnitsDiffer, UnpairedFields
 from turboloader._sources.base import Source
@@ -36,19 +39,26 @@ class FieldSummary:
     column: Column
     is_image: bool  # It holds encoded images, or names their files.
     meaning: Field  # Its bare name stands for this.
+    media: Video | Audio | None = None  # It holds such files, which this would load.
 
     @property
     def bytes(self) -> int:
         """The rough size of one sample's value."""
         if self.column.dtype is None or self.column.shape is None:
-            return 10**9 if self.is_image else 0
+            return 10**9 if self.is_image or self.media else 0
         return self.column.dtype.itemsize * math.prod(extent or 100 for extent in self.column.shape)
+
+    @property
+    def has_pixels(self) -> bool:
+        return self.is_image or isinstance(self.media, Video)
 
     @property
     def declaration(self) -> Field:
         """What to write in `fields=` to load this field."""
         if isinstance(self.meaning, ObjectField):
             return self.name
+        if self.media:
+            return self.media
         if self.is_image:
             is_own = isinstance(self.meaning, Image) and self.meaning.name == self.name
             return self.meaning if is_own else Image(self.name)
@@ -100,12 +110,37 @@ def _holds_images(source: Source, name: str, column: Column) -> bool:
     return False
 
 
+def _media_in(source: Source, name: str, column: Column) -> Video | Audio | None:
+    """Goes by the first value, which is a file's content or its path."""
+    meaning, found = source._meaning(name), None
+    if isinstance(meaning, Video | Audio):
+        found = "video" if isinstance(meaning, Video) else "audio"
+    elif len(source) and (
+        column.kind == "bytes" or (column.kind == "text" and isinstance(source, turboloader.Table))
+    ):
+        with contextlib.suppress(_core.BadSample):
+            value = bytes(_core.PlainField(column.values).load(0, source._read_options())[:512])
+            path = name if column.kind == "bytes" else value.decode(errors="replace")
+            fitting = (
+                x
+                for x in formats.MEDIA
+                if x.matches_content("", value) or x.matches_suffix(f"x.{path}")
+            )
+            found = next((each.name for each in fitting), None)
+    if found == "video":
+        return Video(name, pad="edge")
+    return Audio(name, rate=16000, seconds=2) if found else None
+
+
 def _summarise_fields(source: Source) -> list[FieldSummary]:
-    columns = {name: source._column(name) for name in source._fields.names}
-    return [
-        FieldSummary(n, len(source), column, _holds_images(source, n, column), source._meaning(n))
-        for n, column in columns.items()
-    ]
+    summaries = []
+    for name in source._fields.names:
+        media = _media_in(source, name, column := source._column(name))
+        is_image = not media and _holds_images(source, name, column)
+        summaries.append(
+            FieldSummary(name, len(source), column, is_image, source._meaning(name), media)
+        )
+    return summaries
 
 
 def _open_apart(path: Any, names: list[str] | None, options: dict[str, Any]) -> list[Source]:
@@ -144,7 +179,7 @@ def summarise(path: Any, fields: list[str] | None, given: Mapping[str, Any]) -> 
         if any(field.samples < len(source) for field in chosen):
             options["missing"] = "drop"
             source = turboloader.open(path, [each.declaration for each in chosen], **options)
-    chosen = sorted(chosen, key=lambda field: not field.is_image)
+    chosen = sorted(chosen, key=lambda field: not (field.is_image or field.media))
     source = source._with_fields([each.declaration for each in chosen])
     return DatasetSummary(source, options, chosen, [summaries for _, summaries in by_source])
 

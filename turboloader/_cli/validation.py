@@ -1,6 +1,7 @@
 """Reads every sample of a source to find the bad ones, and shows the progress."""
 
 import contextlib
+import dataclasses
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -8,8 +9,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.text import Text
 
-from turboloader import DataError, transforms
+from turboloader import DataError, Image, Video, transforms
 from turboloader._cli.summary import FieldSummary
+from turboloader._fields.declarations import Field
 from turboloader._loader.validation import Validation
 from turboloader._sources.base import MAX_SAMPLE_BYTES, Source
 
@@ -46,6 +48,12 @@ class ProgressBar:
             print(line, flush=True)
 
 
+def _to_check(field: FieldSummary) -> Field:
+    if isinstance(field.media, Video):
+        return dataclasses.replace(field.media, start="spread")
+    return field.declaration if field.is_image or field.media else field.name
+
+
 class Validator:
     """Reads some fields of every sample. It makes no batches, so samples need not be alike."""
 
@@ -55,13 +63,14 @@ class Validator:
         summaries: Sequence[FieldSummary],
         max_sample_bytes: int = MAX_SAMPLE_BYTES,
     ) -> None:
-        images = [field.name for field in summaries if field.is_image]
-        sample_bytes = sum(2**16 if field.is_image else field.bytes for field in summaries)
+        fields = [_to_check(field) for field in summaries]
+        images = [x.name for x in fields if isinstance(x, Image | Video)]
+        sample_bytes = sum(2**16 if x.is_image or x.media else x.bytes for x in summaries)
         # The crop does not decide whether an image is bad, and even the smallest indexes a JPEG.
         self._validation = Validation(
             source,
             min(max(_BATCH_BYTES // max(sample_bytes, 1), 1), 1024),
-            fields=[field.declaration if field.is_image else field.name for field in summaries],
+            fields=fields,
             transform=dict.fromkeys(images, transforms.CenterCrop(1)) or None,
             max_sample_bytes=max_sample_bytes,
         )

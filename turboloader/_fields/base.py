@@ -100,6 +100,9 @@ class FieldTransform(Protocol):
     def apply_to_masks(self, pixels: "PixelReader", spec: MaskSpec) -> FieldOutput:
         """Returns an output that runs only the steps that move pixels, with the image's draws."""
 
+    def apply_to_sounds(self, reader: Any) -> FieldOutput:
+        """Returns the output of an `AudioReader`."""
+
     def apply_to_objects(self, reader: Any) -> FieldOutput:
         """Returns the output of an `ObjectReader`, whose objects follow the image."""
 

@@ -9,6 +9,7 @@ from turboloader import _core
 from turboloader._batch.options import TransformArgument
 from turboloader._batch.routing import Route, Router
 from turboloader._fields.array import Array
+from turboloader._fields.audio import AudioReader
 from turboloader._fields.base import PixelReader
 from turboloader._fields.column import Column
 from turboloader._fields.image_spec import ImageSpec, MaskSpec
@@ -17,6 +18,7 @@ from turboloader._fields.output import DecodeOptions, FieldOutput, flat
 from turboloader._native.numbers_output import NumbersOutput
 from turboloader._native.object_output import ObjectOutput
 from turboloader._native.outputs import ImageOutput, PillowOutput
+from turboloader._native.sound_output import SoundOutput
 from turboloader._sources.base import Source
 from turboloader.transforms import _torchvision
 from turboloader.transforms._adapters import Adapter, Pillow, Torchvision
@@ -30,6 +32,7 @@ from turboloader.transforms._run.compiled_pipeline import (
     ImagePipeline,
     MaskPipeline,
 )
+from turboloader.transforms._run.sound import SoundPipeline
 from turboloader.transforms._torchvision_classes import is_torchvision
 from turboloader.transforms._values import Normalize, ToTensor
 
@@ -124,6 +127,10 @@ class _NativeTransform:
             return MaskPipeline(view, MaskPipeline(earlier, spec).result)
 
         return self._outputs(pixels, pipeline, compile_view)
+
+    def apply_to_sounds(self, reader: AudioReader) -> FieldOutput:
+        pipeline = SoundPipeline(self._route.transform, self._batch.output)
+        return SoundOutput(reader, self._route.rng_id, pipeline)
 
     def apply_to_objects(self, reader: ObjectReader) -> FieldOutput:
         source, pipeline = self._batch.source, self._following_pipeline()

@@ -59,6 +59,7 @@ def _name_patterns(path: str) -> list[str]:
 def shards_in(root: str) -> dict[Format, list[str]]:
     """Groups the files in a folder by format, and leaves out images and what describes shards."""
     shards = _files_by_format(root)
+    shards = {x: paths for x, paths in shards.items() if x not in formats.MEDIA} or shards
     return {x: paths for x, paths in shards.items() if not x.is_often_a_sidecar} or shards
 
 

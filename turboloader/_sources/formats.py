@@ -127,16 +127,21 @@ FORMATS = (
     Format("Arrow", _is_arrow, ".arrow .feather", _TABLE, "datasets", is_often_a_sidecar=True),
     Format("npz", _is_npz, ".npz", "arrays.npz:Npz", "numpy", is_often_a_sidecar=True),
     Format("images", _is_image, "", "images.source:ImageFiles"),
+    Format(
+        "audio",
+        rb"RIFF.{4}WAVE|fLaC|OggS|ID3|.{4}ftypM4A",
+        ".wav .flac .mp3 .ogg .opus .m4a .mka .aac .aif .aiff .au",
+        "media.files:AudioFiles",
+    ),
+    Format(
+        "video",
+        rb".{4}ftyp(?:is|mp4|qt|avc|M4V|3g|dash)|\x1aE\xdf\xa3|RIFF.{4}AVI ",
+        ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .flv .wmv .3gp",
+        "media.files:VideoFiles",
+    ),
     Format("CSV", None, ".csv .tsv", _TABLE, "datasets"),
     Format("JSON Lines", None, ".jsonl .ndjson", _TABLE, "datasets"),
     # The rest are not read. They are here so that an error can say what a file is.
-    Format("MP4 or QuickTime", rb".{4}ftyp", ".mp4 .m4a .mov"),
-    Format("Matroska or WebM", rb"\x1aE\xdf\xa3", ".mkv .webm"),
-    Format("AVI", rb"RIFF.{4}AVI ", ".avi"),
-    Format("WAV", rb"RIFF.{4}WAVE", ".wav"),
-    Format("FLAC", rb"fLaC", ".flac"),
-    Format("Ogg", rb"OggS", ".ogg .opus"),
-    Format("MP3", rb"ID3", ".mp3"),
     Format("NIfTI", rb".{344}n[+i]1\0|.{4}n[+i]2\0", ".nii"),
     Format("DICOM", rb".{128}DICM", ".dcm"),
     Format("NRRD", rb"NRRD000", ".nrrd"),
@@ -157,6 +162,7 @@ FORMATS = (
 )
 READABLE = tuple(each for each in FORMATS if each.source is not None)
 TABLES = tuple(each for each in FORMATS if each.source == _TABLE)
+MEDIA = tuple(each for each in FORMATS if each.name in ("video", "audio"))
 
 
 def named(name: str) -> Format:

@@ -1,5 +1,7 @@
 """`turboloader.open`, which picks the source for a path by the content of its files."""
 
+import contextlib
+import errno
 import functools
 import itertools
 import os
@@ -22,6 +24,8 @@ from turboloader._sources.formats import Format
 from turboloader._sources.images.array_files import ArrayFiles
 from turboloader._sources.images.folders import holds_class_folders
 from turboloader._sources.images.source import ImageFolder
+from turboloader._sources.media.files import AudioFiles, VideoFiles
+from turboloader._sources.media.lerobot import LeRobot, is_lerobot
 from turboloader._sources.tables import kinds
 from turboloader._sources.tables.source import Table
 from turboloader._util import checks
@@ -63,6 +67,8 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
     source: Source
     if len(paths) == 1 and (annotated := open_annotated(paths[0], fields, **options)) is not None:
         source = annotated
+    elif len(paths) == 1 and detection.is_plain_folder(paths[0]) and is_lerobot(paths[0]):
+        source = LeRobot(paths[0], fields=fields, **options)
     elif len(paths) == 1 and detection.is_plain_folder(paths[0]):
         source = _open_folder(paths[0], fields, options)
     elif len(paths) == 1 and _stands_for_folder(paths[0], fields, options):
@@ -97,6 +103,10 @@ def files_of(path: Any, remote_paths: RemotePaths) -> list[str]:
 def _open_as(
     file_format: Format, paths: Any, fields: FieldsArgument | None, options: dict[str, Any]
 ) -> Source:
+    if file_format in formats.MEDIA and (
+        asked := _asked_for(fields)
+    ):  # A container may hold either.
+        file_format = formats.named(asked[0]._content_field)
     make = pkgutil.resolve_name(f"{__package__}.{file_format.source}")
     source: Source = make(paths, fields=fields, **options)
     source._format = file_format.name
@@ -122,22 +132,30 @@ def _stands_for_folder(path: str, fields: FieldsArgument | None, options: dict[s
 
 
 def _open_files_in(root: str, fields: FieldsArgument | None, options: dict[str, Any]) -> Source:
-    """Opens the images in a folder or an archive or, if there are none, its .npy files."""
+    """Opens the images in a folder or an archive or, if there are none, its other files."""
     try:
+        if _asked_for(fields):
+            raise FileNotFoundError(
+                errno.ENOENT, "Expected videos or sounds, found none in", plain(root)
+            )
         return _open_images(root, fields, options)
     except FileNotFoundError as error:
-        return _open_array_files(root, fields, options, error)
+        return _open_other_files(root, fields, options, error)
 
 
-def _open_array_files(
+def _open_other_files(
     root: str, fields: FieldsArgument | None, options: dict[str, Any], otherwise: Exception
 ) -> Source:
-    try:
-        source = ArrayFiles(root, fields, options.get("classes"))
-    except FileNotFoundError:
-        raise otherwise from None
-    source._format = "arrays"
-    return source
+    for kind in _asked_for(fields) or (ArrayFiles, VideoFiles, AudioFiles):
+        with contextlib.suppress(FileNotFoundError):
+            return kind(root, fields, options.get("classes"))
+    raise otherwise from None
+
+
+def _asked_for(fields: FieldsArgument | None) -> list[type[VideoFiles | AudioFiles]]:
+    """Returns the sources of media that have these fields. Thumbnails then do not count."""
+    names = [] if fields is None else Fields.parse(fields).names
+    return [kind for kind in (VideoFiles, AudioFiles) if kind._content_field in names]
 
 
 def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, Any]) -> Source:
@@ -150,7 +168,7 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
     )
     find_shards = functools.cache(lambda: detection.shards_in(root))
     try:
-        if may_hold_images and not options:
+        if may_hold_images and not options and not _asked_for(fields):
             images = _open_images(root, None, {})
             if images.classes or len(images) > 16 or not _outweigh(find_shards(), images):
                 return images if fields is None else images._with_fields(fields)
@@ -159,7 +177,7 @@ def _open_folder(root: str, fields: FieldsArgument | None, options: dict[str, An
         if not find_shards():
             hint = printable(detection.hint_for_folder(root))
             explained = FileNotFoundError(error.errno, f"{error.strerror} {plain(root)}{hint}")
-            return _open_array_files(root, fields, options, explained)
+            return _open_other_files(root, fields, options, explained)
     if "classes" in options or not (shards := find_shards()):
         return _open_files_in(root, fields, options)
     if len(shards) > 1:

@@ -49,6 +49,13 @@ from turboloader.transforms._rescaling import (
     ScaleJitter,
 )
 from turboloader.transforms._run import single as _single
+from turboloader.transforms._sound import (
+    AmplitudeToDB,
+    FrequencyMasking,
+    MelSpectrogram,
+    Resample,
+    TimeMasking,
+)
 from turboloader.transforms._torchvision import as_ours as _as_ours
 from turboloader.transforms._values import Normalize, ToTensor
 from turboloader.transforms._warps import RandomAffine, RandomPerspective, RandomRotation
@@ -60,6 +67,7 @@ Views._translate = _as_ours
 __all__ = [
     "RGB",
     "Albumentations",
+    "AmplitudeToDB",
     "AutoAugment",
     "AutoAugmentPolicy",
     "CenterCrop",
@@ -68,6 +76,7 @@ __all__ = [
     "Compose",
     "ConvertBoundingBoxFormat",
     "CutMix",
+    "FrequencyMasking",
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
@@ -75,6 +84,7 @@ __all__ = [
     "InterpolationMode",
     "Lambda",
     "LetterBox",
+    "MelSpectrogram",
     "MixUp",
     "Mosaic",
     "Normalize",
@@ -103,9 +113,11 @@ __all__ = [
     "RandomSolarize",
     "RandomVerticalFlip",
     "RandomZoomOut",
+    "Resample",
     "Resize",
     "SanitizeBoundingBoxes",
     "ScaleJitter",
+    "TimeMasking",
     "ToTensor",
     "Transform",
     "TrivialAugmentWide",

@@ -29,6 +29,7 @@ class Transform:
     # The code that runs transforms imports every declaration, so the package's __init__ sets this.
     _runner: ClassVar[Callable[["Transform", Any, Any], Any]]
     _takes_batches = False
+    _takes_sounds = False
 
     def __or__(self, other: Callable[..., Any]) -> "Compose":
         return Compose([self, other])
@@ -226,5 +227,8 @@ def has_callables(transform: Transform) -> bool:
 
 def natives(steps: Iterable[Step | Lambda]) -> list[Any]:
     """Returns the core's steps for those of the steps that have one."""
+    steps = list(steps)
+    for step in (each for each in steps if each._takes_sounds):
+        raise ValueError(f"{step!r} takes sounds, and no images; give it to an Audio field")
     found = (step._native() for step in steps if isinstance(step, Step))
     return [native for native in found if native is not None]

@@ -60,6 +60,8 @@ class Workload:
         summary = summarise(path, fields, options or {})
         if isinstance(summary.source, AnnotatedImages):
             raise ValueError("bench has no recipe for detection; give it the folder of images")
+        if summary.chosen[0].media or isinstance(summary.source, turboloader.LeRobot):
+            raise ValueError("bench has no recipe for video or sound")
         source, has_images = summary.source, summary.chosen[0].is_image
         if "raw" in summary.options:
             raise ValueError(f"{path} holds no Examples, so there is no usual way to load it")

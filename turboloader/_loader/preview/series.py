@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from turboloader._fields.audio import Audio
 from turboloader._fields.base import BaseField, Geometry
 from turboloader._fields.stack import Stack
 
@@ -14,6 +15,9 @@ def pictures_of(value: Any, field: BaseField, is_volume: bool) -> list[Any]:
     """Returns C,H,W images, H,W masks, or nothing for numbers that make no picture."""
     if not isinstance(value, np.ndarray) or value.ndim < 2:
         return [value]
+    if isinstance(field, Audio):  # Low frequencies go at the bottom, and channels side by side.
+        planes = value.reshape(-1, 1, *value.shape[-2:])[:, :, ::-1]
+        return _spread((planes - planes.min()) / (np.ptp(planes) or 1))
     if is_volume and value.ndim >= 3:
         middle = value[..., value.shape[-3] // 2, :, :]
         middle = middle.reshape(-1, *middle.shape[-2:])

@@ -22,6 +22,7 @@ class ArrayFiles(FileSource):
     """Each file gives the field "data". `open` makes one, from a list or from class folders."""
 
     _content_field = "data"
+    _format = "arrays"
 
     def __init__(
         self,

@@ -96,6 +96,13 @@ def images_under(root: str, takes_maps: bool = False) -> list[str]:
     return [os.path.join(root, name) for name in os.fsdecode(names).split("\0")[:-1]]
 
 
+def files_under(root: str, takes: NameTest) -> list[str]:
+    """Returns the files at any depth whose names pass the test."""
+    found = sorted(_Scanner(Folder(root), False, takes).walk("", set()))
+    names = os.fsdecode(b"".join(names for _, names in found)).split("\0")[:-1]
+    return [os.path.join(root, name) for name in names]
+
+
 def enter_wrappers(
     archive: ArchivedFolder, classes: Sequence[str], takes: NameTest | None, is_top: bool
 ) -> None:

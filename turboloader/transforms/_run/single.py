@@ -18,6 +18,7 @@ from turboloader.transforms._run.compiled_pipeline import (
     ImagePipeline,
     MaskPipeline,
 )
+from turboloader.transforms._run.sound import SoundPipeline
 
 _CompiledViews: TypeAlias = tuple[list[CompiledPipeline], bool]
 
@@ -29,6 +30,8 @@ def run(transform: Transform, given: Any, seed: Any) -> Any:
         if is_array:  # This is torchvision's spelling, mix(images, labels).
             given, seed = (given, seed), None
         return _run_on_batch(transform, given, seed)
+    if any(step._takes_sounds for step in transform._leaves()):
+        return _run_on_sound(transform, given, seed)
     if is_array:
         raise TypeError(
             "a transform takes one image, and a seed; for a tv_tensors.Mask, call it again "
@@ -96,3 +99,17 @@ def _run_on_batch(transform: Transform, batch: Any, seed: int | None) -> Any:
     return batch_transforms.run(
         Compose([transform]), batch, choose_seed(seed), in_place=False, on_host={}
     )
+
+
+def _run_on_sound(transform: Transform, given: Any, seed: int | None) -> Any:
+    output = "torch" if tensors.is_tensor(given) else "numpy"
+    cache = vars(transform).setdefault("_compiled", {})
+    if output not in cache:
+        cache[output] = SoundPipeline(transform, output)
+    if seed is None and (call := callables.current_call.get()):
+        seed = call.next_seed()
+    try:
+        result = cache[output].run(given, derive(choose_seed(seed), SHARED_RNG_ID))
+    except _core.BadSample as error:
+        raise ValueError(str(error)) from None
+    return tensors.to_output(result, output)

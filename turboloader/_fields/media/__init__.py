@@ -1,0 +1,1 @@
+"""Decodes video and compressed sound with FFmpeg, which comes from the package av."""

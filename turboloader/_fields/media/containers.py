@@ -1,0 +1,214 @@
+"""Opens media files with FFmpeg, and fetches their packets by an index."""
+
+import collections
+import contextlib
+import dataclasses
+import io
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _core
+from turboloader._util.cache_folder import cache_folder
+from turboloader._util.errors import require
+
+Index = TypeVar("Index")
+
+# Playlists and their like are left out, since they would make FFmpeg open other files and URLs.
+_FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,flac,mp3,aac,wav,w64,aiff,au,caf,nistsphere"
+_LONGEST_HEADER = 32  # A container puts no more between a packet's position and its data.
+_LONGEST_READ = 2**23
+_HELD_BYTES = 2**26
+
+
+def ffmpeg() -> Any:
+    return require("av", "video or compressed sound", extra="video")
+
+
+@contextlib.contextmanager
+def blaming(cause: str) -> Iterator[None]:
+    """Makes a bad sample of FFmpeg's errors."""
+    try:
+        yield
+    except ffmpeg().FFmpegError as error:
+        if isinstance(error, MemoryError):
+            raise
+        raise _core.BadSample(f"{cause}: {error.strerror}") from None
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, file: _core.MediaFile) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = max((0, self._position, self._file.size)[whence] + offset, 0)
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._file.read(self._position, self._file.size if size < 0 else size)
+        self._position += len(data)
+        return data
+
+
+@contextlib.contextmanager
+def open_stream(file: _core.MediaFile, kind: str) -> Iterator[Any]:
+    """Gives the file's first stream of "video" or "audio". A cover picture is no video."""
+    av, options = ffmpeg(), {"format_whitelist": _FORMATS}
+    with blaming(f"expected {kind}, but the file is cut, damaged or of another kind"):
+        container = av.open(_Stream(file), container_options=options, metadata_errors="replace")
+    with container:
+        cover = av.stream.Disposition.attached_pic
+        streams = [x for x in getattr(container.streams, kind) if not x.disposition & cover]
+        if not streams:
+            raise _core.BadSample(f"the file has no {kind} stream")
+        if streams[0].codec_context is None:
+            raise _core.BadSample(f"FFmpeg has no decoder for its {kind} stream")
+        configure(streams[0].codec_context)
+        yield streams[0]
+
+
+def configure(decoder: Any) -> None:
+    """The loader has its own threads, and wants an error where FFmpeg would hide damage."""
+    decoder.thread_count = 1
+    # This one marks damaged frames, and would explode at each start within an open group.
+    if decoder.name != "h264":
+        decoder.options = {"err_detect": "crccheck+explode"}
+
+
+def packets_of(stream: Any) -> Iterator[Any]:
+    return (packet for packet in stream.container.demux(stream) if packet.size)
+
+
+@dataclasses.dataclass
+class Packets:
+    """Says where a stream's packets are, in the order in which they are decoded."""
+
+    kind: str
+    codec: str
+    extradata: bytes | None
+    # A packet's row has its size, the offset of its data or -1 if that is not in one piece, and the
+    # position and the time by which the container knows it.
+    rows: NDArray[np.int64]
+
+    @staticmethod
+    def row_of(file: _core.MediaFile, packet: Any) -> tuple[int, int, int, int]:
+        position, offset = -1 if packet.pos is None else packet.pos, -1
+        if position >= 0:
+            found = file.read(position, _LONGEST_HEADER + packet.size).find(bytes(packet))
+            offset = -1 if found < 0 else position + found
+        return packet.size, offset, position, packet.dts or packet.pts or 0
+
+    def new_decoder(self) -> Any:
+        decoder = ffmpeg().CodecContext.create(self.codec, "r")
+        decoder.extradata = self.extradata
+        configure(decoder)
+        return decoder
+
+    def fetch(self, file: _core.MediaFile, first: int, last: int) -> Iterator[Any]:
+        """Yields packets without times or side data. Plain ones are read without a demuxer."""
+        rows, new_packet = self.rows[first : last + 1], ffmpeg().Packet
+        for data in _read(file, rows) if rows[:, 1].min() >= 0 else self._demux(file, first, last):
+            packet = new_packet(len(data))  # FFmpeg needs the padding that it adds itself.
+            packet.update(data)
+            yield packet
+
+    def _demux(self, file: _core.MediaFile, first: int, last: int) -> Iterator[bytes]:
+        """Seeking is not exact, so it aims well before, and finds its place by the positions."""
+        positions, back = self.rows[:, 2], 16
+        while True:
+            with open_stream(file, self.kind) as stream:
+                packets, start = packets_of(stream), 0
+                if first > back:
+                    stream.container.seek(int(self.rows[first - back, 3]), stream=stream)
+                    groups = itertools.groupby(packets, lambda packet: packet.pos)
+                    next(groups, None)  # The seek may have cut into those at the first position.
+                    position, group = next(groups, (None, iter(())))
+                    start = int(np.append(positions[: first + 1] == position, True).argmax())
+                    packets = itertools.chain(group, (x for _, each in groups for x in each))
+                if start <= first:
+                    yield from map(
+                        bytes, itertools.islice(packets, first - start, last + 1 - start)
+                    )
+                    return
+            back *= 8
+
+
+def _read(file: _core.MediaFile, rows: NDArray[np.int64]) -> Iterator[memoryview]:
+    held, start, end = memoryview(b""), 0, int(rows[-1, :2].sum())
+    for size, offset in rows[:, :2].tolist():
+        if not start <= offset <= start + len(held) - size:
+            start = offset
+            held = memoryview(file.read(offset, max(min(end - offset, _LONGEST_READ), size)))
+        yield held[offset - start : offset - start + size]
+
+
+def check_is_whole(file: _core.MediaFile, stream: Any, packets: int) -> None:
+    """FFmpeg takes a cut for the end. The container tells, except in a plain stream of packets."""
+    front, declared = file.read(0, 128), 0
+    if front.startswith(b"RIFF"):
+        declared = 8 + int.from_bytes(front[4:8], "little")
+        declared = 0 if declared >= 2**32 else declared
+    elif front.startswith(b"\x1aE\xdf\xa3") and (at := front.find(b"\x18S\x80g") + 4) > 4:
+        width = 9 - max(front[at : at + 1] or b"\1").bit_length()
+        mask = 2 ** (7 * width) - 1
+        length = int.from_bytes(front[at : at + width], "big") & mask
+        declared = 0 if length == mask else at + width + length
+    if declared > file.size + 1:
+        raise _core.BadSample(f"the file is truncated: it has {file.size} of {declared} bytes")
+    listed = stream.index_entries
+    if (
+        "mp4" in stream.container.format.name
+        and len(listed)
+        and listed[-1].pos + listed[-1].size > file.size
+    ):
+        raise _core.BadSample(f"the file is truncated: it has {packets} of {len(listed)} packets")
+
+
+class Indexes(Generic[Index]):
+    """Keeps the latest indexes in memory, and those of whole files in the cache folder too."""
+
+    def __init__(self, kind: type[Index], build: Callable[[_core.MediaFile], Index]) -> None:
+        self._kind, self._build = kind, build
+        self._held: collections.OrderedDict[object, tuple[Index, int]] = collections.OrderedDict()
+        self._bytes = 0
+
+    def of(self, file: _core.MediaFile, number: int) -> Index:
+        key = (file.path or number, file.size, file.version)
+        if (held := self._held.get(key)) is not None:
+            return held[0]
+
+        def build() -> bytes:
+            return msgspec.msgpack.encode(self._build(file), enc_hook=_packed)
+
+        name = f"{self._kind.__name__} 1 {ffmpeg().__version__}"
+        stored = (
+            _core.cached_index(cache_folder(), name, file.path, build) if file.path else build()
+        )
+        index = msgspec.msgpack.decode(stored, type=self._kind, dec_hook=_unpacked)
+        entry = index, len(stored) + 2048
+        if self._held.setdefault(key, entry) is entry:
+            self._bytes += entry[1]
+        while self._bytes > _HELD_BYTES and len(self._held) > 1:
+            size = self._held.popitem(last=False)[1][1]
+            self._bytes -= size
+        return index
+
+
+def _packed(array: NDArray[Any]) -> tuple[str, tuple[int, ...], bytes]:
+    return array.dtype.str, array.shape, array.tobytes()
+
+
+def _unpacked(kind: type, stored: Any) -> NDArray[Any]:
+    dtype, shape, data = stored
+    return np.frombuffer(data, dtype).reshape(shape)

@@ -1,0 +1,105 @@
+"""Decodes any part of a compressed sound, exactly as a decode of the whole file would give it."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from turboloader import _core
+from turboloader._fields.media import containers
+from turboloader._fields.media.containers import Indexes, Packets, blaming
+
+# A decoder that is given so many packets before a wanted one is then exact. Others, such as those
+# of AAC and Opus, never forget their past, and so they start from the beginning.
+_WARM_UP = {"flac": 0, "alac": 0, "vorbis": 2, "mp3float": 3}
+_BIT_RESERVOIR = 511  # An MP3 frame's data may begin so many bytes before the frame.
+_MP3_HEADER = 38
+
+
+@dataclasses.dataclass
+class SoundIndex:
+    packets: Packets
+    rate: int
+    layout: str
+    channels: int
+    starts: NDArray[np.int64]  # Each packet begins at this frame, and then the last one ends.
+
+
+def build_index(file: _core.MediaFile) -> SoundIndex:
+    """Only decoding shows how many frames a packet gives, once the encoder's delay is cut off."""
+    rows, counts, forms = [], [0], set()
+    with containers.open_stream(file, "audio") as stream:
+        decoder = stream.codec_context
+        for packet in containers.packets_of(stream):
+            rows.append(Packets.row_of(file, packet))
+            with blaming(f"the sound is cut or damaged at packet {len(rows) - 1}"):
+                frames = decoder.decode(packet)
+            counts.append(sum(frame.samples for frame in frames))
+            forms |= {(x.sample_rate, x.layout.name, x.layout.nb_channels) for x in frames}
+        containers.check_is_whole(file, stream, len(rows))
+        packets = Packets("audio", decoder.name, decoder.extradata, np.array(rows, np.int64))
+        if len(forms) != 1:
+            raise _core.BadSample("its rate or channels change" if forms else "it holds no sound")
+        index = SoundIndex(packets, *forms.pop(), np.cumsum(counts, dtype=np.int64))
+        if stream.container.format.name == "flac" and index.starts[-1] < (stream.duration or 0):
+            raise _core.BadSample(f"it has only {index.starts[-1]} of {stream.duration} samples")
+    return index
+
+
+def opener() -> Callable[[_core.MediaFile, int], tuple[int, int, int, Any]]:
+    """Returns what the core calls for a file that is no plain WAV."""
+    indexes = Indexes(SoundIndex, build_index)
+
+    def open_sound(file: _core.MediaFile, number: int) -> tuple[int, int, int, Any]:
+        index = indexes.of(file, number)
+        read = functools.partial(_read, file, index)
+        return index.rate, index.channels, int(index.starts[-1]), read
+
+    return open_sound
+
+
+def _read(file: _core.MediaFile, index: SoundIndex, start: int, count: int) -> NDArray[np.float32]:
+    first, last = (np.searchsorted(index.starts, [start, start + count - 1], "right") - 1).tolist()
+    with blaming(f"the sound is damaged near sample {start}"):
+        if (warm := _warm_up_from(index, first)) > 0:
+            decoder = index.packets.new_decoder()
+            decoder.sample_rate, decoder.layout = index.rate, index.layout
+            decoded = map(decoder.decode, index.packets.fetch(file, warm, last))
+            samples = _joined(itertools.islice(decoded, first - warm, None))
+        else:
+            with containers.open_stream(file, "audio") as stream:
+                decoded = map(stream.codec_context.decode, containers.packets_of(stream))
+                samples = _joined(itertools.islice(decoded, first, last + 1))
+    return samples[:, start - index.starts[first] :][:, :count]
+
+
+def _warm_up_from(index: SoundIndex, wanted: int) -> int:
+    """Only the demuxer knows how much of the first packets to cut, so near them this gives 0."""
+    if index.packets.codec not in _WARM_UP or not index.starts[wanted]:
+        return 0
+    first = wanted - _WARM_UP[index.packets.codec]
+    owed = _BIT_RESERVOIR if index.packets.codec == "mp3float" else 0
+    while owed > 0 and first > 0:
+        first -= 1
+        owed -= int(index.packets.rows[first, 0]) - _MP3_HEADER
+    return first
+
+
+def _joined(decoded: Iterable[list[Any]]) -> NDArray[np.float32]:
+    queue = containers.ffmpeg().AudioFifo()
+    for frame in itertools.chain.from_iterable(decoded):
+        frame.pts = None
+        queue.write(frame)
+    if (whole := queue.read()) is None:
+        raise _core.BadSample("its packets no longer give any sound")
+    stored = whole.to_ndarray()
+    stored = stored if whole.format.is_planar else stored.reshape(whole.samples, -1).T
+    samples: NDArray[np.float32] = stored.astype(np.float32, order="C", copy=False)
+    if stored.dtype.kind != "f":
+        samples *= 2.0 ** (1 - 8 * stored.itemsize)
+        samples -= stored.dtype.kind == "u"
+    return samples
