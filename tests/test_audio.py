@@ -60,6 +60,15 @@ def test_a_crop_equals_that_slice_of_the_whole_file(tmp_path, how):
         assert_equal(crop, whole[:, start : start + 4800])
 
 
+def test_ogg_whose_packets_cross_pages(tmp_path):
+    path = write_sound(tmp_path / "a.ogg", 200_000, 44100)
+    whole = load(path, mono=False)
+    np.testing.assert_allclose(whole, soundfile.read(path)[0].T, atol=1e-5)
+    for start in range(0, 150_000, 14_999):
+        crop = load(path, seconds=1, start=start / 44100, mono=False)
+        assert_equal(crop, whole[:, start : start + 44100])
+
+
 @pytest.mark.parametrize(("stored", "wanted"), [(44100, 16000), (8000, 22050), (48000, 16000)])
 def test_a_rate_gives_what_torchaudio_makes_of_the_whole_file(tmp_path, stored, wanted):
     path = write_sound(tmp_path / "a.wav", 9001, stored)

@@ -253,7 +253,7 @@ def test_sound_gives_the_same_bits_everywhere(tmp_path):
         file.setparams((2, 2, 22050, 0, "NONE", ""))
         file.writeframes((np.arange(20_000, dtype="i8") ** 2 % 9973).astype("<i2").tobytes())
     field = turboloader.Audio("audio", 16000, seconds=0.2)
-    assert digest(read([path] * 3, fields=field, transform=SOUND, seed=1)) == "PIN"
+    assert digest(read([path] * 3, fields=field, transform=SOUND, seed=1)) == "298a7ae097ae"
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-6), ("float16", 2e-3)])

@@ -4,6 +4,7 @@
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
+#include "codecs/pcm.h"
 #include "fields/audio_field.h"
 #include "formats/adapters.h"
 
@@ -71,7 +72,9 @@ class DecodedFiles : public ColumnReader {
   std::optional<Partition> rows_;
 };
 
-// `read(first, count)` gives an array with a row for each channel.
+// `read(first, count)` gives whether the samples are floats, their size, how many frames come
+// before the first wanted one, and blocks of frames. A block is their number, and one plane for all
+// channels or one for each.
 class SoundInPython : public Sound {
  public:
   SoundInPython(Info info, std::unique_ptr<Loan> loan, py::object read)
@@ -79,11 +82,29 @@ class SoundInPython : public Sound {
 
   void read(uint64_t first, size_t count, float* out, size_t stride) override {
     const WithGil gil;
-    const Floats rows = call(read_, py::make_tuple(first, count));
-    if (static_cast<size_t>(rows.size()) != info.channels * count)
-      throw DataError("its channels or its length change as it is decoded");
-    for (size_t row = 0; row < info.channels; ++row)
-      std::copy_n(rows.data() + row * count, count, out + row * stride);
+    using Block = std::pair<size_t, std::vector<py::buffer>>;
+    auto [are_floats, bytes, skipped, blocks] =
+        call(read_, py::make_tuple(first, count))
+            .cast<std::tuple<bool, int, size_t, std::vector<Block>>>();
+    ConvertPcm* const convert = pcm_converter(are_floats, bytes);
+    if (convert == nullptr) throw DataError("its samples are of an unknown type");
+    for (const auto& [frames, planes] : blocks) {
+      const size_t from = std::min(skipped, frames);
+      const size_t taken = std::min(frames - from, count);
+      const size_t channels = planes.size() == info.channels ? 1 : info.channels;
+      for (size_t n = 0; n < planes.size(); ++n) {
+        const py::buffer_info plane = planes[n].request();
+        if (planes.size() * channels != info.channels ||
+            static_cast<size_t>(plane.size) < frames * channels * bytes)
+          throw DataError("its channels change as it is decoded");
+        convert(static_cast<const uint8_t*>(plane.ptr) + from * channels * bytes, taken, channels,
+                out + n * stride, stride);
+      }
+      skipped -= from;
+      out += taken;
+      count -= taken;
+    }
+    if (count > 0) throw DataError("the sound is damaged after sample " + std::to_string(first));
   }
 
  private:

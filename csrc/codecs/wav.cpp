@@ -1,9 +1,10 @@
 #include "codecs/wav.h"
 
 #include <algorithm>
-#include <cstring>
 #include <optional>
 #include <string>
+
+#include "codecs/pcm.h"
 
 namespace turboloader {
 namespace {
@@ -14,62 +15,12 @@ constexpr uint16_t kExtensible = 0xfffe;
 constexpr uint32_t kUnknownLength = 0xffffffff;  // A program that wrote to a pipe leaves this.
 constexpr int kMostChunks = 1000;
 
-template <class T>
-T number_at(const void* bytes, size_t offset = 0) {
-  T value;
-  std::memcpy(&value, static_cast<const uint8_t*>(bytes) + offset, sizeof value);
-  return value;
-}
-
-float from_8_bits(const uint8_t* at) { return static_cast<float>(*at - 128) * 0x1p-7F; }
-float from_16_bits(const uint8_t* at) {
-  return static_cast<float>(number_at<int16_t>(at)) * 0x1p-15F;
-}
-float from_24_bits(const uint8_t* at) {
-  return static_cast<float>(number_at<int16_t>(at, 1) * 256 + *at) * 0x1p-23F;
-}
-float from_32_bits(const uint8_t* at) {
-  return static_cast<float>(number_at<int32_t>(at)) * 0x1p-31F;
-}
-float from_float(const uint8_t* at) { return number_at<float>(at); }
-float from_double(const uint8_t* at) { return static_cast<float>(number_at<double>(at)); }
-
-using Convert = void(const uint8_t* frames, size_t count, size_t channels, float* out,
-                     size_t stride);
-
-// The compiler makes vectors of the loops whose number of channels it knows.
-template <size_t kBytes, float (*kValue)(const uint8_t*)>
-void convert(const uint8_t* frames, size_t count, size_t channels, float* out, size_t stride) {
-  if (channels == 1) {
-    for (size_t i = 0; i < count; ++i) out[i] = kValue(frames + i * kBytes);
-  } else if (channels == 2) {
-    for (size_t i = 0; i < count; ++i) {
-      out[i] = kValue(frames + 2 * i * kBytes);
-      out[stride + i] = kValue(frames + (2 * i + 1) * kBytes);
-    }
-  } else {
-    for (size_t i = 0; i < count; ++i) {
-      for (size_t c = 0; c < channels; ++c, frames += kBytes) out[c * stride + i] = kValue(frames);
-    }
-  }
-}
-
 struct Encoding {
   uint32_t rate;
   uint16_t channels;
   uint16_t frame_bytes;
-  Convert* convert;  // It is null if the samples are compressed.
+  ConvertPcm* convert;  // It is null if the samples are compressed.
 };
-
-Convert* converter(uint16_t tag, int bytes) {
-  if (tag == kIntegers && bytes == 1) return convert<1, from_8_bits>;
-  if (tag == kIntegers && bytes == 2) return convert<2, from_16_bits>;
-  if (tag == kIntegers && bytes == 3) return convert<3, from_24_bits>;
-  if (tag == kIntegers && bytes == 4) return convert<4, from_32_bits>;
-  if (tag == kFloats && bytes == 4) return convert<4, from_float>;
-  if (tag == kFloats && bytes == 8) return convert<8, from_double>;
-  return nullptr;
-}
 
 Encoding parse_encoding(Bytes chunk) {
   if (chunk.size() < 16) throw DataError("the WAV file's format chunk is too short");
@@ -80,8 +31,8 @@ Encoding parse_encoding(Bytes chunk) {
   const auto frame_bytes = number_at<uint16_t>(chunk.data(), 12);
   const int bytes = (number_at<uint16_t>(chunk.data(), 14) + 7) / 8;
   if (channels == 0 || rate == 0) throw DataError("the WAV file has no channels or no rate");
-  const bool is_plain = frame_bytes == channels * bytes;
-  return {rate, channels, frame_bytes, is_plain ? converter(tag, bytes) : nullptr};
+  const bool is_plain = (tag == kIntegers || tag == kFloats) && frame_bytes == channels * bytes;
+  return {rate, channels, frame_bytes, is_plain ? pcm_converter(tag == kFloats, bytes) : nullptr};
 }
 
 class Wav : public Sound {

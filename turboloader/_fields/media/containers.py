@@ -3,11 +3,12 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import io
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -21,11 +22,12 @@ Index = TypeVar("Index")
 
 # Playlists and their like are left out, since they would make FFmpeg open other files and URLs.
 _FORMATS = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,flac,mp3,aac,wav,w64,aiff,au,caf,nistsphere"
-_LONGEST_HEADER = 32  # A container puts no more between a packet's position and its data.
+_LONGEST_HEADER = 320  # A container puts no more between a packet's position and its data.
 _LONGEST_READ = 2**23
 _HELD_BYTES = 2**26
 
 
+@functools.cache
 def ffmpeg() -> Any:
     return require("av", "video or compressed sound", extra="video")
 
@@ -90,6 +92,37 @@ def packets_of(stream: Any) -> Iterator[Any]:
     return (packet for packet in stream.container.demux(stream) if packet.size)
 
 
+def packet_of(data: bytes | memoryview) -> Any:
+    packet = ffmpeg().Packet(len(data))  # FFmpeg needs the padding that it adds itself.
+    packet.update(data)
+    return packet
+
+
+class Row(NamedTuple):
+    """Says where a packet is. Its data runs from `offset` to `end`, but for a gap."""
+
+    size: int
+    offset: int  # It is -1 if the data is in more pieces than that.
+    end: int
+    before_gap: int
+    position: int  # The container knows the packet by this and by its time.
+    time: int
+
+
+def add_row(rows: list[Row], file: _core.MediaFile, packet: Any) -> None:
+    """Looks for the packet's data in the file. In Ogg, the header of a page may interrupt it."""
+    data, position = bytes(packet), -1 if packet.pos is None else packet.pos
+    start = max(position, rows[-1].end if rows else 0, 0)
+    nearby = file.read(start, _LONGEST_HEADER + len(data))
+    place = (-1, -1, 0)
+    if (found := nearby.find(data)) >= 0:
+        place = (start + found, start + found + len(data), len(data))
+    elif (cut := nearby.find(b"OggS")) > 0 and data.startswith(nearby[:cut]):
+        found = nearby.find(data[cut:], cut)
+        place = place if found < 0 else (start, start + found + len(data) - cut, cut)
+    rows.append(Row(len(data), *place, position, packet.dts or packet.pts or 0))
+
+
 @dataclasses.dataclass
 class Packets:
     """Says where a stream's packets are, in the order in which they are decoded."""
@@ -97,17 +130,7 @@ class Packets:
     kind: str
     codec: str
     extradata: bytes | None
-    # A packet's row has its size, the offset of its data or -1 if that is not in one piece, and the
-    # position and the time by which the container knows it.
-    rows: NDArray[np.int64]
-
-    @staticmethod
-    def row_of(file: _core.MediaFile, packet: Any) -> tuple[int, int, int, int]:
-        position, offset = -1 if packet.pos is None else packet.pos, -1
-        if position >= 0:
-            found = file.read(position, _LONGEST_HEADER + packet.size).find(bytes(packet))
-            offset = -1 if found < 0 else position + found
-        return packet.size, offset, position, packet.dts or packet.pts or 0
+    rows: NDArray[np.int64]  # Each is a `Row`.
 
     def new_decoder(self) -> Any:
         decoder = ffmpeg().CodecContext.create(self.codec, "r")
@@ -115,22 +138,19 @@ class Packets:
         configure(decoder)
         return decoder
 
-    def fetch(self, file: _core.MediaFile, first: int, last: int) -> Iterator[Any]:
-        """Yields packets without times or side data. Plain ones are read without a demuxer."""
-        rows, new_packet = self.rows[first : last + 1], ffmpeg().Packet
-        for data in _read(file, rows) if rows[:, 1].min() >= 0 else self._demux(file, first, last):
-            packet = new_packet(len(data))  # FFmpeg needs the padding that it adds itself.
-            packet.update(data)
-            yield packet
+    def fetch(self, file: _core.MediaFile, first: int, last: int) -> Iterator[bytes | memoryview]:
+        """Yields the data of packets. Where the index says that it is, no demuxer is needed."""
+        rows = self.rows[first : last + 1]
+        return _read(file, rows) if rows[:, 1].min() >= 0 else self._demux(file, first, last)
 
     def _demux(self, file: _core.MediaFile, first: int, last: int) -> Iterator[bytes]:
         """Seeking is not exact, so it aims well before, and finds its place by the positions."""
-        positions, back = self.rows[:, 2], 16
+        positions, back = self.rows[:, -2], 16
         while True:
             with open_stream(file, self.kind) as stream:
                 packets, start = packets_of(stream), 0
                 if first > back:
-                    stream.container.seek(int(self.rows[first - back, 3]), stream=stream)
+                    stream.container.seek(int(self.rows[first - back, -1]), stream=stream)
                     groups = itertools.groupby(packets, lambda packet: packet.pos)
                     next(groups, None)  # The seek may have cut into those at the first position.
                     position, group = next(groups, (None, iter(())))
@@ -144,13 +164,16 @@ class Packets:
             back *= 8
 
 
-def _read(file: _core.MediaFile, rows: NDArray[np.int64]) -> Iterator[memoryview]:
-    held, start, end = memoryview(b""), 0, int(rows[-1, :2].sum())
-    for size, offset in rows[:, :2].tolist():
-        if not start <= offset <= start + len(held) - size:
+def _read(file: _core.MediaFile, rows: NDArray[np.int64]) -> Iterator[bytes | memoryview]:
+    held, start, stop = memoryview(b""), 0, int(rows[-1, 2])
+    for size, offset, end, before_gap in rows[:, :4].tolist():
+        if not (start <= offset and end <= start + len(held)):
             start = offset
-            held = memoryview(file.read(offset, max(min(end - offset, _LONGEST_READ), size)))
-        yield held[offset - start : offset - start + size]
+            held = memoryview(file.read(start, max(min(stop, start + _LONGEST_READ), end) - start))
+        data = held[offset - start : end - start]
+        yield (
+            data if before_gap == size else b"".join([data[:before_gap], data[before_gap - size :]])
+        )
 
 
 def check_is_whole(file: _core.MediaFile, stream: Any, packets: int) -> None:

@@ -39,11 +39,12 @@ class VideoIndex:
 
 
 def build_index(file: _core.MediaFile) -> VideoIndex:
-    rows, facts, first, decodes = [], [], None, 0
+    rows: list[containers.Row] = []
+    facts, first, decodes = [], None, 0
     with containers.open_stream(file, "video") as stream, blaming("the video is damaged"):
         decoder = stream.codec_context
         for packet in containers.packets_of(stream):
-            rows.append(Packets.row_of(file, packet))
+            containers.add_row(rows, file, packet)
             time = np.nan if packet.pts is None else packet.pts
             facts.append((time, packet.duration or 0, packet.is_keyframe, not packet.is_discard))
             if first is None and (decodes or packet.is_keyframe):
@@ -100,7 +101,8 @@ def _decode(
         setattr(decoder, name, value)
     # In other codecs, a frame that is marked as no reference may still be one for a higher layer.
     skips = wanted is not None and index.packets.codec == "h264"
-    for number, packet in enumerate(index.packets.fetch(file, first, last), first):
+    for number, data in enumerate(index.packets.fetch(file, first, last), first):
+        packet = containers.packet_of(data)
         packet.pts = number
         if skips:
             decoder.skip_frame = "DEFAULT" if number in (wanted or ()) else "NONREF"

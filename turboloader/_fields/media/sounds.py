@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from turboloader._fields.media.containers import Indexes, Packets, blaming
 # A decoder that is given so many packets before a wanted one is then exact. Others, such as those
 # of AAC and Opus, never forget their past, and so they start from the beginning.
 _WARM_UP = {"flac": 0, "alac": 0, "vorbis": 2, "mp3float": 3}
+_FIND_THEIR_PACKETS = ("flac", "mp3float")  # These decoders can be given several at once.
 _BIT_RESERVOIR = 511  # An MP3 frame's data may begin so many bytes before the frame.
 _MP3_HEADER = 38
 
@@ -31,11 +32,12 @@ class SoundIndex:
 
 def build_index(file: _core.MediaFile) -> SoundIndex:
     """Only decoding shows how many frames a packet gives, once the encoder's delay is cut off."""
-    rows, counts, forms = [], [0], set()
+    rows: list[containers.Row] = []
+    counts, forms = [0], set()
     with containers.open_stream(file, "audio") as stream:
         decoder = stream.codec_context
         for packet in containers.packets_of(stream):
-            rows.append(Packets.row_of(file, packet))
+            containers.add_row(rows, file, packet)
             with blaming(f"the sound is cut or damaged at packet {len(rows) - 1}"):
                 frames = decoder.decode(packet)
             counts.append(sum(frame.samples for frame in frames))
@@ -62,19 +64,31 @@ def opener() -> Callable[[_core.MediaFile, int], tuple[int, int, int, Any]]:
     return open_sound
 
 
-def _read(file: _core.MediaFile, index: SoundIndex, start: int, count: int) -> NDArray[np.float32]:
+def _read(file: _core.MediaFile, index: SoundIndex, start: int, count: int) -> tuple[Any, ...]:
+    """Returns what SoundInPython takes; see csrc/bindings/media.cpp."""
     first, last = (np.searchsorted(index.starts, [start, start + count - 1], "right") - 1).tolist()
     with blaming(f"the sound is damaged near sample {start}"):
         if (warm := _warm_up_from(index, first)) > 0:
             decoder = index.packets.new_decoder()
             decoder.sample_rate, decoder.layout = index.rate, index.layout
-            decoded = map(decoder.decode, index.packets.fetch(file, warm, last))
-            samples = _joined(itertools.islice(decoded, first - warm, None))
+            pieces = index.packets.fetch(file, warm, last)
+            for piece in itertools.islice(pieces, first - warm):
+                decoder.decode(containers.packet_of(piece))
+            wanted = [b"".join(pieces)] if decoder.name in _FIND_THEIR_PACKETS else pieces
+            decoded = list(map(decoder.decode, map(containers.packet_of, wanted)))
         else:
             with containers.open_stream(file, "audio") as stream:
-                decoded = map(stream.codec_context.decode, containers.packets_of(stream))
-                samples = _joined(itertools.islice(decoded, first, last + 1))
-    return samples[:, start - index.starts[first] :][:, :count]
+                every = map(stream.codec_context.decode, containers.packets_of(stream))
+                decoded = list(itertools.islice(every, first, last + 1))
+    if not (frames := list(itertools.chain.from_iterable(decoded))):
+        raise _core.BadSample(f"the sound is damaged near sample {start}")
+    kind, blocks = frames[0].format, [(frame.samples, frame.planes) for frame in frames]
+    return (
+        kind.name.startswith(("flt", "dbl")),
+        kind.bytes,
+        int(start - index.starts[first]),
+        blocks,
+    )
 
 
 def _warm_up_from(index: SoundIndex, wanted: int) -> int:
@@ -87,19 +101,3 @@ def _warm_up_from(index: SoundIndex, wanted: int) -> int:
         first -= 1
         owed -= int(index.packets.rows[first, 0]) - _MP3_HEADER
     return first
-
-
-def _joined(decoded: Iterable[list[Any]]) -> NDArray[np.float32]:
-    queue = containers.ffmpeg().AudioFifo()
-    for frame in itertools.chain.from_iterable(decoded):
-        frame.pts = None
-        queue.write(frame)
-    if (whole := queue.read()) is None:
-        raise _core.BadSample("its packets no longer give any sound")
-    stored = whole.to_ndarray()
-    stored = stored if whole.format.is_planar else stored.reshape(whole.samples, -1).T
-    samples: NDArray[np.float32] = stored.astype(np.float32, order="C", copy=False)
-    if stored.dtype.kind != "f":
-        samples *= 2.0 ** (1 - 8 * stored.itemsize)
-        samples -= stored.dtype.kind == "u"
-    return samples

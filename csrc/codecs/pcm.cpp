@@ -1,0 +1,55 @@
+#include "codecs/pcm.h"
+
+namespace turboloader {
+namespace {
+
+float from_8_bits(const uint8_t* at) { return static_cast<float>(*at - 128) * 0x1p-7F; }
+float from_16_bits(const uint8_t* at) {
+  return static_cast<float>(number_at<int16_t>(at)) * 0x1p-15F;
+}
+float from_24_bits(const uint8_t* at) {
+  return static_cast<float>(number_at<int16_t>(at, 1) * 256 + *at) * 0x1p-23F;
+}
+float from_32_bits(const uint8_t* at) {
+  return static_cast<float>(number_at<int32_t>(at)) * 0x1p-31F;
+}
+float from_float(const uint8_t* at) { return number_at<float>(at); }
+float from_double(const uint8_t* at) { return static_cast<float>(number_at<double>(at)); }
+
+// The compiler makes vectors of the loops whose number of channels it knows.
+template <size_t kBytes, float (*kValue)(const uint8_t*)>
+void convert(const uint8_t* frames, size_t count, size_t channels, float* out, size_t stride) {
+  if (channels == 1) {
+    for (size_t i = 0; i < count; ++i) out[i] = kValue(frames + i * kBytes);
+  } else if (channels == 2) {
+    for (size_t i = 0; i < count; ++i) {
+      out[i] = kValue(frames + 2 * i * kBytes);
+      out[stride + i] = kValue(frames + (2 * i + 1) * kBytes);
+    }
+  } else {
+    for (size_t i = 0; i < count; ++i) {
+      for (size_t c = 0; c < channels; ++c, frames += kBytes) out[c * stride + i] = kValue(frames);
+    }
+  }
+}
+
+}  // namespace
+
+ConvertPcm* pcm_converter(bool are_floats, int bytes) {
+  if (are_floats)
+    return bytes == 4 ? convert<4, from_float> : bytes == 8 ? convert<8, from_double> : nullptr;
+  switch (bytes) {
+    case 1:
+      return convert<1, from_8_bits>;
+    case 2:
+      return convert<2, from_16_bits>;
+    case 3:
+      return convert<3, from_24_bits>;
+    case 4:
+      return convert<4, from_32_bits>;
+    default:
+      return nullptr;
+  }
+}
+
+}  // namespace turboloader

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+
+namespace turboloader {
+
+template <class T>
+T number_at(const void* bytes, size_t offset = 0) {
+  T value;
+  std::memcpy(&value, static_cast<const uint8_t*>(bytes) + offset, sizeof value);
+  return value;
+}
+
+// Turns `count` frames of interleaved samples into a row of floats for each channel.
+using ConvertPcm = void(const uint8_t* frames, size_t count, size_t channels, float* out,
+                        size_t stride);
+
+// Returns null if there are no such samples. Those of one byte are unsigned.
+ConvertPcm* pcm_converter(bool are_floats, int bytes);
+
+}  // namespace turboloader
