@@ -104,8 +104,8 @@ std::vector<Bytes> split_segmentations(Bytes words) {
     if (take_record(words).is(SegmentationRecord::kObject)) {
       objects.push_back(words.substr(0, 0));
     } else if (!objects.empty()) {
-      objects.back() = {objects.back().data(),
-                        static_cast<size_t>(words.data() - objects.back().data())};
+      const uint8_t* const first = data_of(objects.back());
+      objects.back() = as_bytes(first, static_cast<size_t>(data_of(words) - first));
     }
   }
   return objects;

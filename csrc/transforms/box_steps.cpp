@@ -65,8 +65,10 @@ void SanitizeBoxes::plan(Planner& planner) const {
     for (double& at : box) at = static_cast<float>(at);
     const double width = box[2] - box[0];
     const double height = box[3] - box[1];
-    return !(width >= min_size && height >= min_size && width * height >= min_area && box[0] >= 0 &&
-             box[1] >= 0 && box[2] <= image.width && box[3] <= image.height);
+    const bool is_kept = width >= min_size && height >= min_size && width * height >= min_area &&
+                         box[0] >= 0 && box[1] >= 0 && box[2] <= image.width &&
+                         box[3] <= image.height;
+    return !is_kept;
   });
 }
 

@@ -148,8 +148,8 @@ TEST_CASE("normalising wide numbers gives the reference's result at every length
   Dice dice(5);
   for (size_t count = 1; count < 200; count += count < 40 ? 1 : 37) {
     const auto integers = dice.bytes(2 * count);
-    std::vector<float> floats;
-    for (size_t i = 0; i < count; ++i) floats.push_back(static_cast<float>(dice.between(0, 9999)));
+    std::vector<float> floats(count);
+    for (float& value : floats) value = static_cast<float>(dice.between(0, 9999));
     const auto compare = [&](DType from, const void* values, DType to, auto bits) {
       const auto run = [&](NormalizeWide* normalize) {
         std::vector<decltype(bits)> out(count);
