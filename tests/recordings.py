@@ -4,6 +4,7 @@ import json
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import soundfile
@@ -54,6 +55,7 @@ def write_lerobot(root, version, lengths=(5, 9, 4)):
     """Returns each step's frame. In version 3, the first two episodes share their files."""
     camera, starts, frames = "observation.image", np.cumsum([0, *lengths]), []
     kinds = {camera: "video", "action": "float32", "timestamp": "float32", "episode_index": "int64"}
+    kinds["task_index"], tasks = "int64", pd.DataFrame({"task_index": [0, 1]}, ["push", "pull"])
     names = "chunk-{chunk_index:03d}/file-{file_index:03d}"
     info = {"data_path": f"data/{names}.parquet", "video_path": f"videos/{{video_key}}/{names}.mp4"}
     if version == 2:
@@ -69,6 +71,7 @@ def write_lerobot(root, version, lengths=(5, 9, 4)):
         frames.append(decoded_video(write_video(video, "-c:v libx264 -g 2", end - first, first)))
         rows = [
             {"action": [float(starts[n] + t)] * 2, "timestamp": t / 25, "episode_index": n}
+            | {"task_index": n % 2}
             for n in numbers
             for t in range(lengths[n])
         ]
@@ -79,12 +82,16 @@ def write_lerobot(root, version, lengths=(5, 9, 4)):
             for prefix in ("data", f"videos/{camera}") if version == 3 else ():
                 episodes[-1] |= {f"{prefix}/chunk_index": 0, f"{prefix}/file_index": file}
                 episodes[-1][f"videos/{camera}/from_timestamp"] = (starts[n] - first) / 25
-    info |= {"codebase_version": f"v{version}.0", "fps": 25, "chunks_size": 2}
+    info |= {"codebase_version": f"v{version}.0", "fps": 25, "chunks_size": 2, "total_episodes": 3}
     info["features"] = {name: {"dtype": kind} for name, kind in kinds.items()}
     write(root / "meta/info.json", json.dumps(info).encode())
     if version == 2:
         write(root / "meta/episodes.jsonl", "\n".join(map(json.dumps, episodes)).encode())
+        tasks.reset_index(names="task").to_json(
+            root / "meta/tasks.jsonl", orient="records", lines=True
+        )
     else:
         table = write(root / "meta/episodes/chunk-000/file-000.parquet", b"")
         pq.write_table(pa.Table.from_pylist(episodes), table)
+        tasks.to_parquet(root / "meta/tasks.parquet")
     return np.concatenate(frames)

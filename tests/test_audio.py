@@ -107,10 +107,10 @@ def test_members_of_a_tar_may_be_in_any_format(tmp_path):
     assert_equal(read_all(tar, fields=Audio("x")), list(map(load, paths)))
 
 
-@pytest.mark.parametrize("suffix", ["wav", "flac"])
+@pytest.mark.parametrize("suffix", ["wav", "flac", "mp3", "ogg"])
 def test_a_cut_file_is_bad(tmp_path, suffix):
-    path = write_sound(tmp_path / f"a.{suffix}")
-    for length in (20, 5000):
+    path = write_sound(tmp_path / f"a.{suffix}", 100_000)
+    for length in (20, path.stat().st_size // 2):
         with pytest.raises(DataError, match=rf"b\.{suffix}.*(cut|truncated|no sound)"):
             load(write(tmp_path / f"b.{suffix}", path.read_bytes()[:length]))
 

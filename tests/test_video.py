@@ -26,6 +26,9 @@ ENCODINGS = [
     *((suffix, MPEG4) for suffix in ("mp4", "avi")),
     ("mp4", "-c:v libx264 -x264-params keyint=12:intra-refresh=1"),
     ("mp4", f"{X264} -vf select=gt(mod(n\\,5)\\,1) -vsync vfr"),
+    ("avi", "-c:v rawvideo -pix_fmt bgr24"),
+    ("avi", "-c:v utvideo"),
+    ("mov", "-c:v qtrle -pix_fmt rgb24"),
     ("webm", "-c:v libvpx-vp9 -g 12"),
     ("mp4", "-c:v libaom-av1 -g 12 -cpu-used 8"),
     ("mkv", "-c:v libaom-av1 -g 12 -cpu-used 8"),
@@ -107,6 +110,7 @@ def test_starts_cover_all_places_and_follow_the_seed(video):
     assert {each.tobytes() for each in found} == {video[1][[n, n + 36]].tobytes() for n in range(4)}
     assert_equal(read_all(pickle.loads(pickle.dumps(source)), seed=1, num_workers=3), found)
     assert_equal(read_all(source, seed=1, rank=1, world_size=2), found[1::2])
+    assert len({source[0].tobytes() for _ in range(30)}) > 1
 
 
 def test_frames_share_their_draws_on_the_cpu_and_a_gpu(video, any_gpu):
@@ -122,6 +126,8 @@ def test_folders_archives_and_tables_hold_videos(video, tmp_path):
     [(clips, labels)] = batches(tmp_path / "videos")
     assert (clips.shape, labels.tolist()) == ((2, 16, 3, HEIGHT, WIDTH), [0, 1])
     write_image(tmp_path / "videos/run/thumbnail.jpg")
+    with pytest.warns(UserWarning, match="walk"), pytest.raises(ValueError, match="2 videos"):
+        turboloader.open(tmp_path / "videos")
     pd.DataFrame({"video": [data]}).to_parquet(tmp_path / "a.parquet")
     for source in (
         tmp_path / "videos",
@@ -184,6 +190,7 @@ def test_lerobot_joins_frames_to_rows(tmp_path, version):
     rows = np.arange(18)
     assert_close(images, frames[np.c_[rows - ~np.isin(rows, [0, 5, 14]), rows]])
     assert_same(actions[:, 0], np.where(np.isin(rows, [4, 13, 17]), -1.0, rows + 1))
+    assert read_all(tmp_path, fields="task") == ["push"] * 5 + ["pull"] * 9 + ["push"] * 4
 
 
 def test_lerobot_refuses_what_does_not_fit_its_metadata(tmp_path):
@@ -216,3 +223,14 @@ def test_the_commands_know_them(tmp_path, capsys, kind):
     path.write_bytes(path.read_bytes()[:-900])
     assert main(["check", str(root)]) == 1
     assert path.name in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("write_file", "name"), [(write_video, "0.mp4"), (write_sound, "0.flac")])
+def test_bench_races_the_usual_decoders(tmp_path, capsys, monkeypatch, write_file, name):
+    monkeypatch.setattr("turboloader._cli.bench.command.usable_cpus", lambda: 1)
+    write_file(tmp_path / "a" / name)
+    assert main(["bench", str(tmp_path), "--rounds=1", "--epochs=2", "--json"]) == 0
+    _, peer = json.loads(capsys.readouterr().out)["results"]
+    assert peer["name"] in ("DataLoader with torchcodec", "DataLoader with soundfile")
+    assert peer["later_epochs_samples_per_second"]["median"] > 0

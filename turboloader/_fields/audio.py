@@ -44,6 +44,7 @@ class Audio(BaseField):
     pad: float | None = 0
 
     _geometry = Geometry.LEADS
+    _is_random = True
 
     def __post_init__(self) -> None:
         self._check_name()

@@ -45,6 +45,7 @@ class BaseField(abc.ABC):
 
     name: str | None  # The source's name for the field, or None if the source does not store it.
     _geometry: ClassVar[Geometry] = Geometry.IGNORES
+    _is_random: ClassVar[bool] = False  # Reading it may draw from the sample's key.
 
     @property
     def _parts(self) -> tuple["BaseField", ...]:

@@ -46,6 +46,7 @@ class Video(BaseField):
     pad: str | None = None
 
     _geometry = Geometry.LEADS
+    _is_random = True
 
     def __post_init__(self) -> None:
         self._check_name()

@@ -159,7 +159,8 @@ class Source:
     def __getitem__(self, index: int) -> Any:
         """Returns one untransformed sample, laid out as `fields`. Images are H,W,C, masks H,W."""
         index, options = self._checked(index), self._read_options()
-        if self._is_random:  # Both torch's loader and ours seed this generator in their workers.
+        if self._is_random or any(field._is_random for field in self._fields.declared):
+            # Both torch's loader and ours seed this generator in their workers.
             options = options.with_key(random.getrandbits(64))
         try:
             return self._fields.pack([self._load(x, index, options) for x in self._fields.declared])

@@ -130,13 +130,13 @@ FORMATS = (
     Format(
         "audio",
         rb"RIFF.{4}WAVE|fLaC|OggS|ID3|.{4}ftypM4A",
-        ".wav .flac .mp3 .ogg .opus .m4a .mka .aac .aif .aiff .au",
+        ".wav .flac .mp3 .ogg .opus .m4a .mka .aac .aif .aiff .au .wma .caf .w64 .oga .sph",
         "media.files:AudioFiles",
     ),
     Format(
         "video",
         rb".{4}ftyp(?:is|mp4|qt|avc|M4V|3g|dash)|\x1aE\xdf\xa3|RIFF.{4}AVI ",
-        ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .flv .wmv .3gp",
+        ".mp4 .m4v .mov .mkv .webm .avi .ts .mts .m2ts .mpg .mpeg .flv .wmv .3gp .ogv",
         "media.files:VideoFiles",
     ),
     Format("CSV", None, ".csv .tsv", _TABLE, "datasets"),

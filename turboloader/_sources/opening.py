@@ -79,6 +79,11 @@ def open(path: Any, fields: FieldsArgument | None = None, **options: Any) -> Sou
         if (found := next(recognised, detection.by_suffix(paths[0]))) is None:
             raise detection.refusal(paths[0])
         source = _open_as(found, paths, fields, options)
+    if isinstance(source, ImageFolder) and fields is None and source._media > len(source):
+        raise ValueError(
+            f"{source.root} holds {source._media} videos or sounds, and {len(source)} images; say "
+            "which to load, with 'video', 'audio' or 'image' in fields"
+        )
     source._files_were_listed = is_path(path)
     return source
 

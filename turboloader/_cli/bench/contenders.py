@@ -128,6 +128,12 @@ def _build_by_hand(workload: Workload, workers: int) -> Iterable[Any]:
     return loader
 
 
+def _build_for_media(workload: Workload, workers: int) -> Iterable[Any]:
+    from turboloader._cli.bench import media
+
+    return data_loader(media.dataset(workload), workload, workers)
+
+
 def _with_or_without_workers(cpus: int) -> list[int]:
     return [0, *around_cpu_count(cpus)]
 
@@ -140,6 +146,11 @@ def usual_peers(workload: Workload) -> list[Contender]:
     are_jpegs = all(path.lower().endswith((".jpg", ".jpeg")) for path in workload.paths)
     if workload.format == "images":
         return [TORCH, NVJPEG] if workload.device and are_jpegs else [TORCH]
+    if packages := {"video": ("torchcodec",), "audio": ("soundfile", "torchaudio")}.get(
+        workload.format
+    ):
+        name, imports = f"DataLoader with {packages[0]}", ("torch", "torchvision", *packages)
+        return [Contender(name, _build_for_media, imports, around_cpu_count)]
     if (package := formats.named(workload.format).peer) is None:
         return []
     name, imports = f"DataLoader with {package}", ("torch", "torchvision", package)

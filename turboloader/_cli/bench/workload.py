@@ -14,6 +14,7 @@ from turboloader._fields.declarations import Field, name_of
 from turboloader._fields.image import Image
 from turboloader._sources.annotated.base import AnnotatedImages
 from turboloader._sources.base import Source
+from turboloader._sources.media.files import MediaFiles
 from turboloader._sources.records.base import RecordSource
 
 MEAN = (0.485, 0.456, 0.406)
@@ -60,9 +61,12 @@ class Workload:
         summary = summarise(path, fields, options or {})
         if isinstance(summary.source, AnnotatedImages):
             raise ValueError("bench has no recipe for detection; give it the folder of images")
-        if summary.chosen[0].media or isinstance(summary.source, turboloader.LeRobot):
-            raise ValueError("bench has no recipe for video or sound")
         source, has_images = summary.source, summary.chosen[0].is_image
+        is_media = summary.chosen[0].media or isinstance(source, turboloader.LeRobot)
+        if is_media and not isinstance(source, MediaFiles):
+            raise ValueError("bench takes videos and sounds only as folders of their files")
+        if source._format == "video":
+            samples, batch_size = samples or 256, batch_size or 4
         if "raw" in summary.options:
             raise ValueError(f"{path} holds no Examples, so there is no usual way to load it")
         count = min(len(source), samples or (default_images(device) if has_images else 50_000))
@@ -95,7 +99,7 @@ class Workload:
 
     @property
     def are_images(self) -> list[bool]:
-        return [isinstance(field, Image) for field in self.fields]
+        return [isinstance(field, Image | turboloader.Video) for field in self.fields]
 
     def source(self) -> Source:
         fields = [

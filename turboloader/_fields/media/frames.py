@@ -12,6 +12,7 @@ from turboloader import _core
 from turboloader._fields.media import containers
 from turboloader._fields.media.containers import Packets, blaming
 
+_SETTINGS = ("width", "height", "reorder_depth", "pix_fmt", "bits_per_coded_sample")
 _COLOUR_TAGS = ("colorspace", "color_range")
 
 _converters: collections.deque[Any] = collections.deque()  # These are idle, and slow to set up.
@@ -22,7 +23,7 @@ class VideoIndex:
     """Says which packet gives each frame, and where its decoding can start."""
 
     packets: Packets
-    settings: dict[str, int]  # The container tells these to the decoder.
+    settings: dict[str, int | str]  # The container tells these to the decoder.
     colours: dict[str, int]  # They stand for what the frames do not say.
     axes: list[int]  # These are the first two rows of the display matrix, without the shifts.
     packet_of: NDArray[np.int64]
@@ -56,7 +57,7 @@ def build_index(file: _core.MediaFile) -> VideoIndex:
         matrix = first.side_data.get("DISPLAYMATRIX")
         index = VideoIndex(
             Packets("video", decoder.name, decoder.extradata, np.array(rows, np.int64)),
-            {name: getattr(decoder, name) for name in ("width", "height", "reorder_depth")},
+            {name: getattr(decoder, name) for name in _SETTINGS} | _tag_of(decoder),
             {name: int(getattr(first, name)) for name in _COLOUR_TAGS},
             [1, 0, 0, 1] if matrix is None else np.frombuffer(matrix, "i4")[[0, 1, 3, 4]].tolist(),
             packet_of=np.zeros(0, np.int64),
@@ -81,6 +82,14 @@ def build_index(file: _core.MediaFile) -> VideoIndex:
     last = durations[index.packet_of[-1]] * unit or period
     index.times = np.append(seconds, seconds[-1] + last) - seconds[0]
     return index
+
+
+def _tag_of(decoder: Any) -> dict[str, str]:
+    """A tag that is no text cannot be passed on, and raw video has its format in `pix_fmt`."""
+    try:
+        return {"codec_tag": decoder.codec_tag}
+    except UnicodeDecodeError:
+        return {}
 
 
 def _order_by_decoding(file: _core.MediaFile, index: VideoIndex, first: int) -> NDArray[np.int64]:

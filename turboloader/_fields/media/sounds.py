@@ -19,6 +19,9 @@ _WARM_UP = {"flac": 0, "alac": 0, "vorbis": 2, "mp3float": 3}
 _FIND_THEIR_PACKETS = ("flac", "mp3float")  # These decoders can be given several at once.
 _BIT_RESERVOIR = 511  # An MP3 frame's data may begin so many bytes before the frame.
 _MP3_HEADER = 38
+_LONGEST_MP3_FRAME = 1441
+_MP3_PADDING = 3 * 1152  # The declared length may count so many samples that are cut off.
+_END_OF_STREAM = 4
 
 
 @dataclasses.dataclass
@@ -47,9 +50,24 @@ def build_index(file: _core.MediaFile) -> SoundIndex:
         if len(forms) != 1:
             raise _core.BadSample("its rate or channels change" if forms else "it holds no sound")
         index = SoundIndex(packets, *forms.pop(), np.cumsum(counts, dtype=np.int64))
-        if stream.container.format.name == "flac" and index.starts[-1] < (stream.duration or 0):
-            raise _core.BadSample(f"it has only {index.starts[-1]} of {stream.duration} samples")
+        _check_ends_rightly(file, stream, index)
     return index
+
+
+def _check_ends_rightly(file: _core.MediaFile, stream: Any, index: SoundIndex) -> None:
+    """Without a header that says it, FFmpeg only guesses the length of an MP3."""
+    container, found = stream.container.format.name, int(index.starts[-1])
+    declared = round((stream.duration or 0) * stream.time_base * index.rate)
+    if container == "mp3":
+        first = int(index.packets.rows[0, -2])
+        header = file.read(max(first - _LONGEST_MP3_FRAME, 0), min(first, _LONGEST_MP3_FRAME))
+        declared = declared - _MP3_PADDING if b"Xing" in header or b"Info" in header else 0
+    if container in ("flac", "mp3") and found < declared:
+        raise _core.BadSample(f"the file is truncated: it has {found} of {declared} samples")
+    if container == "ogg":
+        page = file.read(max(file.size - 2**16, 0), 2**16).rpartition(b"OggS\0")[2]
+        if not (page and page[0] & _END_OF_STREAM):
+            raise _core.BadSample("the file is truncated: its last page does not end the stream")
 
 
 def opener() -> Callable[[_core.MediaFile, int], tuple[int, int, int, Any]]:

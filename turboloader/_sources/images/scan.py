@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from turboloader._fields import pillow
 from turboloader._io.paths import is_hidden_file, is_hidden_folder
-from turboloader._sources import splits
+from turboloader._sources import formats, splits
 from turboloader._sources.images.folders import ArchivedFolder, Folder
 from turboloader._util.errors import listed, warn
 from turboloader._util.urls import plain
@@ -26,6 +26,7 @@ class FolderListing(NamedTuple):
     names: bytes
     classes: list[str]
     counts: list[int]
+    media: int = 0  # So many videos and sounds were passed over.
 
 
 class _Scanner:
@@ -36,6 +37,7 @@ class _Scanner:
         self._takes_maps = takes_maps
         self._takes = takes
         self.saw_maps = False
+        self.media = 0
         root.prepare()
 
     @functools.cached_property
@@ -54,6 +56,7 @@ class _Scanner:
             self.saw_maps = True
             return self._takes_maps
         if suffix := os.path.splitext(name)[1]:
+            self.media += any(each.matches_suffix(name) for each in formats.MEDIA)
             return suffix in self._rare_suffixes
         return not name.startswith(".") and self._root.holds_image(os.path.join(folder, own_name))
 
@@ -141,7 +144,7 @@ def scan_folder(top: Folder, takes: NameTest | None, takes_maps: bool = False) -
                 "Expected images or class folders of images, found none in",
                 plain(root),
             )
-        return FolderListing(loose, [], [])
+        return FolderListing(loose, [], [], scanner.media)
 
     if loose.count(0) > sum(counts):
         raise ValueError(
@@ -155,11 +158,12 @@ def scan_folder(top: Folder, takes: NameTest | None, takes_maps: bool = False) -
             "move them into a class folder, or load them with ImageFiles"
         )
     if empty := [name for name, count in zip(classes, counts, strict=True) if not count]:
-        warn(f"class folders without images keep their numbers, in {root}: {listed(empty, 5)}")
+        lacking = "images" if takes is None else "such files"
+        warn(f"class folders without {lacking} keep their numbers, in {root}: {listed(empty, 5)}")
     shifting = [name for name in folders if is_hidden_folder(name) and name < classes[-1]]
     if shifting and not isinstance(top, ArchivedFolder):  # torchvision reads no archive.
         warn(
             f"class numbers differ from torchvision's, which would count {listed(shifting, 5)} in "
             f"{root} as a class; mind this with weights that were trained through torchvision"
         )
-    return FolderListing(b"".join(by_class), classes, counts)
+    return FolderListing(b"".join(by_class), classes, counts, scanner.media)

@@ -176,6 +176,7 @@ class ClassFolders(NamedTuple):
     labels: NDArray[np.int64] | None
     classes: list[str]
     members: Members | None
+    media: int
 
 
 def list_class_folders(
@@ -202,7 +203,8 @@ def list_class_folders(
     files = _core.FileList(
         base_for([root]), os.fsencode(os.path.join(folder.path, "")), listing.names
     )
-    return ClassFolders(files, labels if classes else None, classes, folder.members(listing.names))
+    members = folder.members(listing.names)
+    return ClassFolders(files, labels if classes else None, classes, members, listing.media)
 
 
 class ImageFolder(FileSource):
@@ -246,6 +248,7 @@ class ImageFolder(FileSource):
         root = self._remote_paths.path(os.path.expanduser(os.fsdecode(root)))
         self.root = plain(root)
         found = list_class_folders(root, classes)
+        self._media = found.media
         self.classes = found.classes
         self.class_to_idx = {name: number for number, name in enumerate(self.classes)}
         super().__init__(found.files, found.labels, fields, members=found.members)

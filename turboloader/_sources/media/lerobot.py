@@ -1,6 +1,6 @@
 """`LeRobot`, which joins a robot's videos to the tables of its states and actions."""
 
-import io
+import itertools
 import json
 import os
 from collections.abc import Mapping
@@ -13,11 +13,10 @@ from turboloader import _core
 from turboloader._fields.array import Array
 from turboloader._fields.column import Column
 from turboloader._fields.declarations import Field, Fields, FieldsArgument
-from turboloader._fields.image import Image
 from turboloader._fields.label import Label
 from turboloader._fields.media.frames import VideoIndex
 from turboloader._io import filesystem
-from turboloader._io.paths import Path, expand
+from turboloader._io.paths import Path
 from turboloader._io.remote_paths import RemotePaths
 from turboloader._sources.base import SampleLocation, Source
 from turboloader._sources.images.source import file_list
@@ -40,6 +39,10 @@ def _read(path: str) -> bytes:
         return file.read()
 
 
+def _json_rows(path: str) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in _read(path).splitlines() if line.strip()]
+
+
 def _parquet_rows(path: str) -> list[dict[str, Any]]:
     """Leaves out the statistics of episodes, which are most of their table."""
     require("pyarrow", "LeRobot", extra="tables")
@@ -54,8 +57,8 @@ def _parquet_rows(path: str) -> list[dict[str, Any]]:
 class LeRobot(Source):
     """Reads a dataset in version 2 or 3 of LeRobot's format. It has a row for each step.
 
-    Its fields are the features in `meta/info.json`, and `Steps` knows its episodes. It needs the
-    extras `tables` and `video`.
+    Its fields are the features in `meta/info.json` and the text "task". `Steps` knows its
+    episodes. It needs the extras `tables` and `video`.
 
     Args:
         root: The dataset's folder, or its URL.
@@ -99,11 +102,16 @@ class LeRobot(Source):
         info = json.loads(_read(os.path.join(self._root, _INFO)))
         version, self.fps = str(info["codebase_version"]), float(info["fps"])
         if version.startswith("v2"):
-            lines = io.BytesIO(_read(os.path.join(self._root, "meta/episodes.jsonl")))
-            episodes = [json.loads(line) for line in lines if line.strip()]
+            episodes = _json_rows(os.path.join(self._root, "meta/episodes.jsonl"))
         elif version.startswith("v3"):
-            tables = expand(os.path.join(self._root, "meta/episodes/*/*.parquet"))
-            episodes = [row for path in tables for row in _parquet_rows(path)]
+            episodes = []
+            for number in itertools.count():  # A plain web server could not list them.
+                if len(episodes) >= info["total_episodes"]:
+                    break
+                name = "meta/episodes/chunk-{:03}/file-{:03}.parquet".format(
+                    *divmod(number, info["chunks_size"])
+                )
+                episodes += _parquet_rows(os.path.join(self._root, name))
         else:
             raise bad_file(
                 plain(self._root), f"LeRobot's format {version} is not read, but 2 and 3"
@@ -120,6 +128,9 @@ class LeRobot(Source):
             return list(map(of, episodes))
 
         self._names = list(info["features"])
+        self._is_version_2 = version.startswith("v2")
+        self._adds_task = "task_index" in self._names and "task" not in self._names
+        self._names += ["task"] * self._adds_task
         cameras = [name for name, each in info["features"].items() if each["dtype"] == "video"]
         self._numbers = np.array([each["episode_index"] for each in episodes])
         self._starts = np.cumsum([0, *(each["length"] for each in episodes)])
@@ -172,17 +183,35 @@ class LeRobot(Source):
         self._table._check_unchanged()
 
     def _holds_images(self, name: str) -> bool:
-        return name in self._videos or self._table._holds_images(name)
+        return name in self._videos or (self._is_in_table(name) and self._table._holds_images(name))
+
+    def _is_in_table(self, name: str) -> bool:
+        return name not in self._videos and not (self._adds_task and name == "task")
 
     def _meaning(self, name: str) -> Field:
-        return Image(name) if name in self._videos else self._table._meaning(name)
+        return self._table._meaning(name) if self._is_in_table(name) else super()._meaning(name)
 
     def _whole_column(self, field: Array | Label) -> Column:
-        if field.name in self._videos:
-            return super()._whole_column(field)
-        return self._table._whole_column(field)
+        if self._is_in_table(field.name):
+            return self._table._whole_column(field)
+        return super()._whole_column(field)
+
+    def _tasks(self) -> Column:
+        """In version 3, the text is the index of a pandas frame, which may have no name."""
+        path = os.path.join(
+            self._root, "meta/tasks." + ("jsonl" if self._is_version_2 else "parquet")
+        )
+        rows = _json_rows(path) if self._is_version_2 else _parquet_rows(path)
+        texts = {x["task_index"]: x.get("task", x.get("__index_level_0__", "")) for x in rows}
+        numbers = self._whole("task_index")
+        for number in (x for x in np.unique(numbers).tolist() if x not in texts):
+            raise bad_file(plain(path), f"it lacks the task {number}")
+        values = _core.FallbackReader(len(numbers), lambda row: texts[numbers[row]].encode(), False)
+        return Column(values, "text", finish=bytes.decode)
 
     def _stored_column(self, field: Array) -> Column:
+        if field.name not in self._videos:
+            return self._tasks()
         firsts, starts, seconds = self._first_seconds[field.name], self._starts, self._seconds
         tolerance = 0.25 / self.fps
 
