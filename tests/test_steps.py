@@ -282,6 +282,8 @@ def test_a_bad_frame_is_named(tmp_path):
     assert_equal(np.asarray(steps[0][1]), picture())
     with pytest.raises(DataError, match=r"a\.h5.*row 2"):
         batches(steps.subset([1]))
+    with pytest.raises(DataError, match=r"in \S+a\.h5, row 2"):
+        batches(ConcatDataset([steps.subset([0]), steps.subset([1])]))
 
 
 def test_robot_episodes_equal_a_dataset_written_by_hand(tmp_path):

@@ -1,13 +1,14 @@
 import itertools
 import json
 import pickle
+import resource
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from gpus import check_like_cpu
-from helpers import TRAIN, assert_same, write, write_image
+from helpers import TRAIN, assert_same, run_python, write, write_image
 from recordings import HEIGHT, WIDTH, decoded_video, ffmpeg, write_lerobot, write_sound, write_video
 from writers import assert_equal, batches, read_all, write_tar
 
@@ -234,3 +235,19 @@ def test_bench_races_the_usual_decoders(tmp_path, capsys, monkeypatch, write_fil
     _, peer = json.loads(capsys.readouterr().out)["results"]
     assert peer["name"] in ("DataLoader with torchcodec", "DataLoader with soundfile")
     assert peer["later_epochs_samples_per_second"]["median"] > 0
+
+
+@pytest.mark.slow
+def test_memory_stays_flat_over_ten_thousand_clips(video):
+    script = """
+        import sys
+        from pathlib import Path
+        from turboloader import Loader, Video
+
+        loader = Loader([sys.argv[1]] * 1000, 8, fields=Video("video", 2), output="numpy")
+        for _ in range(11):
+            sum(map(len, loader))
+            print(Path("/proc/self/statm").read_text().split()[1])
+    """
+    first, *_, last = map(int, run_python(script, video[0]).split())
+    assert (last - first) * resource.getpagesize() < 2**24

@@ -255,6 +255,10 @@ class Source:
     def _is_remote(self) -> bool:
         return self._remote_paths is not None and bool(self._remote_paths.stores)
 
+    def _explained(self, index: int, field: str | None, cause: str) -> str:
+        """Adds to the core's cause of a bad sample what only the source knows."""
+        return cause
+
     def _check_unchanged(self) -> None:
         """Looks, before an epoch, for changes to the files that reading would not notice."""
         if self._uses_hooks():
@@ -387,4 +391,5 @@ class Source:
     def _error(self, index: int, field: str | None, cause: str) -> DataError:
         location = self._locate(self._stored_index(index), field)
         which = f"sample {index}" + (f", field {field!r}" if field else "")
+        cause = self._explained(self._stored_index(index), field, cause)
         return DataError(printable(f"{location} ({which}): {cause}"), location.path, index, field)

@@ -65,12 +65,21 @@ class Concat(Source):
     def _count(self) -> int:
         return self._starts[-1]
 
-    def _locate(self, index: int, field: str | None = None) -> SampleLocation:
+    def _find(self, index: int, field: str | None) -> tuple[Source, int, str | None]:
+        """Returns a sample's part, its stored index there, and the part's name for the field."""
         number = bisect.bisect_right(self._starts, index) - 1
         part = self._parts[number]
         names = list(map(name_of, self._fields.stored))
         field = name_of(part._fields.stored[names.index(field)]) if field in names else None
-        return part._locate(part._stored_index(index - self._starts[number]), field)
+        return part, part._stored_index(index - self._starts[number]), field
+
+    def _locate(self, index: int, field: str | None = None) -> SampleLocation:
+        part, index, field = self._find(index, field)
+        return part._locate(index, field)
+
+    def _explained(self, index: int, field: str | None, cause: str) -> str:
+        part, index, field = self._find(index, field)
+        return part._explained(index, field, cause)
 
     def _request(self, field: Field) -> Array | Label:
         return self._parts[0]._request(field)

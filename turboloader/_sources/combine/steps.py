@@ -20,7 +20,6 @@ from turboloader._sources.arrays.array_group import UnpairedFields
 from turboloader._sources.base import SampleLocation, Source
 from turboloader._sources.combine.episodes import Episodes, spans_of
 from turboloader._util import checks
-from turboloader._util.errors import DataError
 
 _IN_ROW = re.compile(r"in row (\d+) of the source")  # See csrc/formats/column_reader.h.
 
@@ -120,9 +119,8 @@ class Steps(Source):
         known = field if field in self._rows._fields.names else None
         return self._rows._locate(self._rows._stored_index(row), known)
 
-    def _error(self, index: int, field: str | None, cause: str) -> DataError:
-        cause = _IN_ROW.sub(lambda row: f"in {self._locate_row(int(row[1]), field)}", cause)
-        return super()._error(index, field, cause)
+    def _explained(self, index: int, field: str | None, cause: str) -> str:
+        return _IN_ROW.sub(lambda row: f"in {self._locate_row(int(row[1]), field)}", cause)
 
     def _check_unchanged(self) -> None:
         self._rows._check_unchanged()
