@@ -27,7 +27,7 @@ class Fourier {
 
   template <size_t kRadix>
   void pass(size_t radix, size_t done, const Complex* in, Complex* out) const;
-  Root root(size_t number) const { return roots_[number * (length_ / points_)]; }
+  Root root(size_t number) const { return roots_[points_ < length_ ? 2 * number : number]; }
 
   size_t length_;
   size_t points_;  // A signal of even length is taken as half as many complex points.
