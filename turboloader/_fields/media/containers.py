@@ -10,7 +10,6 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -210,6 +209,7 @@ class Indexes(Generic[Index]):
         key = (file.path or number, file.size, file.version)
         if (held := self._held.get(key)) is not None:
             return held[0]
+        import msgspec  # It is slow to import, and most programs never come here.
 
         def build() -> bytes:
             return msgspec.msgpack.encode(self._build(file), enc_hook=_packed)
