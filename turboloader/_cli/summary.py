@@ -147,7 +147,7 @@ def _open_apart(path: Any, names: list[str] | None, options: dict[str, Any]) -> 
     """Returns a source for each group of fields that can be loaded together."""
     try:
         source = turboloader.open(path, names, **options)
-        len(source)  # This raises if its arrays differ in length.
+        source._size()  # This raises if its arrays differ in length.
         return [source]
     except UnpairedFields as error:
         return [each for group in error.groups for each in _open_apart(path, group, options)]

@@ -87,7 +87,7 @@ class Windows(GridSource):
             whole = [Array(field.name, field.dtype, unpack=field.unpack) for field in wanted]
             self._source = self._source._with_fields(whole)
         fields = fields or self._source._fields
-        len(self._source)  # This raises if its arrays differ in length.
+        self._source._size()  # This raises if its arrays differ in length.
         self._array_groups = self._read_array_groups(None)
         names = self._source._fields.names or list(self._array_groups[0].arrays)
         shapes = [self._leading_shape(group, names) for group in self._array_groups]
