@@ -82,6 +82,7 @@ add_library(turboloader_core STATIC
   codecs/image/color.cpp
   codecs/bytes/compressors.cpp
   codecs/example.cpp
+  codecs/ffmpeg.cpp
   codecs/bytes/filters.cpp
   codecs/bytes/snappy.cpp
   codecs/bytes/zip.cpp
@@ -166,6 +167,10 @@ target_link_libraries(turboloader_core
   PUBLIC turboloader_transforms Threads::Threads ${CMAKE_DL_LIBS} JPEG::JPEG ZLIB::ZLIB
   PRIVATE ${TURBOLOADER_OPTIONAL_LIBRARIES})
 target_precompile_headers(turboloader_core PRIVATE ${standard_headers})
+if(FFMPEG_INCLUDE_DIR)
+  set_source_files_properties(codecs/ffmpeg.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+    COMPILE_DEFINITIONS TURBOLOADER_FFMPEG COMPILE_OPTIONS -isystem${FFMPEG_INCLUDE_DIR})
+endif()
 if(TARGET turboloader::webp)
   target_sources(turboloader_core PRIVATE codecs/image/webp.cpp)
 endif()

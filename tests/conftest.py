@@ -104,3 +104,16 @@ def any_gpu(request):
         request.getfixturevalue("emulated_gpu")
     elif not torch.cuda.is_available():
         pytest.skip("there is no NVIDIA GPU")
+
+
+@pytest.fixture
+def by_pyav(monkeypatch):
+    """Gives a function that runs another as in a build without FFmpeg's headers."""
+    from turboloader._fields.media import containers
+
+    def run(function, *arguments, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(containers, "native_ffmpeg", lambda: None)
+            return function(*arguments, **options)
+
+    return run

@@ -46,7 +46,7 @@ def test_wav_equals_soundfile(tmp_path, subtype, channels):
         "mka",
     ],
 )
-def test_a_crop_equals_that_slice_of_the_whole_file(tmp_path, how):
+def test_a_crop_equals_that_slice_of_the_whole_file(tmp_path, by_pyav, how):
     suffix, *options = how.split()
     original = write_sound(tmp_path / "a.wav", 48000 * 6, 48000)
     ffmpeg("-i", original, *options, path := tmp_path / f"a.{suffix}")
@@ -58,6 +58,7 @@ def test_a_crop_equals_that_slice_of_the_whole_file(tmp_path, how):
     for start in (0, 1, 700, 3000, 9000, 100_001, 200_000, whole.shape[1] - 4800):
         crop = load(path, seconds=0.1, start=start / 48000, mono=False)
         assert_equal(crop, whole[:, start : start + 4800])
+        assert_equal(by_pyav(load, path, seconds=0.1, start=start / 48000, mono=False), crop)
 
 
 def test_ogg_whose_packets_cross_pages(tmp_path):

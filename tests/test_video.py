@@ -1,5 +1,7 @@
+import functools
 import itertools
 import json
+import os
 import pickle
 import resource
 import shutil
@@ -10,6 +12,7 @@ import pytest
 from gpus import check_like_cpu
 from helpers import TRAIN, assert_same, run_python, write, write_image
 from recordings import HEIGHT, WIDTH, decoded_video, ffmpeg, write_lerobot, write_sound, write_video
+from torchvision.transforms import v2
 from writers import assert_equal, batches, read_all, write_tar
 
 import turboloader
@@ -59,8 +62,15 @@ def check_every_frame(path, size=(HEIGHT, WIDTH)):
 
 
 @pytest.mark.parametrize(("suffix", "options"), ENCODINGS)
-def test_frame_n_is_frame_n_of_a_full_decode(tmp_path, suffix, options):
-    check_every_frame(write_video(tmp_path / f"a.{suffix}", options))
+def test_frame_n_is_frame_n_of_a_full_decode(tmp_path, by_pyav, suffix, options):
+    check_every_frame(path := write_video(tmp_path / f"a.{suffix}", options))
+    assert_equal(by_pyav(clip, path, 5, 4, start=1), clip(path, 5, 4, start=1))
+
+
+@pytest.mark.skipif("CI" not in os.environ, reason="other builds may lack FFmpeg's headers")
+def test_the_core_has_the_headers_of_the_ffmpeg_in_av(capsys):
+    assert main(["info"]) == 0
+    assert "through the core" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -121,6 +131,11 @@ def test_frames_share_their_draws_on_the_cpu_and_a_gpu(video, any_gpu):
     check_like_cpu(source, 2, fields=Video("video", 4, 2), transform=TRAIN)
 
 
+def test_a_step_that_needs_the_whole_clip_is_refused(video):
+    with pytest.raises(ValueError, match="one frame at a time"):
+        Loader([video[0]], fields=Video("video", 8), transform=v2.UniformTemporalSubsample(4))
+
+
 def test_folders_archives_and_tables_hold_videos(video, tmp_path):
     for name in ("run/a.mp4", "walk/b.MP4"):
         write(tmp_path / "videos" / name, data := video[0].read_bytes())
@@ -166,12 +181,13 @@ def test_a_cut_file_is_bad(tmp_path, suffix, options):
         clip(path, 1, start=0)
 
 
-def test_a_damaged_packet_is_named(video, tmp_path):
+def test_a_damaged_packet_is_named(video, tmp_path, by_pyav):
     data = bytearray(video[0].read_bytes())
     data[-600:-300] = b"\xff" * 300
     assert_equal(clip(path := write(tmp_path / "a.mp4", data), 8, start=0), video[1][:8])
-    with pytest.raises(DataError, match=r"a\.mp4.*frame \d+.*damaged"):
-        clip(path, 40)
+    for read in (clip, functools.partial(by_pyav, clip)):
+        with pytest.raises(DataError, match=r"a\.mp4.*frame \d+.*damaged"):
+            read(path, 40)
 
 
 def test_a_file_without_video_is_bad_and_a_playlist_is_not_followed(video, tmp_path):

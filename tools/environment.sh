@@ -54,6 +54,12 @@ need_conda() {
   micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "${@:2}" >&2
 }
 
+# Lets CMake find the headers of the FFmpeg that the package av brings. Builds work without them.
+need_ffmpeg_headers() {
+  need_conda ffmpeg --no-deps ffmpeg=8 || [[ -z ${CI:-} ]]
+  export FFMPEG_INCLUDE_DIR=$ROOT/build/conda/ffmpeg/include
+}
+
 # Installs the tools for `bench`, `test` or `wheel`: the first argument. The rest are further system
 # packages.
 install_tools() {
@@ -63,6 +69,7 @@ install_tools() {
   "$PYTHON" -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' \
     2>/dev/null || packages+=(python3-dev)
   need_packages "${packages[@]}"
+  need_ffmpeg_headers
 
   [[ -x $VENV/bin/pip ]] || "$PYTHON" -m venv "$VENV"
   export PATH=$VENV/bin:$PATH

@@ -830,6 +830,31 @@ class DecodedFiles(ColumnReader):
         rows: NDArray[np.int64] | None = None,
     ) -> None: ...
 
+class PcmCrop:
+    skipped: int
+    @property
+    def count(self) -> int: ...
+    def add(self, frames: int, planes: Sequence[Any], are_floats: bool, bytes: int) -> None: ...
+
+class Decoder:
+    def __init__(self, codec: str, options: dict[str, str], extradata: bytes) -> None: ...
+
+class Ffmpeg:
+    @staticmethod
+    def load(library: bytes) -> Ffmpeg | None: ...
+    def decode_pictures(
+        self,
+        decoder: Decoder,
+        packets: Sequence[bytes | memoryview],
+        wanted: Sequence[int],
+        skips_others: bool,
+        colorspace: int,
+        color_range: int,
+    ) -> NDArray[np.uint8] | None: ...
+    def decode_sound(
+        self, decoder: Decoder, packets: Sequence[bytes | memoryview], first: int, crop: PcmCrop
+    ) -> None: ...
+
 class SoundStep: ...
 
 class Resample(SoundStep):

@@ -1,10 +1,10 @@
-// Sound, and the bridges to the decoders in turboloader/_fields/media, which call FFmpeg.
+// Sound, FFmpeg, and the bridges to turboloader/_fields/media, which says what to decode.
 #include <pybind11/native_enum.h>
 #include <pybind11/stl.h>
 
 #include "bindings/arrays.h"
 #include "bindings/module.h"
-#include "codecs/pcm.h"
+#include "codecs/ffmpeg.h"
 #include "fields/audio_field.h"
 #include "formats/adapters.h"
 
@@ -72,9 +72,7 @@ class DecodedFiles : public ColumnReader {
   std::optional<Partition> rows_;
 };
 
-// `read(first, count)` gives whether the samples are floats, their size, how many frames come
-// before the first wanted one, and blocks of frames. A block is their number, and one plane for all
-// channels or one for each.
+// `read(first, crop)` fills the crop with the frames from `first` on.
 class SoundInPython : public Sound {
  public:
   SoundInPython(Info info, std::unique_ptr<Loan> loan, py::object read)
@@ -82,29 +80,10 @@ class SoundInPython : public Sound {
 
   void read(uint64_t first, size_t count, float* out, size_t stride) override {
     const WithGil gil;
-    using Block = std::pair<size_t, std::vector<py::buffer>>;
-    auto [are_floats, bytes, skipped, blocks] =
-        call(read_, py::make_tuple(first, count))
-            .cast<std::tuple<bool, int, size_t, std::vector<Block>>>();
-    ConvertPcm* const convert = pcm_converter(are_floats, bytes);
-    if (convert == nullptr) throw DataError("its samples are of an unknown type");
-    for (const auto& [frames, planes] : blocks) {
-      const size_t from = std::min(skipped, frames);
-      const size_t taken = std::min(frames - from, count);
-      const size_t channels = planes.size() == info.channels ? 1 : info.channels;
-      for (size_t n = 0; n < planes.size(); ++n) {
-        const py::buffer_info plane = planes[n].request();
-        if (planes.size() * channels != info.channels ||
-            static_cast<size_t>(plane.size) < frames * channels * bytes)
-          throw DataError("its channels change as it is decoded");
-        convert(static_cast<const uint8_t*>(plane.ptr) + from * channels * bytes, taken, channels,
-                out + n * stride, stride);
-      }
-      skipped -= from;
-      out += taken;
-      count -= taken;
-    }
-    if (count > 0) throw DataError("the sound is damaged after sample " + std::to_string(first));
+    const auto crop = std::make_shared<PcmCrop>(PcmCrop{info.channels, 0, count, out, stride});
+    call(read_, py::make_tuple(first, crop));
+    if (crop->count > 0)
+      throw DataError("the sound is damaged after sample " + std::to_string(first));
   }
 
  private:
@@ -164,9 +143,66 @@ void bind_sound_steps(py::module_& module) {
   module.def("transform_sound", transform_sound, "steps"_a, "signal"_a, "key"_a);
 }
 
+// Views objects of bytes, which must outlive the views and keep their size.
+std::vector<Bytes> views_of(const std::vector<py::buffer>& buffers) {
+  std::vector<Bytes> views;
+  views.reserve(buffers.size());
+  for (const py::buffer& each : buffers) {
+    const py::buffer_info info = each.request();
+    views.emplace_back(static_cast<const char*>(info.ptr), info.size * info.itemsize);
+  }
+  return views;
+}
+
+py::object decode_pictures(const Ffmpeg& ffmpeg, const Ffmpeg::Decoder& decoder,
+                           const std::vector<py::buffer>& packets, std::vector<int64_t> wanted,
+                           bool skips_others, int colorspace, int color_range) {
+  const std::vector<Bytes> views = views_of(packets);
+  Array pictures;
+  const auto allocate = [&](const ArraySpec& spec) {
+    pictures = Array::allocate(spec);
+    return pictures.data.get();
+  };
+  bool is_whole = false;
+  {
+    const WithoutGil released;
+    is_whole = ffmpeg.decode_pictures(
+        decoder, views, {std::move(wanted), skips_others, colorspace, color_range}, allocate);
+  }
+  return is_whole ? py::object(to_numpy(std::move(pictures))) : py::none();
+}
+
+void bind_ffmpeg(py::module_& module) {
+  py::classh<PcmCrop>(module, "PcmCrop")
+      .def_readwrite("skipped", &PcmCrop::skipped)
+      .def_readonly("count", &PcmCrop::count)
+      .def(
+          "add",
+          [](PcmCrop& crop, size_t frames, const std::vector<py::buffer>& planes, bool are_floats,
+             int bytes) { crop.add(frames, views_of(planes), are_floats, bytes); },
+          "frames"_a, "planes"_a, "are_floats"_a, "bytes"_a);
+  py::classh<Ffmpeg::Decoder>(module, "Decoder")
+      .def(py::init<std::string, std::map<std::string, std::string>, std::string>(), "codec"_a,
+           "options"_a, "extradata"_a);
+  py::classh<Ffmpeg>(module, "Ffmpeg")
+      .def_static("load", &Ffmpeg::load, "library"_a)
+      .def("decode_pictures", decode_pictures, "decoder"_a, "packets"_a, "wanted"_a,
+           "skips_others"_a, "colorspace"_a, "color_range"_a)
+      .def(
+          "decode_sound",
+          [](const Ffmpeg& ffmpeg, const Ffmpeg::Decoder& decoder,
+             const std::vector<py::buffer>& packets, size_t first, PcmCrop& crop) {
+            const std::vector<Bytes> views = views_of(packets);
+            const WithoutGil released;
+            ffmpeg.decode_sound(decoder, views, first, crop);
+          },
+          "decoder"_a, "packets"_a, "first"_a, "crop"_a);
+}
+
 }  // namespace
 
 void bind_media(py::module_& module) {
+  bind_ffmpeg(module);
   bind_sound_steps(module);
   py::classh<MediaFile>(module, "MediaFile")
       .def_property_readonly("size", [](const MediaFile& file) { return file.get().size(); })

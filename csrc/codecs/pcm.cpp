@@ -1,5 +1,9 @@
 #include "codecs/pcm.h"
 
+#include <algorithm>
+
+#include "base/error.h"
+
 namespace turboloader {
 namespace {
 
@@ -50,6 +54,23 @@ ConvertPcm* pcm_converter(bool are_floats, int bytes) {
     default:
       return nullptr;
   }
+}
+
+void PcmCrop::add(size_t frames, const std::vector<Bytes>& planes, bool are_floats, int bytes) {
+  ConvertPcm* const convert = pcm_converter(are_floats, bytes);
+  if (convert == nullptr) throw DataError("its samples are of an unknown type");
+  const size_t from = std::min(skipped, frames);
+  const size_t taken = std::min(frames - from, count);
+  const size_t together = planes.size() == channels ? 1 : channels;
+  for (size_t n = 0; n < planes.size(); ++n) {
+    if (planes.size() * together != channels || planes[n].size() < frames * together * bytes)
+      throw DataError("its channels change as it is decoded");
+    convert(data_of(planes[n]) + from * together * bytes, taken, together, out + n * stride,
+            stride);
+  }
+  skipped -= from;
+  count -= taken;
+  out += taken;
 }
 
 }  // namespace turboloader

@@ -73,10 +73,7 @@ class Video(BaseField):
 
         def decode(file: _core.MediaFile, number: int, row: int, draw: float) -> NDArray[Any]:
             index = indexes.of(file, number)
-            pictures = frames.read_frames(file, index, self._choose(index.times, draw).tolist())
-            if len({each.shape for each in pictures}) > 1:
-                raise _core.BadSample("its frames change their size within the clip")
-            return np.stack(pictures, out=np.empty((self.frames, *pictures[0].shape), np.uint8))
+            return frames.read_frames(file, index, self._choose(index.times, draw).tolist())
 
         values, shape = _core.DecodedFiles(files.values, decode), (self.frames, None, None, 3)
         clips = Column(values, "numbers", np.dtype(np.uint8), shape, has_time_axis=True)

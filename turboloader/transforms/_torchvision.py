@@ -184,6 +184,8 @@ def _translated(step: Any, kind: ImageKind) -> tuple[list[Step], ImageKind] | No
         return _container(step, name, kind)
     if name in ("MixUp", "CutMix"):
         raise Misplaced(f"{name} mixes whole batches; give it as batch_transform=")
+    if name == "UniformTemporalSubsample":
+        raise Misplaced(f"{name} would get one frame at a time; use Video(..., start='spread')")
     if name in PRESETS:
         return _in_turn(_preset_steps(step, kind), kind)
     if name == "RGB":

@@ -31,6 +31,15 @@ def ffmpeg() -> Any:
     return require("av", "video or compressed sound", extra="video")
 
 
+@functools.cache
+def native_ffmpeg() -> _core.Ffmpeg | None:
+    """Returns None unless the core was built with the headers of av's version of FFmpeg.
+
+    The core decodes a run of packets without the GIL, which PyAV takes for each of them.
+    """
+    return _core.Ffmpeg.load(os.fsencode(ffmpeg().video.reformatter.__file__))
+
+
 @contextlib.contextmanager
 def blaming(cause: str) -> Iterator[None]:
     """Makes a bad sample of FFmpeg's errors."""
@@ -40,6 +49,15 @@ def blaming(cause: str) -> Iterator[None]:
         if isinstance(error, MemoryError):
             raise
         raise _core.BadSample(f"{cause}: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def explaining(cause: str) -> Iterator[None]:
+    """Puts the cause before what the core's decoder says."""
+    try:
+        yield
+    except _core.BadSample as error:
+        raise _core.BadSample(f"{cause}: {error}") from None
 
 
 class _Stream(io.RawIOBase):
@@ -75,16 +93,14 @@ def open_stream(file: _core.MediaFile, kind: str) -> Iterator[Any]:
             raise _core.BadSample(f"the file has no {kind} stream")
         if streams[0].codec_context is None:
             raise _core.BadSample(f"FFmpeg has no decoder for its {kind} stream")
-        configure(streams[0].codec_context)
+        streams[0].codec_context.options = strict_options(streams[0].codec_context.name)
         yield streams[0]
 
 
-def configure(decoder: Any) -> None:
+def strict_options(codec: str) -> dict[str, str]:
     """The loader has its own threads, and wants an error where FFmpeg would hide damage."""
-    decoder.thread_count = 1
     # This one marks damaged frames, and would explode at each start within an open group.
-    if decoder.name != "h264":
-        decoder.options = {"err_detect": "crccheck+explode"}
+    return {"threads": "1"} | ({} if codec == "h264" else {"err_detect": "crccheck+explode"})
 
 
 def packets_of(stream: Any) -> Iterator[Any]:
@@ -128,14 +144,19 @@ class Packets:
 
     kind: str
     codec: str
+    options: dict[str, str]  # The container tells these to the decoder.
     extradata: bytes | None
     rows: NDArray[np.int64]  # Each is a `Row`.
 
     def new_decoder(self) -> Any:
         decoder = ffmpeg().CodecContext.create(self.codec, "r")
         decoder.extradata = self.extradata
-        configure(decoder)
+        decoder.options = self.options | strict_options(self.codec)
         return decoder
+
+    def native_decoder(self) -> _core.Decoder:
+        options = self.options | strict_options(self.codec)
+        return _core.Decoder(self.codec, options, self.extradata or b"")
 
     def fetch(self, file: _core.MediaFile, first: int, last: int) -> Iterator[bytes | memoryview]:
         """Yields the data of packets. Where the index says that it is, no demuxer is needed."""
@@ -214,7 +235,7 @@ class Indexes(Generic[Index]):
         def build() -> bytes:
             return msgspec.msgpack.encode(self._build(file), enc_hook=_packed)
 
-        name = f"{self._kind.__name__} 1 {ffmpeg().__version__}"
+        name = f"{self._kind.__name__} 2 {ffmpeg().__version__}"
         stored = (
             _core.cached_index(cache_folder(), name, file.path, build) if file.path else build()
         )

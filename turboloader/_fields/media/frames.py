@@ -1,6 +1,7 @@
 """Decodes any frames of a video, exactly as a decode of the whole file would number them."""
 
 import collections
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,7 +13,6 @@ from turboloader import _core
 from turboloader._fields.media import containers
 from turboloader._fields.media.containers import Packets, blaming
 
-_SETTINGS = ("width", "height", "reorder_depth", "pix_fmt", "bits_per_coded_sample")
 _COLOUR_TAGS = ("colorspace", "color_range")
 
 _converters: collections.deque[Any] = collections.deque()  # These are idle, and slow to set up.
@@ -23,7 +23,6 @@ class VideoIndex:
     """Says which packet gives each frame, and where its decoding can start."""
 
     packets: Packets
-    settings: dict[str, int | str]  # The container tells these to the decoder.
     colours: dict[str, int]  # They stand for what the frames do not say.
     axes: list[int]  # These are the first two rows of the display matrix, without the shifts.
     packet_of: NDArray[np.int64]
@@ -32,6 +31,11 @@ class VideoIndex:
 
     def __len__(self) -> int:
         return len(self.packet_of)
+
+    @property
+    def can_skip(self) -> bool:
+        """In other codecs, a frame that is marked as no reference may be one for a higher layer."""
+        return self.packets.codec == "h264"
 
     def start_for(self, frame: int) -> int:
         """In an open group of pictures, what shows before a key frame needs the group before."""
@@ -56,8 +60,13 @@ def build_index(file: _core.MediaFile) -> VideoIndex:
             raise _core.BadSample("the video has no frames")
         matrix = first.side_data.get("DISPLAYMATRIX")
         index = VideoIndex(
-            Packets("video", decoder.name, decoder.extradata, np.array(rows, np.int64)),
-            {name: getattr(decoder, name) for name in _SETTINGS} | _tag_of(decoder),
+            Packets(
+                "video",
+                decoder.name,
+                _options_of(decoder),
+                decoder.extradata,
+                np.array(rows, np.int64),
+            ),
             {name: int(getattr(first, name)) for name in _COLOUR_TAGS},
             [1, 0, 0, 1] if matrix is None else np.frombuffer(matrix, "i4")[[0, 1, 3, 4]].tolist(),
             packet_of=np.zeros(0, np.int64),
@@ -84,12 +93,17 @@ def build_index(file: _core.MediaFile) -> VideoIndex:
     return index
 
 
-def _tag_of(decoder: Any) -> dict[str, str]:
-    """A tag that is no text cannot be passed on, and raw video has its format in `pix_fmt`."""
-    try:
-        return {"codec_tag": decoder.codec_tag}
-    except UnicodeDecodeError:
-        return {}
+def _options_of(decoder: Any) -> dict[str, str]:
+    options = {
+        "video_size": f"{decoder.width}x{decoder.height}",
+        "pixel_format": decoder.pix_fmt,
+        "has_b_frames": decoder.reorder_depth,
+        "bits_per_coded_sample": decoder.bits_per_coded_sample,
+    }
+    # PyAV cannot give a tag that is no text. Raw video has its format above.
+    with contextlib.suppress(UnicodeDecodeError):
+        options["codec_tag"] = int.from_bytes(decoder.codec_tag.encode(), "little")
+    return {name: str(value) for name, value in options.items()}
 
 
 def _order_by_decoding(file: _core.MediaFile, index: VideoIndex, first: int) -> NDArray[np.int64]:
@@ -106,10 +120,7 @@ def _decode(
 ) -> Iterator[Any]:
     """Yields frames whose `pts` is the number of their packet. Unwanted ones may be left out."""
     decoder = index.packets.new_decoder()
-    for name, value in index.settings.items():
-        setattr(decoder, name, value)
-    # In other codecs, a frame that is marked as no reference may still be one for a higher layer.
-    skips = wanted is not None and index.packets.codec == "h264"
+    skips = wanted is not None and index.can_skip
     for number, data in enumerate(index.packets.fetch(file, first, last), first):
         packet = containers.packet_of(data)
         packet.pts = number
@@ -131,33 +142,59 @@ def _runs(index: VideoIndex, frames: Sequence[int]) -> list[tuple[int, list[int]
     return runs
 
 
-def read_frames(file: _core.MediaFile, index: VideoIndex, frames: Sequence[int]) -> list[Any]:
-    """Returns upright H,W,3 arrays in RGB."""
-    found: dict[int, Any] = {}
-    for start, run in _runs(index, frames):
-        found |= _read_run(file, index, start, run)
-        # Some key frames only begin a gradual refresh. Then an earlier one is needed.
-        if missing := [x for x in run if x not in found]:
-            starts = index.packet_of[index.keys]
-            earlier = int(starts[starts < start][-2:].min(initial=start))
-            found |= _read_run(file, index, earlier, missing)
-    for frame in (x for x in frames if x not in found):
-        raise _core.BadSample(f"frame {frame} is damaged, or needs one that is")
-    return [found[frame] for frame in frames]
+def read_frames(
+    file: _core.MediaFile, index: VideoIndex, frames: Sequence[int]
+) -> NDArray[np.uint8]:
+    """Returns upright frames as T,H,W,3 in RGB. Their numbers must not descend."""
+    pixels = _joined([_read_run(file, index, *each) for each in _runs(index, frames)])
+    if len(pixels) < len(frames):
+        pixels = pixels[np.unique(frames, return_inverse=True)[1]]
+    across, down_by_x, across_by_y, down = index.axes
+    if abs(down_by_x) > abs(across):
+        pixels, down, across = pixels.swapaxes(1, 2), down_by_x, across_by_y
+    return np.ascontiguousarray(pixels[:, :: -1 if down < 0 else 1, :: -1 if across < 0 else 1])
+
+
+def _joined(runs: list[NDArray[np.uint8]]) -> NDArray[np.uint8]:
+    if len({run.shape[1:] for run in runs}) > 1:
+        raise _core.BadSample("its frames change their size within the clip")
+    return runs[0] if len(runs) == 1 else np.concatenate(runs)
 
 
 def _read_run(
     file: _core.MediaFile, index: VideoIndex, start: int, run: list[int]
-) -> dict[int, Any]:
-    """Returns no frame if any on the way is damaged, since even earlier ones may refer to it."""
-    frame_of, found = {int(index.packet_of[x]): x for x in run}, {}
-    with blaming(f"frame {run[0]} or one after it is damaged, or needs one that is"):
-        for each in _decode(file, index, start, max(frame_of), set(frame_of)):
-            if each.is_corrupt:
-                return {}
-            if each.pts in frame_of:
-                found[frame_of[each.pts]] = _to_rgb(each, index)
-    return found
+) -> NDArray[np.uint8]:
+    wanted = index.packet_of[run].tolist()
+    cause = f"frame {run[0]} or one after it is damaged, or needs one that is"
+    with blaming(cause):
+        pixels = _read_pictures(file, index, start, wanted, cause)
+        if pixels is None:  # Some key frames only begin a gradual refresh, and need an earlier one.
+            starts = index.packet_of[index.keys]
+            earlier = int(starts[starts < start][-2:].min(initial=start))
+            pixels = _read_pictures(file, index, earlier, wanted, cause)
+    if pixels is None:
+        raise _core.BadSample(cause)
+    return pixels
+
+
+def _read_pictures(
+    file: _core.MediaFile, index: VideoIndex, start: int, wanted: list[int], cause: str
+) -> NDArray[np.uint8] | None:
+    """Returns None if any frame on the way is damaged, since even earlier ones may refer to it."""
+    if native := containers.native_ffmpeg():
+        decoder, counted = index.packets.native_decoder(), [each - start for each in wanted]
+        packets = list(index.packets.fetch(file, start, max(wanted)))
+        with containers.explaining(cause):
+            return native.decode_pictures(
+                decoder, packets, counted, index.can_skip, **index.colours
+            )
+    found = {}
+    for frame in _decode(file, index, start, max(wanted), set(wanted)):
+        if frame.is_corrupt:
+            return None
+        if frame.pts in wanted:
+            found[frame.pts] = _to_rgb(frame, index)[None]
+    return _joined([found[each] for each in wanted]) if len(found) == len(wanted) else None
 
 
 def _to_rgb(frame: Any, index: VideoIndex) -> NDArray[np.uint8]:
@@ -170,7 +207,4 @@ def _to_rgb(frame: Any, index: VideoIndex) -> NDArray[np.uint8]:
     converted = converter.reformat(frame, format="rgb24", interpolation="BICUBIC", threads=1)
     _converters.append(converter)
     pixels: NDArray[np.uint8] = converted.to_ndarray()
-    across, down_by_x, across_by_y, down = index.axes
-    if abs(down_by_x) > abs(across):
-        pixels, down, across = pixels.swapaxes(0, 1), down_by_x, across_by_y
-    return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+    return pixels

@@ -28,7 +28,6 @@ _END_OF_STREAM = 4
 class SoundIndex:
     packets: Packets
     rate: int
-    layout: str
     channels: int
     starts: NDArray[np.int64]  # Each packet begins at this frame, and then the last one ends.
 
@@ -46,10 +45,14 @@ def build_index(file: _core.MediaFile) -> SoundIndex:
             counts.append(sum(frame.samples for frame in frames))
             forms |= {(x.sample_rate, x.layout.name, x.layout.nb_channels) for x in frames}
         containers.check_is_whole(file, stream, len(rows))
-        packets = Packets("audio", decoder.name, decoder.extradata, np.array(rows, np.int64))
         if len(forms) != 1:
             raise _core.BadSample("its rate or channels change" if forms else "it holds no sound")
-        index = SoundIndex(packets, *forms.pop(), np.cumsum(counts, dtype=np.int64))
+        rate, layout, channels = forms.pop()
+        options = {"ar": str(rate), "ch_layout": layout}
+        packets = Packets(
+            "audio", decoder.name, options, decoder.extradata, np.array(rows, np.int64)
+        )
+        index = SoundIndex(packets, rate, channels, np.cumsum(counts, dtype=np.int64))
         _check_ends_rightly(file, stream, index)
     return index
 
@@ -82,31 +85,35 @@ def opener() -> Callable[[_core.MediaFile, int], tuple[int, int, int, Any]]:
     return open_sound
 
 
-def _read(file: _core.MediaFile, index: SoundIndex, start: int, count: int) -> tuple[Any, ...]:
-    """Returns what SoundInPython takes; see csrc/bindings/media.cpp."""
-    first, last = (np.searchsorted(index.starts, [start, start + count - 1], "right") - 1).tolist()
-    with blaming(f"the sound is damaged near sample {start}"):
-        if (warm := _warm_up_from(index, first)) > 0:
-            decoder = index.packets.new_decoder()
-            decoder.sample_rate, decoder.layout = index.rate, index.layout
-            pieces = index.packets.fetch(file, warm, last)
-            for piece in itertools.islice(pieces, first - warm):
-                decoder.decode(containers.packet_of(piece))
-            wanted = [b"".join(pieces)] if decoder.name in _FIND_THEIR_PACKETS else pieces
-            decoded = list(map(decoder.decode, map(containers.packet_of, wanted)))
-        else:
-            with containers.open_stream(file, "audio") as stream:
-                every = map(stream.codec_context.decode, containers.packets_of(stream))
-                decoded = list(itertools.islice(every, first, last + 1))
-    if not (frames := list(itertools.chain.from_iterable(decoded))):
-        raise _core.BadSample(f"the sound is damaged near sample {start}")
-    kind, blocks = frames[0].format, [(frame.samples, frame.planes) for frame in frames]
-    return (
-        kind.name.startswith(("flt", "dbl")),
-        kind.bytes,
-        int(start - index.starts[first]),
-        blocks,
-    )
+def _read(file: _core.MediaFile, index: SoundIndex, start: int, crop: _core.PcmCrop) -> None:
+    ends = [start, start + crop.count - 1]
+    first, last = (np.searchsorted(index.starts, ends, "right") - 1).tolist()
+    crop.skipped = int(start - index.starts[first])
+    warm, cause = _warm_up_from(index, first), f"the sound is damaged near sample {start}"
+    with blaming(cause):
+        if warm > 0 and (native := containers.native_ffmpeg()):
+            pieces = list(index.packets.fetch(file, warm, last))
+            with containers.explaining(cause):
+                native.decode_sound(index.packets.native_decoder(), pieces, first - warm, crop)
+            return
+        for frame in itertools.chain.from_iterable(_decode(file, index, warm, first, last)):
+            kind = frame.format
+            crop.add(frame.samples, frame.planes, kind.name.startswith(("flt", "dbl")), kind.bytes)
+
+
+def _decode(
+    file: _core.MediaFile, index: SoundIndex, warm: int, first: int, last: int
+) -> list[list[Any]]:
+    """Returns the frames of the packets from `first` to `last`, by PyAV."""
+    if warm <= 0:
+        with containers.open_stream(file, "audio") as stream:
+            every = map(stream.codec_context.decode, containers.packets_of(stream))
+            return list(itertools.islice(every, first, last + 1))
+    decoder, pieces = index.packets.new_decoder(), index.packets.fetch(file, warm, last)
+    for piece in itertools.islice(pieces, first - warm):
+        decoder.decode(containers.packet_of(piece))
+    wanted = [b"".join(pieces)] if decoder.name in _FIND_THEIR_PACKETS else pieces
+    return list(map(decoder.decode, map(containers.packet_of, wanted)))
 
 
 def _warm_up_from(index: SoundIndex, wanted: int) -> int:

@@ -37,7 +37,7 @@ def column_of_frames(
 
     def decode(file: _core.MediaFile, number: int, row: int, draw: float) -> NDArray[Any]:
         index = indexes.of(file, number)
-        return np.ascontiguousarray(read_frames(file, index, [find(index, number, row)])[0])
+        return read_frames(file, index, [find(index, number, row)]).squeeze(0)
 
     values = _core.DecodedFiles(files, decode, rows)
     return Column(values, "numbers", np.dtype(np.uint8), (None, None, 3), layout="HWC")
