@@ -156,6 +156,15 @@ add_library(turboloader_core STATIC
   gpu/packer.cpp
   gpu/sample_commands.cpp
   gpu/batch_commands.cpp
+  http/client.cpp
+  http/endpoint.cpp
+  http/event_loop.cpp
+  http/exchange.cpp
+  http/fetch_all.cpp
+  http/redirects.cpp
+  http/replies.cpp
+  http/sha256.cpp
+  http/signer.cpp
   io/file.cpp
   io/file_window.cpp
   io/open_files.cpp
@@ -186,6 +195,7 @@ if(SKBUILD)
     bindings/fields.cpp
     bindings/gpu.cpp
     bindings/grids.cpp
+    bindings/http.cpp
     bindings/media.cpp
     bindings/module.cpp
     bindings/objects.cpp

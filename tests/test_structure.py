@@ -29,7 +29,7 @@ CPP_LAYERS = """
     base
     io kernels
     cache codecs transforms
-    formats gpu
+    formats gpu http
     fields
     engine
     bindings

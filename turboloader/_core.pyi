@@ -757,18 +757,71 @@ class Output:
         sample_pool: BufferPool | None = None,
     ) -> None: ...
 
-class MergedRequest:
-    path: bytes
-    kind: str
-    range: tuple[int, int, tuple[int, int]]  # Its start, its end, and the version that it is of.
-    is_urgent: bool
-    is_wanted: bool
-    def finish(self, data: bytes, version: tuple[int, int] | None) -> None: ...
-    def fail(self, why: bytes, code: int) -> None: ...
+class Fetch:
+    @staticmethod
+    def version(path: bytes) -> Fetch: ...
+    @staticmethod
+    def whole(path: bytes, listing: str = "") -> Fetch: ...
+    @staticmethod
+    def range(path: bytes, version: tuple[int, int], offset: int, size: int) -> Fetch: ...
 
-def set_stores(
-    find: Callable[[str], tuple[Callable[[list[MergedRequest]], None], DiskCache | None, int, int]],
-) -> None: ...
+class Failure:
+    def __init__(self, why: str, code: int, is_transient: bool = False) -> None: ...
+    @property
+    def why(self) -> str: ...
+    @property
+    def code(self) -> int: ...
+
+class ConnectionOptions:
+    def __init__(
+        self,
+        proxy: str | None,
+        uses_netrc: bool,
+        verifies_certificate: bool,
+        verifies_host: bool,
+        ca_file: str,
+        ca_folder: str,
+        certificate_file: str,
+        key_file: str,
+        connect_timeout: float,
+        read_timeout: float,
+    ) -> None: ...
+
+class Signer:
+    def __init__(self, key: str, secret: str, region: str, service: str) -> None: ...
+
+class Endpoint:
+    def __init__(
+        self,
+        connection: ConnectionOptions,
+        headers: dict[str, str],
+        url: str = "",
+        quotes_slashes: bool = False,
+        region: str = "",
+        object_headers: dict[str, str] = ...,
+        object_query: str = "",
+        signer: Signer | None = None,
+    ) -> None: ...
+
+class HttpClient:
+    def __init__(
+        self,
+        max_in_flight: int,
+        pauses: Sequence[float],
+        patience: float,
+        was_reached: bool,
+        renewal: float,
+        find_endpoint: Callable[[bytes, str, bool], Endpoint | Failure],
+        report_waiting: Callable[[str], None],
+    ) -> None: ...
+    def fetch(
+        self, fetches: Sequence[Fetch], tolerated: int | None = None
+    ) -> list[Failure | tuple[bytes, tuple[int, int], bool] | None]: ...
+    def add_address(self, name: bytes, address: str) -> None: ...
+    def address_of(self, name: bytes) -> str: ...
+    def expect_gzip_in(self, folder: bytes) -> None: ...
+
+def set_stores(find: Callable[[str], tuple[HttpClient, DiskCache | None, int, int]]) -> None: ...
 
 class ReadAhead:
     def __init__(

@@ -24,4 +24,16 @@ class ByteSource {
   }
 };
 
+class MemorySource : public ByteSource {
+ public:
+  explicit MemorySource(Bytes bytes) : bytes_(bytes) {}
+
+  Bytes fetch(uint64_t offset, size_t count) override {
+    return offset < bytes_.size() ? bytes_.substr(static_cast<size_t>(offset), count) : Bytes();
+  }
+
+ private:
+  Bytes bytes_;
+};
+
 }  // namespace turboloader

@@ -12,6 +12,12 @@
 
 namespace turboloader::platform {
 
+#ifdef __APPLE__
+constexpr const char* kLibcurl = "libcurl.4.dylib";
+#else
+constexpr const char* kLibcurl = "libcurl.so.4";
+#endif
+
 // Uninitialised memory, aligned for SIMD. Large blocks go back to the system when freed.
 std::shared_ptr<uint8_t> allocate(size_t bytes);
 

@@ -135,6 +135,7 @@ PYBIND11_MODULE(_core, module, pybind11::mod_gil_not_used()) {
   bind_objects(module);
   bind_deferred(module);
   bind_engine(module);
+  bind_http(module);
   bind_remote(module);
   bind_gpu(module);
 }

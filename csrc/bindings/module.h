@@ -17,6 +17,7 @@ void bind_media(pybind11::module_& module);
 void bind_objects(pybind11::module_& module);
 void bind_deferred(pybind11::module_& module);
 void bind_engine(pybind11::module_& module);
+void bind_http(pybind11::module_& module);
 void bind_remote(pybind11::module_& module);
 void bind_gpu(pybind11::module_& module);
 

@@ -166,6 +166,7 @@ std::optional<StoredIndex> IndexEntry::load() const try {
   index.content.resize(checked_size("index", header.content_bytes, file->size()));
   file->read(front.size(), index.content.size(), reinterpret_cast<uint8_t*>(index.content.data()));
   if (crc32c(index.content) != header.checksum) return std::nullopt;
+  ::futimens(file->descriptor(), nullptr);  // Those that were used longest ago are evicted first.
   return index;
 } catch (const std::runtime_error&) {
   return std::nullopt;

@@ -1,7 +1,7 @@
 // Reads of objects on other machines.
 //
-// The core knows no protocol: the host language makes the requests. Here we decide what to ask for,
-// merge neighbours, and keep the answers for as long as anyone holds them.
+// This knows no protocol: a store makes the requests, with http/client.h. Here we decide what to
+// ask for, merge neighbours, and keep the answers for as long as anyone holds them.
 #pragma once
 
 #include <atomic>

@@ -13,7 +13,7 @@ from served import X, epoch, reader
 import turboloader
 from turboloader import DataError, ImageFiles, Loader, Raw
 from turboloader._cli import main
-from turboloader._io.remote import replies
+from turboloader._io.remote.protocols import connections
 from turboloader._native import read_ahead
 
 
@@ -34,7 +34,7 @@ def test_what_is_absent_or_forbidden_is_named(store, server):
 
 @pytest.mark.parametrize("fault", ["reset", "short", "stall", 429, 503])
 def test_passing_faults_are_tried_again(root, server, monkeypatch, fault):
-    monkeypatch.setattr(replies, "SILENT_SECONDS", 0.5)
+    monkeypatch.setattr(connections, "SILENT_SECONDS", 0.5)
     seen = set()
 
     def once_for_some(request):

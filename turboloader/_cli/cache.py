@@ -40,7 +40,7 @@ def jpeg_index_size() -> str:
     folder = Path(os.fsdecode(cache_folder.cache_folder()))
     files = dict(_files(folder, "JPEG index"))
     entries = sum(size // _core.key_row_bytes for x, size in files.items() if x.suffix == ".keys")
-    limit = cache_folder.jpeg_index_limit()
+    limit = cache_folder.index_limit()
     return f"{entries:,} entries, {decimal(sum(files.values()))} of at most {decimal(limit)}"
 
 

@@ -37,6 +37,7 @@ class Conversion(NamedTuple):
 
     dtype: str = "float32"
     channels_last: bool = False
+    is_hwc: bool = False  # The channels are last in the shape too.
 
 
 class Normalization(NamedTuple):

@@ -184,6 +184,10 @@ def read_metadata(path: str, most: int) -> bytes | None:
         return None
 
 
+def expect_gzip_in(remote_folder: str) -> None:
+    _store(remote_folder).expect_gzip_in(remote_folder)
+
+
 def scandir(path: str) -> Iterator["os.DirEntry[str] | _RemoteEntry"]:
     if is_remote(path):
         path = path.rstrip("/")

@@ -47,10 +47,11 @@ class LoaderIterator:
     child. Only the workers of an iterable dataset keep running, since they hold its position.
     """
 
-    # These three are set when the epoch begins.
+    # These are set when the epoch begins.
     _loop: Loop
     _progress: Progress
     _executor: Executor[Any]
+    _is_hwc: bool
 
     _has_begun = False
     _workers: Workers | None = None
@@ -143,6 +144,7 @@ class LoaderIterator:
 
             executor = DeviceExecutor(executor, device)
         self._executor, self._workers, self._skipped_batches = executor, None, 0
+        self._is_hwc = self._plan.gives_hwc
         self._loop, self._progress = self._epochs.begin(
             self._earlier_claims, executor.checks_indices
         )
@@ -196,8 +198,12 @@ class LoaderIterator:
             start, options = time.perf_counter(), self._plan.options
             key = derive(self._progress.key, self._progress.position(), "batch_transform")
             is_ours = options.is_batched and options.collate_fn is None
-            batch = batch_transforms.run(batch_transform, batch, key, is_ours, stats.on_host)
+            batch = batch_transforms.run(
+                batch_transform, batch, key, is_ours, stats.on_host, self._is_hwc
+            )
             stats.seconds["python"] += time.perf_counter() - start
+        if stats.samples and self._plan.jax_output is not None:
+            batch = self._plan.jax_output(batch)
         self._stats.add_batch(stats)
         return batch if stats.samples else _NO_BATCH
 

@@ -20,6 +20,7 @@ from turboloader._batch.options import (
 from turboloader._fields.declarations import FieldsArgument
 from turboloader._loader import advice
 from turboloader._loader.iterator import LoaderIterator
+from turboloader._loader.jax_output import JaxOutput
 from turboloader._loader.loader_stats import LoaderStats
 from turboloader._loader.plan import LoaderPlan
 from turboloader._sampling import frameworks
@@ -78,14 +79,15 @@ class Loader:
         sample_transform: A function `fn(sample, rng)`, which gets NumPy values after `transform`.
         batch_transform: A function `fn(batch)` that runs last, such as `T.MixUp(num_classes=10)`.
         seed: It decides the order and the augmentation. None draws one at first use.
-        distributed: If true, the dataset is sharded among the ranks of torch.distributed, or by
-            the variables RANK and WORLD_SIZE.
+        distributed: If true, the dataset is sharded among the ranks of torch.distributed, among
+            JAX's processes if the output is JAX's, or by the variables RANK and WORLD_SIZE.
         rank: The rank to shard for, if it is not that of the process. It needs `world_size`.
         world_size: The number of ranks that go with `rank`.
         tail: If the samples do not divide among the ranks, "pad" repeats a few, "drop" leaves a
             few out, and "exact" gives each once, so that ranks may differ by a batch.
         device: Where batches arrive. With "cuda", the GPU also decodes and transforms images.
-        output: "torch" or "numpy". None means torch if that is installed.
+            With output="jax", it is a JAX device or a `Sharding`.
+        output: "torch", "numpy" or "jax". None means torch if that is installed.
         on_error: What to do about a bad sample: "raise", "skip" it, or "replace" it by another.
         cache_bytes: The memory for caching samples, as of the first random step or callable.
         max_sample_bytes: A sample or chunk that would decode to more bytes is refused as bad.
@@ -115,7 +117,6 @@ class Loader:
 
     batch_size = _Argument[int | None](is_fixed=True)
     drop_last = _Argument[bool](is_fixed=True)
-    device = _Argument[Any](is_fixed=True)
     persistent_workers = _Argument[bool](is_fixed=True)
     collate_fn = _Argument[Callable[[Any], Any] | None]()
     pin_memory = _Argument[bool]()
@@ -146,7 +147,7 @@ class Loader:
         world_size: int | None = None,
         tail: Literal["pad", "drop", "exact"] = "pad",
         device: Any = None,
-        output: Literal["torch", "numpy"] | None = None,
+        output: Literal["torch", "numpy", "jax"] | None = None,
         on_error: Literal["raise", "skip", "replace"] = "raise",
         cache_bytes: int = 0,
         max_sample_bytes: int = MAX_SAMPLE_BYTES,
@@ -161,6 +162,7 @@ class Loader:
     ) -> None:
         user_sampler = sampler if batch_sampler is None else batch_sampler
         output_type = tensors.choose_output(output)
+        is_jax = output_type == "jax"
         options = LoaderOptions(
             batch_size=checked_batch_size(batch_size, shuffle, sampler, batch_sampler, drop_last),
             is_batched=batch_size is not None,
@@ -174,7 +176,7 @@ class Loader:
             collate_fn=collate_fn,
             output=output_type,
             pin_memory=pin_memory,
-            device=devices.choose_device(device, output_type),
+            device=None if is_jax else devices.choose_device(device, output_type),
             on_error=on_error,
             cache_bytes=cache_bytes,
             max_sample_bytes=max_sample_bytes,
@@ -186,7 +188,7 @@ class Loader:
             persistent_workers=persistent_workers,
         )
         batch_transform = batch_transforms.prepare(batch_transform)
-        sharding = Sharding(distributed, rank, world_size, tail, bool(shuffle))
+        sharding = Sharding(distributed, rank, world_size, tail, bool(shuffle), is_jax)
         if user_sampler is not None and (sharding.is_on or tail != "pad"):
             raise ValueError(
                 "a sampler decides what each rank gets, so it cannot go with distributed=True, "
@@ -194,7 +196,9 @@ class Loader:
             )
         if options.output == "torch":
             import torch  # noqa: F401  (The seed is then torch's, whatever the import order.)
-        self._plan = plan = LoaderPlan(dataset, options, batch_transform)
+        is_sharded = sharding.is_on or user_sampler is not None
+        jax_output = JaxOutput(device, is_sharded) if is_jax else None
+        self._plan = plan = LoaderPlan(dataset, options, batch_transform, jax_output)
         if plan.is_iterable and sharding.is_on:
             raise ValueError(
                 "an iterable dataset has no indices to shard by; have it split itself among the "
@@ -229,6 +233,15 @@ class Loader:
         """The given dataset, or the source that a path was opened as."""
         frameworks.refuse_rebuilding(frameworks.calling_module(), self._plan.differs_from_torch())
         return self._plan.dataset
+
+    @property
+    def device(self) -> Any:
+        """Where batches arrive. None means the CPU, or JAX's default device."""
+        return (self._plan.jax_output or self._plan.options).device
+
+    @device.setter
+    def device(self, device: Any) -> None:
+        raise AttributeError("device cannot be changed; build another Loader")
 
     @property
     def num_workers(self) -> int:
@@ -304,7 +317,7 @@ class Loader:
         stats["split"] = copy.deepcopy(summary.split)
         stats["limit"] = advice.find_limit(stats)
         stats["advice"] = advice.advise(
-            stats, self.num_workers, default_workers(), devices.is_cuda(self.device)
+            stats, self.num_workers, default_workers(), devices.is_cuda(self._plan.options.device)
         )
         if stats["limit"] is not None and not summary.is_native:
             seen = self._stats.forced_by, self._stats.opens_files

@@ -9,12 +9,14 @@ from turboloader._batch.options import LoaderOptions, TransformArgument
 from turboloader._fields.chunking import Chunking
 from turboloader._loader import digest, mixing_checks
 from turboloader._loader.choice import choose_executor
+from turboloader._loader.jax_output import JaxOutput
 from turboloader._loader.recognise import snapshot
 from turboloader._sources import opening
 from turboloader._sources.base import Source
 from turboloader._util import tensors
 from turboloader._util.errors import warn
 from turboloader.transforms._base import Compose
+from turboloader.transforms._values import gives_hwc
 
 
 class ExecutorSummary(NamedTuple):
@@ -31,13 +33,18 @@ class LoaderPlan:
     summary: ExecutorSummary
 
     def __init__(
-        self, dataset: Any, options: LoaderOptions, batch_transform: Compose | None = None
+        self,
+        dataset: Any,
+        options: LoaderOptions,
+        batch_transform: Compose | None = None,
+        jax_output: JaxOutput | None = None,
     ) -> None:
         self.is_iterable = _is_iterable_dataset(dataset)
         self.dataset = dataset if self.is_iterable else _opened(dataset, options)
         is_source = isinstance(self.dataset, Source)  # If so, it has taken the fields.
         self.options = dataclasses.replace(options, fields=None) if is_source else options
         self.batch_transform = batch_transform
+        self.jax_output = jax_output
         self._executor: Executor[Any] | None = None
         self._snapshot: object = None  # The executor was chosen for the dataset in this state.
         self._warnings: set[str] = set()
@@ -52,6 +59,11 @@ class LoaderPlan:
     def num_workers(self) -> int:
         given = self.options.num_workers
         return self.summary.default_workers if given is None else given
+
+    @property
+    def gives_hwc(self) -> bool:
+        own = getattr(self.dataset, "transform", None)
+        return gives_hwc(self.options.transform) or gives_hwc(own)
 
     def executor(self) -> Executor[Any]:
         """Returns an executor for the dataset as it is now, which the script may have changed."""

@@ -186,7 +186,7 @@ class BatchPlan:
         is_converted = False
         if options.targets is not None:
             images, targets = values[:-1], options.targets.of(values[-1], keys)
-            if options.sample_transform is not None or options.output == "numpy":
+            if options.sample_transform is not None or options.output != "torch":
                 values = [*images, tensors.from_torch(targets)]
             else:  # A target that is NumPy's must reach `collate_fn` as that.
                 values, is_converted = [*(to_output(list(x)) for x in images), targets], True

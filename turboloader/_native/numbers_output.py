@@ -21,10 +21,11 @@ class NumbersOutput(Output):
         self.shape = None if column.is_guess else column.shape
         self.sample_bytes = column.sample_bytes
         self.makes_bfloat16 = spec.dtype == "bfloat16"
-        if self.makes_bfloat16 and output != "torch":
-            raise ValueError("NumPy has no bfloat16; use torch tensors, or float16")
+        if self.makes_bfloat16 and output == "numpy":
+            raise ValueError("NumPy has no bfloat16; use torch or JAX, or float16")
         if spec.conversion.channels_last:
-            raise ValueError(f"channels_last is for images, and {field.name!r} is taken as numbers")
+            name = "layout" if spec.conversion.is_hwc else "channels_last"
+            raise ValueError(f"{name} is for images, and {field.name!r} is taken as numbers")
         steps = [
             (parse.numbers("mean", mean), parse.numbers("std", std))
             for mean, std in spec.normalizations or [(0, 1)]

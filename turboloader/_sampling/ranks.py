@@ -34,6 +34,12 @@ def _of_group() -> Rank | None:
     return None
 
 
+def _of_jax() -> Rank | None:
+    import jax
+
+    return Rank(jax.process_index(), count) if (count := jax.process_count()) > 1 else None
+
+
 def group_store() -> Any:
     """Returns the store through which the ranks can talk, if the process group has several."""
     if (_of_group() or ALONE).world_size == 1:
@@ -74,6 +80,7 @@ class Sharding:
         world_size: int | None,
         tail: str,
         shuffles: bool,
+        follows_jax: bool = False,
     ) -> None:
         checks.one_of("distributed", distributed, [None, True, False])
         self.tail = checks.one_of("tail", tail, ["pad", "drop", "exact"])
@@ -87,6 +94,7 @@ class Sharding:
         # Given ranks may form several groups, each with a seed of its own.
         self.must_shuffle_alike = shuffles and self.is_on and self.given is None
         self._may_warn = self.is_undecided
+        self._of_group = _of_jax if follows_jax else _of_group
         self._found: tuple[int, Rank] | None = None  # It holds only in the process that found it.
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,13 +106,13 @@ class Sharding:
         if self.given or not self.is_on:
             return self.given or ALONE
         if self._found is None or self._found[0] != os.getpid():
-            if (found := _of_group() or _of_environment()) is None:
+            if (found := self._of_group() or _of_environment()) is None:
                 return ALONE
             self._found = (os.getpid(), found)
         return self._found[1]
 
     def warn_if_forgotten(self) -> None:
-        if self._may_warn and (ranks := (_of_group() or ALONE).world_size) > 1:
+        if self._may_warn and (ranks := (self._of_group() or ALONE).world_size) > 1:
             self._may_warn = False
             warn(
                 f"each of the {ranks} ranks will get the whole dataset; pass distributed=True to "

@@ -19,8 +19,8 @@ from turboloader import _core
 from turboloader._io import filesystem
 from turboloader._io.filesystem import Snapshot
 from turboloader._io.paths import FilePath
-from turboloader._util.cache_folder import cache_folder
 from turboloader._util.errors import bad_file
+from turboloader._util.file_indexes import cached_index
 
 _INSIDE = re.compile(r"(.*?\.(?:zip|tar))/(.*)", re.IGNORECASE | re.DOTALL)
 _LOCAL_HEADER_BYTES = 30
@@ -89,9 +89,7 @@ class Archive:
         location = FilePath.of(path)
         snapshot, is_zip = Snapshot.of(location.real), _kind_of(location.real) != "tar"
         build = functools.partial(_index, location, is_zip)
-        stored = io.BytesIO(
-            _core.cached_index(cache_folder(), "archive 2", os.fsencode(location.real), build)
-        )
+        stored = io.BytesIO(cached_index("archive 2", location.real, build))
         rows = np.load(stored)
         return cls(snapshot, is_zip, stored.read(), rows)
 

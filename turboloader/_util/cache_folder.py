@@ -1,4 +1,4 @@
-"""Finds the cache folder, and opens the disk caches for JPEG indexes and remote data in it."""
+"""Finds the cache folder, and opens the caches of JPEG indexes and remote data in it."""
 
 import functools
 import os
@@ -29,8 +29,8 @@ def jpeg_index_is_on() -> bool:
     return checks.is_switched_on("TURBOLOADER_JPEG_INDEX")
 
 
-def jpeg_index_limit() -> int:
-    """Returns how many bytes the JPEG indexes may take on disk."""
+def index_limit() -> int:
+    """Returns how many bytes the JPEG indexes may take on disk, and so may those of files."""
     if not (value := os.environ.get("TURBOLOADER_JPEG_INDEX_BYTES", "").strip()):
         return _DEFAULT_LIMIT
     if (
@@ -60,9 +60,7 @@ def jpeg_index_cache(since_ns: int) -> _core.DiskCache | None:
     folder = cache_folder()
     if not (jpeg_index_is_on() and folder):
         return None
-    return _core.DiskCache(
-        _cache_index(folder, JPEG_FOLDER, os.getpid()), jpeg_index_limit(), since_ns
-    )
+    return _core.DiskCache(_cache_index(folder, JPEG_FOLDER, os.getpid()), index_limit(), since_ns)
 
 
 def remote_copies(max_bytes: int, since_ns: int) -> _core.DiskCache | None:

@@ -25,6 +25,8 @@ def choose_device(given: Any, output: str) -> Any:
     """Returns the torch.device that the argument names, or None for the CPU."""
     if given is None or (isinstance(given, str) and given == "cpu"):
         return None
+    if type(given).__module__.startswith("jax"):
+        raise ValueError("a device of JAX's needs output='jax'")
     torch = require("torch", f"device={given!r}")
     try:
         device = torch.device("cuda", given) if type(given) is int else torch.device(given)

@@ -15,9 +15,12 @@ BFLOAT16 = np.dtype([("bfloat16", np.uint16)])
 
 
 def choose_output(output: str | None) -> str:
-    """Returns "torch" or "numpy". The default is torch if it is installed."""
-    checks.one_of("output", output, [None, "torch", "numpy"])
-    if output == "numpy":
+    """Returns the name of the output. The default is torch if it is installed.
+
+    For "jax", all the work is done in NumPy, and only the finished batch is converted.
+    """
+    checks.one_of("output", output, [None, "torch", "numpy", "jax"])
+    if output in ("numpy", "jax"):
         return output
     if sys.modules.get("torch") is not None or importlib.util.find_spec("torch") is not None:
         return "torch"
@@ -102,7 +105,7 @@ def batch_to_output(batch: Any, output: str) -> Any:
 
 def arrays_to_output(arrays: list[NDArray[Any]], output: str) -> list[Any]:
     """Does the same for many arrays from the core, which must all hold NumPy's own numbers."""
-    if output == "numpy":
+    if output != "torch":
         return arrays
     import torch
 
@@ -110,7 +113,21 @@ def arrays_to_output(arrays: list[NDArray[Any]], output: str) -> list[Any]:
 
 
 def to_output(value: Any, output: str) -> Any:
-    return map_leaves(to_torch, value) if output == "torch" else value
+    if output == "numpy":
+        return value
+    return map_leaves(to_torch if output == "torch" else _with_jax_bfloat16, value)
+
+
+def _with_jax_bfloat16(value: Any) -> Any:
+    if not (isinstance(value, np.ndarray) and value.dtype == BFLOAT16):
+        return value
+    import jax
+
+    return value.view(jax.dtypes.bfloat16)
+
+
+def suits_jax(dtype: np.dtype[Any]) -> bool:
+    return is_numeric(dtype) or dtype.name == "bfloat16"
 
 
 def from_torch(value: Any) -> Any:

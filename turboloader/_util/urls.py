@@ -7,7 +7,15 @@ store that holds them, as in s3+1f0c9a77://bucket/key. See csrc/io/remote_path.h
 import os
 import re
 
-PROTOCOLS = {"http": "http", "https": "http", "s3": "s3", "s3a": "s3", "gs": "gs", "gcs": "gs"}
+PROTOCOLS = {
+    "http": "http",
+    "https": "http",
+    "s3": "s3",
+    "s3a": "s3",
+    "gs": "gs",
+    "gcs": "gs",
+    "hf": "hf",
+}
 
 _URL = re.compile(r"([a-z][a-z0-9]+)(?:\+([0-9a-f]{8}))?://", re.IGNORECASE)
 # This matches a command, an fsspec chain, and a URL with text before it or with only one slash.

@@ -28,7 +28,7 @@ class PythonExecutor(Executor[P]):
 
     def finish(self, result: BatchResult, stats: BatchStats) -> Any:
         batch, options = result.unwrap(stats), self._options
-        if options.output == "numpy":
+        if options.output != "torch":
             return tensors.from_torch(batch)
         # torch's thread has pinned what came from a worker, and a device transfer pins for itself.
         must_pin = options.pin_memory and options.device is None and not self.num_workers

@@ -1,7 +1,7 @@
 """Steps that turn pixels into a network's input."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from turboloader import _core
 from turboloader._fields.image_spec import Conversion, ImageSpec, MaskSpec, Normalization
 from turboloader._util import checks
 from turboloader.transforms import _arguments as parse
-from turboloader.transforms._base import Step
+from turboloader.transforms._base import Step, Transform
 
 
 @dataclass(frozen=True, repr=False)
@@ -22,6 +22,8 @@ class ToTensor(Step):
         dtype: "float32", "float16" or "bfloat16", or torch's or NumPy's object for one. The native
             steps that follow compute in float32 and round once.
         channels_last: Keep the channels innermost in memory. The shape is still N,C,H,W.
+        layout: With "HWC", the channels are last in the shape too, so batches are N,H,W,C, as JAX's
+            models take them. Only native steps may follow.
 
     Example:
         ```python
@@ -33,16 +35,27 @@ class ToTensor(Step):
 
     dtype: Any = "float32"
     channels_last: bool = False
+    layout: str = "CHW"
 
     def __post_init__(self) -> None:
         name = getattr(self.dtype, "__name__", None) or str(self.dtype).removeprefix("torch.")
         object.__setattr__(self, "dtype", checks.one_of("dtype", name, _core.FloatType.__members__))
+        checks.one_of("layout", self.layout, ["CHW", "HWC"])
 
     def _native(self) -> _core.ToTensor:
         return _core.ToTensor()
 
     def _image_spec(self, spec: ImageSpec) -> ImageSpec:
-        return spec.converted(Conversion(self.dtype, self.channels_last))
+        is_hwc = self.layout == "HWC"
+        return spec.converted(Conversion(self.dtype, self.channels_last or is_hwc, is_hwc))
+
+
+def gives_hwc(transform: Any) -> bool:
+    """Returns whether a transform, or any in a dict, puts the channels last in the shape."""
+    if isinstance(transform, Mapping):
+        return any(map(gives_hwc, transform.values()))
+    leaves = transform._leaves() if isinstance(transform, Transform) else ()
+    return any(isinstance(step, ToTensor) and step.layout == "HWC" for step in leaves)
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,18 +15,6 @@ constexpr size_t kInputBytes = 65536;
 constexpr int kRawWindow = -15;
 constexpr int kWindowWithEitherHeader = 15 + 32;
 
-class MemorySource : public ByteSource {
- public:
-  explicit MemorySource(Bytes bytes) : bytes_(bytes) {}
-
-  Bytes fetch(uint64_t offset, size_t count) override {
-    return offset < bytes_.size() ? bytes_.substr(static_cast<size_t>(offset), count) : Bytes();
-  }
-
- private:
-  Bytes bytes_;
-};
-
 // What all of a stream will come to, once `used` of its bytes have given `made`. gzip ends in the
 // size, but that is of the last member only, and modulo 4 GiB.
 uint64_t expected_size(Bytes compressed, uint64_t used, uint64_t made) {

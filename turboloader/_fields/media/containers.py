@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from turboloader import _core
-from turboloader._util.cache_folder import cache_folder
 from turboloader._util.errors import require
+from turboloader._util.file_indexes import cached_index
 
 Index = TypeVar("Index")
 
@@ -236,9 +236,7 @@ class Indexes(Generic[Index]):
             return msgspec.msgpack.encode(self._build(file), enc_hook=_packed)
 
         name = f"{self._kind.__name__} 2 {ffmpeg().__version__}"
-        stored = (
-            _core.cached_index(cache_folder(), name, file.path, build) if file.path else build()
-        )
+        stored = cached_index(name, file.path, build) if file.path else build()
         index = msgspec.msgpack.decode(stored, type=self._kind, dec_hook=_unpacked)
         entry = index, len(stored) + 2048
         if self._held.setdefault(key, entry) is entry:

@@ -1,151 +1,135 @@
-"""Makes one store's requests in one process, with a limit, retries and checks of versions."""
+"""Gives Python one store's client, and gives that client its endpoints. See csrc/http/client.h."""
 
-import asyncio
-import concurrent.futures
 import contextlib
 import errno
-import functools
+import json
+import logging
 import os
-from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from turboloader import _core
-from turboloader._io.remote import drivers, loop, replies
-from turboloader._io.remote.addresses import AddressBook
-from turboloader._io.remote.replies import Reply, RequestError, Version
-from turboloader._util.errors import file_changed
+from turboloader._io.remote import protocols
+from turboloader._io.remote.protocols.base import Listing, Protocol
+from turboloader._io.remote.replies import Reply, Version
+from turboloader._util.errors import file_changed, printable
 from turboloader._util.urls import PROTOCOLS, plain
 
-T = TypeVar("T")
-
-_A_PAGE = "the server gave a web page in place of the data, as when a login has expired"
-
-
-def _always() -> bool:
-    return True
+MAX_IN_FLIGHT = 160
+PAUSES = (0.1, 0.3, 0.9, 2.7, 5.0, 5.0)  # These are the most seconds before each retry.
+PATIENCE_SECONDS = 600.0  # An outage of a store that has answered before may last so long.
+RENEWAL_SECONDS = 60.0  # Vendors' libraries refresh credentials some minutes before they expire.
 
 
-def _refuse_web_page(reply: Reply | None) -> Reply | None:
-    if reply is not None and reply.is_page and reply.data[:256].lstrip().startswith(b"<"):
-        raise RequestError(_A_PAGE)
-    return reply
+class _Protocols:
+    """Holds what the core calls back. That must not refer to the client, which holds the core's."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        self._made: dict[str, Protocol] = {}
+        self.error: Exception | None = None  # This is no fault of the network, and is raised as is.
+
+    def of(self, url: str) -> Protocol:
+        name = PROTOCOLS[url.partition("://")[0]]
+        if name not in self._made:
+            with _blaming_options(name):
+                self._made.setdefault(name, protocols.BY_NAME[name](self._options))
+        return self._made[name]
+
+    def endpoint(
+        self, root: bytes, region: str, was_refused: bool
+    ) -> _core.Endpoint | _core.Failure:
+        url = os.fsdecode(root)
+        try:
+            protocol = self.of(url)
+            with _blaming_options(url):
+                return protocol.endpoint(url, region, was_refused)
+        except Exception as error:
+            self.error = error
+            return _core.Failure(
+                f"its endpoint cannot be found ({type(error).__name__})", errno.EINVAL
+            )
+
+
+@contextlib.contextmanager
+def _blaming_options(place: str) -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        raise TypeError(f"storage_options do not suit {place}: {error}") from None
+
+
+def _report_waiting(message: str) -> None:
+    logging.getLogger("turboloader").warning("turboloader is %s", printable(message))
 
 
 class Client:
-    def __init__(self, options: dict[str, Any], addresses: AddressBook) -> None:
-        self._options = options
-        self._addresses = addresses
-        self._loop = loop.own_loop()
-        self._drivers: dict[str, drivers.Driver] = {}
-        self._slots = asyncio.Semaphore(replies.MAX_IN_FLIGHT)
-        self._tasks: set[asyncio.Task[None]] = set()
+    """Makes its requests concurrently, and waits. A failure is raised as OSError."""
 
-    def start(self, calls: list[_core.MergedRequest]) -> None:
-        """Starts requests for the core. Any thread may call it."""
-        self._loop.call_soon_threadsafe(self._begin, calls)
-
-    def each(self, ask: Callable[[str], Awaitable[T]], paths: Iterable[str]) -> list[T]:
-        """Runs `ask` for all the paths concurrently and waits. A failure is raised as OSError."""
-
-        async def one(path: str) -> T:
-            try:
-                async with self._slots:
-                    return await ask(path)
-            except RequestError as failure:
-                if failure.code == errno.ESTALE:
-                    raise file_changed(path, failure.why) from None
-                raise OSError(failure.code or errno.EIO, failure.why, plain(path)) from None
-            except TypeError as error:
-                raise TypeError(f"storage_options do not suit {plain(path)}: {error}") from None
-
-        async def together() -> list[T]:
-            tasks = [asyncio.ensure_future(one(path)) for path in paths]
-            try:
-                return await asyncio.gather(*tasks)
-            finally:
-                for task in tasks:
-                    task.cancel()
-
-        return loop.run(together(), self._loop)
-
-    async def stat(self, path: str, is_wanted: Callable[[], bool] = _always) -> Reply | None:
-        """Returns an object's version without its data, or None if there is no such object."""
-        return await replies.with_retries(
-            functools.partial(self._driver(path).stat, plain(path)), is_wanted
-        )
-
-    async def whole(self, path: str, is_wanted: Callable[[], bool] = _always) -> Reply | None:
-        """Returns a whole object, or None if there is no such object."""
-        attempt = functools.partial(self._driver(path).get, plain(path), None)
-        return _refuse_web_page(await replies.with_retries(attempt, is_wanted))
-
-    async def part(
-        self,
-        path: str,
-        start: int,
-        end: int,
-        version: Version,
-        is_wanted: Callable[[], bool] = _always,
-    ) -> Reply:
-        """Returns a range of an object's bytes, and fails if the object is no longer `version`."""
-        attempt = functools.partial(self._driver(path).get, plain(path), (start, end))
-        reply = await replies.with_retries(attempt, is_wanted)
-        if reply is not None and reply.is_page and reply.version != version:
-            raise RequestError(_A_PAGE)
-        if reply is None or reply.version != version:
-            how = "it is gone" if reply is None else "the server gives another version"
-            raise RequestError(how, errno.ESTALE)
-        return reply
-
-    async def entries(self, path: str) -> dict[str, bool]:
-        """Returns the names in a folder, and for each whether it is a folder too."""
-        retry = functools.partial(replies.with_retries, is_wanted=_always)
-        return dict(sorted(await self._driver(path).entries(plain(path).rstrip("/"), retry)))
-
-    def close(self) -> concurrent.futures.Future[None]:
-        return asyncio.run_coroutine_threadsafe(self._close(), self._loop)
-
-    async def _close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        for driver in self._drivers.values():
-            await driver.close()
-
-    def _driver(self, path: str) -> drivers.Driver:
-        protocol = PROTOCOLS[path.partition("+")[0]]
-        if protocol not in self._drivers:
-            if protocol == "http":
-                self._drivers[protocol] = drivers.Http(self._options, self._addresses)
-            else:
-                kind = drivers.S3 if protocol == "s3" else drivers.Gcs
-                self._drivers[protocol] = kind(self._options)
-        return self._drivers[protocol]
-
-    def _begin(self, calls: list[_core.MergedRequest]) -> None:
-        for call in calls:
-            task = self._loop.create_task(self._serve(call))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
-
-    async def _serve(self, call: _core.MergedRequest) -> None:
-        """Answers one of the core's requests. Whatever happens, nobody is left waiting for it."""
-        path = os.fsdecode(call.path)
+    def __init__(self, options: dict[str, Any], was_reached: bool) -> None:
+        self.protocols = _Protocols(options)
         try:
-            async with contextlib.nullcontext() if call.is_urgent else self._slots:
-                if not call.is_wanted:
-                    return
-                reply = await self._answer(call, path)
-            call.finish(*((b"", None) if reply is None else reply[:2]))
-        except RequestError as failure:
-            where = f"cannot read {plain(path)}: " if failure.code not in (0, errno.ESTALE) else ""
-            call.fail(os.fsencode(where + failure.why), failure.code)
-        except BaseException as error:
-            call.fail(os.fsencode(f"cannot read {plain(path)}: {type(error).__name__}"), errno.EIO)
+            self.core = _core.HttpClient(
+                MAX_IN_FLIGHT,
+                PAUSES,
+                PATIENCE_SECONDS,
+                was_reached,
+                RENEWAL_SECONDS,
+                self.protocols.endpoint,
+                _report_waiting,
+            )
+        except RuntimeError as error:
+            advice = "install it, as with `apt-get install libcurl4` or `dnf install libcurl`"
+            raise ImportError(f"reading URLs needs libcurl, and we {error}; {advice}") from None
 
-    def _answer(self, call: _core.MergedRequest, path: str) -> Awaitable[Reply | None]:
-        def is_wanted() -> bool:
-            return call.is_wanted
+    def stat(self, paths: Sequence[str], may_refuse: bool = False) -> list[Reply | None]:
+        """Returns versions without data. None is for what is absent, or perhaps refused."""
+        fetches = [_core.Fetch.version(os.fsencode(path)) for path in paths]
+        return self._fetch(paths, fetches, errno.EACCES if may_refuse else None)
 
-        if (kind := call.kind) == "range":
-            return self.part(path, *call.range, is_wanted)
-        return (self.whole if kind == "whole" else self.stat)(path, is_wanted)
+    def whole(self, paths: Sequence[str]) -> list[Reply | None]:
+        return self._fetch(paths, [_core.Fetch.whole(os.fsencode(path)) for path in paths])
+
+    def part(self, path: str, start: int, end: int, version: Version) -> bytes:
+        """Returns a range of an object's bytes, and fails if the object is no longer `version`."""
+        fetch = _core.Fetch.range(os.fsencode(path), version, start, end - start)
+        [reply] = self._fetch([path], [fetch])
+        assert reply is not None
+        return reply.data
+
+    def entries(self, folders: Sequence[str]) -> list[dict[str, bool]]:
+        """Returns the names in each folder, and for each name whether it is a folder too."""
+        listings = {folder: self._listing(plain(folder).rstrip("/")) for folder in folders}
+        pages: dict[str, Reply | None] = dict.fromkeys(folders)
+        found = {}
+        while pages:
+            fetches = {}
+            for folder, page in pages.items():
+                try:
+                    url = listings[folder].send(page)
+                    fetches[folder] = _core.Fetch.whole(os.fsencode(f"{folder}/"), url)
+                except StopIteration as end:
+                    found[folder] = dict(sorted(end.value.items()))
+                except (SyntaxError, json.JSONDecodeError):
+                    why = "the server's answer is no listing; check the endpoint"
+                    raise OSError(errno.EIO, why, plain(folder)) from None
+            replies = self._fetch(list(fetches), list(fetches.values()))
+            pages = dict(zip(fetches, replies, strict=True))
+        return [found[folder] for folder in folders]
+
+    def _listing(self, folder: str) -> Listing:
+        address = self.core.address_of(os.fsencode(f"{folder}/"))
+        return self.protocols.of(folder).entries(folder, address)
+
+    def _fetch(
+        self, paths: Sequence[str], fetches: list[_core.Fetch], tolerated: int | None = None
+    ) -> list[Reply | None]:
+        results = self.core.fetch(fetches, tolerated) if fetches else []
+        for path, result in zip(paths, results, strict=True):
+            if isinstance(result, _core.Failure) and result.code != tolerated:
+                if result.code == errno.ESTALE:
+                    raise file_changed(path, result.why)
+                if result.code == errno.EINVAL and self.protocols.error is not None:
+                    raise self.protocols.error
+                raise OSError(result.code or errno.EIO, result.why, plain(path))
+        return [Reply(*each) if isinstance(each, tuple) else None for each in results]

@@ -53,9 +53,4 @@ class RemoteFile(io.RawIOBase):
         return len(data)
 
     def _fetch(self, start: int, end: int) -> bytes:
-        client = self._store.client
-        end = min(end, self._version[0])
-        [reply] = client.each(
-            lambda path: client.part(path, start, end, self._version), [self._path]
-        )
-        return reply.data
+        return self._store.client.part(self._path, start, min(end, self._version[0]), self._version)

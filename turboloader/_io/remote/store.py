@@ -1,34 +1,30 @@
 """Holds the URLs that one source was given, with their credentials and their disk cache."""
 
-import contextlib
-import errno
 import functools
 import os
 import secrets
-import threading
 import time
 import weakref
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from turboloader import _core
-from turboloader._io.remote.addresses import AddressBook, endpoint_hash
 from turboloader._io.remote.client import Client
-from turboloader._io.remote.drivers import PACKAGES
-from turboloader._io.remote.replies import Reply, RequestError
+from turboloader._io.remote.realm import endpoint_hash
+from turboloader._io.remote.replies import Reply
 from turboloader._util import cache_folder
-from turboloader._util.errors import require
-from turboloader._util.urls import PROTOCOLS, store_name
+from turboloader._util.urls import PROTOCOLS, plain, store_name
 
 _by_name: "weakref.WeakValueDictionary[str, Store]" = weakref.WeakValueDictionary()
-_inherited: list[Client] = []  # These predate a fork, so only the parent may close them.
 
 
 class _Settings(NamedTuple):
     options: dict[str, Any]
     disk_cache_bytes: int
-    addresses: AddressBook
     opened_ns: int
+    opened_by: int  # This is a process.
+    addresses: dict[str, str]  # They keep the secrets in URLs out of paths, and so out of messages.
+    gzip_folders: set[str]
 
 
 class Store:
@@ -38,7 +34,9 @@ class Store:
     """
 
     def __init__(self, options: dict[str, Any], disk_cache_bytes: int) -> None:
-        self._settings = _Settings(options, disk_cache_bytes, AddressBook(), time.time_ns())
+        self._settings = _Settings(
+            options, disk_cache_bytes, time.time_ns(), os.getpid(), {}, set()
+        )
         self._begin(secrets.token_hex(4))
 
     def _begin(self, name: str) -> None:
@@ -48,7 +46,6 @@ class Store:
         self._probes: dict[str, Reply | None] = {}
         self._listings: dict[str, dict[str, bool]] = {}  # True marks a subfolder.
         self._hidden: set[str] = set()  # The server refuses these names when they are absent.
-        weakref.finalize(self, _close, self._clients)
         _by_name[name] = self
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,24 +54,32 @@ class Store:
     def enter(self, url: str) -> str:
         """Registers a URL, and returns its remote path."""
         scheme, _, rest = url.partition("://")
-        if (protocol := PROTOCOLS.get(scheme := scheme.lower())) is None:
-            raise ValueError(f"{scheme}:// is not supported; URLs are of s3, gs, http or https")
-        for package in PACKAGES[protocol]:
-            require(package, f"reading {scheme}:// URLs")
+        if (scheme := scheme.lower()) not in PROTOCOLS:
+            raise ValueError(f"{scheme}:// is not supported; URLs are of s3, gs, hf, http or https")
         if not rest.partition("/")[0]:
             raise ValueError(f"expected a bucket or a host after {scheme}://")
-        if protocol == "http":
-            rest = self._settings.addresses.enter(url).partition("://")[2]
-        elif set("@:") & set(rest.partition("/")[0]):
-            raise ValueError(f"credentials for {scheme}:// go in storage_options=, not in the URL")
-        return f"{scheme}+{self.name}://{rest.rstrip('/')}"
+        url, addresses = f"{scheme}://{rest}", self._settings.addresses
+        name, address, folder = self.client.protocols.of(url).enter(url, addresses)
+        if address is not None:
+            addresses[folder or name] = address
+            self.client.core.add_address(os.fsencode(folder or name), address)
+        return name.replace("://", f"+{self.name}://", 1)
+
+    def expect_gzip_in(self, folder: str) -> None:
+        """Says that a folder's objects are gzip by nature, whatever their Content-Encoding."""
+        self._settings.gzip_folders.add(name := plain(folder).rstrip("/"))
+        self.client.core.expect_gzip_in(os.fsencode(name))
 
     @property
     def client(self) -> Client:
         if (process := os.getpid()) not in self._clients:
-            self._clients.setdefault(
-                process, Client(self._settings.options, self._settings.addresses)
-            )
+            settings = self._settings
+            client = Client(settings.options, was_reached=process != settings.opened_by)
+            for name, address in settings.addresses.items():
+                client.core.add_address(os.fsencode(name), address)
+            for name in settings.gzip_folders:
+                client.core.expect_gzip_in(os.fsencode(name))
+            self._clients.setdefault(process, client)
         return self._clients[process]
 
     def stat(self, paths: Iterable[str], afresh: bool = False) -> list[Reply | None]:
@@ -86,11 +91,11 @@ class Store:
 
         A server that does not allow listing answers for an absent object as for a forbidden one.
         """
-        ask = functools.partial(_unless_forbidden, self.client.stat)
+        ask = functools.partial(self.client.stat, may_refuse=True)
         return self._cached(self._probes, ask, list(paths), False)
 
     def read(self, path: str) -> Reply | None:
-        return self.client.each(self.client.whole, [path])[0]
+        return self.client.whole([path])[0]
 
     def read_metadata(self, path: str) -> Reply | None:
         """Reads a file that may be absent.
@@ -123,28 +128,17 @@ class Store:
         self._listings.clear()
 
     def _cached(
-        self, known: dict[str, Any], ask: Callable[[str], Any], paths: list[str], afresh: bool
+        self, known: dict[str, Any], ask: Callable[[list[str]], Any], paths: list[str], afresh: bool
     ) -> list[Any]:
         if new := [path for path in dict.fromkeys(paths) if afresh or path not in known]:
-            known.update(zip(new, self.client.each(ask, new), strict=True))
+            known.update(zip(new, ask(new), strict=True))
         return [known[path] for path in paths]
 
-    def for_core(self) -> tuple[Any, _core.DiskCache | None, int, int]:
+    def for_core(self) -> tuple[_core.HttpClient, _core.DiskCache | None, int, int]:
         """Returns what the core needs in order to read this store's objects."""
-        options, disk_cache_bytes, _, opened = self._settings
+        options, disk_cache_bytes, opened, *_ = self._settings
         copies = cache_folder.remote_copies(disk_cache_bytes, opened)
-        return self.client.start, copies, opened, endpoint_hash(options)
-
-
-async def _unless_forbidden(
-    ask: Callable[[str], Awaitable[Reply | None]], path: str
-) -> Reply | None:
-    try:
-        return await ask(path)
-    except RequestError as failure:
-        if failure.code != errno.EACCES:
-            raise
-        return None
+        return self.client.core, copies, opened, endpoint_hash(options)
 
 
 def store_of(path: str) -> Store:
@@ -157,16 +151,6 @@ def _restored(name: str, settings: _Settings) -> Store:
         store._settings = settings
         store._begin(name)
     return store
-
-
-def _close(clients: dict[int, Client]) -> None:
-    own = clients.pop(os.getpid(), None)
-    _inherited.extend(clients.values())
-    if own is not None:
-        done = own.close()
-        if not threading.main_thread().is_alive():  # At exit, the loop's thread is about to end.
-            with contextlib.suppress(Exception):
-                done.result(1)
 
 
 _core.set_stores(lambda name: _by_name[name].for_core())

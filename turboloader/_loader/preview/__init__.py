@@ -18,7 +18,7 @@ from turboloader._loader.preview.series import pictures_of
 from turboloader._native.executor import NativeExecutor
 from turboloader._native.outputs import ImageOutput
 from turboloader._sources.combine.patches import Patches
-from turboloader._util import checks, tensors
+from turboloader._util import checks, nesting, tensors
 
 
 def preview(
@@ -31,15 +31,23 @@ def preview(
     if path is not None and not os.path.splitext(path)[1]:
         raise ValueError(f"{os.fspath(path)!r} needs a suffix that names the format, such as .png")
     with _similar_loader(make_loader, plan, count) as loader:
+        loader._plan.jax_output = None
         samples = list(itertools.islice(_samples(loader, plan.batch_transform), count))
         scales, executor = _scales(loader._plan), loader._plan.executor()
     if not samples:
         raise ValueError("the dataset is empty, so there is nothing to show")
+    if plan.gives_hwc:
+        samples = nesting.map_leaves(_as_chw, samples)
     classes = _classes(plan.dataset)
     picture = grid.draw([_shown(sample, executor, scales, classes) for sample in samples])
     if path is not None:
         picture.save(path)
     return picture
+
+
+def _as_chw(value: Any) -> Any:
+    is_converted = getattr(value, "ndim", 0) >= 3 and "float" in str(value.dtype)
+    return value.swapaxes(-1, -3).swapaxes(-1, -2) if is_converted else value
 
 
 def _shown(sample: Any, executor: Any, scales: list[Scale], classes: list[str]) -> Shown:

@@ -156,6 +156,7 @@ class StoredArray:
     is_transposed: bool = False  # As in MATLAB's files, an image's columns come before its rows.
     wanted_type: np.dtype[Any] | None = None  # This is the type that the field asks for.
     is_cast: bool = False  # Values are cast to `wanted_type` when read, as the files' types differ.
+    consolidated_in: str | None = None  # Its metadata came from this file, and not from its own.
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state.pop("_wanted", None)
@@ -201,6 +202,8 @@ class StoredArray:
     @property
     def metadata_file(self) -> str | None:
         """Returns the file with the array's metadata, if a read would not notice it changing."""
+        if self.consolidated_in is not None:
+            return self.consolidated_in
         storage = self.storage.file if isinstance(self.storage, InHeap) else self.storage
         if isinstance(storage, AsSparseRows):
             return storage.values.metadata_file

@@ -15,8 +15,8 @@ from turboloader._fields.array import Array
 from turboloader._io import filesystem
 from turboloader._sources.arrays.base import GridSource
 from turboloader._sources.arrays.stored import InFolder, StoredArray
-from turboloader._util.cache_folder import cache_folder
 from turboloader._util.cpus import usable_cpus
+from turboloader._util.file_indexes import cached_index
 
 _MOST_VOXELS = 10_000
 _MOST_CLASSES = 2**16
@@ -62,7 +62,7 @@ def _cached(array: StoredArray, kind: str, build: Any) -> bytes:
     if path is None:
         return bytes(build())
     kind = f"{kind} {array.identity!a} {chunks.hexdigest()}"
-    return _core.cached_index(cache_folder(), kind, os.fsencode(path), build)
+    return cached_index(kind, path, build)
 
 
 def _slabs(

@@ -3,7 +3,6 @@
 import concurrent.futures
 import dataclasses
 import functools
-import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -13,9 +12,9 @@ from numpy.typing import NDArray
 from turboloader import _core
 from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._sources.records.base import Shards, encoded
-from turboloader._util.cache_folder import cache_folder
 from turboloader._util.cpus import usable_cpus
 from turboloader._util.errors import bad_file
+from turboloader._util.file_indexes import cached_index
 
 
 @dataclasses.dataclass
@@ -70,7 +69,7 @@ def scan(shards: Shards, features: Sequence[Feature], check_crc: bool) -> list[S
 
         def one(n: int) -> Scan:
             kind, build = f"feature 1 {names[n]!a}", lambda: np.concatenate(read()[n]).tobytes()
-            stored = _core.cached_index(cache_folder(), kind, os.fsencode(file.real), build)
+            stored = cached_index(kind, file.real, build)
             counts, entries = np.split(np.frombuffer(stored, np.int64), [3 * (end - first)])
             return Scan(counts.reshape(-1, 3), entries)
 

@@ -10,9 +10,9 @@ from turboloader import _core
 from turboloader._io import filesystem
 from turboloader._io.paths import FilePath
 from turboloader._util import resource_errors
-from turboloader._util.cache_folder import cache_folder
 from turboloader._util.cpus import usable_cpus
 from turboloader._util.errors import bad_file
+from turboloader._util.file_indexes import building_indexes
 
 _QUIET_SECONDS = 0.5  # Work that takes less shows no bar.
 
@@ -49,7 +49,7 @@ def index_shards(
     files: Sequence[FilePath], record_format: str, on_shard: Callable[[int, bytes], None]
 ) -> list[_core.Shard]:
     """Indexes the files, and calls `on_shard(number, summary)` for each, in their order."""
-    progress, folder = _core.IndexingProgress(), cache_folder()
+    progress = _core.IndexingProgress()
 
     def index(file: FilePath) -> _core.Shard:
         try:
@@ -59,6 +59,7 @@ def index_shards(
 
     shards = []
     with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(building_indexes())
         threads = 16 if filesystem.is_remote(files[0].real) else min(usable_cpus(), 16)
         pool = concurrent.futures.ThreadPoolExecutor(
             threads, "turboloader-index", _core.unbind_thread

@@ -8,7 +8,6 @@ import concurrent.futures
 import dataclasses
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,9 +25,9 @@ from turboloader._io.paths import FilePath
 from turboloader._sources.tables import stored, values
 from turboloader._sources.tables.stored import ColumnPath, StoredColumn, StoredTable
 from turboloader._util import resource_errors
-from turboloader._util.cache_folder import cache_folder
 from turboloader._util.cpus import usable_cpus
 from turboloader._util.errors import DataError, bad_file
+from turboloader._util.file_indexes import cached_index
 from turboloader._util.seeds import derive
 
 T = TypeVar("T")
@@ -195,7 +194,7 @@ def _value_reader(path: ColumnPath, file: _File) -> _core.ParquetReader:
 
     reference, kind = file.snapshot.for_core(), f"parquet 1 {path!a}"
     try:
-        index = _core.cached_index(cache_folder(), kind, os.fsencode(file.path.real), build)
+        index = cached_index(kind, file.path.real, build)
         reader = _core.ParquetReader(reference, index)
         if len(reader) != file.footer.num_rows:
             raise _core.BadSample("its row groups do not add up to its rows")

@@ -35,11 +35,19 @@ def prepare(given: Callable[[Any], Any] | None) -> Compose | None:
     return pipeline
 
 
-def run(pipeline: Compose, batch: Any, key: int, in_place: bool, on_host: Mapping[int, Any]) -> Any:
+def run(
+    pipeline: Compose,
+    batch: Any,
+    key: int,
+    in_place: bool,
+    on_host: Mapping[int, Any],
+    is_hwc: bool = False,
+) -> Any:
     """Transforms one batch.
 
     `in_place` says that nobody else holds the batch's arrays, so they may be changed. `on_host`
     maps the ids of some tensors on a GPU to copies on the CPU, which can be read without waiting.
+    `is_hwc` says that the images are N,H,W,C.
     """
     if isinstance(pipeline, _Translated):
         pipeline = _torchvision.translate_mixing(pipeline.original)
@@ -51,10 +59,10 @@ def run(pipeline: Compose, batch: Any, key: int, in_place: bool, on_host: Mappin
         elif isinstance(step, Branching):
             picked, own_key = step._native().pick(own_key)
             branch = step._branches()[picked]
-            batch = run(branch, batch, own_key, in_place, on_host)
+            batch = run(branch, batch, own_key, in_place, on_host, is_hwc)
             in_place = in_place and not has_callables(branch)
         else:
             assert isinstance(step, Mix)
-            batch = mixing.apply(step, batch, own_key, in_place, on_host)
+            batch = mixing.apply(step, batch, own_key, in_place, on_host, is_hwc)
         on_host = {}  # The step may have changed those tensors.
     return batch

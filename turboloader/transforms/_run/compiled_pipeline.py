@@ -92,7 +92,7 @@ class _Segment(NamedTuple):
 
     pipeline: _core.Pipeline
     is_empty: bool
-    is_interleaved: bool
+    moves_channels: bool  # The core puts them last, and the next user expects them first.
     has_alpha_at: int | None  # An input with this many channels has alpha as its last.
     view: _core.BeginView | None  # The view that has begun by the end of the segment, if any.
     then: _PythonStep | None
@@ -100,7 +100,7 @@ class _Segment(NamedTuple):
 
     def as_chw(self, output: NDArray[Any]) -> NDArray[Any]:
         """Views one output of the segment as C,H,W, or a batch of them as N,C,H,W."""
-        return np.moveaxis(output, -1, -3) if self.is_interleaved else output
+        return np.moveaxis(output, -1, -3) if self.moves_channels else output
 
     def run(self, image: Any, key: int) -> NDArray[Any]:
         return self.pipeline.apply(*self.core_input(image), key)
@@ -142,15 +142,15 @@ class ImagePipeline(CompiledPipeline):
         if any(holds(step, RandomIoUCrop) for step in steps[segments[0].step_count :]):
             raise ValueError("RandomIoUCrop must come before any callable")
         self.can_end_on_gpu = not (self.needs_python and tail.is_empty)
-        self.channels_last = tail.is_interleaved
+        self.channels_last = tail.moves_channels
         self.is_random = any(isinstance(step, Branching) for step in steps) or any(
             segment.pipeline.random_steps for segment in segments
         )
         self.makes_bfloat16 = any(
             getattr(step, "dtype", None) == "bfloat16" for step in pipeline._leaves()
         )
-        if self.makes_bfloat16 and output != "torch":
-            raise ValueError("NumPy has no bfloat16; use torch tensors, or float16")
+        if self.makes_bfloat16 and output == "numpy":
+            raise ValueError("NumPy has no bfloat16; use torch or JAX, or float16")
 
     def __call__(self, head_output: _HeadOutput, key: int) -> Any:
         """Runs all that follows the head on one sample. The core calls this on its threads."""
@@ -210,11 +210,14 @@ class ImagePipeline(CompiledPipeline):
                     random_steps += 1
                 is_empty = all(isinstance(each, BeginView) for each in steps)
                 alpha = None if start.conversion else alpha
+                moves_channels = is_interleaved and not (conversion and conversion.is_hwc)
                 segments.append(
-                    _Segment(native, is_empty, is_interleaved, alpha, view, then, len(steps))
+                    _Segment(native, is_empty, moves_channels, alpha, view, then, len(steps))
                 )
                 start, steps = spec, []
             spec = spec if step is None else step._image_spec(spec)
+            if step is not None and not steps and spec.conversion and spec.conversion.is_hwc:
+                raise ValueError(f"{step!r} must come before ToTensor(layout='HWC')")
         return segments
 
     def _calling(self, step: Lambda, number: int, spec: ImageSpec) -> _PythonStep:

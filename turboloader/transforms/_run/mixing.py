@@ -13,7 +13,9 @@ from turboloader.transforms._mixing import Mix, MixUp
 _BLOCK_BYTES = 2**17  # Two blocks and a product stay in the L2 cache.
 
 
-def apply(step: Mix, batch: Any, key: int, in_place: bool, on_host: Mapping[int, Any]) -> Any:
+def apply(
+    step: Mix, batch: Any, key: int, in_place: bool, on_host: Mapping[int, Any], is_hwc: bool
+) -> Any:
     """Returns the mixed batch. The last two arguments are those of `batch_transforms.run`."""
     values = list(batch.values() if isinstance(batch, Mapping) else batch)
     at = _find_labels(step, batch, values)
@@ -27,7 +29,8 @@ def apply(step: Mix, batch: Any, key: int, in_place: bool, on_host: Mapping[int,
         )
     values[first], values[at] = images if in_place else _copy(images), labels
     mix_images = _mix_up if isinstance(step, MixUp) else _cut_mix
-    _blend(labels, mix_images(step, values[first], _core.Draws(key)))
+    images = values[first].swapaxes(-1, -3).swapaxes(-1, -2) if is_hwc else values[first]
+    _blend(labels, mix_images(step, images, _core.Draws(key)))
     if isinstance(batch, Mapping):
         return dict(zip(batch, values, strict=True))
     return nesting.same_sequence(batch, values)
@@ -110,9 +113,7 @@ def _copy(values: Any) -> Any:
 
 
 def _is_float(values: Any) -> bool:
-    return bool(
-        values.is_floating_point() if tensors.is_tensor(values) else values.dtype.kind == "f"
-    )
+    return "float" in str(values.dtype)
 
 
 def _with_previous(rows: Any, change: Callable[[Any, Any], None]) -> None:

@@ -1,18 +1,16 @@
 """Finds where the chunks of an HDF5 dataset are in its file."""
 
 import math
-import os
 from array import array as packed_array
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from turboloader import _core
 from turboloader._io import filesystem
 from turboloader._sources.arrays.hdf5.filters import SHUFFLE, filters_of
 from turboloader._sources.arrays.stored import Codecs, InFile, c_strides
-from turboloader._util.cache_folder import cache_folder
+from turboloader._util.file_indexes import cached_index
 
 _CHUNKS_WORTH_CACHING = 1000
 _MOST_CHUNKS_ONE_BY_ONE = 20_000  # Before HDF5 1.12.3, finding each takes a walk over all.
@@ -37,7 +35,7 @@ def storage_in_file(
         stored = build()
     else:
         kind = f"hdf5 chunks 1 {dataset.name!a}"
-        stored = _core.cached_index(cache_folder(), kind, os.fsencode(path), build)
+        stored = cached_index(kind, path, build)
     if stored == b"-":
         return None
     return InFile(path, snapshot, np.frombuffer(stored, np.uint64).reshape(-1, 4), codecs)

@@ -21,6 +21,7 @@ from turboloader._sources.arrays import fallback
 from turboloader._sources.arrays.hierarchy import HierarchySource, Node
 from turboloader._sources.arrays.stored import InFolder, StoredArray, Unreadable
 from turboloader._sources.arrays.zarr import array_metadata, zipped
+from turboloader._sources.arrays.zarr.consolidated import Consolidated, shape_of
 from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._util.errors import bad_file
 
@@ -56,28 +57,53 @@ class _Folder:
 
 
 class _RemoteFolder(_Folder):
-    """A remote store. If its server lists nothing, the names come from consolidated metadata."""
+    """A remote store. Consolidated metadata spares the requests for the nodes that it lists.
+
+    zarr does not renew that when an array grows. So the first array is held against its own
+    metadata, and if they differ, each node is asked for.
+    """
+
+    def __init__(self, location: FilePath) -> None:
+        super().__init__(location)
+        self._ask = functools.cache(super().read)
+        self._consolidated = Consolidated.find(self._ask)
+        self._checked: str | None = None  # This array was found to be as it is listed.
+
+    def read(self, key: str) -> bytes | None:
+        node = key.rpartition("/")[0]
+        if (known := self._consolidated) is None or node not in known.nodes:
+            return self._ask(key)
+        if self._checked is None and (shape := known.shape_in(key)) is not None:
+            if shape != shape_of(self._ask(key)):
+                self._consolidated = None
+                return self._ask(key)
+            self._checked = node
+        return known.read(key)
+
+    def is_folder(self, key: str) -> bool:
+        known = self._consolidated
+        return (known is not None and key in known.nodes) or super().is_folder(key)
 
     def names(self, key: str) -> list[str]:
         with contextlib.suppress(PermissionError):
             if names := super().names(key):
                 return names
-        if (text := self.read(".zmetadata")) is not None:
-            paths = [name.rpartition("/")[0] for name in json.loads(text)["metadata"]]
-        elif found := json.loads(self.read("zarr.json") or "{}").get("consolidated_metadata"):
-            paths = list(found["metadata"])
-        else:
+        if (known := Consolidated.find(self._ask)) is None:
             raise ValueError(
                 f"the server does not list {self.location.given}, which has no consolidated "
                 "metadata either; name its arrays with fields=[...]"
             )
-        return [
-            *{
-                name
-                for path in paths
-                if path.rpartition("/")[0] == key and (name := path.rpartition("/")[2])
-            }
-        ]
+        return known.children(key)
+
+    def describe(self, key: str, metadata: dict[str, Any], is_local: bool = True) -> StoredArray:
+        array, folder = super().describe(key, metadata), os.path.join(self.location.real, key)
+        if array.codec.endswith("gzip"):
+            filesystem.expect_gzip_in(folder)
+        if (known := self._consolidated) is None or key not in known.nodes or key == self._checked:
+            return array
+        return dataclasses.replace(
+            array, consolidated_in=os.path.join(self.location.real, known.key)
+        )
 
 
 class _Zip(_Folder):
