@@ -75,6 +75,7 @@ include(${PROJECT_SOURCE_DIR}/third_party/libraries.cmake)
 
 add_library(turboloader_core STATIC
   base/platform.cpp
+  base/platform_$<IF:$<PLATFORM_ID:Linux>,linux,portable>.cpp
   cache/cache_index.cpp
   cache/index_store.cpp
   cache/disk_cache.cpp

@@ -86,7 +86,7 @@ set_up() {
   local options=("-Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=${CI:-false}")
   if [[ $1 == test ]]; then
     options+=(-Ccmake.define.TURBOLOADER_TESTS=ON)
-    set -- "$@" doctest-dev
+    set -- "$@" doctest-dev libcurl4-openssl-dev
   fi
   install_tools "$@"
   step "Building turboloader"

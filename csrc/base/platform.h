@@ -1,5 +1,8 @@
-// This is all that the core asks of the operating system beyond the C++ library.
+// This is all that the core asks of the operating system beyond POSIX and the C++ library, but for
+// base/cpu.h and io/uring.h.
 #pragma once
+
+#include <sys/stat.h>
 
 #include <chrono>
 #include <cstddef>
@@ -20,6 +23,18 @@ constexpr const char* kLibcurl = "libcurl.so.4";
 
 // Uninitialised memory, aligned for SIMD. Large blocks go back to the system when freed.
 std::shared_ptr<uint8_t> allocate(size_t bytes);
+
+// These four are hints.
+void advise_huge_pages(void* pages, size_t bytes);
+void advise_reading(int descriptor, uint64_t offset, uint64_t count);
+void name_thread(const char* name);
+void run_on(const std::vector<int>& cpus);  // With none, the thread stays where it is.
+
+struct FileTimes {  // Both count nanoseconds.
+  int64_t modified;
+  int64_t changed;
+};
+FileTimes times_of(const struct stat& status);
 
 // With OMP_PROC_BIND, OpenMP binds the main thread to one place as it loads, and new threads
 // inherit that. If the calling thread is so bound, this gives the CPUs of all places, which OpenMP

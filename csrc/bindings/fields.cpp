@@ -83,7 +83,8 @@ void bind_fields(py::module_& module) {
                        int64_t since_ns, bool of_copies) {
              return std::make_shared<DiskCache>(
                  std::move(cache_index), max_bytes,
-                 CacheIndex::Time(std::chrono::nanoseconds(since_ns)),
+                 CacheIndex::Time(std::chrono::duration_cast<CacheIndex::Time::duration>(
+                     std::chrono::nanoseconds(since_ns))),
                  of_copies ? DiskCache::Content::kCopies : DiskCache::Content::kIndexes);
            }),
            "cache_index"_a, "max_bytes"_a, "since_ns"_a, "of_copies"_a = false)

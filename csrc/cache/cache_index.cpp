@@ -16,6 +16,7 @@
 #include <utility>
 
 #include "base/bytes.h"
+#include "base/platform.h"
 #include "base/random.h"
 #include "io/file.h"
 
@@ -36,8 +37,8 @@ struct Usage {
 Usage usage_of(const std::string& path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0) return {};
-  const auto time = std::chrono::seconds(status.st_mtim.tv_sec) +
-                    std::chrono::nanoseconds(status.st_mtim.tv_nsec);
+  const auto time = std::chrono::duration_cast<CacheIndex::Time::duration>(
+      std::chrono::nanoseconds(platform::times_of(status).modified));
   return {static_cast<uint64_t>(status.st_size), CacheIndex::Time(time)};
 }
 

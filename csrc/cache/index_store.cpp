@@ -13,6 +13,7 @@
 #include <future>
 #include <thread>
 
+#include "base/platform.h"
 #include "base/random.h"
 #include "base/serial.h"
 #include "kernels/crc32c.h"
@@ -83,7 +84,7 @@ class Draft {
 
   bool lock(const std::function<void()>& while_waiting) {
     using Clock = std::chrono::steady_clock;
-    std::pair<time_t, int64_t> last_beat;
+    int64_t last_beat = 0;
     Clock::time_point deadline = Clock::now() + kTimeout;
     for (int attempts = 0; attempts < 100;) {
       // It is opened anew each time, since only that makes NFS fetch its times.
@@ -96,7 +97,7 @@ class Draft {
         ++attempts;  // The holder before us renamed or removed it.
         continue;
       }
-      const decltype(last_beat) beat{status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+      const int64_t beat = platform::times_of(status).modified;
       if (std::exchange(last_beat, beat) != beat) deadline = Clock::now() + kTimeout;
       if (Clock::now() > deadline && is_at(file_, path_) && ::unlink(path_.c_str()) != 0 &&
           errno != ENOENT) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/platform.h"
 #include "base/random.h"
 
 namespace turboloader {
@@ -40,11 +41,9 @@ int open_for_reading(const std::string& path, bool may_be_absent) {
   }
 }
 
-int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000LL + time.tv_nsec; }
-
 FileVersion version_in(const struct stat& status) {
-  const Key tag =
-      Key{}.with(nanoseconds(status.st_mtim)).with(nanoseconds(status.st_ctim)).with(status.st_ino);
+  const platform::FileTimes times = platform::times_of(status);
+  const Key tag = Key{}.with(times.modified).with(times.changed).with(status.st_ino);
   return {static_cast<uint64_t>(status.st_size), static_cast<int64_t>(tag.value)};
 }
 
@@ -92,8 +91,8 @@ File::File(Descriptor descriptor, std::string path)
   if (::fstat(descriptor_.number(), &status) != 0) fail(errno, "examine", path_);
   if (!S_ISREG(status.st_mode)) throw DataError("it is not a regular file");
   version_ = version_in(status);
-  modified_ = nanoseconds(status.st_mtim);
-  changed_ = nanoseconds(status.st_ctim);
+  modified_ = platform::times_of(status).modified;
+  changed_ = platform::times_of(status).changed;
 }
 
 std::optional<File> File::open_if_present(const std::string& path, Access access,
@@ -126,10 +125,7 @@ void File::want(uint64_t offset, uint64_t count, bool for_good) const {
                             : reads.want(std::move(request)));
     return;
   }
-#ifdef POSIX_FADV_WILLNEED
-  ::posix_fadvise(descriptor(), static_cast<off_t>(offset), static_cast<off_t>(count),
-                  POSIX_FADV_WILLNEED);
-#endif
+  platform::advise_reading(descriptor(), offset, count);
 }
 
 void File::read_remote(uint64_t offset, size_t count, uint8_t* out) const {

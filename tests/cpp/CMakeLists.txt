@@ -20,4 +20,8 @@ if(NOT TURBOLOADER_KERNELS_ONLY)
   target_compile_options(test_gpu PRIVATE -fno-strict-aliasing -Wno-unknown-pragmas)
   add_test_program(test_engine turboloader_core chunk_cache.cpp engine.cpp disk_cache.cpp
     remote.cpp)
+  add_test_program(test_http turboloader_core http.cpp libcurl.cpp)
+  # An object of the program's own keeps the linker from taking Linux's out of the library.
+  add_test_program(test_portable_platform turboloader_core engine.cpp disk_cache.cpp
+    ${PROJECT_SOURCE_DIR}/csrc/base/platform_portable.cpp)
 endif()

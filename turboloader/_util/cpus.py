@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from turboloader import _core
+from turboloader._util.platform import allowed_cpus
 
 
 def _quota(folder: Path) -> int | None:
@@ -48,20 +48,13 @@ def _quotas(root: Path) -> Iterator[int]:
     return filter(None, map(_quota, _groups(root, "cpu")))
 
 
-def _affinity() -> set[int]:
-    """Returns the CPUs that our threads run on, ignoring OpenMP's binding of the main thread."""
-    if not hasattr(os, "sched_getaffinity"):
-        return set(range(os.cpu_count() or 1))
-    return {*os.sched_getaffinity(0), *_core.openmp_cpus()}
-
-
 def usable_cpus(root: Path = Path("/")) -> int:
-    return min([len(_affinity()), *_quotas(root)])
+    return min([len(allowed_cpus()), *_quotas(root)])
 
 
 def _job_cpus(root: Path) -> int:
     """Returns the number of CPUs that all the ranks on this machine have between them."""
-    own = _affinity()
+    own = allowed_cpus()
     cpusets = [cpus for cpus in map(_cpuset, _groups(root, "cpuset")) if cpus >= own]
     return min([max(os.cpu_count() or 1, len(own)), *map(len, cpusets), *_quotas(root)])
 
@@ -70,4 +63,4 @@ def default_workers(root: Path = Path("/")) -> int:
     """Returns this rank's share of the job's CPUs. A launcher may have bound it to that share."""
     ranks = os.environ.get("LOCAL_WORLD_SIZE", "")
     share = _job_cpus(root) // max(int(ranks) if ranks.isdigit() else 1, 1)
-    return max(min(len(_affinity()), share), 1)
+    return max(min(len(allowed_cpus()), share), 1)

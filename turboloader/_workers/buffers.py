@@ -5,7 +5,7 @@ Note: shared buffers
 Filling fresh shared memory costs about twenty times as much as filling it again. So each worker
 has a pool of buffers, which both it and the loader's process keep mapped.
 
-A buffer is a memfd, so the size of /dev/shm does not limit it. Its descriptor is sent once, and is
+A buffer is a file with no name, and is not in /dev/shm. Its descriptor is sent once, and is
 closed as soon as both processes have mapped it. The kernel frees the memory with the last mapping,
 which is why a batch can outlive the loader and its workers.
 
@@ -24,6 +24,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import torch
 from numpy.typing import NDArray
+
+from turboloader._util import platform
 
 Bytes: TypeAlias = NDArray[np.uint8]
 
@@ -47,7 +49,7 @@ class _Buffer:
         """Maps the file. Unlike `mmap.mmap`, torch does that without keeping a descriptor open."""
         self.descriptor = descriptor
         self.close = weakref.finalize(self, os.close, descriptor)
-        path, size = f"/proc/self/fd/{descriptor}", os.fstat(descriptor).st_size
+        path, size = platform.path_of_descriptor(descriptor), os.fstat(descriptor).st_size
         mapped = torch.from_file(path, shared=True, size=size, dtype=torch.uint8, device="cpu")
         self.address = mapped.data_ptr()
         self.data: Bytes = mapped.numpy()[:-2]
@@ -57,7 +59,7 @@ class _Buffer:
 
     @classmethod
     def create(cls, capacity: int) -> "_Buffer":
-        descriptor = os.memfd_create("turboloader")
+        descriptor = platform.anonymous_file()
         os.ftruncate(descriptor, capacity + 2)
         return cls(descriptor)
 

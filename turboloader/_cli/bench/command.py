@@ -6,7 +6,6 @@ import dataclasses
 import functools
 import json
 import os
-import platform
 import statistics
 import tempfile
 from collections.abc import Callable, Sequence
@@ -33,6 +32,7 @@ from turboloader._cli.bench.workload import RECIPES, Workload, default_images
 from turboloader._cli.options import add_selection
 from turboloader._util.cpus import usable_cpus
 from turboloader._util.devices import choose_device
+from turboloader._util.platform import cpu_name
 
 
 def _at_least(least: int) -> Callable[[str], int]:
@@ -93,12 +93,6 @@ def _check_ahead(arguments: argparse.Namespace, contenders: Sequence[Contender])
         raise ValueError(f"--plot writes .png, .svg or .pdf, not {arguments.plot}")
 
 
-def _cpu_name() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
-
-
 def _gpu_name() -> str:
     import torch
 
@@ -145,7 +139,7 @@ def _measure(
         "batch_size": workload.batch_size,
         "rounds": arguments.rounds,
         "epochs": arguments.epochs,
-        "cpu": _cpu_name(),
+        "cpu": cpu_name(),
         "cpus": race.cpus,
         "gpu": _gpu_name() if workload.device else None,
         **turboloader.build_info(),

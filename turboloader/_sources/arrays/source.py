@@ -1,6 +1,5 @@
 """Reads arrays in memory, in .npy files, and in files of bare numbers."""
 
-import contextlib
 import dataclasses
 import math
 import mmap
@@ -35,6 +34,7 @@ from turboloader._sources.arrays.windowing import Windowing
 from turboloader._sources.base import SampleLocation
 from turboloader._util import checks, tensors
 from turboloader._util.errors import bad_file, file_changed, listed, no_such_field
+from turboloader._util.platform import may_map_another_file
 from turboloader._util.urls import is_url, without_secrets
 
 
@@ -121,16 +121,6 @@ def _from_npy(location: FilePath) -> StoredArray:
         return _in_file(location, file.tell(), shape, dtype, fortran)
 
 
-def _is_of_another_file(address: int, path: str) -> bool:
-    """Returns whether the file that is mapped at this address has been replaced or moved."""
-    with contextlib.suppress(OSError), open("/proc/self/maps", errors="surrogateescape") as maps:
-        for line in maps:
-            start, end = (int(each, 16) for each in line.partition(" ")[0].split("-"))
-            if start <= address < end:
-                return not line.rstrip("\n").endswith(f" {path}")
-    return False
-
-
 def _root_of(array: NDArray[Any]) -> Any:
     """Returns the array that this one is a view of."""
     while isinstance(array.base, np.ndarray):
@@ -150,7 +140,7 @@ def _from_memory_map(array: NDArray[Any]) -> StoredArray | None:
     if root.mode == "c" or not (root.filename and os.path.isfile(root.filename) and array.size):
         return None
     path = os.path.realpath(root.filename)
-    if _is_of_another_file(root.ctypes.data, path):
+    if may_map_another_file(root.ctypes.data, path):
         return None
     offset = root.offset + array.ctypes.data - root.ctypes.data
     size = span_bytes(array.shape, array.strides, array.itemsize)
