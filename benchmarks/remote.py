@@ -33,7 +33,7 @@ SHARDS, TILES, BATCH, ROUNDS = 16, 6400, 64, 3
 PATTERN = f"{{00..{SHARDS - 1}}}.tar"
 
 
-def write(photos: turboloader.ImageFolder, folder: Path) -> None:
+def write_tars(photos: turboloader.ImageFolder, folder: Path) -> None:
     folder.mkdir(parents=True)
     for shard in range(SHARDS):
         with tarfile.open(folder / f"{shard:02}.tar", "w") as tar:
@@ -43,6 +43,10 @@ def write(photos: turboloader.ImageFolder, folder: Path) -> None:
                     member = tarfile.TarInfo(f"{n:06}.{suffix}")
                     member.size = len(content)
                     tar.addfile(member, io.BytesIO(content))
+
+
+def write(photos: turboloader.ImageFolder, folder: Path) -> None:
+    write_tars(photos, folder)
     tiles = np.stack(list(itertools.islice(cut_tiles(photos), TILES)))
     zarr.create_array(folder / "tiles.zarr", data=tiles, chunks=(1, *tiles.shape[1:]))
 

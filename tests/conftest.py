@@ -10,6 +10,7 @@ settings.load_profile("repeatable")
 
 # No client may look for credentials, or for a cloud, beyond this machine.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false")
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["NO_ALBUMENTATIONS_UPDATE"] = (
     "1"  # Otherwise its import asks PyPI for its latest version.
 )

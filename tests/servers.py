@@ -23,21 +23,24 @@ class Request(NamedTuple):
     path: str
     query: str
     headers: dict
+    target: str
 
 
 class HttpServer:
-    """`fault(request)` gives None, a status, "reset", "stall", "short", "whole" or "page"."""
+    """`fault(request)` gives None, a status, a whole (status, headers, body), or one of the words
+    "reset", "stall", "short", "whole", "page", "unsized" and "unsized and short"."""
 
-    def __init__(self, root, latency=0):
+    def __init__(self, root, latency=0, tls=None):
         self.root, self.latency = Path(root), latency
+        self.headers = {}
         self.fault = lambda request: None
         self.lists_folders = self.gives_tags = True
         self.requests = []
         self.bytes_sent = self.most_in_flight = self._in_flight = 0
         self._loop = asyncio.new_event_loop()
-        starting = asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=1024)
+        starting = asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=1024, ssl=tls)
         self._server = self._loop.run_until_complete(starting)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
 
@@ -59,15 +62,17 @@ class HttpServer:
 
     async def _serve(self, reader, writer):
         with contextlib.suppress(OSError, asyncio.IncompleteReadError, asyncio.CancelledError):
-            while await self._answer(await reader.readuntil(b"\r\n\r\n"), writer):
+            while await self._answer(reader, writer):
                 pass
         writer.transport.abort()
 
-    async def _answer(self, text, writer):
+    async def _answer(self, reader, writer):
+        text = await reader.readuntil(b"\r\n\r\n")
         first, *lines = text.decode().strip().split("\r\n")
         method, target, _ = first.split()
         headers = {name.lower(): value for name, _, value in (x.partition(": ") for x in lines)}
-        request = Request(unquote(urlsplit(target).path), urlsplit(target).query, headers)
+        request = Request(unquote(urlsplit(target).path), urlsplit(target).query, headers, target)
+        await reader.readexactly(int(headers.get("content-length", 0)))
         self.requests.append(request)
         fault = self.fault(request)
         self._in_flight += 1
@@ -76,17 +81,19 @@ class HttpServer:
         self._in_flight -= 1
         if fault == "reset":
             return False
-        status, fields, body = (
-            (fault, {}, b"") if type(fault) is int else self._find(request, fault)
-        )
-        fields = "".join(
-            f"{k}: {v}\r\n" for k, v in {**fields, "Content-Length": len(body)}.items()
-        )
-        body = b"" if method == "HEAD" else body[: len(body) // 2] if fault == "short" else body
+        fault = (fault, {}, b"") if type(fault) is int else fault
+        status, fields, body = fault if type(fault) is tuple else self._find(request, fault)
+        words = fault.split() if type(fault) is str else []
+        length = {} if "unsized" in words else {"Content-Length": len(body)}
+        fields = "".join(f"{k}: {v}\r\n" for k, v in (length | self.headers | fields).items())
+        body = b"" if method == "HEAD" else body[: len(body) // 2] if "short" in words else body
         self.bytes_sent += len(body)
         writer.write(f"HTTP/1.1 {status} \r\n{fields}\r\n".encode() + body)
         await writer.drain()
-        return fault != "short"
+        if is_last := bool({"short", "unsized"} & set(words)):
+            writer.close()
+            await writer.wait_closed()
+        return not is_last
 
     def _find(self, request, fault):
         if fault == "page":
@@ -137,7 +144,27 @@ class HttpServer:
         return 200, {"Content-Type": "application/json"}, json.dumps(listing).encode()
 
 
-def _free_ports(count):
+def write_certificate(folder):
+    """Returns the paths of a certificate for loopback, which signs itself, and of its key."""
+    paths = folder / "certificate.pem", folder / "key.pem"
+    command = [
+        "openssl",
+        "req",
+        "-x509",
+        "-newkey",
+        "rsa:2048",
+        "-nodes",
+        "-subj",
+        "/CN=tests",
+        "-days",
+        "2",
+    ]
+    command += ["-addext", "subjectAltName=IP:127.0.0.1", "-out", paths[0], "-keyout", paths[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return paths
+
+
+def free_ports(count):
     with contextlib.ExitStack() as stack:
         sockets = [
             stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)
@@ -154,7 +181,7 @@ def seaweedfs(folder):
     user = {"name": "tests", "credentials": [keys], "actions": ["Admin", "Read", "Write", "List"]}
     (folder / "s3.json").write_text(json.dumps({"identities": [user]}))
     names = [f"{x}.port{y}" for x in ("s3", "master", "volume", "filer") for y in ("", ".grpc")]
-    ports = _free_ports(len(names))
+    ports = free_ports(len(names))
     command = [WEED, "server", "-s3", f"-dir={folder}", f"-s3.config={folder}/s3.json"]
     command += ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"]
     command += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=64", "-volume.max=20"]

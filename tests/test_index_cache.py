@@ -4,11 +4,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
+import zipfile
 
 import numpy as np
 import pytest
 from writers import example, flip_byte, read_all, write_tfrecord
 
+import turboloader
 from turboloader import DataError, TFRecord, _core
 from turboloader._sources.records import indexing
 
@@ -120,3 +123,31 @@ def test_slow_indexing_shows_its_progress(tmp_path, cache, monkeypatch, capsys):
     path = numbered(tmp_path / "a", range(5))
     TFRecord(path)
     assert f"/{path.stat().st_size} bytes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["records", "archive"])
+def test_the_indexes_that_were_used_longest_ago_make_room(tmp_path, cache, monkeypatch, kind):
+    def open_file(number):
+        if not (
+            path := tmp_path / f"{number}.{'tfrecord' if kind == 'records' else 'zip'}"
+        ).exists():
+            if kind == "records":
+                write_tfrecord(path, [example(x=n) for n in range(1000)])
+            else:
+                with zipfile.ZipFile(path, "w") as archive:
+                    for n in range(100):
+                        archive.writestr(f"a/{n}.jpg", b"")
+        before = set(cache.glob("indexes/*"))
+        time.sleep(0.03)  # The times of files are coarse.
+        assert len(turboloader.open(path)) > 0
+        return set(cache.glob("indexes/*")) - before
+
+    first = open_file(0)
+    limit = int(3.5 * sum(path.stat().st_size for path in first))
+    monkeypatch.setenv("TURBOLOADER_JPEG_INDEX_BYTES", str(limit))
+    second = open_file(1)
+    for number in range(2, 8):
+        assert open_file(number)
+        assert not open_file(0)
+        assert sum(path.stat().st_size for path in cache.glob("indexes/*")) <= limit
+    assert not any(path.exists() for path in second)

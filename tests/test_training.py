@@ -1,5 +1,6 @@
 """Real trainings learn, and as well from each format as from torch's DataLoader."""
 
+import os
 import re
 import subprocess
 import sys
@@ -31,3 +32,18 @@ def test_a_detectors_loss_falls(tmp_path):
     lines = subprocess.check_output(command, text=True)
     first, *_, last = map(float, re.findall(r"loss ([\d.]+)", lines))
     assert last < 0.8 * first
+
+
+def test_jax_learns_and_a_run_that_was_stopped_ends_as_one_that_was_not(tmp_path):
+    subprocess.run([sys.executable, EXAMPLES / "write_digits.py", tmp_path], check=True)
+
+    def train(checkpoint, *options):
+        command = [sys.executable, EXAMPLES / "train_jax.py", tmp_path / "train", checkpoint]
+        devices = {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+        return subprocess.check_output([*command, *options], text=True, env=os.environ | devices)
+
+    whole = train(tmp_path / "whole.pickle", "--steps=200").splitlines()
+    first, *_, last = (float(line.split()[-1]) for line in whole)
+    assert last < first / 2
+    parts = [train(tmp_path / "parts.pickle", f"--steps={n}") for n in (60, 200)]
+    assert "".join(parts).splitlines() == whole

@@ -44,6 +44,7 @@ struct Client::Job : Fetch {
   bool was_refused = false;
   bool was_moved = false;
   bool has_ended = false;
+  Asking asking = Asking::kPlainly;
   std::optional<uint64_t> doubtful_size;  // An answer that may have been cut had this size.
 
   // These describe the present attempt.
@@ -172,7 +173,7 @@ void Client::send(const JobPtr& job) {
   const bool is_trusted = !job->redirect || shares_credentials(request.url, *job->redirect);
   if (job->redirect) request.url = *job->redirect;
   if (!is_trusted) request.headers.clear();
-  ask_for(job->wanted, job->doubtful_size.has_value(), request);
+  ask_for(job->wanted, job->asking, request);
   if (is_trusted && endpoint.signer) endpoint.signer->sign(request, std::time(nullptr));
   loop_->send(std::make_unique<Exchange>(request, endpoint.connection, session_), job->is_wanted,
               [self = shared_from_this(), job](Response response) {
@@ -184,12 +185,18 @@ void Client::take_response(const JobPtr& job, Response response) {
   if (follow(job, response)) return;
   const bool expects_gzip =
       !response.header("content-encoding").empty() && addresses_.expects_gzip(job->name);
+  if (job->asking != Asking::kWithoutRange &&
+      may_be_of_encoding(job->wanted, response, expects_gzip)) {
+    job->asking = Asking::kWithoutRange;
+    return send(job);
+  }
   Outcome outcome = interpret(job->wanted, std::move(response), expects_gzip);
   if (auto* const reply = std::get_if<Reply>(&outcome)) {
     was_reached_ = true;
     // Without a length, an answer counts as whole only if the next one ends at the same place.
     if (reply->may_be_cut && reply->version && job->doubtful_size != reply->version->size) {
       job->doubtful_size = reply->version->size;
+      job->asking = std::max(job->asking, Asking::kForSize);
       outcome = Failure{"the server's answers end at different places", ECONNABORTED, true};
     } else if (job->listing.empty()) {
       outcome = checked(job->wanted, std::move(*reply));

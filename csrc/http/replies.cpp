@@ -95,11 +95,14 @@ int64_t tag_of(const Response& response) {
   return 0;
 }
 
+bool is_labelled_gzip(const Response& response) {
+  return ends_with(lowered(response.header("content-encoding")), "gzip");
+}
+
 // People label a file that is gzipped by nature with this encoding too. Then what is inside is no
 // gzip, and the file must stay as it is.
 bool needs_decoding(const Response& response, bool expects_gzip) {
-  const std::string encoding = lowered(response.header("content-encoding"));
-  if (!ends_with(encoding, "gzip") || compression_of(response.body) != Compression::kGzip)
+  if (!is_labelled_gzip(response) || compression_of(response.body) != Compression::kGzip)
     return false;
   if (!expects_gzip) return true;
   MemorySource input(response.body);
@@ -157,16 +160,28 @@ Outcome from_success(const remote::Request& wanted, Response& response, bool exp
 }  // namespace
 
 // A version is asked for with GET and not HEAD, since a signed URL is valid for only one method.
-void ask_for(const remote::Request& wanted, bool asks_size, Request& request) {
+void ask_for(const remote::Request& wanted, Asking how, Request& request) {
   request.headers.try_emplace("accept-encoding", "identity");
   if (wanted.target == Target::kWhole) {
     request.max_body_bytes = kMaxWholeBytes;
-    if (asks_size) request.headers["range"] = "bytes=0-";
+    if (how == Asking::kForSize) request.headers["range"] = "bytes=0-";
     return;
   }
+  request.max_body_bytes = wanted.size + kMaxSmallBytes;
+  if (how == Asking::kWithoutRange) return;
   const uint64_t last = wanted.offset + std::max<uint64_t>(wanted.size, 1) - 1;
   request.headers["range"] = "bytes=" + std::to_string(wanted.offset) + "-" + std::to_string(last);
-  request.max_body_bytes = wanted.size + kMaxSmallBytes;
+}
+
+// A large object is left encoded, and its format's reader must know gzip.
+bool may_be_of_encoding(const remote::Request& wanted, const Response& response,
+                        bool expects_gzip) {
+  const std::optional<uint64_t> size =
+      number_in(split(response.header("content-range"), "/").second);
+  if (wanted.target == Target::kWhole || expects_gzip || size > kMaxSmallBytes) return false;
+  if (response.status == 206) return is_labelled_gzip(response);
+  return response.status == 416 && wanted.offset > 0 &&
+         (tag_of(response) == 0 || tag_of(response) == wanted.version.tag);
 }
 
 Outcome interpret(const remote::Request& wanted, Response response, bool expects_gzip) {

@@ -29,9 +29,17 @@ struct Failure {
 
 using Outcome = std::variant<Reply, Failure>;
 
-// Adds the headers and the limit with which `wanted` is asked for. With `asks_size`, even a whole
-// object is asked for as a range, whose answer tells its size.
-void ask_for(const remote::Request& wanted, bool asks_size, Request& request);
+enum class Asking : uint8_t {
+  kPlainly,
+  kForSize,       // Even a whole object is asked for as a range, whose answer tells its size.
+  kWithoutRange,  // Even for a range, the whole object is asked for.
+};
+
+// Adds the headers and the limit with which `wanted` is asked for.
+void ask_for(const remote::Request& wanted, Asking how, Request& request);
+
+// Returns whether a range may have counted the bytes of an encoding, and not those of the object.
+bool may_be_of_encoding(const remote::Request& wanted, const Response& response, bool expects_gzip);
 
 Outcome interpret(const remote::Request& wanted, Response response, bool expects_gzip);
 

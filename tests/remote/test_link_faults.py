@@ -1,18 +1,23 @@
 """A fault of the link is tried again or raised, and never makes a sample bad."""
 
+import ctypes
 import shutil
 import signal
+import subprocess
+import sys
 import time
 import traceback
 from contextlib import nullcontext
 
 import pytest
+import servers
 from helpers import SMALL, assert_same
 from served import X, epoch, reader
 
 import turboloader
-from turboloader import DataError, ImageFiles, Loader, Raw
+from turboloader import Array, DataError, ImageFiles, Loader, Raw
 from turboloader._cli import main
+from turboloader._io.remote import client
 from turboloader._io.remote.protocols import connections
 from turboloader._native import read_ahead
 
@@ -32,13 +37,15 @@ def test_what_is_absent_or_forbidden_is_named(store, server):
         turboloader.open(f"{url}/flat.h5", storage_options=options)
 
 
-@pytest.mark.parametrize("fault", ["reset", "short", "stall", 429, 503])
+@pytest.mark.parametrize(
+    "fault", ["reset", "short", "unsized and short", "stall", 401, 429, 503, 520, 522, 524]
+)
 def test_passing_faults_are_tried_again(root, server, monkeypatch, fault):
     monkeypatch.setattr(connections, "SILENT_SECONDS", 0.5)
     seen = set()
 
     def once_for_some(request):
-        key = (request.path, request.headers.get("range"))
+        key = (request.path, request.headers.get("range", "bytes=0-"))
         is_due = key not in seen and (fault != "stall" or len(seen) % 25 == 3)
         seen.add(key)
         return fault if is_due else None
@@ -62,7 +69,9 @@ def test_a_lasting_fault_is_raised_after_one_layer_of_attempts_and_skips_nothing
     server.fault = lambda request: fault if request.path.endswith("3.jpg") else None
     with pytest.raises(OSError, match=r"cannot read .*a/3\.jpg"):
         epoch(source, on_error="skip")
-    assert sum(request.path.endswith("3.jpg") for request in server.requests) == attempts
+    # libcurl takes a reset on a connection that it has used before for one that had gone stale.
+    extra = sum(request.path.endswith("3.jpg") for request in server.requests) - attempts
+    assert extra in ((0, 1, 2) if fault == "reset" else (0,))
 
 
 def test_a_batch_that_the_network_lost_is_still_to_come(root, server):
@@ -175,13 +184,56 @@ def test_zarr_where_what_is_absent_is_forbidden(root, server):
 
 
 def test_forbidden_attributes_are_not_taken_for_absent_ones(server):
-    server.fault = lambda request: 403 if request.path.endswith("x/.zattrs") else None
+    faults = {"/v2.zarr/x/.zattrs": 403, "/v2.zarr/.zmetadata": 404}
+    server.fault = lambda request: faults.get(request.path)
     with pytest.raises(PermissionError, match=r"x/\.zattrs"):
         turboloader.open(f"{server.url}/v2.zarr", "x")
 
 
-def test_an_object_that_is_too_large_to_come_whole_is_a_bad_sample(server, monkeypatch):
+def test_an_object_that_is_too_large_to_come_whole_is_a_bad_sample(server):
     source = ImageFiles([f"{server.url}/photos/a/0.jpg"])
-    monkeypatch.setattr("turboloader._io.remote.drivers._WHOLE_BYTES", 100)
+    server.fault = lambda request: (200, {"Content-Length": 2**30 + 1}, b"front")
     with pytest.raises(DataError, match=r"0\.jpg.*too large"):
         source[0]
+
+
+def test_an_answer_without_a_length_counts_once_another_confirms_it(root, server):
+    server.fault = lambda request: "unsized"
+    assert_same(*(epoch(turboloader.open(f"{at}/photos")) for at in (server.url, root / "bucket")))
+    source = ImageFiles([f"{server.url}/photos/a/0.jpg"])
+    server.fault = lambda request: "unsized and short"
+    with pytest.raises(OSError, match="cut short"):
+        epoch(source, on_error="skip")
+
+
+def test_an_outage_is_waited_out_aloud_but_not_by_a_store_that_never_answered(
+    root, server, monkeypatch, caplog
+):
+    monkeypatch.setattr(client, "PATIENCE_SECONDS", 60.0)
+    monkeypatch.setattr(client, "PAUSES", (0.001, 0.001, 0.3))
+    source = turboloader.open(f"{server.url}/tars/00.tar?sig=SECRET", "cls")
+    end = time.monotonic() + 6.5
+    server.fault = lambda request: 503 if time.monotonic() < end else None
+    with pytest.raises(OSError, match="answered 503, 4 times"):
+        turboloader.open(f"{server.url}/tars/01.tar")
+    assert_same(epoch(source), epoch(turboloader.open(root / "bucket/tars/00.tar", "cls")))
+    [message] = caplog.messages
+    assert message.startswith(f"turboloader is waiting for {server.url}/tars/00.tar: ")
+    assert "503" in message
+    assert "SECRET" not in message
+
+
+def test_requests_go_on_while_python_holds_its_lock(root):
+    with subprocess.Popen(
+        [sys.executable, servers.__file__, root / "bucket", "200"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    ) as server:
+        url = server.stdout.readline().strip()
+        source = ImageFiles([f"{url}/many/{n:04}.jpg" for n in range(1100)], fields=Array("image"))
+        batches = iter(Loader(source, 50, output="numpy"))
+        next(batches)
+        ctypes.PyDLL(None).sleep(4)  # Such a call keeps the lock.
+        server.kill()
+    assert len(list(batches)) == 21

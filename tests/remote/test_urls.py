@@ -1,11 +1,13 @@
 """Data behind URLs gives the batches that it gives on disk."""
 
+import gzip
 import pickle
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import zarr
 from helpers import assert_same, run_python, write
 from served import KINDS, X, Y, epoch
 
@@ -100,14 +102,49 @@ def test_zarr_on_a_server_that_lists_nothing(root, server):
 
 def test_bad_arguments(server):
     for url, arguments, kind, message in [
-        ("ftp://127.0.0.1/a.tar", {}, ValueError, "URLs are of s3, gs, http or https"),
+        ("ftp://127.0.0.1/a.tar", {}, ValueError, "URLs are of s3, gs, hf, http or https"),
         ("s3://key:secret@bucket/a", {}, ValueError, "go in storage_options="),
         ("s3://key:sec/ret@bucket/a", {}, ValueError, "go in storage_options="),
         ("s3://", {}, ValueError, "expected a bucket"),
         (Path(f"{server.url}/a?sig=1"), {}, ValueError, "is no URL.*not as a Path"),
         (server.url, {"storage_options": {"anon": True}}, TypeError, "storage_options do not suit"),
+        (server.url, {"storage_options": {"headers": {"a": "\r\nb: c"}}}, TypeError, "line break"),
+        ("s3://a/b", {"storage_options": {"annon": True}}, TypeError, "do not suit.*annon"),
         (server.url, {"storage_options": "anon"}, TypeError, "must be a dict"),
         (server.url, {"disk_cache_bytes": -1}, ValueError, "disk_cache_bytes"),
     ]:
         with pytest.raises(kind, match=message):
             turboloader.open(url, **arguments)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_consolidated_metadata_is_used_unless_it_is_stale(server, tmp_path, version):
+    server.root, group = tmp_path, zarr.open_group(tmp_path / "a.zarr", zarr_format=version)
+    arrays = [group.create_array(f"g/x{n}", data=Y + n) for n in range(50)]
+    zarr.consolidate_metadata(tmp_path / "a.zarr")
+    source = turboloader.open(f"{server.url}/a.zarr")
+    assert len(server.requests) < 20
+    assert_same(source[5], turboloader.open(tmp_path / "a.zarr")[5])
+    group.create_array("late", data=Y)
+    assert turboloader.open(f"{server.url}/a.zarr", ["g/x2", "late"])[5] == (7, 5)
+    for array in arrays[:2]:
+        array.append(Y)
+    assert len(turboloader.open(f"{server.url}/a.zarr", ["g/x0", "g/x1"])) == 2 * len(Y)
+
+
+@pytest.mark.parametrize("compressor", [None, zarr.codecs.GzipCodec()])
+@pytest.mark.parametrize("is_gzipped_again", [False, True])
+def test_content_encoding_on_chunks(server, tmp_path, compressor, is_gzipped_again):
+    zarr.create_array(tmp_path / "a.zarr", data=X, chunks=(8, 4, 1024), compressors=compressor)
+    for path in (tmp_path / "a.zarr/c").rglob("*") if is_gzipped_again else ():
+        if path.is_file():
+            path.write_bytes(gzip.compress(path.read_bytes(), 1))
+    server.root, server.headers = tmp_path, {"Content-Encoding": "gzip"}
+    source = turboloader.open(f"{server.url}/a.zarr")
+    assert_same(np.concatenate(epoch(source, False)), X)
+
+
+def test_content_encoding_on_a_gzipped_shard(root, server):
+    server.headers = {"Content-Encoding": "gzip"}
+    assert_same(*(turboloader.open(f"{x}/a.tar.gz")[300] for x in (server.url, root / "bucket")))
