@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 #include <system_error>
+#include <thread>
 
 #include "base/platform.h"
 
@@ -15,6 +16,10 @@ namespace {
 
 // So often, the loop looks for work that has stalled or is no longer wanted, and for having none.
 constexpr std::chrono::milliseconds kSweepPeriod{50};
+// With so many transfers, a wake-up for each packet costs more than the packets do. So the loop
+// then lets what arrives within a period gather.
+constexpr size_t kManyTransfers = 32;
+constexpr std::chrono::milliseconds kGatheringPeriod{2};
 constexpr long kMaxConnections = 192;
 
 }  // namespace
@@ -131,6 +136,9 @@ bool EventLoop::run_tasks(bool may_stop) {
 }
 
 void EventLoop::poll_sockets(Clock::time_point until) {
+  if (transfers_.size() >= kManyTransfers)
+    std::this_thread::sleep_until(polled_ + kGatheringPeriod);
+  polled_ = Clock::now();
   const auto timeout = std::chrono::ceil<std::chrono::milliseconds>(until - Clock::now()).count();
   if (::poll(sockets_.data(), sockets_.size(), std::max<int>(timeout, 0)) <= 0) return;
   std::vector<pollfd> ready;  // Acting on one changes the list.

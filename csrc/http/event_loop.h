@@ -68,6 +68,7 @@ class EventLoop : public std::enable_shared_from_this<EventLoop> {
   bool is_running_ = false;
 
   std::vector<pollfd> sockets_;
+  Clock::time_point polled_;
   std::optional<Clock::time_point> curl_deadline_;
   std::multimap<Clock::time_point, Timer> timers_;
   std::map<curl::Easy*, Transfer> transfers_;

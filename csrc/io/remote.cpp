@@ -303,7 +303,7 @@ void Reads::settle(Transfer& transfer, Answer answer) {
   }
   transfer.answer_ = std::move(answer);
   transfer.state_ = Transfer::State::kDone;
-  changed_.notify_all();
+  if (transfer.is_awaited_) changed_.notify_all();
 }
 
 const Answer& Reads::await(const TransferPtr& transfer,
@@ -313,6 +313,7 @@ const Answer& Reads::await(const TransferPtr& transfer,
   const auto can_go_on = [&] { return is_cancelled_ || transfer->state_ != State::kUnderWay; };
   while (true) {
     std::unique_lock lock(mutex_);
+    transfer->is_awaited_ = true;
     changed_.wait_for(lock, kTimeout, can_go_on);
     const State state = transfer->state_;
     if (state == State::kDone) break;

@@ -59,6 +59,7 @@ class Transfer {
   std::shared_ptr<std::atomic<int64_t>> held_;
   int64_t counted_;
   State state_ = State::kNew;  // This and the rest are guarded by the mutex of its Reads.
+  bool is_awaited_ = false;
   FileVersion stored_version_;
   Answer answer_;
 };
