@@ -36,6 +36,7 @@ nav:
       - Training:
           - guides/distributed.md
           - guides/gpu.md
+          - guides/jax.md
           - guides/caching.md
           - guides/tuning.md
           - guides/faults.md

@@ -76,6 +76,9 @@ def test_processes_load_their_parts_of_one_global_batch():
                     device=by_batch())
     batches = list(loader)
     assert [batch.shape for batch in batches] == [(8,)] * 3
+    everywhere = NamedSharding(by_batch().mesh, PartitionSpec())
+    with pytest.raises(ValueError, match="the same rows"):
+        list(Loader(loader.dataset, 4, distributed=True, output="jax", device=everywhere))
     print(json.dumps([n for x in batches for y in x.addressable_shards for n in y.data.tolist()]))
     """
     [port] = free_ports(1)

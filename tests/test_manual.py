@@ -16,6 +16,7 @@ import types
 from pathlib import Path
 
 import datasets
+import helpers
 import numpy as np
 import pandas as pd
 import pytest
@@ -38,6 +39,7 @@ from turboloader._cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+JAX_PAGE = ROOT / "docs/guides/jax.md"
 CONTRIBUTING = ROOT / "CONTRIBUTING.md"
 SELF_CONTAINED = ("README", "index", "start/tutorial")  # Their samples take no name for granted.
 JPEG = encode(picture((300, 260)), "JPEG")
@@ -217,8 +219,14 @@ def run_command(line):
         )
 
 
+def test_the_samples_for_jax_run_in_a_process_that_no_other_test_forks(files):
+    prelude = f"import numpy as np\nfrom turboloader import Loader, transforms as T\nMEAN, STD = {MEAN}, {STD}"
+    code = [prelude, *(code for _, code in samples(JAX_PAGE)), "list(loader)"]
+    assert helpers.run_python("\n".join(code), env={"JAX_PLATFORMS": "cpu"}) == "(4, 224, 224, 3)\n"
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+@pytest.mark.parametrize("page", [x for x in PAGES if x != JAX_PAGE], ids=page_id)
 def test_the_samples_run(page, services, cache, patch_torch):
     scope = {} if page_id(page) in SELF_CONTAINED else names()
     for language, code in samples(page):

@@ -17,11 +17,13 @@ jobs:
           - { arch: x86_64, runner: ubuntu-24.04 }
           - { arch: aarch64, runner: ubuntu-24.04-arm }
           - { arch: armv7l, runner: ubuntu-24.04-arm }
+          - { arch: arm64, runner: macos-15 }
     runs-on: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v4
       - run: pipx run "cibuildwheel>=3.2" --archs ${{ matrix.arch }} --output-dir dist
       - name: Check what each wheel holds
+        if: runner.os == 'Linux'
         run: |
           python3 -m venv "$RUNNER_TEMP/check"
           "$RUNNER_TEMP/check/bin/pip" install pyelftools

@@ -189,6 +189,12 @@ def segmentation(folder):
         yield bytes([19, 15, 3, 2]) + np.array([0, 0, *records], "<i4").tobytes()
 
 
+def http_reply(folder):
+    yield b'206\nbytes 2-6/9\n\nW/"a"\n\nhttp://h/a?Expires=9&X-Amz-Expires=5\nabcde'
+    yield b"200\n\ngzip\n\n\n\n" + gzip.compress(gzip.compress(b"abcdefgh"))
+    yield b'429\n\n\n\n"a";r=0;t=9, "b";r=1\n\n<Code>ExpiredToken</Code>'
+
+
 def wav(folder):
     for width in (1, 2, 3, 4):
         with wave.open(str(path := folder / "a.wav"), "wb") as file:
@@ -201,6 +207,7 @@ if __name__ == "__main__":
     for seeds in (
         chunk_codecs,
         hdf5_heap,
+        http_reply,
         jpeg_decoder,
         jpeg_index,
         members,

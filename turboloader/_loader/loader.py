@@ -196,8 +196,7 @@ class Loader:
             )
         if options.output == "torch":
             import torch  # noqa: F401  (The seed is then torch's, whatever the import order.)
-        is_sharded = sharding.is_on or user_sampler is not None
-        jax_output = JaxOutput(device, is_sharded) if is_jax else None
+        jax_output = JaxOutput(device, sharding, user_sampler is not None) if is_jax else None
         self._plan = plan = LoaderPlan(dataset, options, batch_transform, jax_output)
         if plan.is_iterable and sharding.is_on:
             raise ValueError(
