@@ -172,6 +172,7 @@ add_library(turboloader_core STATIC
   io/remote.cpp
   io/remote_path.cpp
   io/small_reads.cpp
+  io/spare_bodies.cpp
   io/uring.cpp)
 target_link_libraries(turboloader_core
   PUBLIC turboloader_transforms Threads::Threads ${CMAKE_DL_LIBS} JPEG::JPEG ZLIB::ZLIB

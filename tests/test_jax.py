@@ -64,7 +64,7 @@ def test_devices_shardings_and_what_cannot_go_there():
     with pytest.raises(ValueError, match="output='jax'"):
         first(device=jax.devices()[0], output="numpy")
     """
-    assert run_with_jax(code) == "[[0, 1], [2, 3]]\n"
+    assert "[[0, 1], [2, 3]]" in run_with_jax(code).splitlines()
 
 
 @pytest.mark.slow

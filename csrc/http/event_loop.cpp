@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "base/platform.h"
+#include "io/spare_bodies.h"
 
 namespace turboloader::http {
 namespace {
@@ -59,6 +60,8 @@ EventLoop::EventLoop() : multi_(curl::api().multi_init(), curl::api().multi_clea
   set(multi_.get(), curl::kTimerFunction, on_timeout);
   set(multi_.get(), curl::kTimerData, this);
 }
+
+EventLoop::~EventLoop() { remote::free_spare_bodies(); }
 
 int EventLoop::on_socket(curl::Easy* /*easy*/, int socket, int events, void* loop,
                          void* /*own*/) noexcept {

@@ -28,7 +28,7 @@ class EventLoop : public std::enable_shared_from_this<EventLoop> {
 
   EventLoop(const EventLoop&) = delete;
   EventLoop& operator=(const EventLoop&) = delete;
-  ~EventLoop() = default;
+  ~EventLoop();
 
   // Any thread may call this. The task must not throw.
   void post(Task task);

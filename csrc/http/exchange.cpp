@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "http/text.h"
+#include "io/spare_bodies.h"
 
 namespace turboloader::http {
 namespace {
@@ -107,7 +108,7 @@ bool Exchange::take_body(Bytes part) {
   response_.is_too_large =
       std::max<uint64_t>(declared, body.size() + part.size()) > max_body_bytes_;
   if (response_.is_too_large) return false;
-  if (declared > 0) body.reserve(static_cast<size_t>(declared));
+  if (declared > 0) body = remote::new_body(static_cast<size_t>(declared));
   body.append(part);
   return true;
 }

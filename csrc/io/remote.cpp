@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "io/disk_copies.h"
+#include "io/spare_bodies.h"
 
 namespace turboloader::remote {
 namespace {
@@ -53,6 +54,11 @@ Transfer::Transfer(Request request, std::shared_ptr<std::atomic<int64_t>> held,
       held_(std::move(held)),
       counted_(static_cast<int64_t>(expected_bytes)) {
   *held_ += counted_;
+}
+
+Transfer::~Transfer() {
+  *held_ -= counted_;
+  recycle_body(std::move(answer_.data));
 }
 
 bool MergedRequest::is_wanted() const {

@@ -48,7 +48,7 @@ class Transfer {
   Transfer(Request request, std::shared_ptr<std::atomic<int64_t>> held, uint64_t expected_bytes);
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
-  ~Transfer() { *held_ -= counted_; }
+  ~Transfer();
 
   const Request request;
 

@@ -26,7 +26,8 @@ void fuzz(Bytes input) {
   using Target = remote::Request::Target;
   for (const bool expects_gzip : {false, true}) {
     http::interpret({Target::kWhole, "", {}, 0, 0}, response, expects_gzip);
-    const http::Outcome part = http::interpret({Target::kRange, "", {}, 2, 5}, response, expects_gzip);
+    const http::Outcome part =
+        http::interpret({Target::kRange, "", {}, 2, 5}, response, expects_gzip);
     const auto* const reply = std::get_if<http::Reply>(&part);
     if (reply != nullptr && reply->data.size() > 5) std::abort();
   }
