@@ -220,7 +220,7 @@ def run_command(line):
 
 
 def test_the_samples_for_jax_run_in_a_process_that_no_other_test_forks(files):
-    prelude = f"import numpy as np\nfrom turboloader import Loader, transforms as T\nMEAN, STD = {MEAN}, {STD}"
+    prelude = "import numpy as np; from turboloader import Loader, transforms as T; MEAN = STD = 1"
     code = [prelude, *(code for _, code in samples(JAX_PAGE)), "list(loader)"]
     assert helpers.run_python("\n".join(code), env={"JAX_PLATFORMS": "cpu"}) == "(4, 224, 224, 3)\n"
 
