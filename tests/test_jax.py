@@ -55,6 +55,11 @@ def test_devices_shardings_and_what_cannot_go_there():
         return next(iter(Loader(Arrays(x=x), size, **{"output": "jax", **arguments})))
     assert first(device=jax.devices()[1]).devices() == {jax.devices()[1]}
     print([x.data.tolist() for x in first(device=by_batch()).addressable_shards])
+    targets = lambda x: (x, [{"boxes": np.ones((n, 4))} for n in x], np.float32(0.5))
+    x, boxes, weight = first(device=by_batch(), batch_transform=targets)
+    assert [len(each.devices()) for each in (x, boxes[1]["boxes"], boxes[2]["boxes"], weight)] == [
+        2, 1, 1, 1
+    ]
     with pytest.raises(ValueError, match="drop_last=True"):
         first(3, device=by_batch())
     with pytest.raises(OverflowError, match="jax_enable_x64"):

@@ -797,6 +797,7 @@ class Endpoint:
         headers: dict[str, str],
         url: str = "",
         quotes_slashes: bool = False,
+        redirects: bool = False,
         region: str = "",
         object_headers: dict[str, str] = ...,
         object_query: str = "",

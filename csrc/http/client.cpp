@@ -14,9 +14,10 @@ using namespace std::chrono_literals;
 using Target = remote::Request::Target;
 
 constexpr int kMaxRedirects = 10;
-constexpr Seconds kLongestPause = 10min;  // We wait no longer, whatever a server asks for.
-constexpr Seconds kSilentWait = 5s;       // A longer wait is reported,
-constexpr auto kReportPeriod = 30s;       // and then again so often.
+constexpr uint64_t kMaxNoticeBytes = 1 << 14;  // A redirect or an error needs no longer a body.
+constexpr Seconds kLongestPause = 10min;       // We wait no longer, whatever a server asks for.
+constexpr Seconds kSilentWait = 5s;            // A longer wait is reported,
+constexpr auto kReportPeriod = 30s;            // and then again so often.
 
 remote::Answer answer_for(const std::string& path, Outcome outcome) {
   if (auto* const reply = std::get_if<Reply>(&outcome))
@@ -52,6 +53,8 @@ struct Client::Job : Fetch {
   std::optional<std::string> redirect;
   int redirects = 0;  // It stays 0 while the redirect is one that was remembered.
   bool leads = false;
+  bool asks_the_way = false;  // See the note in redirects.h.
+  bool has_arrived = false;   // That brought the object itself.
 };
 
 Client::Client(Options options, Host host)
@@ -123,6 +126,7 @@ void Client::attempt(const JobPtr& job) {
     job->endpoint = root.endpoint;
     job->redirect = redirects_.find(job->name);
     job->redirects = 0;
+    job->has_arrived = false;
     if (!job->redirect && !job->leads && redirects_.has_lapsed(job->name)) {
       const auto [others, is_first] = followers_.try_emplace(job->name);
       if (!is_first) return others->second.push_back(job);
@@ -173,7 +177,15 @@ void Client::send(const JobPtr& job) {
   const bool is_trusted = !job->redirect || shares_credentials(request.url, *job->redirect);
   if (job->redirect) request.url = *job->redirect;
   if (!is_trusted) request.headers.clear();
-  ask_for(job->wanted, job->asking, request);
+  const bool is_remembered = job->redirect && job->redirects == 0;
+  job->asks_the_way = is_trusted && !is_remembered && !job->has_arrived &&
+                      job->wanted.target != Target::kWhole &&
+                      roots_[job->root].redirects.value_or(endpoint.redirects);
+  if (job->asks_the_way) {
+    request.max_body_bytes = kMaxNoticeBytes;
+  } else {
+    ask_for(job->wanted, job->asking, request);
+  }
   if (is_trusted && endpoint.signer) endpoint.signer->sign(request, std::time(nullptr));
   loop_->send(std::make_unique<Exchange>(request, endpoint.connection, session_), job->is_wanted,
               [self = shared_from_this(), job](Response response) {
@@ -183,6 +195,11 @@ void Client::send(const JobPtr& job) {
 
 void Client::take_response(const JobPtr& job, Response response) {
   if (follow(job, response)) return;
+  if (job->asks_the_way && response.status == 200) {
+    if (!job->redirect) roots_[job->root].redirects = false;
+    job->has_arrived = true;
+    return send(job);
+  }
   const bool expects_gzip =
       !response.header("content-encoding").empty() && addresses_.expects_gzip(job->name);
   if (job->asking != Asking::kWithoutRange &&
@@ -234,11 +251,16 @@ void Client::take_outcome(const JobPtr& job, Outcome outcome) {
   const bool was_remembered = job->redirect && job->redirects == 0;
   if (!was_remembered && reply != nullptr) {
     redirects_.keep(job->name, is_found ? job->redirect : std::nullopt);
-  } else if (was_remembered && !is_found) {
+  } else if (was_remembered && is_found) {
+    redirects_.confirm(job->name);
+  } else if (was_remembered) {
     // It may have expired early. A passing fault gets two more chances.
     const bool is_passing = failure != nullptr && failure->is_transient;
     if (!is_passing || job->failures >= 2) redirects_.expire(job->name, *job->redirect);
-    if (!is_passing) return attempt(job);
+    if (!is_passing) {
+      roots_[job->root].redirects = true;
+      return attempt(job);
+    }
   }
   failure != nullptr ? retry(job, std::move(*failure)) : end(job, std::move(outcome));
 }

@@ -65,6 +65,7 @@ class Client : public std::enable_shared_from_this<Client> {
     bool was_refused = false;
     std::string region;
     std::vector<JobPtr> waiting;
+    std::optional<bool> redirects;  // This overrules the endpoint's, once we have seen otherwise.
   };
 
   template <class Step>

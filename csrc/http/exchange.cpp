@@ -42,7 +42,7 @@ Exchange::Exchange(const Request& request, const ConnectionOptions& options, con
       max_body_bytes_(request.max_body_bytes),
       read_timeout_(options.read_timeout) {
   for (const auto& [name, value] : request.headers) {
-    const std::string line = std::string(name).append(": ").append(value);
+    const std::string line = std::string(name).append(value.empty() ? ";" : ": ").append(value);
     curl::List* const list = made(curl::api().slist_append(headers_.get(), line.c_str()));
     if (!headers_) headers_.reset(list);
   }

@@ -8,6 +8,7 @@ namespace turboloader::http {
 namespace {
 
 constexpr size_t kMaxTargets = 1 << 15;
+constexpr int kMaxRefusals = 3;
 constexpr uint64_t kLongestSeconds = 3600;
 
 // Signed URLs say when they expire. A tenth is taken off, for the way and for the clocks.
@@ -38,15 +39,31 @@ std::optional<std::string> Redirects::find(const std::string& name) {
   return found->second.url;
 }
 
+bool Redirects::has_lapsed(const std::string& name) {
+  const auto found = targets_.find(name);
+  return found != targets_.end() && found->second.refusals < kMaxRefusals && !find(name);
+}
+
 void Redirects::keep(const std::string& name, const std::optional<std::string>& url) {
-  targets_.erase(name);
-  if (!url) return;
+  const Clock::duration lifetime = url ? lifetime_of(*url) : Clock::duration::zero();
+  if (!url || lifetime == Clock::duration::zero()) {
+    targets_.erase(name);
+    return;
+  }
   if (targets_.size() >= kMaxTargets) targets_.erase(targets_.begin());
-  targets_.emplace(name, Target{*url, Clock::now() + lifetime_of(*url)});
+  Target& target = targets_[name];
+  if (target.refusals < kMaxRefusals) target = {*url, Clock::now() + lifetime, target.refusals};
+}
+
+void Redirects::confirm(const std::string& name) {
+  if (find(name)) targets_.at(name).refusals = 0;
 }
 
 void Redirects::expire(const std::string& name, const std::string& url) {
-  if (find(name) == url) targets_.at(name).expiry = Clock::now();
+  if (find(name) != url) return;
+  Target& target = targets_.at(name);
+  target.expiry = Clock::now();
+  ++target.refusals;
 }
 
 }  // namespace turboloader::http

@@ -10,7 +10,7 @@ from served import COUNT, X, Y, write_sidecar
 from servers import WEED, HttpServer, seaweedfs
 from writers import example, framed, write_hdf5, write_hdf5_blobs, write_tar
 
-from turboloader._io.remote import client
+from turboloader._io.remote import retries
 
 
 @pytest.fixture(scope="module")
@@ -56,8 +56,8 @@ def root(tmp_path_factory):
 
 @pytest.fixture
 def server(root, monkeypatch, cache):
-    monkeypatch.setattr(client, "PAUSES", (0.001,) * len(client.PAUSES))
-    monkeypatch.setattr(client, "PATIENCE_SECONDS", 0.0)
+    monkeypatch.setattr(retries, "PAUSES", (0.001,) * len(retries.PAUSES))
+    monkeypatch.setattr(retries, "PATIENCE_SECONDS", 0.0)
     server = HttpServer(root / "bucket")
     yield server
     server.close()

@@ -70,7 +70,7 @@ def test_s3_gets_a_token_a_customers_key_a_payer_and_a_version(bucket):
 def test_a_bucket_in_another_region_is_signed_for_there(bucket):
     moved = 301, {"x-amz-bucket-region": "eu-west-3"}, b""
     bucket.fault = lambda request: None if is_signed(request, region="eu-west-3") else moved
-    check_labels("s3://bucket/flat.h5", endpoint_url=bucket.url, **KEYS)
+    check_labels("s3://bucket/flat.h5", endpoint_url=bucket.url, asynchronous=True, **KEYS)
 
 
 @pytest.mark.parametrize("is_refused", [True, False])
@@ -153,3 +153,13 @@ def test_tls_is_verified_against_the_authorities_that_are_named(
         check_labels("s3://bucket/flat.h5", client_kwargs={"verify": str(certificate)}, **s3)
         monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
         check_labels(url)
+
+
+def test_the_environments_proxy_counts_where_it_did_for_aiohttp(server, monkeypatch):
+    for name in ("http_proxy", "no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("HTTP_PROXY", server.url)
+    for is_trusted in (False, True):
+        server.forget()
+        check_labels(f"{server.url}/flat.h5", client_kwargs={"trust_env": is_trusted})
+        assert {request.target.startswith("http:") for request in server.requests} == {is_trusted}

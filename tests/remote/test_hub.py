@@ -21,7 +21,13 @@ class Hub(HttpServer):
     def __init__(self, cdn):
         super().__init__(cdn.root)
         self.cdn, self.signature, self.fault = cdn, "sig=1", self.answer
-        cdn.fault = lambda request: None if request.query == self.signature else 403
+        cdn.fault = self._check_signature
+
+    def _check_signature(self, request):
+        """As on the Hub, a URL that was made for a range serves no other."""
+        signature, _, signed_range = request.query.partition("&")
+        is_its_range = signed_range in ("", request.headers.get("range"))
+        return None if signature == self.signature and is_its_range else 403
 
     def resolves(self):
         return sum("/resolve/" in request.path for request in self.requests)
@@ -40,7 +46,8 @@ class Hub(HttpServer):
         if verb == "tree" and path.is_dir():
             return 200, {}, json.dumps([self._entry(each) for each in path.iterdir()]).encode()
         if verb == "resolve" and path.is_file():
-            return 302, {"Location": f"{self.cdn.url}/{quote(name)}?{self.signature}"}, b""
+            query = "&".join(filter(None, [self.signature, request.headers.get("range")]))
+            return 302, {"Location": f"{self.cdn.url}/{quote(name)}?{query}"}, b""
         return 404, {"X-Error-Code": "EntryNotFound"}, b""
 
     def _entry(self, path):
@@ -88,12 +95,54 @@ def test_the_hub_is_asked_for_the_way_once_and_again_when_that_expires(hub, is_a
     assert any(request.query == old for request in hub.cdn.requests) != is_announced
 
 
-def test_a_rate_limit_is_waited_out(hub):
+def test_a_plain_url_of_the_hub_is_soon_asked_for_without_a_range(root, hub):
+    options = {"headers": {"Authorization": "Bearer dummy"}}
+    url = f"{hub.url}/datasets/lab/things/resolve/main/tars/00.tar"
+    source = turboloader.open(url, storage_options=options)
+    assert_same(epoch(source), epoch(turboloader.open(root / "bucket/tars/00.tar")))
+    assert hub.resolves() == 2
+
+
+def test_urls_that_serve_only_once_are_given_up(hub):
+    used = set()
+
+    def once(request):
+        is_used = request.query in used
+        used.add(request.query)
+        return 403 if is_used else None
+
+    def answer(request):
+        hub.signature = f"sig={len(hub.requests)}"
+        return hub.answer(request)
+
+    hub.fault, hub.cdn.fault = answer, once
+    assert sum(map(len, epoch(opened(hub, "/flat.h5", "x")))) == 96
+    assert len(hub.cdn.requests) <= 2 * len(used)
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_file_that_the_hub_serves_itself_is_read_in_ranges(root, hub, is_moved):
+    def answer(request):
+        if "/resolve/" not in request.path:
+            return hub.answer(request) if "/api/" in request.path else None
+        if is_moved:
+            return 307, {"Location": "/flat.h5"}, b""
+        return hub._find(request._replace(path="/flat.h5"), None)
+
+    hub.fault = answer
+    source = opened(hub, "/flat.h5", "x")
+    hub.forget()
+    assert_same(epoch(source), epoch(turboloader.open(root / "bucket/flat.h5", "x")))
+    assert all("range" in request.headers for request in hub.requests)
+
+
+@pytest.mark.parametrize("place", ["/api/", "/resolve/"])
+def test_a_rate_limit_is_waited_out(hub, place):
     limits = [(429, {"RateLimit": '"resolvers";r=0;t=2'}, b"")]
     times = []
 
     def fault(request):
-        if "/resolve/" in request.path:
+        if place in request.path:
             times.append(time.monotonic())
         return limits.pop() if times and limits else hub.answer(request)
 

@@ -17,7 +17,7 @@ from served import X, epoch, reader
 import turboloader
 from turboloader import Array, DataError, ImageFiles, Loader, Raw
 from turboloader._cli import main
-from turboloader._io.remote import client
+from turboloader._io.remote import retries
 from turboloader._io.remote.protocols import connections
 from turboloader._native import read_ahead
 
@@ -209,8 +209,8 @@ def test_an_answer_without_a_length_counts_once_another_confirms_it(root, server
 def test_an_outage_is_waited_out_aloud_but_not_by_a_store_that_never_answered(
     root, server, monkeypatch, caplog
 ):
-    monkeypatch.setattr(client, "PATIENCE_SECONDS", 60.0)
-    monkeypatch.setattr(client, "PAUSES", (0.001, 0.001, 0.3))
+    monkeypatch.setattr(retries, "PATIENCE_SECONDS", 60.0)
+    monkeypatch.setattr(retries, "PAUSES", (0.001, 0.001, 0.3))
     source = turboloader.open(f"{server.url}/tars/00.tar?sig=SECRET", "cls")
     end = time.monotonic() + 6.5
     server.fault = lambda request: 503 if time.monotonic() < end else None

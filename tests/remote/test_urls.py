@@ -124,13 +124,15 @@ def test_consolidated_metadata_is_used_unless_it_is_stale(server, tmp_path, vers
     arrays = [group.create_array(f"g/x{n}", data=Y + n) for n in range(50)]
     zarr.consolidate_metadata(tmp_path / "a.zarr")
     source = turboloader.open(f"{server.url}/a.zarr")
-    assert len(server.requests) < 20
+    assert len(server.requests) < 40
     assert_same(source[5], turboloader.open(tmp_path / "a.zarr")[5])
     group.create_array("late", data=Y)
     assert turboloader.open(f"{server.url}/a.zarr", ["g/x2", "late"])[5] == (7, 5)
     for array in arrays[:2]:
         array.append(Y)
     assert len(turboloader.open(f"{server.url}/a.zarr", ["g/x0", "g/x1"])) == 2 * len(Y)
+    group.create_array("g/x3", data=Y / 2, overwrite=True)
+    assert turboloader.open(f"{server.url}/a.zarr", ["g/x2", "g/x3"])[5] == (7, 2.5)
 
 
 @pytest.mark.parametrize("compressor", [None, zarr.codecs.GzipCodec()])

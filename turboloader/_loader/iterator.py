@@ -203,7 +203,7 @@ class LoaderIterator:
             )
             stats.seconds["python"] += time.perf_counter() - start
         if stats.samples and self._plan.jax_output is not None:
-            batch = self._plan.jax_output(batch)
+            batch = self._plan.jax_output(batch, stats.samples)
         self._stats.add_batch(stats)
         return batch if stats.samples else _NO_BATCH
 

@@ -1,5 +1,6 @@
 """Turns a finished batch of NumPy arrays into JAX arrays, on one device or on several."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,17 @@ class JaxOutput:
                 f"jax.sharding.Sharding, and not {device!r}"
             )
         self.device = device
+        self._is_sharded = isinstance(device, jax.sharding.Sharding)
         self._sharding = sharding
         spans_processes = not getattr(device, "is_fully_addressable", True)
         self._is_part = spans_processes and (sharding.is_on or has_sampler)
 
-    def __call__(self, batch: Any) -> Any:
-        return nesting.map_within(self._put, batch)
+    def __call__(self, batch: Any, samples: int) -> Any:
+        """Only what has an axis of samples is sharded. JAX moves the rest to where it is used."""
+        unstacked = set(map(id, _unstacked(batch, samples))) if self._is_sharded else set()
+        return nesting.map_within(lambda x: self._put(x, id(x) not in unstacked), batch)
 
-    def _put(self, value: Any) -> Any:
+    def _put(self, value: Any, is_stacked: bool) -> Any:
         """On the CPU, JAX shares an array's memory, and keeps the array alive meanwhile."""
         import jax
 
@@ -36,6 +40,8 @@ class JaxOutput:
             return value
         array = np.asarray(value)
         _check_fits(array, jax.dtypes.canonicalize_dtype(array.dtype))
+        if self._is_sharded and not (is_stacked and array.ndim):
+            return jax.device_put(array)
         try:
             if not self._is_part:
                 return jax.device_put(array, self.device)
@@ -52,6 +58,21 @@ class JaxOutput:
                 "them the same rows; shard the first axis, or pass rank and world_size to match"
             )
         return whole
+
+
+def _unstacked(value: Any, samples: int) -> list[Any]:
+    """Returns what is in the lists that have an item for each sample, as detection targets do."""
+    if not isinstance(value, Mapping | tuple | list):
+        return []
+    items = list(value.values() if isinstance(value, Mapping) else value)
+    if isinstance(value, list) and len(value) == samples:
+        leaves: list[Any] = []
+        nesting.map_leaves(leaves.append, value)
+        if all(isinstance(x, Mapping) for x in items) or any(
+            getattr(x, "shape", (samples,))[:1] != (samples,) for x in leaves
+        ):
+            return leaves
+    return [leaf for item in items for leaf in _unstacked(item, samples)]
 
 
 def _check_fits(array: NDArray[Any], narrowed: np.dtype[Any]) -> None:

@@ -3,21 +3,18 @@
 import contextlib
 import errno
 import json
-import logging
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from turboloader import _core
-from turboloader._io.remote import protocols
+from turboloader._io.remote import protocols, retries
 from turboloader._io.remote.protocols.base import Listing, Protocol
 from turboloader._io.remote.replies import Reply, Version
-from turboloader._util.errors import file_changed, printable
+from turboloader._util.errors import file_changed
 from turboloader._util.urls import PROTOCOLS, plain
 
 MAX_IN_FLIGHT = 160
-PAUSES = (0.1, 0.3, 0.9, 2.7, 5.0, 5.0)  # These are the most seconds before each retry.
-PATIENCE_SECONDS = 600.0  # An outage of a store that has answered before may last so long.
 RENEWAL_SECONDS = 60.0  # Vendors' libraries refresh credentials some minutes before they expire.
 
 
@@ -59,10 +56,6 @@ def _blaming_options(place: str) -> Iterator[None]:
         raise TypeError(f"storage_options do not suit {place}: {error}") from None
 
 
-def _report_waiting(message: str) -> None:
-    logging.getLogger("turboloader").warning("turboloader is %s", printable(message))
-
-
 class Client:
     """Makes its requests concurrently, and waits. A failure is raised as OSError."""
 
@@ -71,12 +64,12 @@ class Client:
         try:
             self.core = _core.HttpClient(
                 MAX_IN_FLIGHT,
-                PAUSES,
-                PATIENCE_SECONDS,
+                retries.PAUSES,
+                retries.PATIENCE_SECONDS,
                 was_reached,
                 RENEWAL_SECONDS,
                 self.protocols.endpoint,
-                _report_waiting,
+                retries.report_waiting,
             )
         except RuntimeError as error:
             advice = "install it, as with `apt-get install libcurl4` or `dnf install libcurl`"

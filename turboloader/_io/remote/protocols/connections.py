@@ -48,14 +48,17 @@ class Connection:
             getattr(timeout, "sock_read", None) or total,
         )
 
-    def for_core(self) -> _core.ConnectionOptions:
+    def for_core(self, url: str) -> _core.ConnectionOptions:
+        proxy = self.proxy
+        if proxy is None and url.startswith("http:") and "http_proxy" not in os.environ:
+            proxy = os.environ.get("HTTP_PROXY")  # libcurl knows only this one's other spelling.
         verify, pair = self.verify, self.client_cert or ""
         verifies = verifies_host = verify is not False
         if isinstance(verify, ssl.SSLContext):
             verifies, verifies_host = verify.verify_mode != ssl.CERT_NONE, verify.check_hostname
         certificate, key = pair if isinstance(pair, tuple | list) else (pair, "")
         return _core.ConnectionOptions(
-            self.proxy,
+            proxy,
             self.uses_netrc,
             verifies,
             verifies_host,
@@ -90,7 +93,8 @@ def _pem_file(certificates: tuple[bytes, ...]) -> Any:
 
 def basic_auth(auth: Any) -> str:
     """Takes aiohttp's BasicAuth, or a pair of a user and a password."""
-    return "Basic " + base64.b64encode(f"{auth[0]}:{auth[1]}".encode("latin-1")).decode()
+    login = f"{auth[0]}:{auth[1]}".encode(getattr(auth, "encoding", "latin-1"))
+    return f"Basic {base64.b64encode(login).decode()}"
 
 
 def header_fields(headers: Any) -> dict[str, str]:

@@ -50,7 +50,7 @@ class Gcs(Protocol):
         session["timeout"] = self._options.get("requests_timeout") or session.get("timeout")
         url, _, query = self._files.url(f"{root}/key").partition("?")
         return _core.Endpoint(
-            Connection.from_aiohttp(session).for_core(),
+            Connection.from_aiohttp(session).for_core(url),
             # Otherwise Google unpacks an object that is stored as gzip, and ignores ranges.
             header_fields(headers) | {"accept-encoding": "gzip"},
             url.removesuffix("/key"),

@@ -22,6 +22,7 @@ _TUNING = re.compile(
     "block_size|cache_(type|options)|size_policy|simple_links|same_scheme|encoded|asynchronous|loop"
     "|use_listings_cache|listings_expiry_time|max_paths|skip_instance_cache|batch_size"
     "|(allow|max)_redirects|raise_for_status|read_bufsize|max_(line|field)_size"
+    "|auto_decompress|requote_redirect_url"
 )
 
 
@@ -59,7 +60,9 @@ class Http(Protocol):
         return Entry(name, None if is_plain else address)
 
     def endpoint(self, root: str, region: str, was_refused: bool) -> _core.Endpoint:
-        return _core.Endpoint(self._connection.for_core(), self._headers, object_query=self._query)
+        return _core.Endpoint(
+            self._connection.for_core(root), self._headers, object_query=self._query
+        )
 
     def entries(self, folder: str, address: str) -> Listing:
         """Lists a folder from the links on its index page."""

@@ -3,10 +3,13 @@
 import contextlib
 import errno
 import importlib
+import re
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from turboloader import _core
+from turboloader._io.remote import retries
 from turboloader._io.remote.protocols.base import Entry, Listing, Protocol
 from turboloader._io.remote.protocols.connections import Connection, header_fields
 from turboloader._util.errors import require
@@ -22,7 +25,7 @@ class Hub(Protocol):
 
     def enter(self, url: str, addresses: Mapping[str, str]) -> Entry:
         with _as_os_error(url := url.rstrip("/")):
-            place = self._files.resolve_path(url)
+            place = self._resolve(url)
         if not hasattr(place, "repo_id"):
             raise ValueError(f"{url} is not in a repository; expected hf://datasets/OWNER/NAME/...")
         address = self._hub.hf_hub_url(
@@ -35,19 +38,43 @@ class Hub(Protocol):
         repository = url.removesuffix(place.path).rstrip("/")
         return Entry(url, address.removesuffix(f"/{_FILE}"), repository)
 
+    def _resolve(self, url: str) -> Any:
+        """The Hub's client tries its listings again, but not this look for the repository."""
+        for pause in retries.PAUSES:
+            try:
+                return self._files.resolve_path(url)
+            except (FileNotFoundError, ValueError, TypeError, NotImplementedError):
+                raise
+            except Exception as error:
+                response = getattr(error, "response", None)
+                if (status := getattr(response, "status_code", 500)) < 500 and status != 429:
+                    raise
+                time.sleep(pause + _rate_limit_seconds(response))
+        return self._files.resolve_path(url)
+
     def endpoint(self, root: str, region: str, was_refused: bool) -> _core.Endpoint:
         utils = importlib.import_module("huggingface_hub.utils")
         headers = utils.build_hf_headers(token=self._files.token, library_name="turboloader")
-        return _core.Endpoint(Connection().for_core(), header_fields(headers))
+        return _core.Endpoint(
+            Connection().for_core(self._files.endpoint), header_fields(headers), redirects=True
+        )
 
     def entries(self, folder: str, address: str) -> Listing:
         yield from ()  # The Hub's own client fetches the pages.
         with contextlib.suppress(FileNotFoundError), _as_os_error(folder):
-            parent = self._files.resolve_path(folder).unresolve()
+            parent = self._resolve(folder).unresolve()
             listed = self._files.ls(folder, detail=True, refresh=True)
             names = ((*x["name"].rpartition("/")[::2], x["type"]) for x in listed)
             return {name: kind == "directory" for top, name, kind in names if top == parent}
         return {}
+
+
+def _rate_limit_seconds(response: Any) -> int:
+    header = getattr(response, "headers", {}).get("RateLimit", "")
+    if (limit := re.search(r"r=0; *t=([0-9]{1,3})", header)) is None:
+        return 0
+    retries.report_waiting(f"waiting {limit[1]} s for the Hub's rate limit")
+    return int(limit[1])
 
 
 @contextlib.contextmanager

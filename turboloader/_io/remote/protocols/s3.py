@@ -20,6 +20,12 @@ _SCOPE = re.compile(r"AWS4-HMAC-SHA256 Credential=.*?/\d{8}/([^/]*)/([^/]+)/aws4
 _NOT_COPIED = re.compile(
     "authorization|host|user-agent|amz-sdk-.*|x-amz-(date|content-sha256|checksum-mode)"
 )
+_OWN_INSTANCE = {
+    "skip_instance_cache": True,
+    "cache_regions": False,
+    "asynchronous": False,
+    "loop": None,
+}
 _OF_OBJECTS = "x-amz-server-side-encryption"
 
 
@@ -60,7 +66,7 @@ class S3(Protocol):
 
     def _connect(self, region: str) -> Any:
         """A new session looks for the credentials anew."""
-        options = {**self._options, "skip_instance_cache": True, "cache_regions": False}
+        options: dict[str, Any] = self._options | _OWN_INSTANCE
         if region:
             options["client_kwargs"] = {
                 **(options.get("client_kwargs") or {}),
@@ -106,7 +112,7 @@ def _endpoint(files: Any, bucket: str, options: dict[str, Any]) -> _core.Endpoin
         headers |= {"x-amz-security-token": token} if token else {}
     headers = {name: x for name, x in headers.items() if not _NOT_COPIED.fullmatch(name)}
     return _core.Endpoint(
-        _connection(files, options, urlsplit(url).scheme).for_core(),
+        _connection(files, options, urlsplit(url).scheme).for_core(url),
         {name: x for name, x in headers.items() if not name.startswith(_OF_OBJECTS)},
         url.removesuffix(f"/{_KEY}"),
         region=region,

@@ -1,5 +1,6 @@
 """Reads the copy of all its nodes' metadata that a Zarr group may hold."""
 
+import functools
 import json
 from collections.abc import Callable
 from typing import Any
@@ -27,17 +28,20 @@ class Consolidated:
     def read(self, key: str) -> bytes | None:
         return json.dumps(self._documents[key]).encode() if key in self._documents else None
 
-    def shape_in(self, key: str) -> object:
-        return None if key.endswith(".zattrs") else shape_of(self.read(key))
+    def is_array(self, node: str) -> bool:
+        names = (f"{node}/{name}".lstrip("/") for name in ("zarr.json", ".zarray"))
+        return any("shape" in self._documents.get(name, ()) for name in names)
+
+    def agrees_with(self, key: str, own: bytes | None) -> bool:
+        """Compares as text, in which NaN equals itself. Writers add defaults to the copy."""
+        copy = self._documents.get(key, {})
+        try:
+            pairs = [(value, copy.get(name)) for name, value in json.loads(own or "{}").items()]
+        except (ValueError, AttributeError, RecursionError):
+            return False
+        dump = functools.partial(json.dumps, sort_keys=True)
+        return bool(pairs) == bool(copy) and all(dump(a) == dump(b) for a, b in pairs)
 
     def children(self, parent: str) -> list[str]:
         paths = (node.rpartition("/") for node in self.nodes if node)
         return [name for above, _, name in paths if above == parent]
-
-
-def shape_of(metadata: bytes | None) -> object:
-    """Returns the shape in an array's metadata, and None for anything else."""
-    try:
-        return json.loads(metadata or "")["shape"]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        return None

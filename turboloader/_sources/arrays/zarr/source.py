@@ -21,11 +21,12 @@ from turboloader._sources.arrays import fallback
 from turboloader._sources.arrays.hierarchy import HierarchySource, Node
 from turboloader._sources.arrays.stored import InFolder, StoredArray, Unreadable
 from turboloader._sources.arrays.zarr import array_metadata, zipped
-from turboloader._sources.arrays.zarr.consolidated import Consolidated, shape_of
+from turboloader._sources.arrays.zarr.consolidated import Consolidated
 from turboloader._sources.base import MAX_SAMPLE_BYTES
 from turboloader._util.errors import bad_file
 
 _MAX_METADATA_BYTES = 2**26
+_CHECKED_ARRAYS = 8
 _NATIVE_METHODS = {zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED}
 _CHUNK_NAME = re.compile(r"(c|[0-9]+)(\.[0-9]+)*")
 
@@ -59,26 +60,27 @@ class _Folder:
 class _RemoteFolder(_Folder):
     """A remote store. Consolidated metadata spares the requests for the nodes that it lists.
 
-    zarr does not renew that when an array grows. So the first array is held against its own
-    metadata, and if they differ, each node is asked for.
+    zarr does not renew that when an array changes. So the first arrays that are used are held
+    against their own metadata, and if one differs, each node is asked for.
     """
 
     def __init__(self, location: FilePath) -> None:
         super().__init__(location)
         self._ask = functools.cache(super().read)
         self._consolidated = Consolidated.find(self._ask)
-        self._checked: str | None = None  # This array was found to be as it is listed.
+        self._checked: set[str] = set()  # These arrays are described by their own files.
 
     def read(self, key: str) -> bytes | None:
         node = key.rpartition("/")[0]
         if (known := self._consolidated) is None or node not in known.nodes:
             return self._ask(key)
-        if self._checked is None and (shape := known.shape_in(key)) is not None:
-            if shape != shape_of(self._ask(key)):
-                self._consolidated = None
-                return self._ask(key)
-            self._checked = node
-        return known.read(key)
+        if len(self._checked) < _CHECKED_ARRAYS and known.is_array(node):
+            self._checked.add(node)
+        if node not in self._checked or (known.read(key) is None and not key.endswith(".zattrs")):
+            return known.read(key)
+        if not known.agrees_with(key, own := self._ask(key)):
+            self._consolidated = None
+        return own
 
     def is_folder(self, key: str) -> bool:
         known = self._consolidated
@@ -99,7 +101,7 @@ class _RemoteFolder(_Folder):
         array, folder = super().describe(key, metadata), os.path.join(self.location.real, key)
         if array.codec.endswith("gzip"):
             filesystem.expect_gzip_in(folder)
-        if (known := self._consolidated) is None or key not in known.nodes or key == self._checked:
+        if (known := self._consolidated) is None or key not in known.nodes or key in self._checked:
             return array
         return dataclasses.replace(
             array, consolidated_in=os.path.join(self.location.real, known.key)
