@@ -205,7 +205,7 @@ def test_pin_memory_without_a_gpu_says_so(folder):
         ({"shuffle": True, "sampler": [0]}, ValueError, "shuffle"),
         ({"batch_size": 2, "batch_sampler": [[0]]}, ValueError, "batch_sampler"),
         ({"on_error": "ignore"}, ValueError, "'raise', 'skip', 'replace'"),
-        ({"output": "jax"}, ValueError, "numpy"),
+        ({"output": "tensorflow"}, ValueError, "numpy"),
         ({"seed": 1.5}, TypeError, "seed"),
         ({"timeout": -1}, ValueError, "timeout"),
         ({"collate_fn": 3}, TypeError, "callable"),
