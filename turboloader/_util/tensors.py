@@ -126,6 +126,11 @@ def _with_jax_bfloat16(value: Any) -> Any:
     return value.view(jax.dtypes.bfloat16)
 
 
+def channels_first(images: Any) -> Any:
+    """Views an array or a tensor of ...,H,W,C as ...,C,H,W."""
+    return images.swapaxes(-1, -3).swapaxes(-1, -2)
+
+
 def suits_jax(dtype: np.dtype[Any]) -> bool:
     return is_numeric(dtype) or dtype.name == "bfloat16"
 

@@ -148,15 +148,18 @@ class Packets:
     extradata: bytes | None
     rows: NDArray[np.int64]  # Each is a `Row`.
 
+    @property
+    def _all_options(self) -> dict[str, str]:
+        return self.options | strict_options(self.codec)
+
     def new_decoder(self) -> Any:
         decoder = ffmpeg().CodecContext.create(self.codec, "r")
         decoder.extradata = self.extradata
-        decoder.options = self.options | strict_options(self.codec)
+        decoder.options = self._all_options
         return decoder
 
     def native_decoder(self) -> _core.Decoder:
-        options = self.options | strict_options(self.codec)
-        return _core.Decoder(self.codec, options, self.extradata or b"")
+        return _core.Decoder(self.codec, self._all_options, self.extradata or b"")
 
     def fetch(self, file: _core.MediaFile, first: int, last: int) -> Iterator[bytes | memoryview]:
         """Yields the data of packets. Where the index says that it is, no demuxer is needed."""

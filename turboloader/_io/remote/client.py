@@ -80,8 +80,8 @@ class Client:
         fetches = [_core.Fetch.version(os.fsencode(path)) for path in paths]
         return self._fetch(paths, fetches, errno.EACCES if may_refuse else None)
 
-    def whole(self, paths: Sequence[str]) -> list[Reply | None]:
-        return self._fetch(paths, [_core.Fetch.whole(os.fsencode(path)) for path in paths])
+    def whole(self, path: str) -> Reply | None:
+        return self._fetch([path], [_core.Fetch.whole(os.fsencode(path))])[0]
 
     def part(self, path: str, start: int, end: int, version: Version) -> bytes:
         """Returns a range of an object's bytes, and fails if the object is no longer `version`."""

@@ -95,7 +95,7 @@ class Store:
         return self._cached(self._probes, ask, list(paths), False)
 
     def read(self, path: str) -> Reply | None:
-        return self.client.whole([path])[0]
+        return self.client.whole(path)
 
     def read_metadata(self, path: str) -> Reply | None:
         """Reads a file that may be absent.

@@ -47,7 +47,7 @@ def preview(
 
 def _as_chw(value: Any) -> Any:
     is_converted = getattr(value, "ndim", 0) >= 3 and "float" in str(value.dtype)
-    return value.swapaxes(-1, -3).swapaxes(-1, -2) if is_converted else value
+    return tensors.channels_first(value) if is_converted else value
 
 
 def _shown(sample: Any, executor: Any, scales: list[Scale], classes: list[str]) -> Shown:

@@ -16,7 +16,7 @@ _BLOCK_BYTES = 2**17  # Two blocks and a product stay in the L2 cache.
 def apply(
     step: Mix, batch: Any, key: int, in_place: bool, on_host: Mapping[int, Any], is_hwc: bool
 ) -> Any:
-    """Returns the mixed batch. The last two arguments are those of `batch_transforms.run`."""
+    """Returns the mixed batch. The last three arguments are those of `batch_transforms.run`."""
     values = list(batch.values() if isinstance(batch, Mapping) else batch)
     at = _find_labels(step, batch, values)
     first = int(at == 0)
@@ -29,7 +29,7 @@ def apply(
         )
     values[first], values[at] = images if in_place else _copy(images), labels
     mix_images = _mix_up if isinstance(step, MixUp) else _cut_mix
-    images = values[first].swapaxes(-1, -3).swapaxes(-1, -2) if is_hwc else values[first]
+    images = tensors.channels_first(values[first]) if is_hwc else values[first]
     _blend(labels, mix_images(step, images, _core.Draws(key)))
     if isinstance(batch, Mapping):
         return dict(zip(batch, values, strict=True))
