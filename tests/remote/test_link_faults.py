@@ -68,10 +68,13 @@ def test_a_lasting_fault_is_raised_after_one_layer_of_attempts_and_skips_nothing
     source = ImageFiles([f"{url}/bucket/photos/a/{n}.jpg" for n in (0, 3)], storage_options=options)
     server.fault = lambda request: fault if request.path.endswith("3.jpg") else None
     with pytest.raises(OSError, match=r"cannot read .*a/3\.jpg"):
-        epoch(source, on_error="skip")
+        source[1]
     # libcurl takes a reset on a connection that it has used before for one that had gone stale.
     extra = sum(request.path.endswith("3.jpg") for request in server.requests) - attempts
     assert extra in ((0, 1, 2) if fault == "reset" else (0,))
+    # These are not counted: a worker starts afresh if reading ahead has failed before it came.
+    with pytest.raises(OSError, match=r"cannot read .*a/3\.jpg"):
+        epoch(source, on_error="skip")
 
 
 def test_a_batch_that_the_network_lost_is_still_to_come(root, server):
