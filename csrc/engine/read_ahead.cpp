@@ -16,10 +16,12 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
       : fields_(std::move(fields)), options_(std::move(read_options)), max_bytes_(max_bytes) {}
 
   void submit(uint64_t batch, const std::vector<uint64_t>& indices) {
+    // The threads run in any order, and this keeps their requests in that of the batches.
+    const remote::Priority priority{false, std::chrono::steady_clock::now()};
     const std::scoped_lock lock(mutex_);
     for (auto first = indices.begin(); first != indices.end();) {
       const auto end = first + std::min<ptrdiff_t>(kGroupSamples, indices.end() - first);
-      groups_.push_back({batch, {std::exchange(first, end), end}});
+      groups_.push_back({batch, priority, {std::exchange(first, end), end}});
     }
     wake_a_thread();
   }
@@ -48,6 +50,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
 
   struct SampleGroup {
     uint64_t batch;
+    remote::Priority priority;
     std::vector<uint64_t> indices;
   };
 
@@ -78,8 +81,9 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
     }
   }
 
-  // Reads ahead for as many of the samples as the budget allows, and removes them from `indices`.
-  void run(std::vector<uint64_t>& indices, ReadContext& context) const {
+  // Reads ahead for as many of the samples as the budget allows, and removes them from the group.
+  void run(SampleGroup& group, ReadContext& context) const {
+    std::vector<uint64_t>& indices = group.indices;
     remote::Session& session = context.files.session();
     auto next = indices.begin();
     do {
@@ -90,7 +94,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
     } while (++next != indices.end() && !stopped_ && is_under_budget(session.local_bytes));
     indices.erase(indices.begin(), next);
     try {
-      session.start();
+      session.start(group.priority);
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): likewise.
     }
   }
@@ -116,7 +120,7 @@ class ReadAhead::Shared : public std::enable_shared_from_this<Shared> {
       groups_.pop_front();
       wake_a_thread();
       lock.unlock();
-      run(group.indices, context);
+      run(group, context);
       Fetched fetched{session.let_go(), std::exchange(session.local_bytes, 0)};
       lock.lock();
       if (stopped_ || group.batch < released_) continue;

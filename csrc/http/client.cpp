@@ -38,6 +38,8 @@ struct Client::Job : Fetch {
         name(remote::plain_url(wanted.path)),
         root(name.substr(0, name.find('/', name.find("://") + 3))) {}
 
+  bool has_remembered_redirect() const { return redirect && redirects == 0; }
+
   const std::string name;
   const std::string root;
   size_t failures = 0;
@@ -70,7 +72,7 @@ void Client::start(std::vector<remote::MergedRequest> requests) {
     const auto merged = std::make_shared<const remote::MergedRequest>(std::move(each));
     fetches.push_back({merged->request,
                        {},
-                       merged->is_urgent,
+                       merged->priority,
                        [merged] { return merged->is_wanted(); },
                        [merged](Outcome outcome) {
                          merged->finish(answer_for(merged->request.path, std::move(outcome)));
@@ -85,10 +87,10 @@ void Client::start(std::vector<Fetch> fetches) {
   for (Fetch& each : fetches) jobs.push_back(std::make_shared<Job>(std::move(each)));
   loop_->post([self = shared_from_this(), jobs = std::move(jobs)] {
     for (const JobPtr& job : jobs) {
-      if (job->is_urgent) {
+      if (job->priority.is_urgent) {
         self->attempt(job);
       } else {
-        self->queue_.push_back(job);
+        self->queue_.emplace(job->priority.since, job);
       }
     }
     self->admit();
@@ -110,8 +112,7 @@ void Client::guard(const JobPtr& job, const Step& step) {
 void Client::admit() {
   if (std::exchange(is_admitting_, true)) return;  // A job that ends at once comes back here.
   while (in_flight_ < options_.max_in_flight && !queue_.empty()) {
-    const JobPtr job = std::move(queue_.front());
-    queue_.pop_front();
+    const JobPtr job = std::move(queue_.extract(queue_.begin()).mapped());
     ++in_flight_;
     attempt(job);
   }
@@ -177,8 +178,7 @@ void Client::send(const JobPtr& job) {
   const bool is_trusted = !job->redirect || shares_credentials(request.url, *job->redirect);
   if (job->redirect) request.url = *job->redirect;
   if (!is_trusted) request.headers.clear();
-  const bool is_remembered = job->redirect && job->redirects == 0;
-  job->asks_the_way = is_trusted && !is_remembered && !job->has_arrived &&
+  job->asks_the_way = is_trusted && !job->has_remembered_redirect() && !job->has_arrived &&
                       job->wanted.target != Target::kWhole &&
                       roots_[job->root].redirects.value_or(endpoint.redirects);
   if (job->asks_the_way) {
@@ -248,7 +248,7 @@ void Client::take_outcome(const JobPtr& job, Outcome outcome) {
   const auto* const reply = std::get_if<Reply>(&outcome);
   const bool is_found =
       reply != nullptr && reply->version && !reply->is_page && job->listing.empty();
-  const bool was_remembered = job->redirect && job->redirects == 0;
+  const bool was_remembered = job->has_remembered_redirect();
   if (!was_remembered && reply != nullptr) {
     redirects_.keep(job->name, is_found ? job->redirect : std::nullopt);
   } else if (was_remembered && is_found) {
@@ -313,7 +313,7 @@ void Client::end(const JobPtr& job, std::optional<Outcome> outcome) {
   if (outcome) job->finish(std::move(*outcome));
   job->has_ended = true;
   release_followers(*job);
-  if (job->is_urgent) return;
+  if (job->priority.is_urgent) return;
   --in_flight_;
   admit();
 }

@@ -7,7 +7,6 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -25,8 +24,8 @@ namespace turboloader::http {
 
 struct Fetch {
   remote::Request wanted;
-  std::string listing;     // If it is not empty, this URL is fetched whole, in place of the object.
-  bool is_urgent = false;  // It then needs no place.
+  std::string listing;  // If it is not empty, this URL is fetched whole, in place of the object.
+  remote::Priority priority;
   std::function<bool()> is_wanted;
   std::function<void(Outcome)> finish;  // This is called once, unless it is no longer wanted.
 };
@@ -91,7 +90,7 @@ class Client : public std::enable_shared_from_this<Client> {
 
   // The rest belongs to the loop.
   Session session_;
-  std::deque<JobPtr> queue_;
+  std::multimap<Clock::time_point, JobPtr> queue_;
   size_t in_flight_ = 0;
   bool is_admitting_ = false;
   bool was_reached_;

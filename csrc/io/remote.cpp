@@ -153,7 +153,7 @@ TransferPtr Reads::want_front(Request range) {
   return found ? found : add(std::move(range));
 }
 
-void Reads::start(const std::vector<TransferPtr>& transfers, bool is_urgent) {
+void Reads::start(const std::vector<TransferPtr>& transfers, Priority priority) {
   std::vector<TransferPtr> own;
   {
     const std::scoped_lock lock(mutex_);
@@ -166,8 +166,8 @@ void Reads::start(const std::vector<TransferPtr>& transfers, bool is_urgent) {
   try {
     std::vector<TransferPtr> absent;
     std::copy_if(own.begin(), own.end(), std::back_inserter(absent),
-                 [this](const TransferPtr& each) { return !find_on_disk(each); });
-    send(std::move(absent), is_urgent);
+                 [&](const TransferPtr& each) { return !find_on_disk(each, priority); });
+    send(std::move(absent), priority);
   } catch (...) {
     for (const TransferPtr& each : own) give_up(*each);
     throw;
@@ -182,7 +182,7 @@ void Reads::give_up(Transfer& transfer) {
 }
 
 // True if the disk cache will do. Its data is read by the first thread that waits for it.
-bool Reads::find_on_disk(const TransferPtr& transfer) {
+bool Reads::find_on_disk(const TransferPtr& transfer, Priority priority) {
   const Request& request = transfer->request;
   const Store& store = store_of(request.path);
   if (!store.disk) return false;
@@ -198,6 +198,7 @@ bool Reads::find_on_disk(const TransferPtr& transfer) {
       MergedRequest check;
       check.request.target = Target::kVersion;
       check.request.path = request.path;
+      check.priority = priority;
       check.transfers = {transfer};
       check.reads = weak_from_this();
       store.start({check});
@@ -227,14 +228,14 @@ void Reads::load_from_disk(const TransferPtr& transfer) try {
   if (data && data->size() == size) {
     settle(*transfer, {std::move(*data), version, {}, 0});
   } else {
-    send({transfer}, true);
+    send({transfer}, kUrgent);
   }
 } catch (...) {
   give_up(*transfer);
   throw;
 }
 
-void Reads::send(std::vector<TransferPtr> transfers, bool is_urgent) {
+void Reads::send(std::vector<TransferPtr> transfers, Priority priority) {
   std::sort(transfers.begin(), transfers.end(), [](const TransferPtr& a, const TransferPtr& b) {
     return std::tie(a->request.path, a->request.offset) <
            std::tie(b->request.path, b->request.offset);
@@ -244,7 +245,7 @@ void Reads::send(std::vector<TransferPtr> transfers, bool is_urgent) {
   for (const TransferPtr& each : transfers) {
     std::vector<MergedRequest>& own = requests[&store_of(each->request.path)];
     if (own.empty() || !joins(own.back().request, each->request, gaps)) {
-      own.push_back({each->request, is_urgent, {}, weak_from_this()});
+      own.push_back({each->request, priority, {}, weak_from_this()});
       gaps = 0;
     }
     Request& merged = own.back().request;
@@ -277,7 +278,7 @@ void Reads::finish(const MergedRequest& outgoing, Answer answer) {
     const Request& request = transfer->request;
     if (request.target != asked.target && answer.version) {  // The check of a stored copy.
       if (!(*answer.version == transfer->stored_version_)) {
-        send({transfer}, false);
+        send({transfer}, outgoing.priority);
         continue;
       }
       const std::scoped_lock lock(mutex_);
@@ -327,7 +328,7 @@ const Answer& Reads::await(const TransferPtr& transfer,
     if (state == State::kOnDisk) transfer->state_ = State::kUnderWay;
     lock.unlock();
     if (state == State::kNew) {
-      start({transfer}, true);
+      start({transfer}, kUrgent);
     } else if (state == State::kOnDisk) {
       load_from_disk(transfer);
     } else {

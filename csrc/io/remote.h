@@ -5,6 +5,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <map>
@@ -40,6 +41,14 @@ struct Answer {
   int code = 0;  // This is an errno if the data is not to blame. ESTALE means that it has changed.
 };
 
+// A store makes only so many requests at a time, and the others wait for a place.
+struct Priority {
+  bool is_urgent = false;  // A thread is waiting for it, so it needs no place.
+  // The earliest gets the next place. Only reading ahead gives a time, so all else goes before it.
+  std::chrono::steady_clock::time_point since{};
+};
+constexpr Priority kUrgent{true};
+
 class Reads;
 
 // A Transfer is a request and, in time, its answer. Whoever holds it keeps the answer in memory.
@@ -68,7 +77,7 @@ using TransferPtr = std::shared_ptr<Transfer>;
 // A MergedRequest is what is sent to a store. It serves one transfer, or several that lie close.
 struct MergedRequest {
   Request request;
-  bool is_urgent = false;  // A thread is waiting for it.
+  Priority priority;
   std::vector<std::weak_ptr<Transfer>> transfers;
   std::weak_ptr<Reads> reads;
 
@@ -112,7 +121,7 @@ class Reads : public std::enable_shared_from_this<Reads> {
   // The live one that reaches furthest from the first byte of this range, or else as `want`.
   TransferPtr want_front(Request range);
 
-  void start(const std::vector<TransferPtr>& transfers, bool is_urgent = false);
+  void start(const std::vector<TransferPtr>& transfers, Priority priority);
 
   // Throws DataError, or std::system_error for a fault of the network or the credentials.
   const Answer& await(const TransferPtr& transfer, const std::function<void()>& while_waiting = {});
@@ -136,9 +145,9 @@ class Reads : public std::enable_shared_from_this<Reads> {
   TransferPtr find(const Request& request, uint64_t least_size);
   TransferPtr add(Request request);
   void give_up(Transfer& transfer);
-  bool find_on_disk(const TransferPtr& transfer);
+  bool find_on_disk(const TransferPtr& transfer, Priority priority);
   void load_from_disk(const TransferPtr& transfer);
-  void send(std::vector<TransferPtr> transfers, bool is_urgent);
+  void send(std::vector<TransferPtr> transfers, Priority priority);
   void finish(const MergedRequest& outgoing, Answer answer);
   void settle(Transfer& transfer, Answer answer);
 

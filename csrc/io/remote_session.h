@@ -21,8 +21,8 @@ class Session {
   // On a thread that reads ahead, all that it wants or waits for is held until `let_go`.
   void start_holding() { is_holding_ = true; }
   void hold(TransferPtr transfer) { held_.push_back(std::move(transfer)); }
-  void start(bool is_urgent = false) {
-    if (!held_.empty()) reads().start(held_, is_urgent);
+  void start(Priority priority = {}) {
+    if (!held_.empty()) reads().start(held_, priority);
   }
   std::vector<TransferPtr> let_go() { return std::exchange(held_, {}); }
 

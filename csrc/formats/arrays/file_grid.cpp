@@ -103,7 +103,7 @@ bool FileGrid::read_overlap(const Overlap& overlap, ReadContext& context) const 
                     // Ask for the bytes now, in case read-ahead has not.
                     if (extent->file->is_remote()) {
                       want_values(*extent, overlap, context);
-                      context.files.session().start(/*is_urgent=*/overlap.copy.depth() == 0);
+                      context.files.session().start({/*is_urgent=*/overlap.copy.depth() == 0});
                     }
                     overlap.copy.follow_source();
                     read_strided(*extent->file, extent->offset + overlap.offset, overlap.copy,
