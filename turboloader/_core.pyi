@@ -798,6 +798,7 @@ class Endpoint:
         url: str = "",
         quotes_slashes: bool = False,
         redirects: bool = False,
+        max_redirects: int = 10,
         region: str = "",
         object_headers: dict[str, str] = ...,
         object_query: str = "",

@@ -110,16 +110,23 @@ void bind_endpoint(py::module_& module) {
            "region"_a, "service"_a);
   py::classh<Endpoint>(module, "Endpoint")
       .def(py::init([](ConnectionOptions connection, Headers headers, std::string url,
-                       bool quotes_slashes, bool redirects, std::string region,
+                       bool quotes_slashes, bool redirects, int max_redirects, std::string region,
                        Headers object_headers, std::string object_query,
                        std::optional<Signer> signer) {
-             return Endpoint{std::move(url),          quotes_slashes,     redirects,
-                             std::move(region),       std::move(headers), std::move(object_headers),
-                             std::move(object_query), std::move(signer),  std::move(connection)};
+             return Endpoint{std::move(url),
+                             quotes_slashes,
+                             redirects,
+                             max_redirects,
+                             std::move(region),
+                             std::move(headers),
+                             std::move(object_headers),
+                             std::move(object_query),
+                             std::move(signer),
+                             std::move(connection)};
            }),
            "connection"_a, "headers"_a, "url"_a = "", "quotes_slashes"_a = false,
-           "redirects"_a = false, "region"_a = "", "object_headers"_a = Headers(),
-           "object_query"_a = "", "signer"_a = py::none());
+           "redirects"_a = false, "max_redirects"_a = Endpoint().max_redirects, "region"_a = "",
+           "object_headers"_a = Headers(), "object_query"_a = "", "signer"_a = py::none());
 }
 
 }  // namespace

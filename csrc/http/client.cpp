@@ -13,7 +13,6 @@ namespace {
 using namespace std::chrono_literals;
 using Target = remote::Request::Target;
 
-constexpr int kMaxRedirects = 10;
 constexpr uint64_t kMaxNoticeBytes = 1 << 14;  // A redirect or an error needs no longer a body.
 constexpr Seconds kLongestPause = 10min;       // We wait no longer, whatever a server asks for.
 constexpr Seconds kSilentWait = 5s;            // A longer wait is reported,
@@ -234,12 +233,15 @@ bool Client::follow(const JobPtr& job, const Response& response) {
     return true;
   }
   if (response.redirect.empty()) return false;
-  if (++job->redirects > kMaxRedirects || !Url(response.redirect).is_http()) {
-    end(job, Failure{"the server's redirects lead nowhere"});
-    return true;
+  if (const int most = job->endpoint->max_redirects; ++job->redirects > most) {
+    end(job,
+        Failure{"the server redirects more than the " + std::to_string(most) + " times allowed"});
+  } else if (!Url(response.redirect).is_http()) {
+    end(job, Failure{"the server redirects to a place that is not on the web"});
+  } else {
+    job->redirect = response.redirect.substr(0, response.redirect.find('#'));
+    send(job);
   }
-  job->redirect = response.redirect.substr(0, response.redirect.find('#'));
-  send(job);
   return true;
 }
 

@@ -17,6 +17,7 @@ struct Endpoint {
   std::string url;              // This stands for a root such as s3://bucket.
   bool quotes_slashes = false;  // A key is then a single segment of the path.
   bool redirects = false;       // It is expected to send us elsewhere for every object.
+  int max_redirects = 10;
   std::string region;
   Headers headers;
   Headers object_headers;  // Requests for listings go without these two.

@@ -7,7 +7,7 @@ from urllib.parse import quote, unquote
 
 import pytest
 from helpers import assert_same
-from served import epoch
+from served import COUNT, epoch
 from servers import HttpServer
 
 import turboloader
@@ -159,8 +159,22 @@ def test_what_is_absent_or_private_is_named(hub):
         opened(hub, "/absent/*.tar")
 
 
-@pytest.mark.parametrize("target", ["/flat.h5", "file:///etc/hostname"])
-def test_redirects_that_circle_or_leave_the_web_are_refused(server, target):
+@pytest.mark.parametrize(
+    ("target", "why"), [("/flat.h5", "more than the 10 times"), ("file:///a.h5", "not on the web")]
+)
+def test_redirects_that_circle_or_leave_the_web_are_refused(server, target, why):
     server.fault = lambda request: (302, {"Location": target}, b"")
-    with pytest.raises(OSError, match="redirects lead nowhere"):
+    with pytest.raises(OSError, match=f"redirects.*{why}"):
         turboloader.open(f"{server.url}/flat.h5")
+
+
+@pytest.mark.parametrize(
+    ("options", "allowed"), [({"allow_redirects": False}, 0), ({"max_redirects": 1}, 1)]
+)
+def test_redirects_are_followed_only_as_far_as_the_options_allow(server, options, allowed):
+    ways = {"/a.npy": "/b.npy", "/b.npy": "/x.npy"}
+    server.fault = lambda x: (302, {"Location": ways[x.path]}, b"") if x.path in ways else None
+    with pytest.raises(OSError, match=f"more than the {allowed} times"):
+        turboloader.open(f"{server.url}/a.npy", storage_options=options)
+    assert {request.path for request in server.requests} == set(list(ways)[: allowed + 1])
+    assert len(turboloader.open(f"{server.url}/a.npy")) == COUNT

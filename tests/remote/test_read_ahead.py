@@ -4,12 +4,14 @@ import itertools
 import json
 import time
 
+import numpy as np
 import pytest
 from helpers import SMALL, assert_same, write
 from served import COUNT, KINDS, X, Y, epoch
 
 import turboloader
 from turboloader import Array, Arrays, ImageFiles, Loader
+from turboloader._io.remote import client
 from turboloader._native import read_ahead
 
 
@@ -119,3 +121,14 @@ def test_stats_say_what_the_limit_is(root, server):
     assert said(photos, transform=turboloader.transforms.Resize(700, "lanczos"))[0] == "transform"
     assert said(photos, transform=SMALL | (lambda x: time.sleep(0.01) or x))[0] == "python"
     assert said(Arrays(y=Y), pause=0.4)[1].endswith("Loading is not the limit.")
+
+
+def test_the_first_batches_do_not_wait_behind_later_ones(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "MAX_IN_FLIGHT", 8)
+    server.root, server.latency = tmp_path, 0.02
+    np.lib.format.open_memmap(tmp_path / "x.npy", "w+", "uint8", (8000, 2**15))  # It is sparse.
+    loader = Loader(turboloader.open(f"{server.url}/x.npy"), 32, True, output="numpy")
+    for _ in range(3):
+        server.forget()
+        list(itertools.islice(loader, 8))
+        assert 200 < len(server.requests) < 800  # These are 256 rows, of 2,048 asked for at once.

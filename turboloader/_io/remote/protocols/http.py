@@ -21,7 +21,7 @@ _LINK = re.compile(r"""<a\s[^>]*?href\s*=\s*["']?([^"'>\s]+)""", re.IGNORECASE)
 _TUNING = re.compile(
     "block_size|cache_(type|options)|size_policy|simple_links|same_scheme|encoded|asynchronous|loop"
     "|use_listings_cache|listings_expiry_time|max_paths|skip_instance_cache|batch_size"
-    "|(allow|max)_redirects|raise_for_status|read_bufsize|max_(line|field)_size"
+    "|raise_for_status|read_bufsize|max_(line|field)_size"
     "|auto_decompress|requote_redirect_url"
 )
 
@@ -41,6 +41,8 @@ class Http(Protocol):
             self._headers |= header_fields({"cookie": "; ".join(pairs)})
         params = options.pop("params", None) or {}
         self._query = params if isinstance(params, str) else urlencode(params, doseq=True)
+        most = options.pop("max_redirects", 10)
+        self._max_redirects = most if options.pop("allow_redirects", True) else 0
         self._connection = Connection.from_aiohttp(options)
         if unknown := [x for x in options if x != "headers" and not _TUNING.fullmatch(x)]:
             raise TypeError(f"there is no option {unknown[0]!r} for HTTP")
@@ -61,7 +63,10 @@ class Http(Protocol):
 
     def endpoint(self, root: str, region: str, was_refused: bool) -> _core.Endpoint:
         return _core.Endpoint(
-            self._connection.for_core(root), self._headers, object_query=self._query
+            self._connection.for_core(root),
+            self._headers,
+            max_redirects=self._max_redirects,
+            object_query=self._query,
         )
 
     def entries(self, folder: str, address: str) -> Listing:
