@@ -65,9 +65,7 @@ Bytes ByteRangeReader::stored_bytes(const ByteRange& range, ReadContext& context
   const size_t size = checked_size("value", size_of(range), context.max_stored_bytes());
   const FileRef& file = files_[range.file];
   if (const auto held = context.small_reads.find(file, range.bounds[0], size)) return *held;
-  uint8_t* data = context.stored.reserve(size);
-  if (size > 0) context.read(context.files.get(file), range.bounds[0], size, data);
-  return as_bytes(data, size);
+  return size == 0 ? Bytes("") : context.fetch(context.files.get(file), range.bounds[0], size);
 }
 
 void ByteRangeReader::read_ahead(uint64_t index, ReadContext& context) const {

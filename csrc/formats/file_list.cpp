@@ -25,9 +25,7 @@ std::string FileList::full_path(uint64_t index) const {
 ArrayView FileList::view(uint64_t index, ReadContext& context) const {
   const File file = context.files.open(full_path(index), Access::kWhole);
   const size_t size = checked_size("file", file.size(), context.max_stored_bytes());
-  uint8_t* data = context.stored.reserve(size);
-  context.read(file, 0, size, data);
-  return ArrayView::of(as_bytes(data, size));
+  return ArrayView::of(context.fetch(file, 0, size));
 }
 
 FileList FileList::select(const std::vector<uint64_t>& indices) const {

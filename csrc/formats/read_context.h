@@ -51,6 +51,7 @@ struct ReadContext : Meter, ReadOptions {
   Key sample_key;            // A reader that draws at random does so from this.
 
   // These buffers are in the order in which a value passes through them.
+  remote::TransferPtr answer;
   Scratch stored;
   Chain::Buffers between_codecs;
   Scratch chunk;
@@ -65,6 +66,18 @@ struct ReadContext : Meter, ReadOptions {
     file.read(offset, count, out);
     costs.bytes_read += count;
     charge(kRead);
+  }
+
+  // The result is valid until the next fetch, or until `stored` is used.
+  Bytes fetch(const File& file, uint64_t offset, size_t count) {
+    if (const std::optional<Bytes> borrowed = file.borrow(offset, count, answer)) {
+      costs.bytes_read += count;
+      charge(kRead);
+      return *borrowed;
+    }
+    uint8_t* const data = stored.reserve(count);
+    read(file, offset, count, data);
+    return as_bytes(data, count);
   }
 };
 

@@ -25,10 +25,8 @@ class StoredBytes : public ByteSource {
     offset = std::min(offset, size());
     count = static_cast<size_t>(std::min<uint64_t>(count, size() - offset));
     if (!file_) return held_.substr(static_cast<size_t>(offset), count);
-    uint8_t* const data =
-        context_->stored.reserve(checked_size("part", count, context_->max_stored_bytes()));
-    context_->read(*file_, offset, count, data);
-    return as_bytes(data, count);
+    return context_->fetch(*file_, offset,
+                           checked_size("part", count, context_->max_stored_bytes()));
   }
 
  private:

@@ -8,11 +8,9 @@ ArrayView ZipMemberReader::view(uint64_t index, ReadContext& context) const {
   const ZipMember& member = members_.at(index);
   const size_t entry_bytes = checked_size("file", member.entry_bytes, context.max_stored_bytes());
   const size_t bytes = checked_size("file", member.bytes, context.max_stored_bytes());
-  uint8_t* const entry = context.stored.reserve(entry_bytes);
-  context.read(context.files.get(file_), member.offset, entry_bytes, entry);
-  const Bytes content =
-      unzip(as_bytes(entry, entry_bytes), {member.stored_bytes, static_cast<uint32_t>(member.crc)},
-            {context.chunk.reserve(bytes), bytes});
+  const Bytes entry = context.fetch(context.files.get(file_), member.offset, entry_bytes);
+  const Bytes content = unzip(entry, {member.stored_bytes, static_cast<uint32_t>(member.crc)},
+                              {context.chunk.reserve(bytes), bytes});
   context.charge(kDecode);
   return ArrayView::of(content);
 }

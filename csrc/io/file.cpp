@@ -128,6 +128,24 @@ void File::want(uint64_t offset, uint64_t count, bool for_good) const {
   platform::advise_reading(descriptor(), offset, count);
 }
 
+std::optional<Bytes> File::borrow(uint64_t offset, size_t count,
+                                  remote::TransferPtr& answer) const {
+  // An idle thread goes on holding its last answer, and that counts against reading ahead.
+  constexpr size_t kMaxAnswerBytes = 1 << 20;
+  if (!is_remote()) return std::nullopt;
+  answer = whole_ ? whole_
+                  : session_->reads().covering(
+                        {remote::Request::Target::kRange, path_, version_, offset, count});
+  if (answer) {
+    const Bytes data = session_->await(answer).data;
+    const uint64_t start = offset - answer->request.offset;
+    if (data.size() <= kMaxAnswerBytes && start + count <= data.size())
+      return data.substr(static_cast<size_t>(start), count);
+  }
+  answer = nullptr;
+  return std::nullopt;
+}
+
 void File::read_remote(uint64_t offset, size_t count, uint8_t* out) const {
   if (offset + count > size()) truncated(offset + count, size());
   while (count > 0) {

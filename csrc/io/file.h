@@ -71,6 +71,10 @@ class File {
   // Reads exactly `count` bytes.
   void read(uint64_t offset, size_t count, uint8_t* out) const;
 
+  // Returns those bytes where they lie in a remote answer, which `answer` then keeps alive. It
+  // returns nothing if they must be read.
+  std::optional<Bytes> borrow(uint64_t offset, size_t count, remote::TransferPtr& answer) const;
+
   // Has those bytes come ahead of their use. Remote ones that are wanted `for_good` stay in memory.
   void want(uint64_t offset, uint64_t count, bool for_good = false) const;
 

@@ -153,6 +153,12 @@ TransferPtr Reads::want_front(Request range) {
   return found ? found : add(std::move(range));
 }
 
+TransferPtr Reads::covering(const Request& range) {
+  const std::scoped_lock lock(mutex_);
+  TransferPtr found = find(range, range.size);
+  return found && found->state_ != Transfer::State::kOnDisk ? found : nullptr;
+}
+
 void Reads::start(const std::vector<TransferPtr>& transfers, Priority priority) {
   std::vector<TransferPtr> own;
   {

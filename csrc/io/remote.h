@@ -120,6 +120,8 @@ class Reads : public std::enable_shared_from_this<Reads> {
   TransferPtr want_for_good(Request request);
   // The live one that reaches furthest from the first byte of this range, or else as `want`.
   TransferPtr want_front(Request range);
+  // The live one that covers this range, or null if there is none or its data is on disk.
+  TransferPtr covering(const Request& range);
 
   void start(const std::vector<TransferPtr>& transfers, Priority priority);
 

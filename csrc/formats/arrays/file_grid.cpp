@@ -114,24 +114,22 @@ bool FileGrid::read_overlap(const Overlap& overlap, ReadContext& context) const 
 
 bool FileGrid::decode(uint64_t number, const std::function<uint8_t*()>& allocate,
                       ReadContext& context) const {
-  return at_place([&] { return describe(number); },
-                  [&] {
-                    std::optional<File> own;
-                    const std::optional<Extent> extent = find(number, Access::kWhole, own, context);
-                    if (!extent) return false;
-                    const auto bytes = static_cast<size_t>(layout().chunk_bytes);
-                    if (extent->size > Chain::stored_limit(bytes)) {
-                      throw DataError("its length of " + std::to_string(extent->size) +
-                                      " bytes is absurd for " + std::to_string(bytes) +
-                                      " bytes of data");
-                    }
-                    const auto size = static_cast<size_t>(extent->size);
-                    uint8_t* stored = context.stored.reserve(size);
-                    context.read(*extent->file, extent->offset, size, stored);
-                    chain_.decode(as_bytes(stored, size), extent->skipped_codecs,
-                                  {allocate(), bytes}, context.between_codecs);
-                    return true;
-                  });
+  return at_place(
+      [&] { return describe(number); },
+      [&] {
+        std::optional<File> own;
+        const std::optional<Extent> extent = find(number, Access::kWhole, own, context);
+        if (!extent) return false;
+        const auto bytes = static_cast<size_t>(layout().chunk_bytes);
+        if (extent->size > Chain::stored_limit(bytes)) {
+          throw DataError("its length of " + std::to_string(extent->size) +
+                          " bytes is absurd for " + std::to_string(bytes) + " bytes of data");
+        }
+        const auto size = static_cast<size_t>(extent->size);
+        const Bytes stored = context.fetch(*extent->file, extent->offset, size);
+        chain_.decode(stored, extent->skipped_codecs, {allocate(), bytes}, context.between_codecs);
+        return true;
+      });
 }
 
 const TableGrid::Entry* TableGrid::entry(uint64_t number) const {

@@ -107,9 +107,7 @@ Bytes Shard::read_part(uint64_t record, uint64_t skipped, size_t count,
     open(record, context);
     return context.record_bytes.fetch_all(offset(record) + skipped, count);
   }
-  uint8_t* const data = context.stored.reserve(count);
-  context.read(context.files.get(file_), offset(record) + skipped, count, data);
-  return as_bytes(data, count);
+  return context.fetch(context.files.get(file_), offset(record) + skipped, count);
 }
 
 void Shard::read_part_ahead(uint64_t record, uint64_t skipped, uint64_t count,

@@ -25,9 +25,7 @@ ChunkCache::ChunkId ValueReader::id_of(const Value& value) const {
 
 Bytes ValueReader::fetch(const Span& span, ReadContext& context) const {
   const size_t bytes = checked_size("page", span.stored_bytes, context.max_stored_bytes());
-  uint8_t* const stored = context.stored.reserve(bytes);
-  context.read(context.files.get(file_), span.offset, bytes, stored);
-  return as_bytes(stored, bytes);
+  return context.fetch(context.files.get(file_), span.offset, bytes);
 }
 
 ArrayView ValueReader::view(uint64_t row, ReadContext& context) const {
