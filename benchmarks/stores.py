@@ -33,6 +33,7 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from servers import free_ports, seaweedfs, write_certificate
 
 ROWS, ROW_BYTES, LATENCY, ROUNDS = 4000, 100_000, 0.03, 3
+PHOTO_ROUNDS = 9  # The servers disturb the decoder's caches, so these rounds differ much.
 
 # Prints the CPU seconds for a sample and for a request, and the samples a second, in later epochs.
 MEASURE = """
@@ -123,12 +124,11 @@ def race_requests(name: str, url: str, options: Any, site: str | None) -> None:
 
 def race_photos(name: str, folder: Path, options: Any) -> None:
     places = (f"{folder}/{name}", None), (f"s3://bucket/{name}", options)
-    rounds = np.array([[measure(*x, ["jpg", "cls"]) for x in places] for _ in range(ROUNDS)])
+    rounds = np.array([[measure(*x, ["jpg", "cls"]) for x in places] for _ in range(PHOTO_ROUNDS)])
     (disk, _, _), (store, _, rate) = np.median(rounds, 0)
-    share = np.median(rounds[:, 0, 0] / rounds[:, 1, 0])
-    print(
-        f"| {name} | {disk * 1e6:,.0f} µs | {store * 1e6:,.0f} µs | {share:.0%} | {rate:,.0f}/s |"
-    )
+    shares = rounds[:, 0, 0] / rounds[:, 1, 0]
+    share = f"{np.median(shares):.0%} ({shares.min():.0%} to {shares.max():.0%})"
+    print(f"| {name} | {disk * 1e6:,.0f} µs | {store * 1e6:,.0f} µs | {share} | {rate:,.0f}/s |")
 
 
 def main() -> None:
