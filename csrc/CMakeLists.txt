@@ -107,6 +107,7 @@ add_library(turboloader_core STATIC
   codecs/image/png_chunks.cpp
   codecs/image/png_samples.cpp
   codecs/pcm.cpp
+  codecs/polygons.cpp
   codecs/segmentation.cpp
   codecs/text.cpp
   codecs/wav.cpp

@@ -149,6 +149,35 @@ def test_masks_equal_those_of_pycocotools(tmp_path):
         assert_same(middle, masks[:, top : top + 30, left : left + 30])
 
 
+@pytest.mark.parametrize("form", ["{!r}", "{:.2f}", "{:.15g}", "{:.25f}", "{:E}", '"{!r}"'])
+def test_coordinates_are_rounded_as_pycocotools_rounds_them(form):
+    ties = np.arange(-2001, 9999, 2) / 10
+    near = [ties, np.nextafter(ties, -np.inf), np.nextafter(ties, np.inf), ties * 1e-9, ties * 1e9]
+    texts = [form.format(each) for each in np.concatenate(near).tolist()]
+    records = turboloader._core.polygon_records(f"[{', '.join(texts)}]".encode())
+    fifths = np.array([float(each.strip('"')) for each in texts]) * 5 + 0.5
+    assert_same(np.frombuffer(records, "i4")[2:], fifths.clip(1 - 2**31, 2**31 - 1).astype("i4"))
+
+
+def test_polygons_may_be_indented_lone_or_beside_empty_ones(tmp_path):
+    def masks(polygons):
+        images, path = write_coco(tmp_path, SCENES, first_object(segmentation=polygons))
+        path.write_text(json.dumps(json.loads(path.read_text()), indent="\t"), newline="\r\n")
+        return COCO(images, path, fields="masks")[1]
+
+    triangle = [2, 3.5, 20, 4, 9, 17.25]
+    assert masks([triangle]).any()
+    for twin in (triangle, [[], triangle, []]):
+        assert_same(masks(twin), masks([triangle]))
+
+
+@pytest.mark.parametrize("polygons", [[[[1, 2], [3, 4]]], [[1, None]], [1, [2]], [[1], 2], ["a"]])
+def test_what_is_no_list_of_polygons_is_refused_by_its_place(tmp_path, polygons):
+    files = write_coco(tmp_path, SCENES, first_object(segmentation=polygons))
+    with pytest.raises(DataError, match=r"2017.json.*annotations\[0\].*a list of polygons"):
+        COCO(*files, fields="masks")
+
+
 def first_object(**values):
     return lambda document: document["annotations"][0].update(values)
 

@@ -3,6 +3,7 @@
 
 #include "bindings/module.h"
 #include "bindings/python.h"
+#include "codecs/polygons.h"
 #include "codecs/segmentation.h"
 #include "fields/image_field.h"
 #include "fields/object_fields.h"
@@ -24,6 +25,14 @@ void bind_objects(py::module_& module) {
       .value("runs", SegmentationRecord::kRuns)
       .value("coded_runs", SegmentationRecord::kCodedRuns)
       .finalize();
+  module.def(
+      "polygon_records",
+      [](Bytes json) {
+        const std::vector<int32_t> words = polygon_records(json);
+        return py::bytes(reinterpret_cast<const char*>(words.data()),
+                         words.size() * sizeof(int32_t));
+      },
+      "json"_a);
 
   py::class_<Coordinates>(module, "Coordinates")
       .def(py::init<std::vector<ColumnReaderPtr>, bool>(), "readers"_a, "is_normalized"_a);

@@ -1,7 +1,7 @@
 // Turns COCO's polygons and run lengths into the pixels that pycocotools gives for them.
 //
 // The segmentations of one image are a series of 32-bit words. Each record is a kind, a count, and
-// that many words. _sources/annotated/coco_masks.py writes them.
+// that many words. _sources/annotated/coco_masks.py writes them, with polygons.h.
 #pragma once
 
 #include <cstdint>

@@ -183,6 +183,11 @@ def jpeg_index(folder):
     return (bytes([n, n, n, 2]) + bytes(200) for n in range(16))
 
 
+def polygons(folder):
+    yield b"[[1, 2.5, -3, 4e1, 5.25E-2, 6.0999999999999996], [], [7, 8]]"
+    yield b'[1, "2.5", 3e+400]'
+
+
 def segmentation(folder):
     polygon, runs = [1, 6, 3, 4, 90, 20, 30, 70], [2, 5, 16, 20, 30, 40, 250]
     for records in (polygon, runs, [3, 7, 16, 20, *b"d0X1n"], polygon * 2 + runs):
@@ -215,6 +220,7 @@ if __name__ == "__main__":
         png_decoder,
         protobuf,
         record_index,
+        polygons,
         segmentation,
         shard_index,
         tar,

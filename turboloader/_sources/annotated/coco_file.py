@@ -1,20 +1,21 @@
 """Parses a COCO annotation file into arrays.
 
-The file is first split into the texts of its annotations, and those are then parsed a few thousand
-at a time. So they never all exist as Python objects, which would take five times the file's size.
+The file is first split into the texts of its annotations, and those are then parsed one by one. So
+they never all exist as Python objects, which would take five times the file's size.
 Masks and keypoints are most of a file, and are parsed only if they are asked for.
 """
 
 import codecs
 import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from turboloader import _core
 from turboloader._io import filesystem
 from turboloader._io.filesystem import Snapshot
 from turboloader._sources.annotated import coco_masks
@@ -24,7 +25,6 @@ from turboloader._util.urls import plain
 
 T = TypeVar("T")
 
-_AT_ONCE = 4096
 _NO_BOX = (math.nan,) * 4  # It makes the sample bad, since the object would otherwise be lost.
 
 
@@ -60,8 +60,13 @@ class _Annotation(msgspec.Struct, gc=False):
     segments_info: msgspec.Raw = msgspec.Raw()
 
 
-class _Posed(msgspec.Struct, gc=False):
-    keypoints: list[float] | None = None
+class _Shapes(msgspec.Struct, gc=False):
+    segmentation: msgspec.Raw = msgspec.Raw(b"null")
+    keypoints: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _AllShapes(msgspec.Struct):
+    annotations: list[_Shapes] = []
 
 
 _OBJECT = np.dtype(
@@ -76,13 +81,17 @@ _OBJECT = np.dtype(
 )
 
 
+_decode_annotation = msgspec.json.Decoder(_Annotation, strict=False).decode
+_decode_keypoints = msgspec.json.Decoder(list[float] | None, strict=False).decode
+
+
 class CocoFile:
     """Holds the images in the order of their ids, and the objects in the order of their images."""
 
     def __init__(self, path: str) -> None:
         self.snapshot = Snapshot.of(filesystem.absolute(path))
         self.path = plain(path)
-        parts = self._split()
+        parts = self._split(_Parts)
         images = sorted(parts.images, key=lambda image: (isinstance(image.id, str), image.id))
         self.categories = parts.categories
         self.image_ids = [image.id for image in images]
@@ -107,17 +116,13 @@ class CocoFile:
 
     @functools.cached_property
     def masks(self) -> coco_masks.Segmentations:
-        chunks = [coco_masks.encode(each) for each in self._reread(coco_masks.Segmented)]
-        return coco_masks.join(chunks)
+        return coco_masks.join(self._reread("segmentation", coco_masks.records_of))
 
     @functools.cached_property
     def keypoints(self) -> NDArray[np.float32]:
         """Objects with fewer points than others are filled up with invisible ones."""
-        lists = [
-            np.array(each.keypoints or (), np.float32)
-            for chunk in self._reread(_Posed)
-            for each in chunk
-        ]
+        given = self._reread("keypoints", _decode_keypoints)
+        lists = [np.array(each or (), np.float32) for each in given]
         points = np.zeros((len(lists), max([3, *map(len, lists)])), np.float32)
         for row, values, number in zip(points, lists, self.objects["number"], strict=True):
             if len(values) % 3:
@@ -126,31 +131,32 @@ class CocoFile:
             row[: len(values)] = values
         return points.reshape(len(lists), points.shape[1] // 3, 3)
 
-    def _split(self) -> _Parts:
+    def _split(self, parts: type[T]) -> T:
         with filesystem.open(self.snapshot.path) as file:
             text = file.read().removeprefix(codecs.BOM_UTF8)
         try:
-            return msgspec.json.decode(text, type=_Parts, strict=False)
+            return msgspec.json.decode(text, type=parts, strict=False)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             hint = "; it holds NaN, which JSON does not allow" if b"NaN" in text else ""
             raise bad_file(self.path, f"expected COCO annotations in JSON: {error}{hint}") from None
 
     def _parse(
-        self, texts: Sequence[Any], numbers: Sequence[int], kind: type[T]
-    ) -> Iterator[list[T]]:
-        decode = msgspec.json.Decoder(kind, strict=False).decode
-        for first in range(0, len(numbers), _AT_ONCE):
-            chunk: list[T] = []
+        self,
+        texts: Sequence[Any],
+        numbers: Iterable[int],
+        decode: Callable[[Any], T],
+        part: str = "",
+    ) -> Iterator[T]:
+        for number in numbers:
             try:
-                chunk += (decode(texts[n]) for n in numbers[first : first + _AT_ONCE])
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
-                number = numbers[first + len(chunk)]
-                raise bad_file(self.path, f"annotations[{number}]: {error}") from None
-            yield chunk
+                yield decode(texts[number])
+            except (msgspec.DecodeError, UnicodeDecodeError, _core.BadSample) as error:
+                raise bad_file(self.path, f"annotations[{number}]{part}: {error}") from None
 
-    def _reread(self, kind: type[T]) -> Iterator[list[T]]:
+    def _reread(self, name: str, decode: Callable[[Any], T]) -> Iterator[T]:
         self.snapshot.check()
-        return self._parse(self._split().annotations, self.objects["number"].tolist(), kind)
+        texts = [getattr(each, name) for each in self._split(_AllShapes).annotations]
+        return self._parse(texts, self.objects["number"].tolist(), decode, f".{name}")
 
     def _read_objects(self, texts: Sequence[Any]) -> NDArray[Any]:
         """Annotations of images that are not listed are left out, as pycocotools leaves them."""
@@ -158,9 +164,7 @@ class CocoFile:
         if len(places) < len(self.image_ids):
             twice = next(x for n, x in enumerate(self.image_ids) if places[str(x)] != n)
             raise bad_file(self.path, f"several images have the id {twice!r}")
-        annotations = (
-            x for chunk in self._parse(texts, range(len(texts)), _Annotation) for x in chunk
-        )
+        annotations = self._parse(texts, range(len(texts)), _decode_annotation)
         objects = np.fromiter(self._rows(annotations, places), _OBJECT)
         if texts and not (len(objects) or self.captions):
             raise bad_file(self.path, "no annotation has the image_id of one of the images")

@@ -1,8 +1,7 @@
 """Writes COCO's segmentations as the records that csrc/codecs/segmentation.h paints."""
 
-import array
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -10,17 +9,13 @@ from numpy.typing import NDArray
 
 from turboloader import _core
 
-_OBJECT, _POLYGON, _RUNS, _CODED_RUNS = map(int, _core.SegmentationRecord)
-_LIMIT = 2**31 - 1
+_Record = _core.SegmentationRecord
+_OBJECT = np.array([_Record.object, 0], np.int32).tobytes()
 
 
 class _RunLengths(msgspec.Struct, gc=False):
     size: tuple[int, int]
     counts: list[int] | str
-
-
-class Segmented(msgspec.Struct, gc=False):
-    segmentation: list[list[float] | float] | _RunLengths | None = None
 
 
 class Segmentations(NamedTuple):
@@ -29,48 +24,25 @@ class Segmentations(NamedTuple):
     is_missing: NDArray[np.bool_]
 
 
-def encode(objects: Sequence[Segmented]) -> Segmentations:
-    """Nearly all words are coordinates. Those are converted at once, and the rest are put in."""
-    coordinates = array.array("d")
-    others: list[int] = []
-    places: list[int] = []
-    starts, is_missing = [], []
-
-    def put(*words: Any) -> None:
-        others.extend(words)
-        places.extend([len(coordinates)] * len(words))
-
-    for each in objects:
-        starts.append(len(coordinates) + len(others))
-        found = each.segmentation
-        polygons = _polygons(found) if isinstance(found, list) else []
-        is_missing.append(not (polygons or isinstance(found, _RunLengths)))
-        put(_OBJECT, 0)
-        if isinstance(found, _RunLengths) and isinstance(found.counts, str):
-            text = found.counts.encode()
-            put(_CODED_RUNS, len(text) + 2, *found.size, *text)
-        elif isinstance(found, _RunLengths):
-            put(_RUNS, len(found.counts) + 2, *found.size, *found.counts)
-        for polygon in polygons:
-            put(_POLYGON, len(polygon))
-            coordinates.fromlist(polygon)
-    fifths = (np.frombuffer(coordinates) * 5 + 0.5).clip(-_LIMIT, _LIMIT).astype(np.int32)
-    merged = np.insert(fifths, places, np.array(others).clip(-1, _LIMIT))
-    return Segmentations(merged, np.array([*starts, len(merged)]), np.array(is_missing, bool))
+_decode_runs = msgspec.json.Decoder(_RunLengths | None, strict=False).decode
 
 
-def _polygons(given: list[Any]) -> list[list[float]]:
-    """Some tools write a lone polygon without a list around it."""
-    if all(type(each) is list for each in given):
-        return list(filter(None, given))
-    return [given] if all(type(each) is float for each in given) else []
+def records_of(segmentation: msgspec.Raw) -> bytes:
+    text = bytes(segmentation)
+    if text.startswith(b"["):
+        return _core.polygon_records(text)
+    if (runs := _decode_runs(text)) is None:
+        return b""
+    kind = _Record.coded_runs if isinstance(runs.counts, str) else _Record.runs
+    counts = runs.counts.encode() if isinstance(runs.counts, str) else runs.counts
+    words = np.array([kind, len(counts) + 2, *runs.size, *counts])
+    return words.clip(-1, 2**31 - 1).astype(np.int32).tobytes()
 
 
-def join(parts: Sequence[Segmentations]) -> Segmentations:
-    offsets = np.cumsum([0, *(len(part.words) for part in parts)])
-    starts = [part.starts[:-1] + offset for part, offset in zip(parts, offsets, strict=False)]
-    return Segmentations(
-        np.concatenate([np.zeros(0, np.int32), *(part.words for part in parts)]),
-        np.concatenate([*starts, offsets[-1:]]),
-        np.concatenate([np.zeros(0, bool), *(part.is_missing for part in parts)]),
-    )
+def join(objects: Iterable[bytes]) -> Segmentations:
+    words, starts = bytearray(), [0]
+    for records in objects:
+        words += _OBJECT + records
+        starts.append(len(words))
+    is_missing = np.diff(starts) == len(_OBJECT)
+    return Segmentations(np.frombuffer(words, np.int32), np.array(starts) // 4, is_missing)
