@@ -102,6 +102,22 @@ def test_short_sounds_are_padded_or_bad(tmp_path):
         load(paths[0], start=1)
 
 
+@pytest.mark.parametrize("lengths", [(100, 160), (160, 160)])
+def test_sounds_of_different_rates_are_not_padded_into_one_batch(tmp_path, lengths):
+    paths = [
+        write_sound(tmp_path / f"{rate}.wav", count, rate)
+        for count, rate in zip(lengths, (8000, 16000), strict=True)
+    ]
+    source = turboloader.open(paths, "audio")
+    message = r"16000\.wav.*at 16000 Hz, but .*8000\.wav.* at 8000 Hz.*rate="
+    for dataset in (source, source.subset([1, 0, 1]).subset([1, 2])):
+        with pytest.raises(DataError, match=message):
+            list(Loader(dataset, 2, on_error="skip"))
+    assert len(list(Loader(source, 2, fields=Audio("audio", 8000)))) == 1
+    [apart] = Loader(source, 2, fields=Audio("audio", pad=None), collate_fn=list)
+    assert tuple(map(len, apart)) == lengths
+
+
 def test_members_of_a_tar_may_be_in_any_format(tmp_path):
     paths = [write_sound(tmp_path / f"a.{suffix}") for suffix in ("wav", "flac")]
     tar = write_tar(tmp_path / "a.tar", [(f"{n}.x", x.read_bytes()) for n, x in enumerate(paths)])

@@ -950,6 +950,10 @@ class AudioStart(enum.Enum):
     center = ...
     given = ...
 
+class StoredRates:
+    def __init__(self, samples: int) -> None: ...
+    def __getitem__(self, index: int) -> int: ...
+
 class AudioField(Field):
     def __init__(
         self,
@@ -960,6 +964,7 @@ class AudioField(Field):
         start_seconds: float,
         mono: bool,
         pad: float | None,
+        seen: StoredRates | None,
         open_other: Callable[[MediaFile, int], tuple[int, int, int, Any]],
         steps: Sequence[SoundStep],
     ) -> None: ...

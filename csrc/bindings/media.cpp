@@ -230,17 +230,23 @@ void bind_media(py::module_& module) {
       .value("center", AudioField::Start::kCenter)
       .value("given", AudioField::Start::kGiven)
       .finalize();
+  py::classh<StoredRates>(module, "StoredRates")
+      .def(py::init<size_t>(), "samples"_a)
+      .def("__getitem__",
+           [](const StoredRates& self, size_t index) { return self.rates.at(index).load(); });
   py::classh<AudioField, Field>(module, "AudioField")
       .def(py::init([](ColumnReaderPtr files, std::optional<uint32_t> rate,
                        std::optional<double> seconds, AudioField::Start start, double start_seconds,
-                       bool mono, std::optional<float> pad, py::object open, sound::Steps steps) {
+                       bool mono, std::optional<float> pad, std::shared_ptr<StoredRates> seen,
+                       py::object open, sound::Steps steps) {
              return std::make_unique<AudioField>(
                  std::move(files),
-                 AudioField::Options{rate, seconds, start, start_seconds, mono, pad},
+                 AudioField::Options{rate, seconds, start, start_seconds, mono, pad,
+                                     std::move(seen)},
                  opener(std::move(open)), std::move(steps));
            }),
            "files"_a, "rate"_a, "seconds"_a, "start"_a, "start_seconds"_a, "mono"_a, "pad"_a,
-           "open_other"_a, "steps"_a);
+           "seen"_a, "open_other"_a, "steps"_a);
 }
 
 }  // namespace turboloader::bindings

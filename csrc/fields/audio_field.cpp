@@ -85,6 +85,7 @@ void AudioField::load(uint64_t index, Key key, Workspace& workspace,
   StoredBytes file = files_->open_bytes(index, workspace);
   std::unique_ptr<Sound> sound = open_wav(file, file.size());
   if (!sound) sound = open_other_(index, file);
+  if (options_.seen) options_.seen->rates.at(index) = sound->info.rate;
   decode(*sound, workspace);
   workspace.charge(kDecode);
 

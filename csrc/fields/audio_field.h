@@ -1,11 +1,13 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "codecs/sound.h"
 #include "fields/field.h"
@@ -15,6 +17,13 @@ namespace turboloader {
 
 // Draws where a clip or a crop begins, from 0 to 1. A sample's sound and video get the same.
 inline double draw_start(Key sample_key) { return Draws(sample_key.with("start")).uniform(); }
+
+// The rate that each sample's file has, or 0 until it has been loaded.
+struct StoredRates {
+  explicit StoredRates(size_t samples) : rates(samples) {}
+
+  std::vector<std::atomic<uint32_t>> rates;
+};
 
 // An AudioField decodes a part of each recording. That part is exactly what it would be in the
 // whole recording, at the same rate.
@@ -28,6 +37,7 @@ class AudioField : public Field {
     double start_seconds;
     bool mono;
     std::optional<float> pad;
+    std::shared_ptr<StoredRates> seen;  // If it is not null, it is filled in.
   };
   // It opens what is not plain WAV.
   using OpenOther = std::function<std::unique_ptr<Sound>(uint64_t index, StoredBytes&)>;

@@ -22,7 +22,8 @@ class Audio(BaseField):
 
     Args:
         name: The source's name for the field, which holds whole files of sound or of video.
-        rate: Resample to so many samples a second, as torchaudio does. None keeps each file's rate.
+        rate: Resample to so many samples a second, as torchaudio does. None keeps each file's rate,
+            which must then be the same throughout a batch.
         seconds: The length of a crop. None takes the whole sound.
         start: "random", "center" or the second at which the crop begins.
         mono: Take the mean of the channels, which gives the shape (samples,). Otherwise it is
@@ -73,7 +74,9 @@ class AudioReader(FieldReader):
         self._files = files
         self._open = sounds.opener()
 
-    def core_field(self, steps: Sequence[_core.SoundStep]) -> _core.Field:
+    def core_field(
+        self, steps: Sequence[_core.SoundStep], seen: _core.StoredRates | None = None
+    ) -> _core.Field:
         field, start = self.field, self.field.start
         how, second = (start, 0.0) if isinstance(start, str) else ("given", start)
         return _core.AudioField(
@@ -84,6 +87,7 @@ class AudioReader(FieldReader):
             second,
             bool(field.mono),
             field.pad,
+            seen,
             self._open,
             steps,
         )

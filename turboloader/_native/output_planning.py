@@ -130,7 +130,7 @@ class _NativeTransform:
 
     def apply_to_sounds(self, reader: AudioReader) -> FieldOutput:
         pipeline = SoundPipeline(self._route.transform, self._batch.output)
-        return SoundOutput(reader, self._route.rng_id, pipeline)
+        return SoundOutput(reader, self._route.rng_id, pipeline, self._batch.source)
 
     def apply_to_objects(self, reader: ObjectReader) -> FieldOutput:
         source, pipeline = self._batch.source, self._following_pipeline()
