@@ -44,7 +44,7 @@ class AudioField : public Field {
 
   AudioField(ColumnReaderPtr files, Options options, OpenOther open_other, sound::Steps steps)
       : files_(std::move(files)),
-        options_(options),
+        options_(std::move(options)),
         open_other_(std::move(open_other)),
         steps_(std::move(steps)) {}
 

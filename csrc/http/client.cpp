@@ -37,8 +37,6 @@ struct Client::Job : Fetch {
         name(remote::plain_url(wanted.path)),
         root(name.substr(0, name.find('/', name.find("://") + 3))) {}
 
-  bool has_remembered_redirect() const { return redirect && redirects == 0; }
-
   const std::string name;
   const std::string root;
   size_t failures = 0;
@@ -177,7 +175,8 @@ void Client::send(const JobPtr& job) {
   const bool is_trusted = !job->redirect || shares_credentials(request.url, *job->redirect);
   if (job->redirect) request.url = *job->redirect;
   if (!is_trusted) request.headers.clear();
-  job->asks_the_way = is_trusted && !job->has_remembered_redirect() && !job->has_arrived &&
+  const bool is_remembered = job->redirect && job->redirects == 0;
+  job->asks_the_way = is_trusted && !is_remembered && !job->has_arrived &&
                       job->wanted.target != Target::kWhole &&
                       roots_[job->root].redirects.value_or(endpoint.redirects);
   if (job->asks_the_way) {
@@ -250,7 +249,7 @@ void Client::take_outcome(const JobPtr& job, Outcome outcome) {
   const auto* const reply = std::get_if<Reply>(&outcome);
   const bool is_found =
       reply != nullptr && reply->version && !reply->is_page && job->listing.empty();
-  const bool was_remembered = job->has_remembered_redirect();
+  const bool was_remembered = job->redirect && job->redirects == 0;
   if (!was_remembered && reply != nullptr) {
     redirects_.keep(job->name, is_found ? job->redirect : std::nullopt);
   } else if (was_remembered && is_found) {
